@@ -1,0 +1,1 @@
+//! Kubernetes: objects to model, findings to Events, and the PortMap.

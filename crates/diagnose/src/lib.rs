@@ -1,0 +1,1 @@
+//! The Tracker and the rules. Nothing here does I/O or reads a clock.

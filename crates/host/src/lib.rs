@@ -1,0 +1,1 @@
+//! Linux: sock_diag, /proc, cgroups, namespaces and eBPF.

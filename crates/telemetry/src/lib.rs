@@ -1,0 +1,1 @@
+//! The model as OTLP and Prometheus metrics.

@@ -1,0 +1,95 @@
+# shellcheck shell=bash
+# The words that cases are written in. A case runs on the node, in the Kubernetes namespace $NS.
+# NETWORK is host or pod; STEPS are arguments of actor.c; *_FIELDS are flow-style YAML.
+
+k() { kubectl -n "$NS" "$@"; }
+apply() { { echo ---; cat; } | k apply -f - >/dev/null; }
+fail() { echo "$*"; exit 1; }
+
+use_namespace() {
+  NS=$1
+  kubectl create namespace "$NS" >/dev/null
+  within 30 k get serviceaccount/default
+}
+
+within() {
+  local deadline=$((SECONDS + $1))
+  shift
+  until "$@" >/dev/null 2>&1; do
+    ((SECONDS < deadline)) || return 1
+    sleep 1
+  done
+}
+
+# container NAME STEPS [FIELDS]
+container() {
+  echo "{name: $1, image: lab.local/busybox:1, command: $(jq -cn --arg s "actor $2" '$s | split(" ")'), ${3:-}}"
+}
+
+# spec NETWORK STEPS [CONTAINER_FIELDS] [MORE_CONTAINERS]
+spec() {
+  echo "{hostNetwork: $([[ $1 == host ]] && echo true || echo false), containers: [$(container main "$2" "${3:-}"), ${4:-}]}"
+}
+
+# pod NAME NETWORK STEPS [CONTAINER_FIELDS] [MORE_CONTAINERS]
+pod() {
+  apply <<<"{apiVersion: v1, kind: Pod, metadata: {name: $1, labels: {app: $1}}, spec: $(spec "${@:2}")}"
+}
+
+# workload KIND NAME SPEC_FIELDS NETWORK STEPS [CONTAINER_FIELDS]
+workload() {
+  apply <<<"{apiVersion: apps/v1, kind: $1, metadata: {name: $2}, spec: {selector: {matchLabels: {app: $2}},
+    template: {metadata: {labels: {app: $2}}, spec: $(spec "${@:4}")}, $3}}"
+}
+
+# service NAME SPEC_FIELDS: selects the pods of NAME.
+service() { apply <<<"{apiVersion: v1, kind: Service, metadata: {name: $1}, spec: {selector: {app: $1}, $2}}"; }
+
+# daemon NAME STEP...: a process called NAME on the node itself, in no pod.
+daemon() {
+  cp "$LAB_DIR/busybox/bin/actor" "/run/$1"
+  "/run/$1" "${@:2}" </dev/null >/dev/null 2>&1 &
+}
+
+pods_match() { k get pods -l "app=$1" -o json | jq -e "[.items[] | select($2)] | length > 0"; }
+name_of() { k get pods -l "app=$1" -o json | jq -r "[.items[] | select(${2:-true})][0].metadata.name"; }
+READY='any(.status.conditions[]?; .type == "Ready" and .status == "True")'
+CRASHED='any(.status.containerStatuses[]?; .restartCount > 0)'
+PENDING='any(.status.conditions[]?; .reason == "Unschedulable")'
+
+# Symptoms: what Kubernetes and the kernel do, with or without portwatch.
+ready() { within 90 pods_match "$1" "$READY" || fail "setup: no pod of $1 became Ready"; }
+crashes() { within 90 pods_match "$1" "$CRASHED" || fail "setup: no pod of $1 crashed"; }
+pending() { within 90 pods_match "$1" "$PENDING" || fail "setup: no pod of $1 is unschedulable"; }
+has_socket() { [[ -n $(ss -Htuan "$@") ]]; }
+socket() { within 60 has_socket "$@" || fail "setup: no socket matches $*"; }
+
+# Events from portwatch about this case's objects, or about the Node.
+events() {
+  kubectl get --raw '/api/v1/events?fieldSelector=reportingComponent!=kubelet' | jq --arg ns "$NS" '[.items[]
+    | select((.reportingComponent // "" | test("portwatch")) and (.metadata.namespace == $ns or .involvedObject.kind == "Node"))
+    | {type, reason, message, on: "\(.involvedObject.kind)/\(.involvedObject.name)"}]'
+}
+
+# The namespace is masked: it bears the case's name, which would match patterns such as "sidecar".
+has_event() {
+  events | jq -e --arg ns "$NS" --arg type "$1" --arg reason "$2" --arg on "$3" 'def masked: split($ns) | join("@");
+    any(.[]; .type == $type and .reason == $reason and (.on | startswith($on))
+      and ((.message | masked) as $m | all($ARGS.positional[] | masked; . as $w | $m | test($w; "i"))))' --args "${@:4}"
+}
+
+# expect TYPE REASON KIND/NAME-PREFIX PATTERN...: one Event whose message matches every pattern.
+expect() {
+  [[ -n $SYMPTOMS_ONLY ]] || within 45 has_event "$@" ||
+    fail "no $1 $2 on $3 saying [${*:4}]; got $(events |
+      jq -c --arg on "$3" '[.[] | select(.on != "Node/node-a" or .on == $on) | .reason + ": " + .message]')"
+}
+
+# refuse SECONDS CONDITION: after that long, no Event meets the jq condition.
+refuse() {
+  [[ -z $SYMPTOMS_ONLY ]] || return 0
+  sleep "$1"
+  local found
+  found=$(events | jq -c "[.[] | select($2)]")
+  [[ $found == '[]' ]] || fail "false alarm: $found"
+}
