@@ -1,5 +1,6 @@
 //! Plain data that the other crates share. Nothing here does I/O or reads a clock.
 
+pub mod cluster;
 mod finding;
 mod map;
 mod observation;

@@ -1,0 +1,36 @@
+//! Findings in the log.
+
+use portwatch_model::{Change, ChangeKind, Severity};
+use tracing::Level;
+
+pub(crate) fn change(change: &Change) {
+    let finding = &change.finding;
+    let object = match &finding.on.namespace {
+        Some(namespace) => format!("{}/{namespace}/{}", finding.on.kind, finding.on.name),
+        None => format!("{}/{}", finding.on.kind, finding.on.name),
+    };
+    macro_rules! line {
+        ($level:expr, $state:expr, $($message:tt)+) => {
+            tracing::event!(
+                $level,
+                reason = %finding.reason,
+                state = %$state,
+                %object,
+                protocol = finding.protocol.map(tracing::field::display),
+                port = finding.port.map(|port| port.get()),
+                cause = (!finding.cause.is_empty()).then_some(tracing::field::display(&finding.cause)),
+                $($message)+
+            )
+        };
+    }
+    match change.kind {
+        ChangeKind::Opened if change.silenced => line!(Level::DEBUG, "silenced", "{}", finding.message),
+        _ if change.silenced => {}
+        ChangeKind::Opened if finding.reason.severity() == Severity::Warning => {
+            line!(Level::WARN, "opened", "{}", finding.message);
+        }
+        ChangeKind::Opened => line!(Level::INFO, "opened", "{}", finding.message),
+        ChangeKind::Recurred => line!(Level::DEBUG, "recurred", "The finding recurred."),
+        ChangeKind::Closed => line!(Level::INFO, "closed", "The finding closed."),
+    }
+}

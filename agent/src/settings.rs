@@ -1,0 +1,125 @@
+//! The settings that the agent and the controller share.
+
+use std::io::ErrorKind;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use anyhow::Context;
+use clap::ValueEnum;
+use portwatch_diagnose::{Ignore, IgnoreProcess, Silence};
+use portwatch_model::PortRange;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Switch {
+    On,
+    Off,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+/// What decides the findings, in every command that makes them.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Rules {
+    /// The API server's --service-node-port-range
+    #[arg(long, env = "PORTWATCH_NODE_PORT_RANGE", value_name = "RANGE", default_value_t = PortRange::NODE_PORTS)]
+    pub(crate) node_port_range: PortRange,
+    /// Findings to silence everywhere, such as "PortShared,53/udp,PortConflict:9000-9100"
+    #[arg(long, env = "PORTWATCH_IGNORE", value_name = "LIST")]
+    ignore: Option<Ignore>,
+    /// Host processes or units whose findings to silence, such as "dnsmasq,chronyd:PortShared"
+    #[arg(long, env = "PORTWATCH_IGNORE_PROCESS", value_name = "LIST")]
+    ignore_process: Option<IgnoreProcess>,
+}
+
+impl Rules {
+    pub(crate) fn silence(&self) -> Silence {
+        Silence {
+            everywhere: self.ignore.clone().unwrap_or_default(),
+            processes: self.ignore_process.clone().unwrap_or_default(),
+        }
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Common {
+    /// With "off", write nothing to the cluster: logs and metrics only
+    #[arg(long, env = "PORTWATCH_EVENTS", default_value = "on")]
+    pub(crate) events: Switch,
+    /// Keep other namespaces' pods, processes and peers out of Events
+    #[arg(long, env = "PORTWATCH_REDACT")]
+    pub(crate) redact: bool,
+    #[command(flatten)]
+    pub(crate) rules: Rules,
+    /// The API server's address, in place of the cluster's Service
+    #[arg(long, env = "PORTWATCH_API_SERVER", value_name = "URL")]
+    pub(crate) api_server: Option<String>,
+    /// A kubeconfig to use in place of the pod's service account
+    #[arg(long, env = "PORTWATCH_KUBECONFIG", value_name = "FILE")]
+    pub(crate) kubeconfig: Option<PathBuf>,
+    /// Serve /metrics for Prometheus here, such as 0.0.0.0:9464
+    #[arg(long, env = "PORTWATCH_METRICS_LISTEN", value_name = "ADDR:PORT", value_parser = listen_address)]
+    pub(crate) metrics_listen: Option<SocketAddr>,
+    /// How to write the log
+    #[arg(long, env = "PORTWATCH_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    log_format: LogFormat,
+    /// error, warn, info or debug
+    #[arg(long, env = "PORTWATCH_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    log_level: LevelFilter,
+    #[command(flatten)]
+    pub(crate) ready: ReadyFile,
+}
+
+/// `:9464` means every IPv4 address, as it does for other exporters.
+fn listen_address(text: &str) -> Result<SocketAddr, String> {
+    let full = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.into() };
+    full.parse().map_err(|_| "expected an address and a port, such as 0.0.0.0:9464".into())
+}
+
+impl Common {
+    /// Libraries log each retry, so only portwatch's own lines are kept, and theirs at the debug level.
+    pub(crate) fn start_logging(&self) {
+        let libraries = if self.log_level >= LevelFilter::DEBUG { LevelFilter::INFO } else { LevelFilter::OFF };
+        let filter = Targets::new().with_target("portwatch", self.log_level).with_default(libraries);
+        let lines = tracing_subscriber::fmt::layer().with_target(false);
+        let registry = tracing_subscriber::registry().with(filter);
+        match self.log_format {
+            LogFormat::Text => registry.with(lines).init(),
+            LogFormat::Json => registry.with(lines.json().flatten_event(true)).init(),
+        }
+    }
+}
+
+/// Readiness is a file, so that a probe needs no port.
+#[derive(Clone, Debug, clap::Args)]
+pub(crate) struct ReadyFile {
+    /// A file to create once ready, for `portwatch ready`
+    #[arg(long, env = "PORTWATCH_READY_FILE", value_name = "FILE")]
+    ready_file: Option<PathBuf>,
+}
+
+impl ReadyFile {
+    /// The file outlives a container's restart.
+    pub(crate) fn clear(&self) -> anyhow::Result<()> {
+        let Some(path) = &self.ready_file else { return Ok(()) };
+        match std::fs::remove_file(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            result => result.with_context(|| format!("cannot remove --ready-file {}", path.display())),
+        }
+    }
+
+    pub(crate) fn set(&self) -> anyhow::Result<()> {
+        let Some(path) = &self.ready_file else { return Ok(()) };
+        std::fs::write(path, "").with_context(|| format!("cannot write --ready-file {}", path.display()))
+    }
+
+    pub(crate) fn is_set(&self) -> anyhow::Result<bool> {
+        Ok(self.ready_file.as_ref().context("--ready-file or PORTWATCH_READY_FILE must name the file")?.exists())
+    }
+}
