@@ -1,1 +1,106 @@
-//! The model as OTLP and Prometheus metrics.
+//! The model as OTLP and Prometheus metrics. `docs/metrics.md` lists the instruments and the variables.
+//!
+//! ```no_run
+//! # use portwatch_telemetry::{Role, Telemetry};
+//! # async fn run(map: portwatch_model::NodeMap, stats: portwatch_model::NodeStats) -> Result<(), portwatch_telemetry::Error> {
+//! let telemetry = Telemetry::start(Role::Agent { node: "node-a".into() }, None)?;
+//! telemetry.show_node(&map, &stats, 0);
+//! telemetry.shutdown(std::time::Duration::from_secs(1)).await;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! The `show_*` calls only keep a copy. Series are made from it when a push or a scrape is due, by tasks on the
+//! caller's runtime.
+
+mod instruments;
+mod otlp;
+mod prometheus;
+mod scrape;
+mod series;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use portwatch_model::{NodeMap, NodeStats, OpenFinding, Reason};
+use tokio::sync::{oneshot, watch};
+use tokio::task::JoinSet;
+
+use crate::otlp::Variables;
+use crate::series::{Shown, View};
+
+#[derive(Clone, Debug)]
+pub enum Role {
+    Agent { node: String },
+    Controller,
+}
+
+/// A setting that cannot be used. It is one line that names the setting.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(String);
+
+/// Dropping it stops the pushes and closes the port.
+#[derive(Debug)]
+pub struct Telemetry {
+    shown: watch::Sender<Shown>,
+    stop: oneshot::Sender<()>,
+    pushing: JoinSet<()>,
+    _serving: JoinSet<()>,
+}
+
+impl Telemetry {
+    /// Pushes by OTLP if the `OTEL_*` variables name an endpoint, and serves `/metrics` on `listen`. With neither it
+    /// starts no task and keeps nothing. Call it inside a tokio runtime.
+    pub fn start(role: Role, listen: Option<SocketAddr>) -> Result<Telemetry, Error> {
+        let listener = listen.map(scrape::bind).transpose()?;
+        Telemetry::start_with(role, listener, &Variables::of_process())
+    }
+
+    fn start_with(
+        role: Role,
+        listener: Option<tokio::net::TcpListener>,
+        variables: &Variables,
+    ) -> Result<Telemetry, Error> {
+        let (shown, _) = watch::channel(Shown::default());
+        let (stop, stopped) = oneshot::channel();
+        let (mut pushing, mut serving) = (JoinSet::new(), JoinSet::new());
+        if let Some(settings) = otlp::Settings::read(variables, &role)? {
+            pushing.spawn(otlp::push(settings, shown.subscribe(), stopped));
+        }
+        if let Some(listener) = listener {
+            serving.spawn(scrape::serve(listener, shown.subscribe()));
+        }
+        Ok(Telemetry { shown, stop, pushing, _serving: serving })
+    }
+
+    /// Whether anything reads what is shown. If not, the caller need not gather it.
+    pub fn is_on(&self) -> bool {
+        !self.shown.is_closed()
+    }
+
+    /// The agent's present state. `events_dropped` counts from the agent's start.
+    pub fn show_node(&self, map: &NodeMap, stats: &NodeStats, events_dropped: u64) {
+        self.show(events_dropped, || View::Node(Box::new((map.clone(), stats.clone()))));
+    }
+
+    /// The controller's present state: its open findings, and how many more are silenced.
+    pub fn show_findings(&self, open: &[OpenFinding], silenced: &BTreeMap<Reason, u32>, events_dropped: u64) {
+        self.show(events_dropped, || View::Cluster { open: open.to_vec(), silenced: silenced.clone() });
+    }
+
+    fn show(&self, events_dropped: u64, view: impl FnOnce() -> View) {
+        if self.is_on() {
+            self.shown.send_replace(Shown { view: Some(view()), events_dropped });
+        }
+    }
+
+    /// Pushes once more, and returns after `deadline` at the latest.
+    pub async fn shutdown(mut self, deadline: Duration) {
+        let _ = self.stop.send(());
+        if tokio::time::timeout(deadline, self.pushing.join_next()).await.is_err() {
+            tracing::warn!("The collector did not take the last metrics within {deadline:?}.");
+        }
+    }
+}

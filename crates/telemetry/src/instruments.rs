@@ -1,0 +1,175 @@
+//! The instruments, and the SDK that turns series into OpenTelemetry's data model for either output.
+
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::Duration;
+
+use opentelemetry::metrics::{AsyncInstrument, Meter, MeterProvider};
+use opentelemetry::{InstrumentationScope, KeyValue};
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::error::OTelSdkResult;
+use opentelemetry_sdk::metrics::data::ResourceMetrics;
+use opentelemetry_sdk::metrics::reader::MetricReader;
+use opentelemetry_sdk::metrics::{InstrumentKind, ManualReader, Pipeline, SdkMeterProvider, Stream, Temporality};
+use portwatch_model::MAX_MAPPED_PORTS;
+
+use crate::series::{Attribute, Series};
+
+/// The most series of one instrument: the host's listeners and the pods'.
+pub(crate) const MAX_SERIES: usize = 2 * MAX_MAPPED_PORTS;
+/// The most vanished series that wait for their last 0.
+pub(crate) const MAX_VANISHED: usize = 4 * MAX_SERIES;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Gauge,
+    /// A gauge that is kept in microseconds and published in seconds.
+    Seconds,
+    Counter,
+}
+
+macro_rules! instruments {
+    ($($id:ident: $name:literal, $kind:ident, $unit:literal, $description:literal;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub(crate) enum Instrument {
+            $($id,)*
+        }
+
+        impl Instrument {
+            pub(crate) const ALL: &[Instrument] = &[$(Instrument::$id,)*];
+
+            /// Its name, kind, unit and description.
+            pub(crate) fn definition(self) -> (&'static str, Kind, &'static str, &'static str) {
+                match self {
+                    $(Instrument::$id => ($name, Kind::$kind, $unit, $description),)*
+                }
+            }
+        }
+    };
+}
+
+// No unit is `1`, for which Prometheus would append `_ratio`.
+instruments! {
+    PortBound: "portwatch.port.bound", Gauge, "{port}", "1 while the owner has the port bound.";
+    PortClaimed: "portwatch.port.claimed", Gauge, "{port}", "1 while the pod's spec claims the host port.";
+    PortConnections: "portwatch.port.connections", Gauge, "{connection}", "Established connections to a host TCP port.";
+    FindingOpen: "portwatch.finding.open", Gauge, "{finding}", "Open findings.";
+    FindingSilenced: "portwatch.finding.silenced", Gauge, "{finding}", "Open findings that are silenced.";
+    BindFailures: "portwatch.bind.failures", Counter, "{call}", "Failed bind and listen calls, harmless ones included.";
+    BusiestPeer: "portwatch.ephemeral.busiest_peer", Gauge, "{port}", "Ephemeral ports in use for the host's busiest peer.";
+    EphemeralLimit: "portwatch.ephemeral.limit", Gauge, "{port}", "Ports that the host's ephemeral range hands out.";
+    ScanDuration: "portwatch.scan.duration", Seconds, "s", "What the latest sweep of all network namespaces took.";
+    ScanInterval: "portwatch.scan.interval", Seconds, "s", "The time between sweeps.";
+    AgentInfo: "portwatch.agent.info", Gauge, "{agent}", "1 for each agent, with its version and eBPF state.";
+    AgentDegraded: "portwatch.agent.degraded", Gauge, "{limit}", "1 for each thing that the agent cannot do or see.";
+    ControllerInfo: "portwatch.controller.info", Gauge, "{controller}", "1 for each controller, with its version.";
+    ReportsDropped: "portwatch.reports.dropped", Counter, "{call}", "Failed calls that were counted but not judged.";
+    EventsDropped: "portwatch.events.dropped", Counter, "{event}", "Events that were never written.";
+    SeriesCut: "portwatch.series.cut", Gauge, "{series}", "Ports or findings that a cap leaves out of an instrument.";
+}
+
+impl Instrument {
+    pub(crate) fn name(self) -> &'static str {
+        self.definition().0
+    }
+
+    pub(crate) fn kind(self) -> Kind {
+        self.definition().1
+    }
+}
+
+/// The SDK, read on demand: its periodic reader would cost a thread.
+pub(crate) struct Sdk {
+    observed: Arc<Mutex<Arc<Series>>>,
+    reader: SharedReader,
+    _provider: SdkMeterProvider,
+}
+
+impl Sdk {
+    pub(crate) fn new(resource: Resource, temporality: Temporality) -> Sdk {
+        let reader = SharedReader(Arc::new(ManualReader::builder().with_temporality(temporality).build()));
+        let provider = SdkMeterProvider::builder()
+            .with_resource(resource)
+            .with_reader(reader.clone())
+            .with_view(|instrument| {
+                // The SDK folds what is over its limit into one series, and sets memory aside by that limit.
+                let is_large = ["portwatch.port.", "portwatch.finding.open"];
+                let is_large = is_large.iter().any(|prefix| instrument.name().starts_with(prefix));
+                let limit = if is_large { MAX_SERIES + MAX_VANISHED } else { 64 };
+                Stream::builder().with_cardinality_limit(limit).build().ok()
+            })
+            .build();
+        let scope = InstrumentationScope::builder("portwatch").with_version(env!("CARGO_PKG_VERSION")).build();
+        let meter = provider.meter_with_scope(scope);
+        let observed = Arc::default();
+        for &instrument in Instrument::ALL {
+            register(&meter, instrument, Arc::clone(&observed));
+        }
+        Sdk { observed, reader, _provider: provider }
+    }
+
+    pub(crate) fn collect(&self, series: &Arc<Series>) -> ResourceMetrics {
+        let observe = |series| *self.observed.lock().unwrap_or_else(PoisonError::into_inner) = series;
+        let mut metrics = ResourceMetrics::default();
+        observe(Arc::clone(series));
+        if let Err(error) = self.reader.collect(&mut metrics) {
+            tracing::warn!("Cannot collect metrics: {error}.");
+        }
+        observe(Arc::default());
+        metrics
+    }
+}
+
+fn register(meter: &Meter, instrument: Instrument, observed: Arc<Mutex<Arc<Series>>>) {
+    let each = move |observe: &dyn Fn(u64, &[KeyValue])| {
+        for (attributes, value) in observed.lock().unwrap_or_else(PoisonError::into_inner).of(instrument) {
+            let pair = |(key, value): &(&'static str, Attribute)| match value {
+                Attribute::Text(text) => KeyValue::new(*key, Arc::clone(text)),
+                Attribute::Number(number) => KeyValue::new(*key, i64::from(*number)),
+            };
+            observe(value, &attributes.iter().map(pair).collect::<Vec<_>>());
+        }
+    };
+    let (name, kind, unit, description) = instrument.definition();
+    if kind == Kind::Seconds {
+        let gauge = meter.f64_observable_gauge(name).with_unit(unit).with_description(description);
+        gauge.with_callback(move |to| each(&|micros, pairs| to.observe(micros as f64 / 1e6, pairs))).build();
+        return;
+    }
+    let callback = move |to: &dyn AsyncInstrument<u64>| each(&|value, pairs| to.observe(value, pairs));
+    if kind == Kind::Counter {
+        meter
+            .u64_observable_counter(name)
+            .with_unit(unit)
+            .with_description(description)
+            .with_callback(callback)
+            .build();
+    } else {
+        meter.u64_observable_gauge(name).with_unit(unit).with_description(description).with_callback(callback).build();
+    }
+}
+
+/// The provider takes its reader by value.
+#[derive(Clone, Debug)]
+struct SharedReader(Arc<ManualReader>);
+
+impl MetricReader for SharedReader {
+    fn register_pipeline(&self, pipeline: Weak<Pipeline>) {
+        self.0.register_pipeline(pipeline);
+    }
+
+    fn collect(&self, metrics: &mut ResourceMetrics) -> OTelSdkResult {
+        self.0.collect(metrics)
+    }
+
+    fn force_flush(&self) -> OTelSdkResult {
+        self.0.force_flush()
+    }
+
+    fn shutdown_with_timeout(&self, timeout: Duration) -> OTelSdkResult {
+        self.0.shutdown_with_timeout(timeout)
+    }
+
+    fn temporality(&self, kind: InstrumentKind) -> Temporality {
+        self.0.temporality(kind)
+    }
+}

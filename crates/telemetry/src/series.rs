@@ -1,0 +1,266 @@
+//! Which series the model makes, with their attributes and caps.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use portwatch_model::{
+    BindError, Claim, Ebpf, Finding, Listener, MAX_MAPPED_PORTS, NodeMap, NodeStats, OpenFinding, Owner, PodRef, Port,
+    Protocol, Reason, printable,
+};
+
+use crate::instruments::{Instrument, Kind, MAX_SERIES, MAX_VANISHED};
+
+/// What the agent or the controller showed last.
+#[derive(Debug, Default)]
+pub(crate) struct Shown {
+    pub(crate) view: Option<View>,
+    pub(crate) events_dropped: u64,
+}
+
+#[derive(Debug)]
+pub(crate) enum View {
+    Node(Box<(NodeMap, NodeStats)>),
+    Cluster { open: Vec<OpenFinding>, silenced: BTreeMap<Reason, u32> },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Attribute {
+    Text(Arc<str>),
+    Number(u16),
+}
+
+type Pairs = Vec<(&'static str, Attribute)>;
+
+/// The keys for a party's kind, name, namespace, pod, container and process.
+type Party = [&'static str; 6];
+const OWNER: Party = ["owner.kind", "owner.name", "owner.namespace", "owner.pod", "owner.container", "owner.process"];
+const HOLDER: Party =
+    ["holder.kind", "holder.name", "holder.namespace", "holder.pod", "holder.container", "holder.process"];
+
+#[derive(Clone, Default)]
+struct Attributes(Pairs);
+
+impl Attributes {
+    /// Prometheus takes an empty label for a missing one, so both outputs leave it out.
+    fn text(mut self, key: &'static str, value: &str) -> Attributes {
+        if !value.is_empty() {
+            self.0.push((key, Attribute::Text(printable(value.as_bytes()).into())));
+        }
+        self
+    }
+
+    fn port(mut self, protocol: Option<Protocol>, address: Option<IpAddr>, port: Option<Port>) -> Attributes {
+        self.0.extend(port.map(|port| ("network.local.port", Attribute::Number(port.get()))));
+        self.text("network.transport", protocol.map_or("", Protocol::as_str))
+            .text("network.local.address", &address.map(|ip| ip.to_string()).unwrap_or_default())
+    }
+
+    /// A party's kind and name are of what outlives a pod, so that an agent's risk and the controller's match.
+    fn pod(self, [kind, name, namespace, pod_name, ..]: Party, pod: &PodRef) -> Attributes {
+        let workload = pod.workload.as_ref();
+        self.text(kind, workload.map_or("Pod", |workload| &workload.kind))
+            .text(name, workload.map_or(&pod.name, |workload| &workload.name))
+            .text(namespace, &pod.namespace)
+            .text(pod_name, &pod.name)
+    }
+
+    fn party(self, keys: Party, owner: &Owner) -> Attributes {
+        let [kind, name, namespace, _, container, process] = keys;
+        let named = match owner {
+            Owner::Pod { pod, .. } => self.pod(keys, pod),
+            Owner::UnlistedPod { uid, .. } => self.text(kind, "UnlistedPod").text(name, &uid.0),
+            Owner::Host { unit: Some(unit), .. } => self.text(kind, "Unit").text(name, &without_peer(unit)),
+            Owner::Host { unit: None, program } => self.text(kind, "Process").text(name, &program.name),
+            Owner::Kernel => self.text(kind, "Kernel"),
+            Owner::Unknown => self.text(kind, "Unknown"),
+            Owner::Object(object) => self
+                .text(kind, &object.kind)
+                .text(name, &object.name)
+                .text(namespace, object.namespace.as_deref().unwrap_or("")),
+        };
+        named
+            .text(container, owner.container().unwrap_or(""))
+            .text(process, owner.program().map_or("", |program| &program.name))
+    }
+
+    fn listener(self, listener: &Listener, network: &str) -> Attributes {
+        let binding = listener.binding;
+        self.port(Some(binding.protocol), Some(binding.address.ip()), Some(binding.port))
+            .text("port.network", network)
+            .party(OWNER, &listener.owner)
+    }
+
+    fn claim(self, claim: &Claim) -> Attributes {
+        self.port(Some(claim.protocol), claim.host_ip, Some(claim.port))
+            .text("port.network", if claim.host_network { "host" } else { "pod" })
+            .text("claim.state", if claim.bound { "bound" } else { "unbound" })
+            .pod(OWNER, &claim.pod)
+            .text("owner.container", &claim.container)
+    }
+
+    fn finding(self, finding: &Finding, port: Option<Port>) -> Attributes {
+        let attributes = self
+            .text("finding.reason", finding.reason.as_str())
+            .text("finding.severity", finding.reason.severity().as_str())
+            .text("finding.cause", &finding.cause)
+            .port(finding.protocol, finding.address, port)
+            .party(OWNER, &finding.owner);
+        finding.holder.iter().fold(attributes, |attributes, holder| attributes.party(HOLDER, holder))
+    }
+}
+
+/// systemd names a socket-activated instance after its connection, as in `sshd@3-10.0.0.1:22-10.0.0.9:51234.service`.
+fn without_peer(unit: &str) -> String {
+    match (unit.split_once('@'), unit.rsplit_once('.')) {
+        (Some((template, instance)), Some((_, suffix))) if instance.contains(':') => format!("{template}@.{suffix}"),
+        _ => unit.into(),
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Series(BTreeMap<Instrument, BTreeMap<Pairs, u64>>);
+
+impl Series {
+    pub(crate) fn new(shown: &Shown) -> Series {
+        let mut series = Series::default();
+        let source = match &shown.view {
+            None => return series,
+            Some(View::Node(node)) => series.add_node(&node.0, &node.1),
+            Some(View::Cluster { open, silenced }) => series.add_cluster(open, silenced),
+        };
+        series.set(Instrument::EventsDropped, source, shown.events_dropped);
+        series
+    }
+
+    pub(crate) fn of(&self, instrument: Instrument) -> impl Iterator<Item = (&Pairs, u64)> {
+        self.0.get(&instrument).into_iter().flatten().map(|(attributes, value)| (attributes, *value))
+    }
+
+    /// Adds a 0 for each gauge of `earlier` that is missing here.
+    pub(crate) fn zero_vanished(&mut self, earlier: &Series) {
+        let mut room = MAX_VANISHED;
+        for (instrument, points) in earlier.0.iter().filter(|(instrument, _)| instrument.kind() == Kind::Gauge) {
+            let present = self.0.entry(*instrument).or_default();
+            for attributes in points.keys() {
+                if room > 0 && !present.contains_key(attributes) {
+                    present.insert(attributes.clone(), 0);
+                    room -= 1;
+                }
+            }
+        }
+    }
+
+    /// Forgets the series that need no last 0.
+    pub(crate) fn drop_zeros(&mut self) {
+        self.0.values_mut().for_each(|points| points.retain(|_, value| *value > 0));
+    }
+
+    fn point(&mut self, instrument: Instrument, Attributes(mut pairs): Attributes) -> &mut u64 {
+        // The SDK keeps a second copy of attributes that are not sorted.
+        pairs.sort_by_key(|(key, _)| *key);
+        self.0.entry(instrument).or_default().entry(pairs).or_default()
+    }
+
+    fn set(&mut self, instrument: Instrument, attributes: Attributes, value: u64) {
+        *self.point(instrument, attributes) = value;
+    }
+
+    fn add_cut(&mut self, source: &Attributes, instrument: Instrument, count: usize) {
+        *self.point(Instrument::SeriesCut, source.clone().text("metric.name", instrument.name())) += count as u64;
+    }
+
+    fn add_silenced(&mut self, source: &Attributes, silenced: &BTreeMap<Reason, u32>) {
+        for (reason, count) in silenced {
+            let attributes = source.clone().text("finding.reason", reason.as_str());
+            self.set(Instrument::FindingSilenced, attributes, (*count).into());
+        }
+    }
+
+    /// Keeps Warnings before risks, and of those the oldest, so that the same ones stay from push to push.
+    fn capped<'a>(
+        &mut self,
+        source: &Attributes,
+        open: &'a [OpenFinding],
+    ) -> impl Iterator<Item = &'a Finding> + use<'a> {
+        self.add_cut(source, Instrument::FindingOpen, open.len().saturating_sub(MAX_SERIES));
+        let mut sorted: Vec<&OpenFinding> = open.iter().collect();
+        sorted.sort_by_key(|open| (open.finding.reason.severity(), open.since));
+        sorted.into_iter().take(MAX_SERIES).map(|open| &*open.finding)
+    }
+
+    fn add_cluster(&mut self, open: &[OpenFinding], silenced: &BTreeMap<Reason, u32>) -> Attributes {
+        let source = Attributes::default();
+        self.set(Instrument::ControllerInfo, source.clone().text("portwatch.version", env!("CARGO_PKG_VERSION")), 1);
+        for finding in self.capped(&source, open) {
+            let node = source.clone().text("k8s.node.name", finding.node.as_deref().unwrap_or(""));
+            *self.point(Instrument::FindingOpen, node.finding(finding, finding.port)) += 1;
+        }
+        self.add_silenced(&source, silenced);
+        source
+    }
+
+    fn add_node(&mut self, map: &NodeMap, stats: &NodeStats) -> Attributes {
+        // Backends drop resource attributes from series, so each carries the node's name.
+        let node = Attributes::default().text("k8s.node.name", &map.node);
+        self.add_ports(&node, map, stats);
+        for finding in self.capped(&node, &map.findings) {
+            let port = finding.port.filter(|_| !is_on_a_kernel_chosen_port(finding, map));
+            *self.point(Instrument::FindingOpen, node.clone().finding(finding, port)) += 1;
+        }
+        self.add_cut(&node, Instrument::FindingOpen, map.findings_cut as usize);
+        self.add_silenced(&node, &stats.silenced);
+        for error in BindError::ALL {
+            let count = stats.bind_failures.get(&error).copied().unwrap_or(0);
+            self.set(Instrument::BindFailures, node.clone().text("error.type", error.as_str()), count);
+        }
+        for (instrument, value) in [
+            (Instrument::BusiestPeer, stats.busiest_peer.into()),
+            (Instrument::EphemeralLimit, map.ephemeral.size().into()),
+            (Instrument::ScanDuration, stats.scan_time.as_micros() as u64),
+            (Instrument::ScanInterval, stats.scan_interval.as_micros() as u64),
+            (Instrument::ReportsDropped, stats.reports_dropped),
+        ] {
+            self.set(instrument, node.clone(), value);
+        }
+        let agent = &map.agent;
+        let info = node.clone().text("portwatch.version", &agent.version).text("ebpf.state", agent.ebpf.as_str());
+        self.set(Instrument::AgentInfo, info, 1);
+        let ebpf = matches!(agent.ebpf, Ebpf::Unavailable(_)).then_some("ebpf");
+        for kind in agent.limits.iter().map(|limit| limit.kind.as_str()).chain(ebpf) {
+            self.set(Instrument::AgentDegraded, node.clone().text("limit.kind", kind), 1);
+        }
+        node
+    }
+
+    fn add_ports(&mut self, node: &Attributes, map: &NodeMap, stats: &NodeStats) {
+        for (listeners, network) in [(&map.listeners, "host"), (&stats.pod_listeners, "pod")] {
+            let mut fixed = listeners.iter().filter(|listener| listener.fixed);
+            for listener in fixed.by_ref().take(MAX_MAPPED_PORTS) {
+                let attributes = node.clone().listener(listener, network);
+                if network == "host" && listener.binding.protocol == Protocol::Tcp {
+                    let count = stats.connections.get(&listener.binding).copied().unwrap_or(0);
+                    self.set(Instrument::PortConnections, attributes.clone(), count.into());
+                }
+                self.set(Instrument::PortBound, attributes, 1);
+            }
+            self.add_cut(node, Instrument::PortBound, fixed.count());
+        }
+        self.add_cut(node, Instrument::PortBound, map.cuts.iter().map(|cut| cut.ports as usize).sum());
+        for claim in map.claims.iter().take(MAX_MAPPED_PORTS) {
+            self.set(Instrument::PortClaimed, node.clone().claim(claim), 1);
+        }
+        self.add_cut(node, Instrument::PortClaimed, map.claims.len().saturating_sub(MAX_MAPPED_PORTS));
+    }
+}
+
+/// Other findings are about a port that somebody asked for, whoever holds it.
+fn is_on_a_kernel_chosen_port(finding: &Finding, map: &NodeMap) -> bool {
+    let is_on_port = |listener: &&Listener| {
+        Some(listener.binding.port) == finding.port && Some(listener.binding.protocol) == finding.protocol
+    };
+    let mut listeners = map.listeners.iter().filter(is_on_port).peekable();
+    matches!(finding.reason, Reason::PortOrphaned | Reason::PortShared)
+        && listeners.peek().is_some()
+        && listeners.all(|listener| !listener.fixed)
+}
