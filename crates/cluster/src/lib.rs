@@ -1,1 +1,43 @@
 //! Kubernetes: objects to model, findings to Events, and the PortMap.
+//!
+//! [`connect`] gives a [`Cluster`], whose methods each spawn a task on the current tokio runtime and return its
+//! handle. The tasks retry, and log a fault once and its end once. A call on a handle never blocks, and only `flush`
+//! waits for the network.
+//!
+//! ```no_run
+//! # use portwatch_cluster::{Reporter, connect};
+//! # async fn agent(change: portwatch_model::Change, map: portwatch_model::NodeMap) -> Result<(), Box<dyn std::error::Error>> {
+//! let Some(cluster) = connect(None, None).await? else { return Ok(()) };
+//! let mut pods = cluster.watch_pods("node-a");
+//! let events = cluster.publish_events(Reporter::Agent, "node-a", false);
+//! let mut port_map = cluster.write_port_map("node-a");
+//!
+//! // Both are safe to cancel, and never end: they suit the arms of a `select!` in a loop.
+//! tokio::select! {
+//!     pod_change = pods.next() => {}
+//!     open_findings = port_map.inherited_findings() => {}
+//! }
+//! events.record(&change);
+//! port_map.show(map);
+//! let (limits, dropped) = (cluster.limits(), events.dropped());
+//!
+//! let deadline = std::time::Instant::now() + std::time::Duration::from_secs(1);
+//! tokio::join!(events.flush(deadline), port_map.flush(deadline));
+//! # Ok(()) }
+//! ```
+
+mod api;
+mod connect;
+mod events;
+mod fault;
+mod items;
+mod objects;
+mod portmap;
+mod time;
+mod watch;
+
+pub use api::ApiError;
+pub use connect::{Cluster, ConnectError, connect};
+pub use events::{Publisher, Reporter};
+pub use portmap::MapWriter;
+pub use watch::Watch;

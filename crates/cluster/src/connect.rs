@@ -1,0 +1,147 @@
+//! Finding the API server and its credentials.
+
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use portwatch_model::{Limit, PodChange};
+
+use crate::api::{Api, escaped, one_line, root_cause};
+use crate::fault::{Fault, lock};
+use crate::watch::{self, Resource, Update};
+use crate::{MapWriter, Publisher, Reporter, Watch, objects};
+
+const SERVICE_ACCOUNT_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
+
+/// One line that names the setting or file at fault.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ConnectError(String);
+
+impl ConnectError {
+    fn new(what: &str, error: &dyn std::error::Error) -> ConnectError {
+        // A YAML error goes on to quote the file, which holds credentials.
+        let first_line = error.to_string().lines().next().map(one_line).unwrap_or_default();
+        ConnectError(format!("{}: {first_line}", one_line(what)))
+    }
+}
+
+#[derive(Clone)]
+pub struct Cluster {
+    pub(crate) api: Api,
+    faults: Arc<Mutex<Vec<Fault>>>,
+}
+
+/// Uses `kubeconfig`, or else the pod's service account, and never `~/.kube/config` or `$KUBECONFIG`. `api_server`
+/// replaces the address of either. None if there is none of the three. It reads files, and does no network I/O.
+pub async fn connect(api_server: Option<&str>, kubeconfig: Option<&Path>) -> Result<Option<Cluster>, ConnectError> {
+    let address = api_server.filter(|text| !text.is_empty()).map(server_address).transpose()?;
+    let in_pod = || {
+        (address.is_some() || std::env::var_os("KUBERNETES_SERVICE_HOST").is_some())
+            && Path::new(SERVICE_ACCOUNT_TOKEN).exists()
+    };
+    let mut config = match (kubeconfig, &address) {
+        (Some(path), _) => {
+            let what = format!("cannot use --kubeconfig {}", path.display());
+            let file = Kubeconfig::read_from(path).map_err(|error| ConnectError::new(&what, &error))?;
+            let config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
+            config.map_err(|error| ConnectError::new(&what, &error))?
+        }
+        (None, _) if in_pod() => {
+            let config = if address.is_some() { kube::Config::incluster_dns() } else { kube::Config::incluster_env() };
+            config.map_err(|error| ConnectError::new("cannot use the pod's service account", &error))?
+        }
+        (None, Some(address)) => kube::Config::new(address.clone()),
+        (None, None) => return Ok(None),
+    };
+    if let Some(address) = address {
+        config.cluster_url = address;
+    }
+    Cluster::new(config).map(Some)
+}
+
+fn server_address(text: &str) -> Result<http::Uri, ConnectError> {
+    let has_good_port = |authority: &http::uri::Authority| {
+        authority.as_str() == authority.host() || authority.port_u16().is_some_and(|port| port != 0)
+    };
+    let is_server = |uri: &http::Uri| {
+        matches!(uri.scheme_str(), Some("http" | "https"))
+            && uri.authority().is_some_and(|authority| !authority.host().is_empty() && has_good_port(authority))
+    };
+    text.parse().ok().filter(is_server).ok_or_else(|| {
+        ConnectError(format!(
+            "cannot use --api-server \"{}\": expected a URL such as https://10.0.0.1:6443",
+            one_line(text)
+        ))
+    })
+}
+
+impl Cluster {
+    fn new(config: kube::Config) -> Result<Cluster, ConnectError> {
+        let server = config.cluster_url.clone();
+        let api = Api::new(config)
+            .map_err(|error| ConnectError(format!("cannot set up a client for {server}: {}", root_cause(&error))))?;
+        Ok(Cluster { api, faults: Arc::default() })
+    }
+
+    pub(crate) fn fault(&self, kind: &'static str, job: &str) -> Fault {
+        let fault = Fault::new(kind, job);
+        lock(&self.faults).push(fault.clone());
+        fault
+    }
+
+    /// What fails now: at most one limit of the kind `api-server`, and one of the kind `port-map`.
+    pub fn limits(&self) -> Vec<Limit> {
+        let mut limits: Vec<Limit> = lock(&self.faults).iter().filter_map(Fault::limit).collect();
+        limits.sort();
+        limits.dedup_by(|a, b| a.kind == b.kind);
+        limits
+    }
+
+    /// The pods of `node` alone.
+    pub fn watch_pods(&self, node: &str) -> Watch<PodChange> {
+        let resource = Resource {
+            name: "pods",
+            path: format!("/api/v1/pods?fieldSelector={}", escaped(&format!("spec.nodeName={node}"))),
+            read: |json| Ok(serde_json::from_slice::<objects::Pod>(json)?.into_model()),
+        };
+        let (sender, watch) = Watch::new();
+        watch::spawn(self, resource, sender, |update| match update {
+            Update::Listed(pods) => PodChange::Listed(pods),
+            Update::Applied(pod) => PodChange::Applied(pod),
+            Update::Deleted(pod) => PodChange::Deleted(pod.id.uid.clone()),
+            Update::Lost => PodChange::Lost,
+        });
+        watch
+    }
+
+    /// `instance` is the node's name for an agent. With `redact`, Events carry each finding's redacted message.
+    pub fn publish_events(&self, reporter: Reporter, instance: &str, redact: bool) -> Publisher {
+        Publisher::start(self, reporter, instance, redact)
+    }
+
+    pub fn write_port_map(&self, node: &str) -> MapWriter {
+        MapWriter::start(self, node)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_needs_a_scheme_a_host_and_a_real_port() {
+        for text in ["https://10.0.0.1:6443", "https://[2001:db8::1]", "http://api.example/prefix"] {
+            assert!(server_address(text).is_ok(), "{text}");
+        }
+        for text in ["10.0.0.1:6443", "ftp://a", "https://", "https://a:99999", "https://a:b", "https://a b"] {
+            assert!(server_address(text).is_err(), "{text}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_missing_kubeconfig_is_named_in_one_line() {
+        let error = connect(None, Some(Path::new("/no/such/file"))).await.err().unwrap().to_string();
+        assert!(error.starts_with("cannot use --kubeconfig /no/such/file: ") && !error.contains('\n'), "{error}");
+    }
+}

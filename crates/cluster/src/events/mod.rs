@@ -1,0 +1,124 @@
+//! Findings to Events.
+
+mod queue;
+mod request;
+
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use portwatch_model::Change;
+use tokio::sync::Notify;
+use tokio::time::{sleep_until, timeout_at};
+
+use self::queue::{Next, Outcome, Queue};
+use self::request::Sender;
+pub(crate) use self::request::note;
+use crate::Cluster;
+use crate::fault::{Fault, lock};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reporter {
+    Agent,
+    Controller,
+}
+
+impl Reporter {
+    fn name(self) -> &'static str {
+        match self {
+            Reporter::Agent => "portwatch.kube/agent",
+            Reporter::Controller => "portwatch.kube/controller",
+        }
+    }
+
+    /// How many findings its queue holds.
+    fn capacity(self) -> usize {
+        match self {
+            Reporter::Agent => 1000,
+            Reporter::Controller => 20_000,
+        }
+    }
+}
+
+struct Shared {
+    queue: Mutex<Queue>,
+    recorded: Notify,
+    idle: Notify,
+}
+
+/// Keeps one Event for each finding.
+pub struct Publisher(Arc<Shared>);
+
+impl Publisher {
+    pub(crate) fn start(cluster: &Cluster, reporter: Reporter, instance: &str, redact: bool) -> Publisher {
+        let queue = Mutex::new(Queue::new(reporter.capacity(), Instant::now()));
+        let shared = Arc::new(Shared { queue, recorded: Notify::new(), idle: Notify::new() });
+        let sender = Sender { api: cluster.api.clone(), reporter, instance: instance.into(), redact };
+        tokio::spawn(publish(shared.clone(), sender, cluster.fault("api-server", "publish Events")));
+        Publisher(shared)
+    }
+
+    /// Opened or Recurred creates the finding's Event, or adds to its series. Closed ends a Warning's refreshes.
+    pub fn record(&self, change: &Change) {
+        let mut queue = lock(&self.0.queue);
+        let had_dropped = queue.dropped() > 0;
+        queue.record(change, Instant::now());
+        if !had_dropped && queue.dropped() > 0 {
+            tracing::warn!("Too many Events are waiting, so those of the noisiest objects are dropped and counted.");
+        }
+        self.0.recorded.notify_one();
+    }
+
+    /// How many Events found no room in the queue, or were refused for good.
+    pub fn dropped(&self) -> u64 {
+        lock(&self.0.queue).dropped()
+    }
+
+    /// Sends what waits without its back-off, and returns when that is done or at `deadline`.
+    pub async fn flush(&self, deadline: impl Into<tokio::time::Instant>) {
+        let idle = self.0.idle.notified();
+        lock(&self.0.queue).hurry(Instant::now());
+        self.0.recorded.notify_one();
+        let _ = timeout_at(deadline.into(), idle).await;
+        let unsent = lock(&self.0.queue).unsent();
+        if unsent > 0 {
+            tracing::warn!("Events that could not be sent in time: {unsent}.");
+        }
+    }
+}
+
+async fn publish(shared: Arc<Shared>, sender: Sender, fault: Fault) {
+    let mut requests = FuturesUnordered::new();
+    let mut has_been_rejected = false;
+    loop {
+        let next = lock(&shared.queue).next(Instant::now(), crate::time::now());
+        let wake = match next {
+            Next::Send(job) => {
+                let sender = &sender;
+                requests.push(Box::pin(async move { (sender.send(&job).await, job) }));
+                continue;
+            }
+            Next::Wait(wake) => wake,
+        };
+        if requests.is_empty() {
+            shared.idle.notify_waiters();
+        }
+        tokio::select! {
+            () = shared.recorded.notified() => {}
+            () = sleep_until(wake.into()) => {}
+            Some((outcome, job)) = requests.next() => {
+                let mut queue = lock(&shared.queue);
+                queue.finish(&job, &outcome, Instant::now());
+                match &outcome {
+                    Outcome::Outage(error) | Outcome::Forbidden(error) => fault.raise(error),
+                    Outcome::Rejected(error) if !std::mem::replace(&mut has_been_rejected, true) => {
+                        tracing::warn!("Dropped an Event, since {error}. Any more are only counted.");
+                    }
+                    _ if !queue.is_held_up() => fault.clear(),
+                    _ => {}
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! What every task does when the API server fails it: back off, and say so once.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use portwatch_model::Limit;
+
+use crate::ApiError;
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A random part of `span`, from a half to the whole, so that a cluster's agents fall out of step.
+pub(crate) fn jittered(span: Duration) -> Duration {
+    span.mul_f64(0.5 + fastrand::f64() / 2.0)
+}
+
+/// Waits that double from 1 s to 30 s.
+#[derive(Debug, Default)]
+pub(crate) struct Backoff {
+    failures: u32,
+}
+
+impl Backoff {
+    pub(crate) fn next(&mut self) -> Duration {
+        let ceiling = Duration::from_secs((1 << self.failures.min(5)).min(30));
+        self.failures = self.failures.saturating_add(1);
+        jittered(ceiling)
+    }
+
+    /// The next wait, and no less than the server asked for.
+    pub(crate) fn after(&mut self, error: &ApiError) -> Duration {
+        self.next() + error.retry_after()
+    }
+}
+
+/// One job's current fault, if any.
+#[derive(Clone, Debug)]
+pub(crate) struct Fault {
+    kind: &'static str,
+    /// As in "Cannot watch pods".
+    job: Arc<str>,
+    detail: Arc<Mutex<Option<String>>>,
+}
+
+impl Fault {
+    pub(crate) fn new(kind: &'static str, job: &str) -> Fault {
+        Fault { kind, job: job.into(), detail: Arc::default() }
+    }
+
+    pub(crate) fn raise(&self, error: &ApiError) {
+        let detail = format!("Cannot {}: {error}.", self.job);
+        if lock(&self.detail).replace(detail.clone()).is_none() {
+            tracing::warn!("{detail} portwatch keeps trying.");
+        } else {
+            tracing::debug!("{detail}");
+        }
+    }
+
+    pub(crate) fn clear(&self) {
+        if lock(&self.detail).take().is_some() {
+            tracing::info!("Able to {} again.", self.job);
+        }
+    }
+
+    pub(crate) fn limit(&self) -> Option<Limit> {
+        lock(&self.detail).clone().map(|detail| Limit { kind: self.kind.into(), detail })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn waits_double_up_to_a_ceiling_and_differ() {
+        fastrand::seed(1);
+        let mut backoff = Backoff::default();
+        let waits = [1.0, 2.0, 4.0, 8.0, 16.0, 30.0, 30.0].map(|ceiling| (backoff.next().as_secs_f64(), ceiling));
+        assert!(waits.iter().all(|(wait, ceiling)| (ceiling / 2.0..=*ceiling).contains(wait)), "{waits:?}");
+        assert_ne!(waits[5], waits[6]);
+    }
+}

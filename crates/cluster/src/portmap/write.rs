@@ -1,0 +1,129 @@
+//! Model to stored form.
+
+use std::collections::BTreeMap;
+
+use portwatch_model::{Ebpf, NodeMap, ObjectRef, OpenFinding, Owner, PodRef, Port, Severity, Time};
+
+use super::stored;
+use crate::events::note;
+use crate::time::Stamp;
+
+/// A pod chooses its labels and annotation, and must not make the map too large to store.
+const LABEL_BYTES: usize = 2048;
+const IGNORE_BYTES: usize = 1024;
+
+pub(super) fn status(map: &NodeMap, heartbeat: Time) -> stored::Status {
+    let mut pods = Pods::default();
+    let listeners = map.listeners.iter().map(|listener| stored::Listener {
+        port: listener.binding.port.get(),
+        protocol: listener.binding.protocol.to_string(),
+        address: listener.binding.address.ip(),
+        v6only: listener.binding.address.is_v6only(),
+        kernel_chosen: !listener.fixed,
+        owner: pods.owner(&listener.owner),
+    });
+    let listeners = listeners.collect();
+    let claims = map.claims.iter().map(|claim| stored::Claim {
+        port: claim.port.get(),
+        protocol: claim.protocol.to_string(),
+        host_ip: claim.host_ip,
+        pod_uid: pods.uid(&claim.pod),
+        container: claim.container.clone(),
+        host_network: claim.host_network,
+        unbound: !claim.bound,
+        terminating: claim.terminating,
+    });
+    let claims = claims.collect();
+    let count = |severity| map.findings.iter().filter(|open| open.finding.reason.severity() == severity).count();
+    let limits = map.agent.limits.iter().map(|it| stored::Limit { kind: it.kind.clone(), detail: it.detail.clone() });
+    stored::Status {
+        format: stored::FORMAT,
+        heartbeat: Stamp(heartbeat),
+        agent: stored::Agent {
+            version: map.agent.version.clone(),
+            ebpf: map.agent.ebpf.as_str().into(),
+            ebpf_error: if let Ebpf::Unavailable(why) = &map.agent.ebpf { note(why) } else { String::new() },
+            limits: limits.collect(),
+        },
+        ephemeral_range: map.ephemeral.range.to_string(),
+        reserved_ports: map.ephemeral.reserved.iter().map(ToString::to_string).collect(),
+        node_port_range: map.node_ports.to_string(),
+        counts: stored::Counts {
+            listeners: map.listeners.len(),
+            claims: map.claims.len(),
+            warnings: count(Severity::Warning),
+            risks: count(Severity::Risk),
+        },
+        listeners,
+        claims,
+        findings: map.findings.iter().map(|open| finding(open, &mut pods)).collect(),
+        cuts: map.cuts.iter().map(|cut| stored::Cut { owner: pods.owner(&cut.owner), ports: cut.ports }).collect(),
+        findings_cut: map.findings_cut,
+        pods: pods.0.into_values().collect(),
+    }
+}
+
+fn finding(open: &OpenFinding, pods: &mut Pods) -> stored::Finding {
+    let finding = &open.finding;
+    stored::Finding {
+        reason: finding.reason.to_string(),
+        since: Stamp(open.since),
+        regarding: object(&finding.on),
+        owner: pods.owner(&finding.owner),
+        holder: finding.holder.as_ref().map(|holder| pods.owner(holder)),
+        protocol: finding.protocol.map(|protocol| protocol.to_string()),
+        address: finding.address,
+        port: finding.port.map(Port::get),
+        cause: finding.cause.clone(),
+        message: note(&finding.message),
+        redacted: (finding.redacted != finding.message).then(|| note(&finding.redacted)),
+        occurred: finding.occurred.map(Stamp),
+    }
+}
+
+fn object(object: &ObjectRef) -> stored::Object {
+    let ObjectRef { api_version, kind, namespace, name, uid } = object.clone();
+    stored::Object { api_version, kind, namespace, name, uid }
+}
+
+/// Each pod that the map mentions, once.
+#[derive(Default)]
+struct Pods(BTreeMap<String, stored::Pod>);
+
+impl Pods {
+    fn uid(&mut self, pod: &PodRef) -> String {
+        self.0.entry(pod.uid.0.clone()).or_insert_with(|| {
+            let mut bytes = 0;
+            let labels = pod.labels.iter().take_while(|(key, value)| {
+                bytes += key.len() + value.len() + r#""":"","#.len();
+                bytes <= LABEL_BYTES
+            });
+            stored::Pod {
+                uid: pod.uid.0.clone(),
+                namespace: pod.namespace.clone(),
+                name: pod.name.clone(),
+                workload: pod.workload.clone().map(|it| stored::Workload { kind: it.kind, name: it.name }),
+                labels: labels.map(|(key, value)| (key.clone(), value.clone())).collect(),
+                ignore: pod.ignore.clone().filter(|text| text.len() <= IGNORE_BYTES),
+            }
+        });
+        pod.uid.0.clone()
+    }
+
+    fn owner(&mut self, owner: &Owner) -> stored::Owner {
+        let mut stored = stored::Owner { process: owner.program().map(|it| it.name.clone()), ..Default::default() };
+        match owner {
+            Owner::Pod { pod, container, .. } => {
+                (stored.pod_uid, stored.container) = (Some(self.uid(pod)), container.clone())
+            }
+            Owner::UnlistedPod { uid, container_id, .. } => {
+                (stored.pod_uid, stored.container_id) = (Some(uid.0.clone()), container_id.clone());
+            }
+            Owner::Host { unit, .. } => stored.unit.clone_from(unit),
+            Owner::Kernel => stored.kernel = true,
+            Owner::Unknown => {}
+            Owner::Object(other) => stored.object = Some(Box::new(object(other))),
+        }
+        stored
+    }
+}

@@ -1,0 +1,194 @@
+//! Keeps a node's PortMap up to date.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::Method;
+use portwatch_model::{NodeMap, OpenFinding};
+use serde::Serialize;
+use serde_json::{Value, json};
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+
+use super::{COLLECTION, read, stored, write};
+use crate::api::{Api, escaped};
+use crate::fault::{Backoff, Fault, jittered};
+use crate::objects::Versioned;
+use crate::{ApiError, Cluster};
+
+const GAP: Duration = Duration::from_secs(10);
+const HEARTBEAT: Duration = Duration::from_secs(10 * 60);
+
+#[derive(Default)]
+struct Wanted {
+    map: Option<Arc<NodeMap>>,
+    is_urgent: bool,
+}
+
+pub struct MapWriter {
+    wanted: watch::Sender<Wanted>,
+    written: watch::Receiver<Option<Arc<NodeMap>>>,
+    inherited: mpsc::Receiver<Vec<OpenFinding>>,
+}
+
+impl MapWriter {
+    pub(crate) fn start(cluster: &Cluster, node: &str) -> MapWriter {
+        let (wanted, wishes) = watch::channel(Wanted::default());
+        let (done, written) = watch::channel(None);
+        let (heir, inherited) = mpsc::channel(1);
+        let fault = cluster.fault("port-map", "write this node's PortMap");
+        let task = Task { api: cluster.api.clone(), node: node.into(), fault, node_uid: None, version: None };
+        tokio::spawn(task.run(wishes, done, heir));
+        MapWriter { wanted, written, inherited }
+    }
+
+    /// The map is written if it differs from the last, at most every 10 s.
+    pub fn show(&self, map: NodeMap) {
+        self.wanted.send_if_modified(|wanted| {
+            let differs = wanted.map.as_deref() != Some(&map);
+            if differs {
+                wanted.map = Some(Arc::new(map));
+            }
+            differs
+        });
+    }
+
+    /// The findings that the previous agent left open, without PIDs. It is ready once, when the API server first
+    /// answers, and never again. Safe to cancel.
+    pub async fn inherited_findings(&mut self) -> Vec<OpenFinding> {
+        match self.inherited.recv().await {
+            Some(findings) => findings,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// Writes the latest map now, if it is not stored yet. Returns after one attempt, or at `deadline`.
+    pub async fn flush(&self, deadline: impl Into<Instant>) {
+        let mut written = self.written.clone();
+        let wanted = self.wanted.borrow().map.clone();
+        if wanted != *written.borrow() {
+            self.wanted.send_modify(|wanted| wanted.is_urgent = true);
+            let _ = timeout_at(deadline.into(), written.wait_for(|written| *written == wanted)).await;
+        }
+    }
+}
+
+struct Task {
+    api: Api,
+    node: String,
+    fault: Fault,
+    node_uid: Option<String>,
+    /// The stored object's, if there is one.
+    version: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Body<'a> {
+    api_version: &'a str,
+    kind: &'a str,
+    metadata: Value,
+    status: stored::Status,
+}
+
+impl Task {
+    async fn run(
+        mut self,
+        mut wanted: watch::Receiver<Wanted>,
+        written: watch::Sender<Option<Arc<NodeMap>>>,
+        heir: mpsc::Sender<Vec<OpenFinding>>,
+    ) {
+        let _ = heir.send(self.inherit().await).await;
+        let mut backoff = Backoff::default();
+        let (mut earliest, mut heartbeat) = (Instant::now(), Instant::now());
+        loop {
+            let (map, is_urgent) = {
+                let wanted = wanted.borrow_and_update();
+                (wanted.map.clone(), wanted.is_urgent)
+            };
+            let is_new = map != *written.borrow();
+            let due = if is_new { earliest } else { heartbeat.max(earliest) };
+            if !(is_urgent && is_new) {
+                tokio::select! {
+                    result = wanted.changed() => if result.is_ok() { continue } else { return },
+                    () = sleep_until(due), if map.is_some() => {}
+                }
+            }
+            let Some(map) = map else { continue };
+            match self.store(&map).await {
+                Ok(()) => {
+                    self.fault.clear();
+                    backoff = Backoff::default();
+                    earliest = Instant::now() + GAP;
+                    heartbeat = Instant::now() + HEARTBEAT - jittered(GAP);
+                    written.send_replace(Some(map));
+                }
+                Err(error) => {
+                    self.fault.raise(&error);
+                    if is_urgent {
+                        return;
+                    }
+                    earliest = Instant::now() + backoff.after(&error);
+                    heartbeat = earliest;
+                }
+            }
+        }
+    }
+
+    fn path(&self) -> String {
+        format!("{COLLECTION}/{}", escaped(&self.node))
+    }
+
+    async fn inherit(&mut self) -> Vec<OpenFinding> {
+        let mut backoff = Backoff::default();
+        loop {
+            match self.api.get::<stored::PortMap>(&self.path()).await {
+                Ok(stored) => {
+                    self.version = Some(stored.metadata.resource_version);
+                    let map = stored.status.and_then(|status| read::map(&self.node, status).ok());
+                    return map.map(|map| map.findings).unwrap_or_default();
+                }
+                Err(ApiError::Refused { code: 404, .. } | ApiError::Unreadable(_)) => return Vec::new(),
+                Err(error) => {
+                    self.fault.raise(&error);
+                    sleep(backoff.after(&error)).await;
+                }
+            }
+        }
+    }
+
+    async fn store(&mut self, map: &NodeMap) -> Result<(), ApiError> {
+        match self.put(map).await {
+            // Someone else wrote or deleted it. It is deleted with its Node, which may be back with a new uid.
+            Err(error) if matches!(error.code(), Some(404 | 409)) => {
+                self.node_uid = None;
+                self.version = match self.api.get_metadata::<Versioned>(&self.path()).await {
+                    Err(error) if error.code() == Some(404) => None,
+                    stored => Some(stored?.metadata.resource_version),
+                };
+                self.put(map).await
+            }
+            result => result,
+        }
+    }
+
+    async fn put(&mut self, map: &NodeMap) -> Result<(), ApiError> {
+        if self.node_uid.is_none() {
+            let node: Versioned = self.api.get_metadata(&format!("/api/v1/nodes/{}", escaped(&self.node))).await?;
+            self.node_uid = Some(node.metadata.uid);
+        }
+        let owner = json!({"apiVersion": "v1", "kind": "Node", "name": self.node, "uid": self.node_uid});
+        let body = Body {
+            api_version: "portwatch.kube/v1",
+            kind: "PortMap",
+            metadata: json!({"name": self.node, "resourceVersion": self.version, "ownerReferences": [owner]}),
+            status: write::status(map, crate::time::now()),
+        };
+        let stored: Versioned = match self.version {
+            Some(_) => self.api.write(Method::PUT, &self.path(), &body).await?,
+            None => self.api.write(Method::POST, COLLECTION, &body).await.map_err(ApiError::or_no_crd)?,
+        };
+        self.version = Some(stored.metadata.resource_version);
+        Ok(())
+    }
+}
