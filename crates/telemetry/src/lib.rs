@@ -18,6 +18,8 @@ mod otlp;
 mod prometheus;
 mod scrape;
 mod series;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;

@@ -3,6 +3,7 @@
 //! The SDK makes the data and `opentelemetry-proto` the message. The request is made here, since `opentelemetry-otlp`
 //! needs a thread and tonic, whose pages would be resident on every node, and does not read the certificate variables.
 
+mod answer;
 mod settings;
 mod tls;
 mod transport;
@@ -16,8 +17,8 @@ use prost::Message;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep_until};
 
+use self::answer::Retry;
 pub(crate) use self::settings::{Settings, Variables};
-use self::transport::Retry;
 use crate::instruments::Sdk;
 use crate::series::{Series, Shown};
 
@@ -26,7 +27,8 @@ const FIRST_BACKOFF: Duration = Duration::from_secs(1);
 pub(crate) async fn push(settings: Settings, shown: watch::Receiver<Shown>, stopped: oneshot::Receiver<()>) {
     tracing::info!("Pushing metrics to {} by {} every {:?}.", settings.url, settings.protocol, settings.interval);
     let sdk = Sdk::new(settings.resource.clone(), settings.temporality);
-    let mut pusher = Pusher { settings, sdk, shown, known: Arc::default(), failure: None };
+    let mut pusher =
+        Pusher { settings, sdk, shown, known: Arc::default(), failure: None, undelivered: 0, remarked: false };
     tokio::select! {
         () = pusher.run() => {}
         _ = stopped => {}
@@ -45,6 +47,10 @@ struct Pusher {
     known: Arc<Series>,
     /// How the pushes fail, if they do.
     failure: Option<Retry>,
+    /// Messages made since the last that the collector took.
+    undelivered: u64,
+    /// The collector had a remark on the last message.
+    remarked: bool,
 }
 
 impl Pusher {
@@ -84,6 +90,7 @@ impl Pusher {
         let mut series = Series::new(&self.shown.borrow());
         series.zero_vanished(&self.known);
         self.known = Arc::new(series);
+        self.undelivered += 1;
         ExportMetricsServiceRequest::from(&self.sdk.collect(&self.known)).encode_to_vec().into()
     }
 
@@ -91,10 +98,14 @@ impl Pusher {
     async fn send(&mut self, message: Bytes) -> Result<(), Retry> {
         let url = &self.settings.url;
         match transport::export(&self.settings, message).await {
-            Ok(()) => {
+            Ok(remark) => {
                 Arc::make_mut(&mut self.known).drop_zeros();
+                let dropped = std::mem::take(&mut self.undelivered).saturating_sub(1);
                 if self.failure.take().is_some() {
-                    tracing::info!("Metrics reach {url} again.");
+                    tracing::info!("Metrics reach {url} again. Pushes dropped meanwhile: {dropped}.");
+                }
+                if let (false, Some(remark)) = (std::mem::replace(&mut self.remarked, remark.is_some()), remark) {
+                    tracing::warn!("The collector at {url} {remark}.");
                 }
                 Ok(())
             }

@@ -142,7 +142,7 @@ impl Settings {
             Tls::new(&endpoint, host(&target), authority, certificate, key)
         });
         let temporality = one_of(
-            variables.option("TEMPORALITY_PREFERENCE"),
+            variables.get("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE"),
             &[
                 ("cumulative", Temporality::Cumulative),
                 ("delta", Temporality::Delta),
@@ -238,3 +238,6 @@ fn resource(variables: &Variables, role: &Role) -> Result<Resource, Error> {
     attributes.extend(variables.get("OTEL_SERVICE_NAME").map(|name| KeyValue::new("service.name", name.value)));
     Ok(Resource::builder_empty().with_detector(Box::new(TelemetryResourceDetector)).with_attributes(attributes).build())
 }
+
+#[cfg(test)]
+mod tests;

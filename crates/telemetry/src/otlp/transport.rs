@@ -1,56 +1,25 @@
 //! One OTLP request, by gRPC or HTTP, on a connection of its own. Nothing outlives the call, so a timeout frees all.
 
 use std::io::Write;
-use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use http::header::{CONTENT_ENCODING, CONTENT_TYPE, HOST, RETRY_AFTER, TE, USER_AGENT};
-use http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE, HOST, TE, USER_AGENT};
+use http::{HeaderValue, Method, Request, StatusCode};
 use http_body_util::{BodyExt, Full, Limited};
-use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceResponse;
-use percent_encoding::percent_decode;
-use portwatch_model::printable;
-use prost::Message;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
+use super::answer::{self, Failure, Retry, grpc_status, http_refusal};
 use super::settings::{Protocol, Settings};
 
 const MAX_RESPONSE: usize = 64 * 1024;
-const MAX_RETRY_AFTER: Duration = Duration::from_secs(300);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Retry {
-    /// The same message would be refused again.
-    No,
-    Soon,
-    After(Duration),
-}
-
-pub(super) struct Failure {
-    pub(super) cause: String,
-    pub(super) retry: Retry,
-}
-
-impl<E: std::error::Error> From<E> for Failure {
-    fn from(error: E) -> Failure {
-        let cause = error.source().map_or_else(|| error.to_string(), |source| format!("{error}: {source}"));
-        Failure { cause, retry: Retry::Soon }
-    }
-}
-
-/// `google.rpc.Status`, the body of an HTTP refusal.
-#[derive(Message)]
-struct Status {
-    #[prost(string, tag = "2")]
-    message: String,
-}
 
 /// One type for both streams keeps a second copy of each protocol out of the binary.
 trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
-pub(super) async fn export(settings: &Settings, message: Bytes) -> Result<(), Failure> {
+/// Returns what the collector remarked on a message that it took.
+pub(super) async fn export(settings: &Settings, message: Bytes) -> Result<Option<String>, Failure> {
     let exchange = async {
         let stream = connect(settings).await?;
         let body = if settings.gzip { gzip(&message)? } else { message };
@@ -61,13 +30,7 @@ pub(super) async fn export(settings: &Settings, message: Bytes) -> Result<(), Fa
     };
     let late = |_| Failure { cause: format!("no answer within {:?}", settings.timeout), retry: Retry::Soon };
     let response = tokio::time::timeout(settings.timeout, Box::pin(exchange)).await.map_err(late)??;
-    match ExportMetricsServiceResponse::decode(response).ok().and_then(|response| response.partial_success) {
-        Some(partial) if partial.rejected_data_points > 0 => {
-            let what = format!("it rejected {} data points", partial.rejected_data_points);
-            Err(refusal(what, partial.error_message.as_bytes(), Retry::No))
-        }
-        _ => Ok(()),
-    }
+    Ok(answer::remark(response))
 }
 
 async fn connect(settings: &Settings) -> Result<Box<dyn Stream>, Failure> {
@@ -125,20 +88,6 @@ async fn http(settings: &Settings, stream: Box<dyn Stream>, body: Bytes) -> Resu
     .await
 }
 
-fn http_refusal(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Failure {
-    let wait = headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()).and_then(|text| {
-        let until = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
-        text.parse().ok().map(Duration::from_secs).or_else(until)
-    });
-    let retry = match (status.as_u16(), wait) {
-        (429 | 502..=504, Some(wait)) => Retry::After(wait.min(MAX_RETRY_AFTER)),
-        (429 | 502..=504, None) => Retry::Soon,
-        _ => Retry::No,
-    };
-    let message = Status::decode(body).map_or_else(|_| body.to_vec(), |status| status.message.into_bytes());
-    refusal(format!("it answered {status}"), &message, retry)
-}
-
 async fn grpc(settings: &Settings, stream: Box<dyn Stream>, body: Bytes) -> Result<Bytes, Failure> {
     let mut request = request(settings, "application/grpc", ());
     request.headers_mut().insert(TE, HeaderValue::from_static("trailers"));
@@ -169,22 +118,4 @@ async fn grpc(settings: &Settings, stream: Box<dyn Stream>, body: Bytes) -> Resu
         Ok(Bytes::copy_from_slice(body.get(5..).unwrap_or_default()))
     })
     .await
-}
-
-fn grpc_status(headers: &HeaderMap) -> Result<(), Failure> {
-    let field = |name| headers.get(name).map_or(&[][..], HeaderValue::as_bytes);
-    let retry = match field("grpc-status") {
-        b"0" => return Ok(()),
-        b"" => return Err(refusal("its answer is not gRPC".into(), b"", Retry::No)),
-        // CANCELLED, DEADLINE_EXCEEDED, ABORTED, OUT_OF_RANGE, UNAVAILABLE and DATA_LOSS
-        b"1" | b"4" | b"10" | b"11" | b"14" | b"15" => Retry::Soon,
-        _ => Retry::No,
-    };
-    let message: Vec<u8> = percent_decode(field("grpc-message")).collect();
-    Err(refusal(format!("it answered gRPC status {}", printable(field("grpc-status"))), &message, retry))
-}
-
-fn refusal(what: String, message: &[u8], retry: Retry) -> Failure {
-    let message = printable(message[..message.len().min(200)].trim_ascii());
-    Failure { cause: if message.is_empty() { what } else { format!("{what} ({message})") }, retry }
 }
