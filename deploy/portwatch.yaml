@@ -19,6 +19,235 @@ metadata:
     app.kubernetes.io/name: portwatch
     app.kubernetes.io/component: agent
 ---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: portmaps.portwatch.kube
+spec:
+  group: portwatch.kube
+  scope: Cluster
+  names: {kind: PortMap, listKind: PortMapList, plural: portmaps, singular: portmap}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - {name: Listeners, type: integer, jsonPath: .status.counts.listeners}
+        - {name: Claims, type: integer, jsonPath: .status.counts.claims}
+        - {name: Warnings, type: integer, jsonPath: .status.counts.warnings}
+        - {name: Risks, type: integer, jsonPath: .status.counts.risks}
+        - {name: eBPF, type: string, jsonPath: .status.agent.ebpf}
+        - {name: Heartbeat, type: date, jsonPath: .status.heartbeat}
+        - {name: Ephemeral, type: string, jsonPath: .status.ephemeralRange, priority: 1}
+        - {name: Version, type: string, jsonPath: .status.agent.version, priority: 1}
+      schema:
+        openAPIV3Schema:
+          description: The host ports of the Node of the same name, as its portwatch agent sees them.
+          type: object
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            status:
+              description: What the agent saw.
+              type: object
+              required: [format, heartbeat, agent, ephemeralRange, nodePortRange]
+              properties:
+                format: {type: integer, minimum: 1, description: The version of this format.}
+                heartbeat: {type: string, format: date-time, description: When the agent last wrote. It writes at least every 10 minutes.}
+                agent:
+                  description: The state of the agent.
+                  type: object
+                  required: [version, ebpf]
+                  properties:
+                    version: {type: string}
+                    ebpf: {type: string, description: 'fexit, tracepoint, disabled or unavailable.'}
+                    ebpfError: {type: string, description: Why eBPF is unavailable.}
+                    limits:
+                      description: What else the agent cannot do or see.
+                      type: array
+                      items:
+                        type: object
+                        required: [kind, detail]
+                        properties:
+                          kind: {type: string}
+                          detail: {type: string}
+                ephemeralRange: {type: string, pattern: '^[0-9]+(-[0-9]+)?$', description: net.ipv4.ip_local_port_range.}
+                reservedPorts:
+                  description: net.ipv4.ip_local_reserved_ports.
+                  type: array
+                  items: {type: string, pattern: '^[0-9]+(-[0-9]+)?$'}
+                nodePortRange: {type: string, pattern: '^[0-9]+(-[0-9]+)?$', description: The NodePort range that the agent was given.}
+                counts:
+                  description: How many entries the lists have.
+                  type: object
+                  properties:
+                    listeners: {type: integer}
+                    claims: {type: integer}
+                    warnings: {type: integer}
+                    risks: {type: integer}
+                pods:
+                  description: Each pod that another field names by its uid.
+                  type: array
+                  items:
+                    type: object
+                    required: [uid, namespace, name]
+                    properties:
+                      uid: {type: string, description: 'For a static pod, its config hash.'}
+                      namespace: {type: string}
+                      name: {type: string}
+                      workload:
+                        description: What controls the pod.
+                        type: object
+                        required: [kind, name]
+                        properties:
+                          kind: {type: string}
+                          name: {type: string}
+                      labels: {type: object, additionalProperties: {type: string}}
+                      ignore: {type: string, description: The annotation portwatch.kube/ignore.}
+                listeners:
+                  description: TCP listeners and unconnected UDP sockets on the host network.
+                  type: array
+                  items:
+                    type: object
+                    required: [port, protocol, address]
+                    properties:
+                      port: {type: integer, minimum: 1, maximum: 65535}
+                      protocol: {type: string, description: tcp or udp.}
+                      address: {type: string}
+                      v6only: {type: boolean, description: 'The address is :: and does not cover IPv4.'}
+                      kernelChosen: {type: boolean, description: 'The kernel chose the port, not the program.'}
+                      owner:
+                        description: Who holds the socket. Empty if unknown.
+                        type: object
+                        properties:
+                          podUid: {type: string, description: The pod. One that is missing from `pods` is not listed by the API server.}
+                          container: {type: string}
+                          containerId: {type: string, description: For a pod that is not listed.}
+                          process: {type: string, description: The process's name.}
+                          unit: {type: string, description: The systemd unit of a process in no pod.}
+                          kernel: {type: boolean, description: The kernel itself holds the socket.}
+                          object:
+                            description: A Service or a workload.
+                            type: object
+                            required: [apiVersion, kind, name]
+                            properties:
+                              apiVersion: {type: string}
+                              kind: {type: string}
+                              namespace: {type: string}
+                              name: {type: string}
+                              uid: {type: string}
+                claims:
+                  description: Host ports that the scheduler counts against pods.
+                  type: array
+                  items:
+                    type: object
+                    required: [port, protocol, podUid, container]
+                    properties:
+                      port: {type: integer, minimum: 1, maximum: 65535}
+                      protocol: {type: string, description: 'tcp, udp or sctp.'}
+                      hostIP: {type: string, description: Absent for every address.}
+                      podUid: {type: string}
+                      container: {type: string}
+                      hostNetwork: {type: boolean, description: 'If not, the claim is a NAT rule.'}
+                      unbound: {type: boolean, description: Nothing listens on the container port.}
+                      terminating: {type: boolean}
+                findings:
+                  description: The open findings that are not silenced.
+                  type: array
+                  items:
+                    type: object
+                    required: [reason, since, regarding, message]
+                    properties:
+                      reason: {type: string}
+                      since: {type: string, format: date-time}
+                      occurred: {type: string, format: date-time, description: 'For what recurs, the occurrence that the message tells of.'}
+                      regarding:
+                        description: The affected pod, or the Node.
+                        type: object
+                        required: [apiVersion, kind, name]
+                        properties:
+                          apiVersion: {type: string}
+                          kind: {type: string}
+                          namespace: {type: string}
+                          name: {type: string}
+                          uid: {type: string}
+                      owner:
+                        description: Who is affected.
+                        type: object
+                        properties:
+                          podUid: {type: string, description: The pod. One that is missing from `pods` is not listed by the API server.}
+                          container: {type: string}
+                          containerId: {type: string, description: For a pod that is not listed.}
+                          process: {type: string, description: The process's name.}
+                          unit: {type: string, description: The systemd unit of a process in no pod.}
+                          kernel: {type: boolean, description: The kernel itself holds the socket.}
+                          object:
+                            description: A Service or a workload.
+                            type: object
+                            required: [apiVersion, kind, name]
+                            properties:
+                              apiVersion: {type: string}
+                              kind: {type: string}
+                              namespace: {type: string}
+                              name: {type: string}
+                              uid: {type: string}
+                      holder:
+                        description: The other party.
+                        type: object
+                        properties:
+                          podUid: {type: string, description: The pod. One that is missing from `pods` is not listed by the API server.}
+                          container: {type: string}
+                          containerId: {type: string, description: For a pod that is not listed.}
+                          process: {type: string, description: The process's name.}
+                          unit: {type: string, description: The systemd unit of a process in no pod.}
+                          kernel: {type: boolean, description: The kernel itself holds the socket.}
+                          object:
+                            description: A Service or a workload.
+                            type: object
+                            required: [apiVersion, kind, name]
+                            properties:
+                              apiVersion: {type: string}
+                              kind: {type: string}
+                              namespace: {type: string}
+                              name: {type: string}
+                              uid: {type: string}
+                      protocol: {type: string}
+                      address: {type: string}
+                      port: {type: integer, minimum: 1, maximum: 65535}
+                      cause: {type: string}
+                      message: {type: string}
+                      redacted: {type: string, description: 'The message without other namespaces, where that differs.'}
+                cuts:
+                  description: Owners with more ports than the map has room for.
+                  type: array
+                  items:
+                    type: object
+                    required: [ports]
+                    properties:
+                      ports: {type: integer, minimum: 0, description: How many are left out.}
+                      owner:
+                        description: Whose ports they are.
+                        type: object
+                        properties:
+                          podUid: {type: string, description: The pod. One that is missing from `pods` is not listed by the API server.}
+                          container: {type: string}
+                          containerId: {type: string, description: For a pod that is not listed.}
+                          process: {type: string, description: The process's name.}
+                          unit: {type: string, description: The systemd unit of a process in no pod.}
+                          kernel: {type: boolean, description: The kernel itself holds the socket.}
+                          object:
+                            description: A Service or a workload.
+                            type: object
+                            required: [apiVersion, kind, name]
+                            properties:
+                              apiVersion: {type: string}
+                              kind: {type: string}
+                              namespace: {type: string}
+                              name: {type: string}
+                              uid: {type: string}
+                findingsCut: {type: integer, minimum: 0, description: How many findings are left out.}
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -29,8 +258,22 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [""], resources: [nodes], verbs: [get]}
-  - {apiGroups: [events.k8s.io], resources: [events], verbs: [get, create, patch]}
-  - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [get, create, update, patch]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
+  - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [get, create, update]}
+---
+# For people who run `kubectl portwatch`. It is bound to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: portwatch-viewer
+  labels:
+    app.kubernetes.io/name: portwatch
+    app.kubernetes.io/component: viewer
+rules:
+  - {apiGroups: [""], resources: [nodes, pods, services], verbs: [list]}
+  - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [list]}
+  - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -138,7 +381,7 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - {apiGroups: [portwatch.kube], apiVersions: ["*"], resources: [portmaps, portmaps/status], operations: [CREATE, UPDATE]}
+      - {apiGroups: [portwatch.kube], apiVersions: ["*"], resources: [portmaps], operations: [CREATE, UPDATE]}
       - {apiGroups: [events.k8s.io], apiVersions: [v1], resources: [events], operations: [CREATE, UPDATE]}
   matchConditions:
     - name: from-an-agent

@@ -10,7 +10,7 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - {apiGroups: [portwatch.kube], apiVersions: ["*"], resources: [portmaps, portmaps/status], operations: [CREATE, UPDATE]}
+      - {apiGroups: [portwatch.kube], apiVersions: ["*"], resources: [portmaps], operations: [CREATE, UPDATE]}
       - {apiGroups: [events.k8s.io], apiVersions: [v1], resources: [events], operations: [CREATE, UPDATE]}
   matchConditions:
     - name: from-an-agent

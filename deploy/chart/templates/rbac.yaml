@@ -9,10 +9,10 @@ metadata:
     {{- include "portwatch.labels" $agent | nindent 4 }}
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [nodes], verbs: [get]}
   {{- if .Values.events }}
-  - {apiGroups: [events.k8s.io], resources: [events], verbs: [get, create, patch]}
-  - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [get, create, update, patch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [get]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
+  - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [get, create, update]}
   {{- end }}
 {{- if .Values.controller.enabled }}
 {{- $controller := list . "controller" }}
@@ -28,8 +28,22 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [nodes, pods, services], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list, watch]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
   - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [list, watch]}
   {{- if .Values.events }}
-  - {apiGroups: [events.k8s.io], resources: [events], verbs: [get, create, patch]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
   {{- end }}
 {{- end }}
+---
+# For people who run `kubectl portwatch`. It is bound to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: portwatch-viewer
+  labels:
+    {{- include "portwatch.labels" (list . "viewer") | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [nodes, pods, services], verbs: [list]}
+  - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [list]}
+  - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [get, list, watch]}

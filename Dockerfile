@@ -1,0 +1,21 @@
+# docker build -t localhost/portwatch:0.1.0 .
+# docker buildx build --platform linux/amd64,linux/arm64 ...
+
+# The compiler runs on the builder's own processor, so another platform needs no emulation.
+FROM --platform=$BUILDPLATFORM docker.io/library/rust:1.95-bookworm AS build
+ARG TARGETARCH
+WORKDIR /src
+COPY . .
+RUN deploy/build-root "$TARGETARCH" /root-files
+
+# deploy/package puts its own build in place of this stage.
+FROM scratch AS files
+COPY --from=build /root-files/ /
+
+FROM scratch
+LABEL org.opencontainers.image.title="portwatch" \
+      org.opencontainers.image.description="Names who holds the port when a Kubernetes pod cannot bind it"
+COPY --from=files / /
+ENV PATH=/usr/local/bin
+USER 65532:65532
+ENTRYPOINT ["/usr/local/bin/portwatch"]

@@ -1,0 +1,46 @@
+# shellcheck shell=bash
+# The words of the suites that install portwatch with helm. They run on the node.
+
+NODE_IP=192.0.2.10
+
+# chart [HELM_ARGUMENT...]: installs or upgrades to the lab's image with these values, and waits for the pods.
+chart() {
+  helm upgrade --install --reset-values portwatch deploy/chart \
+    --set image.repository=lab.local/portwatch,image.tag=1,image.pullPolicy=Never "$@" >/dev/null
+  rolled_out
+}
+
+agent_log() { kubectl -n portwatch logs -l app.kubernetes.io/component=agent --tail=-1; }
+
+# eventually COMMAND...: waits for it to succeed, and shows why if it never does.
+eventually() { within 60 "$@" || "$@" || fail "never: $*"; }
+
+# conflict NAME PORT: the pod NAME loses PORT to the pod NAME-holder, and tries again for ever.
+conflict() {
+  pod "$1-holder" host "listen=tcp,127.0.0.1,$2"
+  socket sport = ":$2"
+  pod "$1" host "listen=tcp,0.0.0.0,$2,retry"
+}
+
+# Starts tests/monitoring/backend.py, with certificates from the lab's authority in $LAB_DIR/tls.
+start_backend() {
+  local name
+  tools=$LAB_TOOLS-monitoring
+  mkdir "$LAB_DIR/tls"
+  cp "$LAB_DIR/ca.crt" "$LAB_DIR/tls"
+  for name in server client; do
+    openssl req -x509 -newkey rsa:2048 -nodes -days 1 -subj "/CN=$name" -CA "$LAB_DIR/ca.crt" -CAkey "$LAB_DIR/ca.key" \
+      -addext "subjectAltName=IP:$NODE_IP" -addext basicConstraints=CA:FALSE \
+      -keyout "$LAB_DIR/tls/$name.key" -out "$LAB_DIR/tls/$name.crt" 2>/dev/null
+  done
+  "$tools/bin/python" tests/monitoring/backend.py "$LAB_DIR/tls" &>"$LAB_DIR/log/backend.log" &
+  socket sport = :14318
+}
+
+# A real collector on the OTLP ports, which passes everything on to the backend.
+start_collector() {
+  "$tools/bin/rotel" start --otlp-grpc-endpoint "$NODE_IP:4317" --otlp-http-endpoint "$NODE_IP:4318" \
+    --otlp-exporter-endpoint http://127.0.0.1:14318 --otlp-exporter-protocol http &>"$LAB_DIR/log/collector.log" &
+  echo $! >"$LAB_DIR/collector.pid"
+  socket sport = :4318
+}

@@ -1,0 +1,145 @@
+# shellcheck shell=bash
+# Installs, upgrades and uninstalls the chart, and tries its admission policy with an agent's own token.
+# shellcheck source=tests/lab/chart.sh
+source "${lab:?}/chart.sh"
+
+port_map() { kubectl get portmap node-a -o json | jq -e "$1"; }
+agent_pod() { kubectl -n "${1:-portwatch}" get pods -l app.kubernetes.io/component=agent -o json | jq -e ".items[0] | $2"; }
+listens() { ss -Htulnp | grep '"portwatch"'; }
+runs() { pgrep -x portwatch; }
+not() { ! "$@"; }
+
+with_default_values() {
+  chart
+  kubectl get namespace portwatch -o json | jq -e '.metadata.labels["pod-security.kubernetes.io/enforce"] == "privileged"'
+  conflict recorder 8888
+  expect Warning PortConflict Pod/recorder recorder-holder
+  eventually kubectl get portmap node-a
+  not listens
+  stayed_up
+}
+
+# as_agent ARGUMENT...: kubectl with $token.
+as_agent() { kubectl --kubeconfig /dev/null -s https://127.0.0.1:6443 --certificate-authority "$LAB_DIR/ca.crt" --token "$token" "$@"; }
+
+map_of() { kubectl get portmap node-a -o json | jq --arg node "$1" '.metadata = {name: $node}'; }
+
+# event NAME CONTROLLER INSTANCE KIND/OBJECT
+event() {
+  jq -n --arg name "$1" --arg controller "$2" --arg instance "$3" --arg kind "${4%/*}" --arg object "${4#*/}" '{
+    apiVersion: "events.k8s.io/v1", kind: "Event", metadata: {name: $name, namespace: "default"}, type: "Normal",
+    eventTime: "2026-01-01T00:00:00.000000Z", reason: "Test", action: "Test", reportingController: $controller,
+    reportingInstance: $instance, regarding: {kind: $kind, name: $object, namespace: (if $kind == "Node" then "" else "default" end)}}'
+}
+
+denied() { { "$@" 2>&1 || true; } | tee /dev/stderr | grep "ValidatingAdmissionPolicy 'portwatch-agent'.*denied"; }
+create() { "$@" | as_agent create --validate=false -f -; }
+patch_event() {
+  curl -s --cacert "$LAB_DIR/ca.crt" -H "Authorization: Bearer $token" -H 'Content-Type: application/merge-patch+json' \
+    -X PATCH -d '{"series": {"count": 2, "lastObservedTime": "2026-01-01T00:01:00.000000Z"}}' \
+    "https://127.0.0.1:6443/apis/events.k8s.io/v1/namespaces/default/events/$1"
+}
+
+an_agent_writes_only_for_its_node() {
+  local token
+  token=$(kubectl -n portwatch create token portwatch-agent --bound-object-kind Pod \
+    --bound-object-name "$(agent_pod portwatch .metadata.name | tr -d '"')")
+  create event own portwatch.kube/agent node-a Node/node-a
+  patch_event own | jq -e '.series.count == 2'
+  denied create map_of node-b
+  map_of node-b | kubectl create -f -
+  denied as_agent replace --validate=false -f <(kubectl get portmap node-b -o json | jq '.metadata.labels.changed = "yes"')
+  denied create event a portwatch.kube/agent node-a Node/node-b
+  denied create event b portwatch.kube/agent node-b Pod/web
+  denied create event c kubelet node-a Pod/web
+  denied create event d portwatch.kube/agent node-a Secret/keys
+  event others portwatch.kube/agent node-b Node/node-b | kubectl create -f -
+  denied patch_event others
+  token=$(kubectl -n portwatch create token portwatch-agent)
+  denied create event e portwatch.kube/agent node-a Node/node-a
+  kubectl delete portmap node-b
+}
+
+may() { kubectl auth can-i -A --as "system:serviceaccount:portwatch:portwatch-$1" "${@:2}"; }
+
+as_a_trial() {
+  local digest
+  digest=$(ctr -n k8s.io images ls name==lab.local/portwatch:1 | grep -o 'sha256:[0-9a-f]*')
+  ctr -n k8s.io images tag lab.local/portwatch:1 "lab.local/portwatch@$digest"
+  chart --set "events=false,controller.enabled=false,image.digest=$digest"
+  agent_pod portwatch ".spec.containers[0].image == \"lab.local/portwatch@$digest\""
+  not kubectl -n portwatch get deployment portwatch-controller
+  not may agent create events.events.k8s.io
+  not may agent update portmaps
+  conflict trial 8889
+  eventually eval 'agent_log | grep "PortConflict.*8889\|8889.*PortConflict"'
+  not has_event Warning PortConflict Pod/trial
+}
+
+nothing_is_left() {
+  helm uninstall portwatch --wait
+  eventually not runs
+  [[ -z $(kubectl get namespace,crd,clusterrole,clusterrolebinding,validatingadmissionpolicy,validatingadmissionpolicybinding \
+    -o name | grep portwatch || true) ]]
+  [[ -z $(find /sys/fs/bpf /run /var/lib/kubelet /dev/shm -iname '*portwatch*' 2>/dev/null) ]]
+}
+
+# The lab has no Prometheus Operator, so these definitions only let the objects be stored.
+define_operator_kinds() {
+  local kind
+  for kind in PodMonitor PrometheusRule; do
+    kubectl create -f - <<<"{\"apiVersion\": \"apiextensions.k8s.io/v1\", \"kind\": \"CustomResourceDefinition\",
+      \"metadata\": {\"name\": \"${kind,,}s.monitoring.coreos.com\"}, \"spec\": {\"group\": \"monitoring.coreos.com\",
+      \"scope\": \"Namespaced\", \"names\": {\"kind\": \"$kind\", \"plural\": \"${kind,,}s\"}, \"versions\": [{\"name\": \"v1\",
+      \"served\": true, \"storage\": true, \"schema\": {\"openAPIV3Schema\": {\"type\": \"object\", \"x-kubernetes-preserve-unknown-fields\": true}}}]}}"
+  done
+  kubectl wait --for=condition=Established crd --all
+}
+
+has_metric() { curl -sf "$address:9500/metrics" | grep "^portwatch_$1"; }
+
+with_every_value() {
+  local address name
+  define_operator_kinds
+  kubectl create namespace ports
+  helm install portwatch deploy/chart -f tests/values/0.1.0.yaml | grep 'kubectl label --overwrite namespace ports'
+  daemon hushed listen=tcp,0.0.0.0,20001
+  daemon loud listen=tcp,0.0.0.0,20002
+  pod web pod listen=tcp,0.0.0.0,8080
+  kubectl -n ports rollout status --timeout=90s daemonset,deployment
+  agent_pod ports '.metadata.labels.team == "network" and .metadata.annotations.note == "agent" and (.spec
+    | .priorityClassName == "system-node-critical" and .imagePullSecrets == [{name: "registry"}] and (.hostNetwork | not)
+      and .nodeSelector == {"kubernetes.io/os": "linux", "kubernetes.io/hostname": "node-a"} and .tolerations[0].key == "dedicated"
+      and .containers[0].resources.requests.cpu == "50m")'
+  kubectl -n ports get daemonset portwatch-agent -o json |
+    jq -e '.spec | .updateStrategy.rollingUpdate.maxUnavailable == 2 and .template.spec.affinity.nodeAffinity != null'
+  address=$(agent_pod ports .status.podIP | tr -d '"')
+  eventually has_metric 'agent_info{ebpf_state="disabled"'
+  # From the pod network the agent still sees the host's ports, and judges them by the chart's NodePort range.
+  eventually has_metric 'finding_open.*PortInNodePortRange.*owner_process="loud"'
+  eventually has_metric 'finding_silenced{finding_reason="PortInNodePortRange".* 1$'
+  eventually has_metric 'port_bound.*owner_pod="web".*port_network="pod"'
+  eventually port_map 'tostring | contains("loud")'
+  kubectl -n ports logs daemonset/portwatch-agent | jq -es 'length > 0'
+  # The PodMonitor selects both pods, by a port that they have.
+  kubectl -n ports get podmonitor portwatch -o json | jq -e --argjson pods "$(kubectl -n ports get pods -o json)" '.spec as $spec
+    | [$pods.items[] | select(.metadata.labels + $spec.selector.matchLabels == .metadata.labels)
+      | .spec.containers[].ports[] | select(.name == $spec.podMetricsEndpoints[0].port).containerPort] == [9500, 9500]'
+  kubectl -n ports get prometheusrule -l release=monitoring -o json | jq -e '.items[0].spec.groups[0].rules | length == 5'
+  for name in cluster node; do
+    kubectl -n default get configmap -l grafana_dashboard=1 -o json |
+      jq -r ".items[].data[\"portwatch-$name.json\"] // empty" | diff -B - "deploy/chart/dashboards/$name.json"
+  done
+}
+
+anothers_namespace_stays() {
+  helm uninstall portwatch --wait
+  kubectl get namespace ports -o json | jq -e '.status.phase == "Active"'
+}
+
+check "it installs with default values, reports a conflict and listens on no port" with_default_values
+check "an agent can write only its own node's PortMap and Events" an_agent_writes_only_for_its_node
+check "it upgrades to a trial by digest, which only logs and may write nothing" as_a_trial
+check "uninstalling leaves nothing" nothing_is_left
+check "it installs with every value set" with_every_value
+check "uninstalling leaves a namespace that the chart did not make" anothers_namespace_stays
