@@ -1,1 +1,52 @@
-//! Linux: sock_diag, /proc, cgroups, namespaces and eBPF.
+//! Reads a Linux machine: sock_diag, /proc, cgroups, namespaces and eBPF.
+//!
+//! [`Host`] answers the Tracker's queries. It moves its thread between namespaces, so it needs a thread of its own.
+
+mod bpf;
+mod census;
+mod cgroup;
+mod connections;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
+mod holders;
+mod host;
+mod limits;
+mod namespaces;
+mod process;
+mod reading;
+mod sockets;
+mod visit;
+
+use std::io;
+
+pub use bpf::{Counts, EbpfMode};
+pub use host::{Host, Purpose};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot read {path}")]
+    Read { path: &'static str, source: io::Error },
+    #[error("--ebpf=on, but eBPF is unavailable: {0}")]
+    Ebpf(String),
+}
+
+/// Gives freed memory back to the kernel, which glibc does not do by itself for the middle of its heap.
+pub fn release_memory() {
+    #[cfg(target_env = "gnu")]
+    #[expect(unsafe_code, reason = "no crate wraps malloc_trim")]
+    // SAFETY: malloc_trim takes no pointer, and locks each arena itself.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
+/// Keeps glibc to one heap, and makes it unmap large blocks when they are freed. Call it before any thread starts.
+pub fn keep_heap_small() {
+    #[cfg(target_env = "gnu")]
+    #[expect(unsafe_code, reason = "no crate wraps mallopt")]
+    // SAFETY: mallopt takes two integers, and ignores what it does not know.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 * 1024);
+    }
+}

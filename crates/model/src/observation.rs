@@ -36,11 +36,11 @@ pub enum Network {
 /// What the Tracker wants to know from the kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Query {
-    /// Which namespaces exist. Unless `thorough`, only those that are new or have opened a port are looked for.
+    /// Which namespaces exist. Unless `thorough`, only processes that are new or have opened a port are looked at.
     Namespaces {
         thorough: bool,
     },
-    /// If `lazy`, the last dump may stand in where nothing points to a change.
+    /// If `lazy`, the asker has the last reply, and need not hear it again.
     Listeners {
         netns: NetnsId,
         lazy: bool,
@@ -61,6 +61,16 @@ pub enum Query {
     Addresses(NetnsId),
     /// The containers that have a process in the namespace.
     Containers(NetnsId),
+}
+
+impl Query {
+    pub fn netns(self) -> Option<NetnsId> {
+        match self {
+            Query::Namespaces { .. } => None,
+            Query::Listeners { netns, .. } | Query::Port { netns, .. } | Query::Peers { netns, .. } => Some(netns),
+            Query::Connections(netns) | Query::Addresses(netns) | Query::Containers(netns) => Some(netns),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -109,6 +119,8 @@ pub struct Connections {
     pub busiest_peer: Option<PortUse>,
     /// Ephemeral ports that one socket has to itself, as after a bind to port 0, for the protocol that has most.
     pub exclusive: Option<PortUse>,
+    /// Who has most of the ports of the high use. None if no use is high.
+    pub top: Option<Holders>,
 }
 
 #[derive(Clone, Debug)]
@@ -116,18 +128,17 @@ pub struct PortUse {
     pub protocol: Protocol,
     pub peer: Option<SocketAddr>,
     pub ports: u32,
-    /// Who has most of them. Looked up only where the use is high.
-    pub top: Holders,
 }
 
-impl PortUse {
-    /// Whether it takes 80% of the range.
-    pub fn is_high(&self, ephemeral: &Ephemeral) -> bool {
-        ephemeral.is_mostly_used_by(self.ports)
+impl Connections {
+    /// The use that takes most of the range, if one does.
+    pub fn high_use(&self, ephemeral: &Ephemeral) -> Option<&PortUse> {
+        self.busiest_peer.iter().chain(&self.exclusive).find(|it| ephemeral.is_mostly_used_by(it.ports))
     }
 }
 
 impl Ephemeral {
+    /// Whether so many ports are 80% of the range.
     pub fn is_mostly_used_by(&self, ports: u32) -> bool {
         ports > 0 && u64::from(ports) * 5 >= u64::from(self.size()) * 4
     }

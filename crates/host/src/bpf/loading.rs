@@ -1,0 +1,78 @@
+//! Loads what the kernel allows, and keeps the reason for what it does not.
+
+use std::thread::JoinHandle;
+
+use aya::Btf;
+use portwatch_model::Ebpf;
+
+use super::tracer::Tracer;
+use super::{Inspector, Refusal, check_privilege, kernel_types};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EbpfMode {
+    Auto,
+    /// It is an error if the kernel refuses.
+    On,
+    Off,
+}
+
+type Halves = (JoinHandle<Result<aya::Ebpf, Refusal>>, JoinHandle<Result<Btf, Refusal>>);
+
+pub(crate) struct Programs {
+    pub(crate) tracer: Option<Tracer>,
+    /// The tracer's state.
+    pub(crate) state: Ebpf,
+    /// None if eBPF is switched off, or still loading.
+    inspector: Option<Result<Inspector, Refusal>>,
+    loading: Option<Halves>,
+}
+
+impl Programs {
+    pub(crate) fn none() -> Programs {
+        Programs { tracer: None, state: Ebpf::Disabled, inspector: None, loading: None }
+    }
+
+    /// One step after another, since each parse of the kernel's BTF takes 15 MB.
+    pub(crate) fn for_watching() -> Programs {
+        let mut programs = Programs::none();
+        match check_privilege().and_then(|()| kernel_types()) {
+            Ok(types) => {
+                programs.inspector = Some(Inspector::open().and_then(|object| Inspector::load(object, &types)));
+                match Tracer::load(&types) {
+                    Ok((tracer, state)) => (programs.tracer, programs.state) = (Some(tracer), state),
+                    Err(Refusal(why)) => programs.state = Ebpf::Unavailable(why),
+                }
+            }
+            Err(Refusal(why)) => programs.state = Ebpf::Unavailable(why),
+        }
+        crate::release_memory();
+        programs
+    }
+
+    /// The two parses of the kernel's BTF are most of a scan, so they run beside each other and the dumps.
+    pub(crate) fn for_one_scan() -> Programs {
+        let start = || -> Result<Halves, Refusal> {
+            check_privilege()?;
+            Ok((std::thread::Builder::new().spawn(Inspector::open)?, std::thread::Builder::new().spawn(kernel_types)?))
+        };
+        match start() {
+            Ok(halves) => Programs { loading: Some(halves), ..Programs::none() },
+            Err(refusal) => Programs { inspector: Some(Err(refusal)), ..Programs::none() },
+        }
+    }
+
+    pub(crate) fn inspector(&mut self) -> Option<Result<&mut Inspector, &str>> {
+        if let Some((object, types)) = self.loading.take() {
+            let died = |_| Refusal("its loader died".into());
+            let load = || {
+                let types = types.join().map_err(died)??;
+                let inspector = Inspector::load(object.join().map_err(died)??, &types);
+                // Freeing 150,000 types takes longer than the rest of the scan.
+                let _ = std::thread::Builder::new().spawn(|| drop(types));
+                inspector
+            };
+            self.inspector = Some(load());
+        }
+        self.inspector.as_mut().map(|result| result.as_mut().map_err(|refusal| refusal.0.as_str()))
+    }
+}

@@ -1,0 +1,187 @@
+//! Who holds each socket. A search reads every descriptor on the node, so what it finds is kept.
+
+mod walk;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use portwatch_model::{Holders, NetnsId, Options, Process, Socket};
+
+use crate::bpf::Inspector;
+use crate::bpf::record::Found;
+use crate::census::{Census, Life};
+use crate::limits::Limits;
+use crate::process::ProcessDir;
+use crate::sockets::Entry;
+
+/// Where the first holder has the socket.
+#[derive(Clone, Copy)]
+struct Witness {
+    life: Life,
+    tid: u32,
+    fd: u32,
+}
+
+#[derive(Clone)]
+struct Known {
+    inode: u32,
+    holders: Holders,
+    options: Option<Options>,
+    witness: Option<Witness>,
+}
+
+/// The holders of one namespace's sockets, by cookie.
+#[derive(Default)]
+pub(crate) struct Cache(HashMap<u64, Known>);
+
+impl Cache {
+    fn get(&self, entry: &Entry) -> Option<&Known> {
+        self.0.get(&entry.cookie).filter(|known| known.inode == entry.inode)
+    }
+
+    /// Whether the holders are known, and the first lived at the latest count.
+    pub(crate) fn knows(&self, entry: &Entry, census: &Census) -> bool {
+        entry.inode == 0 || self.get(entry).is_some_and(|known| known.witness.is_none_or(|it| census.has(it.life)))
+    }
+
+    /// Whether the first holder has the socket this moment, under the name that is known.
+    pub(crate) fn confirms(&self, entry: &Entry, census: &Census) -> bool {
+        let Some(known) = self.get(entry) else { return entry.inode == 0 };
+        let Some(witness) = known.witness else { return true };
+        let now = census.dir(witness.life).and_then(|dir| dir.describe(witness.life.pid, &census.init_cgroups).ok());
+        now.as_ref() == known.holders.processes().first()
+            && ProcessDir::open(&census.proc, witness.tid).is_ok_and(|dir| dir.holds(witness.fd, entry.inode))
+    }
+
+    /// Forgets all sockets but these, which are sorted by cookie.
+    pub(crate) fn keep(&mut self, entries: &[Entry]) {
+        self.0.retain(|cookie, _| entries.binary_search_by_key(cookie, |entry| entry.cookie).is_ok());
+        self.0.shrink_to(self.0.len() * 2);
+    }
+
+    /// Forgets the holders that are processes. A daemon can hand a socket on, or change its name.
+    pub(crate) fn forget_processes(&mut self) {
+        self.0.retain(|_, known| known.holders == Holders::Kernel);
+    }
+
+    /// Keeps what `search` found for `entry`, and says whether it found anything.
+    pub(crate) fn learn(&mut self, entry: &Entry, search: &Search) -> bool {
+        let known = search.0.get(&entry.inode);
+        match known {
+            Some(known) => self.0.insert(entry.cookie, known.clone()),
+            None => self.0.remove(&entry.cookie),
+        };
+        known.is_some()
+    }
+
+    pub(crate) fn learn_unheld(&mut self, entry: &Entry, holders: Holders) {
+        self.0.insert(entry.cookie, Known { inode: entry.inode, holders, options: None, witness: None });
+    }
+
+    /// None for a socket that closed while its holders were looked for.
+    pub(crate) fn socket(&self, entry: &Entry) -> Option<Socket> {
+        if entry.inode == 0 {
+            return Some(socket(entry, Holders::Nobody));
+        }
+        self.get(entry).map(|known| Socket { options: known.options, ..socket(entry, known.holders.clone()) })
+    }
+}
+
+pub(crate) fn socket(entry: &Entry, holders: Holders) -> Socket {
+    let Entry { cookie: id, inode, binding, state, device, uid, .. } = *entry;
+    Socket { id, inode, binding, state, device, uid, options: None, holders }
+}
+
+/// What one search found, by inode.
+#[derive(Default)]
+pub(crate) struct Search(HashMap<u32, Known>);
+
+/// Which processes a search through /proc reads. With eBPF it always reads all.
+pub(crate) enum Scope<'a> {
+    All,
+    /// Those in these namespaces, and the rest only if a socket is still missing.
+    Nearby(&'a BTreeSet<NetnsId>),
+    /// Those that have started lately.
+    Fresh,
+}
+
+impl Search {
+    /// The census must be fresh: a holder counts only if it is the process that had that PID before the search.
+    pub(crate) fn run(
+        inodes: &[u64],
+        scope: Scope,
+        census: &Census,
+        inspector: Option<&mut Inspector>,
+        limits: &mut Limits,
+    ) -> Search {
+        let by_ebpf = inspector.and_then(|inspector| {
+            let note = |why| limits.note("socket-options", format!("The eBPF search for holders failed: {why}."));
+            inspector.holders(inodes).map_err(|refusal| refusal.0).map_err(note).ok()
+        });
+        Search::attribute(by_ebpf.unwrap_or_else(|| walk_in(scope, census, inodes)), census)
+    }
+
+    fn attribute(mut found: Vec<Found>, census: &Census) -> Search {
+        // systemd keeps a copy of each socket that it hands to a service, so it comes last.
+        found.sort_unstable_by_key(|it| (it.key, it.pid == 1, it.pid, it.tid));
+        found.dedup_by_key(|it| (it.key, it.pid));
+        let mut processes = BTreeMap::<u32, Option<(Life, Process)>>::new();
+        let mut shared = BTreeMap::<Vec<u32>, Arc<[Process]>>::new();
+        let mut search = Search::default();
+        for descriptors in found.chunk_by(|a, b| a.key == b.key) {
+            let (mut pids, mut first) = (Vec::new(), None);
+            for it in descriptors {
+                if let Some((life, _)) = processes.entry(it.pid).or_insert_with(|| describe(it, census)) {
+                    pids.push(it.pid);
+                    first = first.or(Some((it, *life)));
+                }
+            }
+            let Some((it, life)) = first else { continue };
+            let holders = shared.entry(pids).or_insert_with_key(|pids| {
+                pids.iter().filter_map(|pid| Some(processes.get(pid)?.as_ref()?.1.clone())).collect()
+            });
+            let (inode, witness) = (it.key as u32, Some(Witness { life, tid: it.tid, fd: it.fd }));
+            let holders = Holders::Processes(holders.clone());
+            search.0.insert(inode, Known { inode, holders, options: it.options, witness });
+        }
+        search
+    }
+
+    /// The holders of most of the sockets that were found.
+    pub(crate) fn commonest(&self) -> Holders {
+        let mut counts = BTreeMap::new();
+        for known in self.0.values() {
+            let pid = known.holders.processes().first().map(|process| process.pid);
+            counts.entry(pid).or_insert((0, &known.holders)).0 += 1;
+        }
+        counts.into_values().max_by_key(|(count, _)| *count).map_or(Holders::Unknown, |(_, holders)| holders.clone())
+    }
+}
+
+/// None if the process has gone, or its PID is now another's.
+fn describe(found: &Found, census: &Census) -> Option<(Life, Process)> {
+    let dir = ProcessDir::open(&census.proc, found.pid).ok()?;
+    let life = Life { pid: found.pid, incarnation: dir.incarnation().ok()? };
+    let mut process = dir.describe(found.pid, &census.init_cgroups).ok()?;
+    if found.tid != found.pid {
+        // A first thread that has ended is in no v1 cgroup.
+        process.origin = census.origin(found.tid)?;
+    }
+    let holds = || ProcessDir::open(&census.proc, found.tid).is_ok_and(|dir| dir.holds(found.fd, found.key as u32));
+    (census.has(life) || holds()).then_some((life, process))
+}
+
+fn walk_in(scope: Scope, census: &Census, inodes: &[u64]) -> Vec<Found> {
+    let (first, rest): (Vec<_>, Vec<_>) = census.members().partition(|member| match scope {
+        Scope::All => true,
+        Scope::Nearby(namespaces) => member.netns.is_some_and(|netns| namespaces.contains(&netns)),
+        Scope::Fresh => member.fresh,
+    });
+    let pids = |members: Vec<&crate::census::Member>| members.iter().map(|it| it.life.pid).collect::<Vec<_>>();
+    let mut found = walk::search(&census.proc, &pids(first), inodes);
+    if matches!(scope, Scope::Nearby(_)) && found.iter().map(|it| it.key).collect::<BTreeSet<_>>().len() < inodes.len()
+    {
+        found.extend(walk::search(&census.proc, &pids(rest), inodes));
+    }
+    found
+}

@@ -1,0 +1,305 @@
+//! Answers queries in batches: first each namespace is read, then one search finds all the new sockets' holders.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::io::{self, ErrorKind};
+use std::os::fd::BorrowedFd;
+use std::time::Duration;
+
+use portwatch_model::{Answer, Ebpf, Holders, Limit, NetnsId, Network, Query, Reply, Trace};
+use rustix::thread::CapabilitySet;
+use rustix::time::{ClockId, clock_gettime};
+
+use crate::Error;
+use crate::bpf::{Counts, EbpfMode, Programs};
+use crate::census::{Census, Member};
+use crate::holders::{Scope, Search};
+use crate::limits::Limits;
+use crate::namespaces::Namespaces;
+use crate::reading::{Memory, Reader, Reading};
+use crate::sockets::Entry;
+use crate::visit::Visitor;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// Everything, once.
+    Scan,
+    /// With the tracer, within caps, and without UDP clients.
+    Watch,
+}
+
+pub struct Host {
+    purpose: Purpose,
+    visitor: Visitor,
+    census: Census,
+    namespaces: Namespaces,
+    memories: BTreeMap<NetnsId, Memory>,
+    programs: Programs,
+    limits: Limits,
+}
+
+/// A query on its way to an answer.
+struct Job {
+    query: Query,
+    reading: Reading,
+    cost: Duration,
+}
+
+impl Host {
+    pub fn open(purpose: Purpose, ebpf: EbpfMode) -> Result<Host, Error> {
+        let mut programs = match (ebpf, purpose) {
+            (EbpfMode::Off, _) => Programs::none(),
+            (_, Purpose::Scan) => Programs::for_one_scan(),
+            (_, Purpose::Watch) => Programs::for_watching(),
+        };
+        if ebpf == EbpfMode::On {
+            if let Ebpf::Unavailable(why) = programs.state {
+                return Err(Error::Ebpf(why));
+            }
+            programs.inspector().transpose().map_err(|why| Error::Ebpf(why.into()))?;
+        }
+        let visitor = Visitor::new()?;
+        let (census, namespaces) = (Census::open()?, Namespaces::new(visitor.home_id));
+        Ok(Host {
+            purpose,
+            visitor,
+            census,
+            namespaces,
+            memories: BTreeMap::new(),
+            programs,
+            limits: Limits::default(),
+        })
+    }
+
+    /// The tracer's state.
+    pub fn ebpf(&self) -> Ebpf {
+        self.programs.state.clone()
+    }
+
+    /// Readable when there are traces.
+    pub fn bell(&self) -> Option<BorrowedFd<'_>> {
+        self.programs.tracer.as_ref().map(|tracer| tracer.bell())
+    }
+
+    pub fn traces(&mut self) -> Vec<Trace> {
+        self.programs.tracer.as_mut().map(|tracer| tracer.traces()).unwrap_or_default()
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.programs.tracer.as_ref().map(|tracer| tracer.counts()).unwrap_or_default()
+    }
+
+    pub fn limits(&self) -> Vec<Limit> {
+        self.limits.current()
+    }
+
+    pub fn answer(&mut self, queries: &[Query]) -> Vec<Answer> {
+        let mut jobs = Vec::with_capacity(queries.len());
+        for &query in queries {
+            let start = processor_time();
+            let reading = self.read(query);
+            jobs.push(Job { query, reading, cost: processor_time().saturating_sub(start) });
+        }
+        self.go_home();
+        self.find_holders(&mut jobs);
+        self.go_home();
+        // A reply about listeners makes the cache forget every other socket.
+        jobs.sort_by_key(|job| matches!(job.query, Query::Listeners { .. }));
+        let finish = |job: Job| {
+            let reply = match (job.query.netns().and_then(|netns| self.memories.get_mut(&netns)), job.reading) {
+                (Some(memory), reading) => reading.finish(memory),
+                (None, Reading::Done(reply)) => reply,
+                (None, _) => Reply::Nothing,
+            };
+            Answer { query: job.query, reply, cost: job.cost }
+        };
+        jobs.into_iter().map(finish).collect()
+    }
+
+    fn go_home(&mut self) {
+        if let Err(error) = self.visitor.go_home() {
+            self.limits.note("privileges", format!("The agent cannot return to its own network namespace: {error}."));
+        }
+    }
+
+    fn recount(&mut self, thorough: bool, doubt: impl Fn(&Member) -> bool) {
+        if let Err(error) = self.census.count(|member| thorough || doubt(member)) {
+            return self.limits.note("privileges", format!("/proc cannot be listed: {error}."));
+        }
+        self.namespaces.update(&self.census, thorough);
+        let all = &self.namespaces.all;
+        self.memories.retain(|id, memory| all.get(id).is_some_and(|namespace| namespace.network == memory.network));
+        if self.census.refused() > 0 {
+            let detail = "Some processes cannot be read, so their network namespaces and the holders of their sockets \
+                          may be missing. Run as root, with the capabilities SYS_PTRACE and DAC_READ_SEARCH.";
+            self.limits.note("privileges", detail);
+        }
+        if std::process::id() == 1 {
+            self.limits.note("privileges", "Only this container's processes are in sight. Run with hostPID.");
+        }
+    }
+
+    fn read(&mut self, query: Query) -> Reading {
+        let netns = match query {
+            Query::Namespaces { thorough } => return Reading::Done(self.list_namespaces(thorough)),
+            Query::Containers(netns) => {
+                self.recount(false, |_| false);
+                return Reading::Done(Reply::Containers(Namespaces::containers(&self.census, netns)));
+            }
+            _ => query.netns().unwrap_or(self.visitor.home_id),
+        };
+        // A bind can fail a millisecond after its pod was made.
+        let network = self.namespaces.all.get(&netns).map(|namespace| &namespace.network);
+        if !matches!(query, Query::Listeners { .. }) && matches!(network, Some(Network::Other | Network::Vacant)) {
+            self.recount(false, |member| member.netns == Some(netns));
+        }
+        let is_gone = |result: &io::Result<Reading>| result.as_ref().is_err_and(|it| it.kind() == ErrorKind::NotFound);
+        let mut result = self.read_inside(netns, query);
+        let is_known = self.namespaces.all.contains_key(&netns);
+        if is_gone(&result) && (is_known || !matches!(query, Query::Listeners { .. })) {
+            self.recount(false, |member| member.netns == Some(netns));
+            result = self.read_inside(netns, query);
+        }
+        if is_gone(&result) && matches!(query, Query::Port { .. }) {
+            self.recount(true, |_| true);
+            result = self.read_inside(netns, query);
+        }
+        result.unwrap_or_else(|error| {
+            match error.kind() {
+                ErrorKind::NotFound => {}
+                ErrorKind::PermissionDenied => self.note_no_entry(),
+                _ if error.raw_os_error() == Some(libc::ESRCH) => {}
+                _ => self.limits.note("sock-diag", format!("A network namespace's sockets cannot be read: {error}.")),
+            }
+            Reading::Done(Reply::Nothing)
+        })
+    }
+
+    fn note_no_entry(&mut self) {
+        let detail = "Other network namespaces cannot be entered, so they are read from /proc/PID/net, without their \
+                      sysctls. Run as root, with the capability SYS_ADMIN.";
+        self.limits.note("privileges", detail);
+    }
+
+    fn list_namespaces(&mut self, thorough: bool) -> Reply {
+        let changed = self.programs.tracer.as_mut().map(|tracer| tracer.changed()).unwrap_or_default();
+        let is_new = |netns: &NetnsId| !self.namespaces.all.contains_key(netns);
+        let movers: HashSet<u32> = changed.iter().filter(|(netns, _)| is_new(netns)).map(|(_, &pid)| pid).collect();
+        self.recount(thorough, |member| movers.contains(&member.life.pid));
+        for memory in self.memories.values_mut().filter(|memory| thorough && memory.network == Network::Host) {
+            memory.cache.forget_processes();
+        }
+        let all = self.namespaces.all.iter().map(|(&id, namespace)| (id, namespace.network.clone())).collect();
+        Reply::Namespaces { all, changed: changed.into_keys().collect() }
+    }
+
+    fn read_inside(&mut self, netns: NetnsId, query: Query) -> io::Result<Reading> {
+        let namespace = self.namespaces.all.get(&netns).ok_or(ErrorKind::NotFound)?.clone();
+        let visit = self.visitor.enter(&self.census, netns, &namespace.door)?;
+        if !visit.is_inside {
+            self.note_no_entry();
+        }
+        let wants_options = self.purpose == Purpose::Watch && matches!(query, Query::Port { .. });
+        let inspector = wants_options.then(|| self.programs.inspector()?.ok()).flatten();
+        let memory = self.memories.entry(netns).or_insert_with(|| Memory::new(namespace.network));
+        Reader { visit: &visit, memory, limits: &mut self.limits, inspector, purpose: self.purpose }.read(query)
+    }
+
+    fn search(&mut self, entries: impl Iterator<Item = u32>, scope: Scope) -> Search {
+        let inodes: Vec<u64> = entries.map(u64::from).collect::<BTreeSet<_>>().into_iter().collect();
+        let inspector = self.programs.inspector().and_then(|loaded| {
+            let note = |why| {
+                let detail = format!(
+                    "Without eBPF ({why}), holders come from /proc, and a port in the ephemeral range counts as \
+                     chosen by its program only if a pod declares it."
+                );
+                self.limits.note("socket-options", detail);
+            };
+            loaded.map_err(note).ok()
+        });
+        Search::run(&inodes, scope, &self.census, inspector, &mut self.limits)
+    }
+
+    /// The job's sockets whose holders are not known. A blocker's must be right this moment.
+    fn unknown(&self, job: &Job) -> Vec<Entry> {
+        let Some(memory) = job.query.netns().and_then(|netns| self.memories.get(&netns)) else { return Vec::new() };
+        let is_known = |entry: &Entry| match job.query {
+            Query::Port { .. } => memory.cache.confirms(entry, &self.census),
+            _ => memory.cache.knows(entry, &self.census),
+        };
+        job.reading.entries().iter().filter(|entry| !is_known(entry)).copied().collect()
+    }
+
+    fn find_holders(&mut self, jobs: &mut [Job]) {
+        let start = processor_time();
+        let mut missing: Vec<(Query, Vec<Entry>)> = jobs.iter().map(|job| (job.query, self.unknown(job))).collect();
+        let searched: Vec<bool> = missing.iter().map(|(_, entries)| !entries.is_empty()).collect();
+        let nearby = missing.iter().filter(|(_, it)| !it.is_empty()).filter_map(|(query, _)| query.netns()).collect();
+        self.learn(&mut missing, if self.purpose == Purpose::Scan { Scope::All } else { Scope::Nearby(&nearby) });
+
+        // What is left has closed, or has moved to a new process, or is the kernel's own.
+        let sees_all = missing.iter().any(|(_, entries)| !entries.is_empty()) && self.sees_every_process();
+        for (query, entries) in missing.iter_mut().filter(|(_, entries)| sees_all && !entries.is_empty()) {
+            let again = self.read(*query);
+            let open: HashSet<_> = again.entries().iter().map(|entry| (entry.cookie, entry.inode)).collect();
+            entries.retain(|entry| open.contains(&(entry.cookie, entry.inode)));
+        }
+        if sees_all {
+            self.learn(&mut missing, Scope::Fresh);
+        }
+        for (query, entries) in &missing {
+            let Some(memory) = query.netns().and_then(|netns| self.memories.get_mut(&netns)) else { continue };
+            for entry in entries {
+                memory
+                    .cache
+                    .learn_unheld(entry, if sees_all && entry.uid == 0 { Holders::Kernel } else { Holders::Unknown });
+            }
+        }
+
+        let sharers = searched.iter().filter(|&&searched| searched).count().max(1);
+        let share = processor_time().saturating_sub(start) / sharers as u32;
+        for (job, searched) in jobs.iter_mut().zip(searched) {
+            job.cost += if searched { share } else { Duration::ZERO };
+            if let Reading::Connections { counts, sample } = &mut job.reading
+                && !sample.is_empty()
+            {
+                let (start, nearby) = (processor_time(), job.query.netns().into_iter().collect());
+                counts.top =
+                    Some(self.search(sample.iter().map(|entry| entry.inode), Scope::Nearby(&nearby)).commonest());
+                job.cost += processor_time().saturating_sub(start);
+            }
+        }
+    }
+
+    /// Searches for these sockets, and leaves those that no process has.
+    fn learn(&mut self, missing: &mut [(Query, Vec<Entry>)], scope: Scope) {
+        if missing.iter().all(|(_, entries)| entries.is_empty()) {
+            return;
+        }
+        self.recount(false, |_| false);
+        let search = self.search(missing.iter().flat_map(|(_, entries)| entries).map(|entry| entry.inode), scope);
+        for (query, entries) in missing.iter_mut().filter(|(_, entries)| !entries.is_empty()) {
+            if let Some(memory) = query.netns().and_then(|netns| self.memories.get_mut(&netns)) {
+                entries.retain(|entry| !memory.cache.learn(entry, &search));
+                memory.listed = None;
+            }
+        }
+    }
+
+    /// Only then is a socket that no process has the kernel's.
+    fn sees_every_process(&mut self) -> bool {
+        let held = rustix::thread::capabilities(None).map_or(CapabilitySet::empty(), |sets| sets.effective);
+        let may_walk = held.intersects(CapabilitySet::DAC_READ_SEARCH | CapabilitySet::DAC_OVERRIDE)
+            && self.census.refused() == 0
+            && self.census.member(1).is_some();
+        let sees_all = may_walk || matches!(self.programs.inspector(), Some(Ok(_)));
+        if !sees_all && self.census.refused() == 0 {
+            let detail = "The sockets of other users' processes have no holder. Run as root, with DAC_READ_SEARCH.";
+            self.limits.note("privileges", detail);
+        }
+        sees_all && std::process::id() != 1
+    }
+}
+
+fn processor_time() -> Duration {
+    Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
+}

@@ -1,0 +1,117 @@
+//! Which network namespaces exist, whose they are, and a way into each.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+
+use portwatch_model::{NetnsId, Network, Origin};
+use procfs::process::MountInfo;
+
+use crate::census::{Census, Life};
+use crate::process;
+
+/// How many new processes of a namespace are asked at once whether it is a pod's.
+const MAX_ASKED: usize = 32;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Door {
+    /// The namespace that the reading thread started in.
+    Home,
+    Process(Life),
+    /// A path under PID 1's root.
+    Mount(PathBuf),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Namespace {
+    pub(crate) network: Network,
+    pub(crate) door: Door,
+}
+
+pub(crate) struct Namespaces {
+    home: NetnsId,
+    pub(crate) all: BTreeMap<NetnsId, Namespace>,
+    mounts: BTreeMap<NetnsId, PathBuf>,
+}
+
+impl Namespaces {
+    pub(crate) fn new(home: NetnsId) -> Namespaces {
+        Namespaces { home, all: BTreeMap::new(), mounts: BTreeMap::new() }
+    }
+
+    /// Follows the census. Mounts are read again if `thorough`, or if a namespace has lost its last process.
+    ///
+    /// Inode numbers are reused, so what is known of a namespace stands only while the process that told it lives there.
+    pub(crate) fn update(&mut self, census: &Census, thorough: bool) {
+        let host = census.member(1).and_then(|init| init.netns).unwrap_or(self.home);
+        let mut members = BTreeMap::<NetnsId, Vec<_>>::from([(self.home, Vec::new())]);
+        for member in census.members() {
+            if let Some(netns) = member.netns {
+                members.entry(netns).or_default().push(member);
+            }
+        }
+        let was_left = |(id, old): (_, &Namespace)| old.network != Network::Vacant && !members.contains_key(id);
+        if thorough || self.all.iter().any(was_left) {
+            self.mounts = mounts(census);
+        }
+        let mut all = BTreeMap::new();
+        for (&id, members) in &members {
+            let known = self.all.remove(&id).filter(|old| match old.door {
+                Door::Process(life) => members.iter().any(|member| member.life == life),
+                Door::Home => !thorough,
+                Door::Mount(_) => false,
+            });
+            let mut asked = members.iter().filter(|member| known.is_none() || member.fresh).take(MAX_ASKED);
+            let mut namespace = match known {
+                Some(ref known) if known.network != Network::Other => known.clone(),
+                _ if id == host => Namespace { network: Network::Host, door: Door::Process(first_or_home(members)) },
+                _ => asked.find_map(|member| pod_namespace(census, member.life)).unwrap_or_else(|| Namespace {
+                    network: if id == self.home { Network::Own } else { Network::Other },
+                    door: Door::Process(first_or_home(members)),
+                }),
+            };
+            if id == self.home {
+                namespace.door = Door::Home;
+            }
+            all.insert(id, namespace);
+        }
+        for (&id, path) in &self.mounts {
+            all.entry(id).or_insert_with(|| Namespace { network: Network::Vacant, door: Door::Mount(path.clone()) });
+        }
+        self.all = all;
+    }
+
+    /// The containers that have a process in `netns`.
+    pub(crate) fn containers(census: &Census, netns: NetnsId) -> Vec<String> {
+        let members = census.members().filter(|member| member.netns == Some(netns));
+        let ids = members.filter_map(|member| census.origin(member.life.pid)?.container_id().map(String::from));
+        ids.collect::<BTreeSet<_>>().into_iter().collect()
+    }
+}
+
+/// Only the home namespace can be without members, and it needs no process as its door.
+fn first_or_home(members: &[&crate::census::Member]) -> Life {
+    members.first().map_or(Life { pid: 0, incarnation: 0 }, |member| member.life)
+}
+
+/// A namespace is a pod's if the runtime started a container's process there.
+/// One that the workload made itself has only processes whose parents are in the pod too.
+fn pod_namespace(census: &Census, life: Life) -> Option<Namespace> {
+    let dir = census.dir(life)?;
+    let Origin::Pod { uid, container_id: Some(_) } = dir.origin(&census.init_cgroups).ok()? else { return None };
+    let parent = dir.parent().and_then(|pid| census.origin(pid));
+    let is_inner = parent.is_some_and(|parent| parent.pod() == Some(&uid) && parent.container_id().is_some());
+    (!is_inner).then_some(Namespace { network: Network::Pod(uid), door: Door::Process(life) })
+}
+
+fn mounts(census: &Census) -> BTreeMap<NetnsId, PathBuf> {
+    let Ok(file) = process::open(&census.proc, "1/mountinfo") else { return BTreeMap::new() };
+    let lines = BufReader::new(file).split(b'\n').map_while(Result::ok);
+    let parse = |line: Vec<u8>| {
+        let line = str::from_utf8(&line).ok().filter(|line| line.contains(" - nsfs "))?;
+        let mount = MountInfo::from_line(line).ok()?;
+        let id = mount.root.strip_prefix("net:[")?.strip_suffix(']')?.parse().ok()?;
+        Some((NetnsId(id), mount.mount_point))
+    };
+    lines.filter_map(parse).collect()
+}

@@ -1,0 +1,150 @@
+//! The sockets of one namespace: from sock_diag, or else from `/proc/PID/net`.
+
+pub(crate) mod diag;
+mod proc_net;
+
+use std::io;
+
+use portwatch_model::{Binding, Port, Protocol, State};
+
+use crate::limits::Limits;
+use crate::visit::Visit;
+
+/// A socket as the kernel lists it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Entry {
+    pub(crate) cookie: u64,
+    /// 0 if no descriptor leads to it.
+    pub(crate) inode: u32,
+    pub(crate) binding: Binding,
+    pub(crate) state: State,
+    pub(crate) is_established: bool,
+    pub(crate) device: u32,
+    pub(crate) uid: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Listeners,
+    /// Dear for TCP: the kernel walks one table of every namespace's connections.
+    Others,
+    /// Those of the others that are only bound.
+    Bound,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Selection {
+    pub(crate) protocol: Protocol,
+    pub(crate) kind: Kind,
+    pub(crate) port: Option<Port>,
+}
+
+impl Selection {
+    fn takes(&self, entry: &Entry) -> bool {
+        (entry.state == State::Listening) == (self.kind == Kind::Listeners)
+            && self.port.is_none_or(|port| port == entry.binding.port)
+    }
+}
+
+/// From `sockstat`, which is far cheaper than a dump. Pairs are IPv4 and IPv6, and None is unknown.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Tally {
+    pub(crate) used: u32,
+    pub(crate) time_wait: u32,
+    pub(crate) tcp: [Option<u32>; 2],
+    pub(crate) udp: [Option<u32>; 2],
+}
+
+impl Tally {
+    fn read(visit: &Visit) -> Tally {
+        let text = ["net/sockstat", "net/sockstat6"].map(|path| visit.read(path).unwrap_or_default());
+        let figure = |text: &str, line: &str, name: &str| {
+            let mut words = text.lines().find_map(|text| text.strip_prefix(line))?.split_whitespace();
+            words.find(|word| *word == name)?;
+            words.next()?.parse().ok()
+        };
+        Tally {
+            used: figure(&text[0], "sockets:", "used").unwrap_or(0),
+            time_wait: figure(&text[0], "TCP:", "tw").unwrap_or(0),
+            tcp: [figure(&text[0], "TCP:", "inuse"), figure(&text[1], "TCP6:", "inuse")],
+            udp: [figure(&text[0], "UDP:", "inuse"), figure(&text[1], "UDP6:", "inuse")],
+        }
+    }
+}
+
+pub(crate) struct Sockets<'a> {
+    visit: &'a Visit,
+    limits: &'a mut Limits,
+    diag: Option<diag::Diag>,
+    pub(crate) tally: Tally,
+}
+
+impl<'a> Sockets<'a> {
+    pub(crate) fn of(visit: &'a Visit, limits: &'a mut Limits) -> Sockets<'a> {
+        Sockets { visit, limits, diag: None, tally: Tally::read(visit) }
+    }
+
+    /// Streams the selected sockets to `each`.
+    pub(crate) fn for_each(&mut self, selection: Selection, mut each: impl FnMut(Entry)) -> io::Result<()> {
+        let in_use = if selection.protocol == Protocol::Tcp { self.tally.tcp } else { self.tally.udp };
+        // `inuse` leaves out TCP sockets that are only bound, and TIME_WAIT.
+        let is_counted = selection.protocol == Protocol::Udp || selection.kind == Kind::Listeners;
+        let mut each = |entry: Entry| {
+            if selection.takes(&entry) {
+                each(entry);
+            }
+        };
+        for (is_v6, in_use) in [(false, in_use[0]), (true, in_use[1])] {
+            let selection = match in_use {
+                Some(0) if is_counted => continue,
+                Some(0) if self.tally.time_wait == 0 => Selection { kind: Kind::Bound, ..selection },
+                _ => selection,
+            };
+            if !self.visit.is_inside {
+                proc_net::dump(self.visit, selection.protocol, is_v6, &mut each)?;
+            } else if let Err(error) = self.dump(selection, is_v6, &mut each) {
+                if !diag::is_missing(&error) {
+                    return Err(error);
+                }
+                let detail = format!(
+                    "The kernel has no {}_diag, so its sockets come from /proc/net. That is slower, and does not \
+                     show a socket's device, IPV6_V6ONLY, or a TCP socket that is only bound.",
+                    selection.protocol
+                );
+                self.limits.note("sock-diag", detail);
+                proc_net::dump(self.visit, selection.protocol, is_v6, &mut each)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn dump(&mut self, selection: Selection, is_v6: bool, each: &mut dyn FnMut(Entry)) -> io::Result<()> {
+        let mut diag = self.diag.take().map_or_else(diag::Diag::open, Ok)?;
+        diag.dump(selection, is_v6, each)?;
+        self.diag = Some(diag);
+        Ok(())
+    }
+}
+
+/// The kernel's TCP states, which UDP borrows.
+mod tcp_state {
+    pub(super) const ESTABLISHED: u8 = 1;
+    pub(super) const SYN_RECV: u8 = 3;
+    pub(super) const TIME_WAIT: u8 = 6;
+    pub(super) const CLOSE: u8 = 7;
+    pub(super) const LISTEN: u8 = 10;
+    /// Only in requests, from Linux 6.8. Such sockets are reported as CLOSE.
+    pub(super) const BOUND_INACTIVE: u8 = 13;
+}
+
+/// None for a half-open connection, which holds no port.
+fn state_of(protocol: Protocol, number: u8, peer: std::net::SocketAddr) -> Option<State> {
+    let peer = std::net::SocketAddr::new(peer.ip().to_canonical(), peer.port());
+    Some(match (protocol, number) {
+        (Protocol::Udp, tcp_state::CLOSE) | (_, tcp_state::LISTEN) => State::Listening,
+        (_, tcp_state::CLOSE) => State::Bound,
+        (_, tcp_state::SYN_RECV) => return None,
+        (_, tcp_state::TIME_WAIT) => State::TimeWait(peer),
+        _ => State::Connected(peer),
+    })
+}
