@@ -150,3 +150,9 @@ pub(crate) fn capitalised(text: &str) -> String {
     let mut characters = text.chars();
     characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
 }
+
+/// `a, b, c and 4 more`
+pub(crate) fn some_of(items: &[impl std::fmt::Display], most: usize) -> String {
+    let named = items.iter().take(most).map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    if items.len() > most { format!("{named} and {} more", items.len() - most) } else { named }
+}

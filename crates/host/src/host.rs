@@ -6,6 +6,7 @@ use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 use portwatch_model::{Answer, Ebpf, Holders, Limit, NetnsId, Network, Query, Reply, Trace};
+use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::thread::CapabilitySet;
 use rustix::time::{ClockId, clock_gettime};
 
@@ -75,9 +76,12 @@ impl Host {
         self.programs.state.clone()
     }
 
-    /// Readable when there are traces.
-    pub fn bell(&self) -> Option<BorrowedFd<'_>> {
-        self.programs.tracer.as_ref().map(|tracer| tracer.bell())
+    /// Returns when there are traces, when `other` is readable, or after `timeout`.
+    pub fn wait(&self, other: BorrowedFd, timeout: Duration) {
+        let bells = self.programs.tracer.iter().map(|tracer| tracer.bell()).chain([other]);
+        let mut bells: Vec<_> = bells.map(|bell| PollFd::from_borrowed_fd(bell, PollFlags::IN)).collect();
+        // A signal ends the wait early, which does no harm.
+        let _ = rustix::event::poll(&mut bells, Timespec::try_from(timeout).ok().as_ref());
     }
 
     pub fn traces(&mut self) -> Vec<Trace> {

@@ -12,6 +12,7 @@ mod holders;
 mod host;
 mod limits;
 mod namespaces;
+mod pod_names;
 mod process;
 mod reading;
 mod sockets;
@@ -21,6 +22,7 @@ use std::io;
 
 pub use bpf::{Counts, EbpfMode};
 pub use host::{Host, Purpose};
+pub use pod_names::pod_names;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -28,6 +30,13 @@ pub enum Error {
     Read { path: &'static str, source: io::Error },
     #[error("--ebpf=on, but eBPF is unavailable: {0}")]
     Ebpf(String),
+}
+
+/// The machine's name as the kubelet spells it.
+pub fn host_name() -> Result<String, Error> {
+    const PATH: &str = "/proc/sys/kernel/hostname";
+    let name = std::fs::read(PATH).map_err(|source| Error::Read { path: PATH, source })?;
+    Ok(portwatch_model::printable(name.trim_ascii()).to_lowercase())
 }
 
 /// Gives freed memory back to the kernel, which glibc does not do by itself for the middle of its heap.

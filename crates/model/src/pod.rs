@@ -76,6 +76,26 @@ pub struct Pod {
     pub containers: Vec<Container>,
 }
 
+impl Pod {
+    /// A pod of which only the name is known.
+    pub fn named(id: Arc<PodRef>) -> Pod {
+        Pod {
+            id,
+            created: Time(0),
+            revision: None,
+            is_static: false,
+            host_network: false,
+            ips: Vec::new(),
+            terminating: false,
+            grace: Duration::from_secs(30),
+            finished: false,
+            repels_siblings: false,
+            runtime_class: None,
+            containers: Vec::new(),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ContainerKind {
     Regular,
