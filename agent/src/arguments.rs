@@ -7,7 +7,7 @@ use clap::{CommandFactory, Parser};
 use portwatch_model::printable;
 
 use crate::settings::ReadyFile;
-use crate::{controller, kubectl};
+use crate::{agent, controller, kubectl, scan};
 
 /// Names who holds the port when a pod or a process cannot bind it.
 ///
@@ -23,7 +23,9 @@ pub(crate) struct Cli {
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
     /// Print this machine's ports, with their owners and findings
-    Scan,
+    Scan(scan::Args),
+    /// Watch this node, and publish its findings, port map and metrics
+    Agent(agent::Args),
     /// Watch the cluster, and publish the findings that need all of it
     Controller(controller::Args),
     #[command(flatten)]

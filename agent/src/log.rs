@@ -1,14 +1,19 @@
 //! Findings in the log.
 
-use portwatch_model::{Change, ChangeKind, Severity};
+use portwatch_model::{Change, ChangeKind, ObjectRef, Severity};
 use tracing::Level;
+
+/// `Pod/billing/recorder`
+pub(crate) fn object(on: &ObjectRef) -> String {
+    match &on.namespace {
+        Some(namespace) => format!("{}/{namespace}/{}", on.kind, on.name),
+        None => format!("{}/{}", on.kind, on.name),
+    }
+}
 
 pub(crate) fn change(change: &Change) {
     let finding = &change.finding;
-    let object = match &finding.on.namespace {
-        Some(namespace) => format!("{}/{namespace}/{}", finding.on.kind, finding.on.name),
-        None => format!("{}/{}", finding.on.kind, finding.on.name),
-    };
+    let object = object(&finding.on);
     macro_rules! line {
         ($level:expr, $state:expr, $($message:tt)+) => {
             tracing::event!(

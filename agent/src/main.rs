@@ -1,11 +1,11 @@
 //! The `portwatch` binary: arguments, wiring and terminal output.
 
-#![allow(dead_code, reason = "the agent's loop is not wired yet")]
-
+mod agent;
 mod arguments;
 mod controller;
 mod kubectl;
 mod log;
+mod scan;
 mod settings;
 
 use std::io::{ErrorKind, Write};
@@ -31,7 +31,8 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Scan => anyhow::bail!("scan is not built yet"),
+        Command::Scan(args) => scan::run(&args).map(|()| ExitCode::SUCCESS),
+        Command::Agent(args) => block_on(agent::run(args)).map(|()| ExitCode::SUCCESS),
         Command::Controller(args) => block_on(controller::run(args)).map(|()| ExitCode::SUCCESS),
         Command::Cluster(command) => block_on(kubectl::run(command)),
         Command::Ready(file) => Ok(if file.is_set()? { ExitCode::SUCCESS } else { ExitCode::FAILURE }),

@@ -1,4 +1,4 @@
-//! The settings that the agent and the controller share.
+//! The settings that several commands share.
 
 use std::io::ErrorKind;
 use std::net::SocketAddr;
@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 use clap::ValueEnum;
 use portwatch_diagnose::{Ignore, IgnoreProcess, Silence};
+use portwatch_host::EbpfMode;
 use portwatch_model::PortRange;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
@@ -16,6 +17,44 @@ use tracing_subscriber::prelude::*;
 pub(crate) enum Switch {
     On,
     Off,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Choice {
+    Auto,
+    On,
+    Off,
+}
+
+/// How the node is read, by `scan` and the agent.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Node {
+    /// The Node's name [default: the host name]
+    #[arg(long, env = "PORTWATCH_NODE_NAME", value_name = "NAME", value_parser = node_name)]
+    node_name: Option<String>,
+    /// With "on", stop if the kernel refuses eBPF; with "auto", go on without it
+    #[arg(long, env = "PORTWATCH_EBPF", value_name = "MODE", default_value = "auto")]
+    ebpf: Choice,
+}
+
+fn node_name(text: &str) -> Result<String, String> {
+    let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"-.".contains(&byte);
+    let is_name = (1..=253).contains(&text.len()) && text.bytes().all(is_allowed) && !text.starts_with(['.', '-']);
+    if is_name { Ok(text.into()) } else { Err("a Node's name has lower-case letters, digits, - and .".into()) }
+}
+
+impl Node {
+    pub(crate) fn name(&self) -> Result<String, portwatch_host::Error> {
+        self.node_name.clone().map_or_else(portwatch_host::host_name, Ok)
+    }
+
+    pub(crate) fn ebpf(&self) -> EbpfMode {
+        match self.ebpf {
+            Choice::Auto => EbpfMode::Auto,
+            Choice::On => EbpfMode::On,
+            Choice::Off => EbpfMode::Off,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

@@ -1,0 +1,127 @@
+//! `portwatch agent`: the main thread, which does all that touches the network.
+
+mod pulse;
+mod watcher;
+
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use portwatch_cluster::{Cluster, MapWriter, Publisher, Reporter, Watch};
+use portwatch_diagnose::Settings;
+use portwatch_model::{NodeMap, NodeStats, PodChange};
+use portwatch_telemetry::{Role, Telemetry};
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::watcher::{Input, Output, Watcher};
+use crate::settings::{Common, Node, Switch};
+
+/// Leaves room within the 2 s in which the agent is to be gone.
+const FLUSH: Duration = Duration::from_millis(1500);
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    node: Node,
+    /// Put an Event on the Node when its host ports change, at most once a minute
+    #[arg(long, env = "PORTWATCH_MAP_EVENTS")]
+    map_events: bool,
+    /// Give listeners on the pod network a series too
+    #[arg(long, env = "PORTWATCH_POD_LISTENERS")]
+    pod_listeners: bool,
+    #[command(flatten)]
+    common: Common,
+}
+
+/// Where findings, the map and the figures go.
+struct Outlets {
+    cluster: Option<Cluster>,
+    events: Option<Publisher>,
+    port_map: Option<MapWriter>,
+    telemetry: Telemetry,
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
+    portwatch_host::keep_heap_small();
+    let Args { common, .. } = &args;
+    common.start_logging();
+    common.ready.clear()?;
+    let mut terminate = signal(SignalKind::terminate()).context("cannot catch SIGTERM")?;
+    let mut interrupt = signal(SignalKind::interrupt()).context("cannot catch SIGINT")?;
+    let node = args.node.name()?;
+    let cluster = portwatch_cluster::connect(common.api_server.as_deref(), common.kubeconfig.as_deref()).await?;
+    let telemetry = Telemetry::start(Role::Agent { node: node.clone() }, common.metrics_listen)?;
+    if cluster.is_none() {
+        tracing::info!("No cluster is configured, so findings go to the log and the metrics alone.");
+    }
+    let writable = cluster.as_ref().filter(|_| common.events == Switch::On);
+    let mut pods = cluster.as_ref().map(|cluster| cluster.watch_pods(&node));
+    let mut outlets = Outlets {
+        events: writable.map(|cluster| cluster.publish_events(Reporter::Agent, &node, common.redact)),
+        port_map: writable.map(|cluster| cluster.write_port_map(&node)),
+        cluster,
+        telemetry,
+    };
+    let settings = Settings {
+        node,
+        node_ports: common.rules.node_port_range,
+        silence: common.rules.silence(),
+        has_cluster: outlets.cluster.is_some(),
+        has_tracer: false,
+        map_events: args.map_events,
+        pod_listeners: args.pod_listeners,
+    };
+    let mut watcher = Watcher::start(settings, args.node.ebpf())?;
+    let mut is_ready = false;
+    loop {
+        let inherited = async { Some(outlets.port_map.as_mut()?.inherited_findings().await) };
+        tokio::select! {
+            output = watcher.next() => {
+                let output = output?;
+                if !is_ready && matches!(output, Output::State { .. }) {
+                    common.ready.set()?;
+                    is_ready = true;
+                }
+                outlets.take(output);
+            }
+            Some(changes) = pod_changes(pods.as_mut()) => watcher.tell(Input::Pods(changes)),
+            Some(findings) = inherited => watcher.tell(Input::Inherited(findings)),
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+        }
+    }
+    watcher.unread().for_each(|output| outlets.take(output));
+    outlets.flush().await;
+    Ok(())
+}
+
+async fn pod_changes(watch: Option<&mut Watch<PodChange>>) -> Option<Vec<PodChange>> {
+    let watch = watch?;
+    let first = watch.next().await;
+    Some([first].into_iter().chain(std::iter::from_fn(|| watch.try_next())).collect())
+}
+
+impl Outlets {
+    fn take(&mut self, output: Output) {
+        match output {
+            Output::Events(changes) => {
+                self.events.iter().for_each(|events| changes.iter().for_each(|change| events.record(change)));
+            }
+            Output::State { state, knows_pods } => self.show(state.0, &state.1, knows_pods),
+        }
+    }
+
+    fn show(&mut self, mut map: NodeMap, stats: &NodeStats, knows_pods: bool) {
+        map.agent.limits.extend(self.cluster.iter().flat_map(Cluster::limits));
+        self.telemetry.show_node(&map, stats, self.events.as_ref().map_or(0, Publisher::dropped));
+        if let Some(writer) = self.port_map.as_ref().filter(|_| knows_pods) {
+            writer.show(map);
+        }
+    }
+
+    async fn flush(self) {
+        let deadline = Instant::now() + FLUSH;
+        let events = futures::future::OptionFuture::from(self.events.as_ref().map(|events| events.flush(deadline)));
+        let map = futures::future::OptionFuture::from(self.port_map.as_ref().map(|map| map.flush(deadline)));
+        tokio::join!(events, map, self.telemetry.shutdown(FLUSH));
+    }
+}
