@@ -22,6 +22,15 @@ conflict() {
   pod "$1" host "listen=tcp,0.0.0.0,$2,retry"
 }
 
+# The pod greedy uses 90 of its 100 ephemeral ports on one peer.
+greedy_pod() {
+  daemon upstream listen=tcp,0.0.0.0,7001
+  socket sport = :7001
+  apply <<<"{apiVersion: v1, kind: Pod, metadata: {name: greedy, labels: {app: greedy}}, spec: {
+    securityContext: {sysctls: [{name: net.ipv4.ip_local_port_range, value: '40000 40099'}]},
+    containers: [$(container main "sleep=0$(printf " connect=$NODE_IP,7001%.0s" {1..90})")]}}"
+}
+
 # Starts tests/monitoring/backend.py, with certificates from the lab's authority in $LAB_DIR/tls.
 start_backend() {
   local name

@@ -103,16 +103,14 @@ a_missing_agent() {
 start_backend
 start_collector
 daemon webserver listen=tcp,0.0.0.0,8081
-daemon server listen=tcp,0.0.0.0,7001 listen=tcp,127.0.0.1,7000
+daemon server listen=tcp,127.0.0.1,7000
 socket sport = :7000
 daemon client connect=127.0.0.1,7000 connect=127.0.0.1,7000
 pod balancer pod listen=tcp,0.0.0.0,80 'ports: [{containerPort: 80, hostPort: 8081}]'
 pod lock pod sleep=1 'ports: [{containerPort: 1985, hostPort: 1985}]'
 pod second pod sleep=1 'ports: [{containerPort: 1985, hostPort: 1985}]'
 workload DaemonSet config '' host listen=tcp,0.0.0.0,49500
-apply <<<"{apiVersion: v1, kind: Pod, metadata: {name: greedy}, spec: {
-  securityContext: {sysctls: [{name: net.ipv4.ip_local_port_range, value: '40000 40099'}]},
-  containers: [$(container main "sleep=0$(printf " connect=$NODE_IP,7001%.0s" {1..90})")]}}"
+greedy_pod
 chart --set "$outputs"
 start_prometheus $SCRAPED "$NODE_IP:9464" \
   "$(kubectl -n portwatch get pods -l app.kubernetes.io/component=controller -o jsonpath='{.items[0].status.podIP}'):9464"
