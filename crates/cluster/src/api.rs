@@ -108,7 +108,7 @@ impl Status {
 #[derive(Clone)]
 pub(crate) struct Api {
     client: Arc<Mutex<kube::Client>>,
-    config: Arc<kube::Config>,
+    pub(crate) config: Arc<kube::Config>,
 }
 
 impl Api {

@@ -1,6 +1,6 @@
 //! Finding the API server and its credentials.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -60,6 +60,32 @@ pub async fn connect(api_server: Option<&str>, kubeconfig: Option<&Path>) -> Res
     Cluster::new(config).map(Some)
 }
 
+/// Finds the cluster as kubectl does: `kubeconfig`, `$KUBECONFIG`, `~/.kube/config`, then the pod's service account.
+/// None if none of them exists.
+pub async fn connect_as_user(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Option<Cluster>, ConnectError> {
+    let paths: Vec<PathBuf> = match (kubeconfig, std::env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty())) {
+        (Some(path), _) => vec![path.into()],
+        (None, Some(paths)) => std::env::split_paths(&paths).filter(|path| path.exists()).collect(),
+        (None, None) => std::env::home_dir().map(|home| home.join(".kube/config")).filter(|it| it.exists()).into_iter().collect(),
+    };
+    let mut merged = Kubeconfig::default();
+    for path in &paths {
+        let file = Kubeconfig::read_from(path).and_then(|file| merged.merge(file));
+        merged = file.map_err(|error| ConnectError::new(&format!("cannot use the kubeconfig {}", path.display()), &error))?;
+    }
+    let has_context = merged.current_context.as_ref().is_some_and(|name| !name.is_empty());
+    if kubeconfig.is_none() && context.is_none() && !has_context {
+        return connect(None, None).await;
+    }
+    if let Some(name) = context.filter(|name| !merged.contexts.iter().any(|known| known.name == *name)) {
+        return Err(ConnectError(format!("the kubeconfig has no context \"{}\"", one_line(name))));
+    }
+    let options = KubeConfigOptions { context: context.map(String::from), ..KubeConfigOptions::default() };
+    let config = kube::Config::from_custom_kubeconfig(merged, &options).await;
+    let config = config.map_err(|error| ConnectError::new("cannot use the kubeconfig", &error))?;
+    Cluster::new(config).map(Some)
+}
+
 fn server_address(text: &str) -> Result<http::Uri, ConnectError> {
     let has_good_port = |authority: &http::uri::Authority| {
         authority.as_str() == authority.host() || authority.port_u16().is_some_and(|port| port != 0)
@@ -82,6 +108,11 @@ impl Cluster {
         let api = Api::new(config)
             .map_err(|error| ConnectError(format!("cannot set up a client for {server}: {}", root_cause(&error))))?;
         Ok(Cluster { api, faults: Arc::default() })
+    }
+
+    /// The context's namespace.
+    pub fn namespace(&self) -> &str {
+        &self.api.config.default_namespace
     }
 
     pub(crate) fn fault(&self, kind: &'static str, job: &str) -> Fault {

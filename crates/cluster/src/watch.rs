@@ -31,6 +31,7 @@ pub(crate) enum Update<T> {
     Listed(Vec<T>),
     Applied(T),
     Deleted(T),
+    /// Also when the first list fails.
     Lost,
 }
 
@@ -93,12 +94,13 @@ pub(crate) fn spawn<T: Send + 'static, U: Send + 'static>(
     cluster: &Cluster,
     resource: Resource<T>,
     sender: mpsc::Sender<U>,
-    wrap: fn(Update<T>) -> U,
+    wrap: impl Fn(Update<T>) -> U + Send + Sync + 'static,
 ) {
+    let wrap = Box::new(wrap);
     let kind = if resource.name == "portmaps" { "port-map" } else { "api-server" };
     let fault = cluster.fault(kind, &format!("watch {}", resource.name));
     let (api, version, backoff) = (cluster.api.clone(), "0".into(), Backoff::default());
-    let watcher = Watcher { api, resource, sender: sender.clone(), wrap, fault, backoff, version, is_live: false };
+    let watcher = Watcher { api, resource, sender: sender.clone(), wrap, fault, backoff, version, is_lost: false };
     tokio::spawn(async move {
         tokio::select! {
             () = watcher.run() => {}
@@ -111,11 +113,11 @@ struct Watcher<T, U> {
     api: Api,
     resource: Resource<T>,
     sender: mpsc::Sender<U>,
-    wrap: fn(Update<T>) -> U,
+    wrap: Box<dyn Fn(Update<T>) -> U + Send + Sync>,
     fault: Fault,
     backoff: Backoff,
     version: String,
-    is_live: bool,
+    is_lost: bool,
 }
 
 #[derive(Deserialize)]
@@ -129,7 +131,7 @@ impl<T, U> Watcher<T, U> {
     async fn run(mut self) {
         loop {
             let Err(error) = self.list_and_watch().await;
-            if std::mem::take(&mut self.is_live) {
+            if !std::mem::replace(&mut self.is_lost, true) {
                 self.send(Update::Lost).await;
             }
             match error.code() {
@@ -149,7 +151,7 @@ impl<T, U> Watcher<T, U> {
 
     async fn list_and_watch(&mut self) -> Result<std::convert::Infallible, ApiError> {
         let (objects, version) = self.resource.list(&self.api, &self.version).await?;
-        (self.version, self.is_live) = (version, true);
+        (self.version, self.is_lost) = (version, false);
         self.send(Update::Listed(objects)).await;
         loop {
             let began = Instant::now();

@@ -1,12 +1,19 @@
 //! The fields of Kubernetes objects that portwatch reads, and how they become model data.
 
+mod node;
 mod pod;
+mod service;
 mod spec;
+mod workload;
 
+use portwatch_model::ObjectRef;
 use portwatch_model::cluster::Labels;
 use serde::Deserialize;
 
+pub(crate) use node::Node;
 pub(crate) use pod::Pod;
+pub(crate) use service::Service;
+pub(crate) use workload::Workload;
 
 use crate::time::Stamp;
 
@@ -29,6 +36,7 @@ pub(crate) struct Version {
 #[serde(default, rename_all = "camelCase")]
 struct Metadata {
     name: String,
+    generate_name: String,
     namespace: String,
     uid: String,
     labels: Labels,
@@ -48,9 +56,26 @@ struct Annotations {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct OwnerReference {
+    api_version: String,
+    uid: String,
     kind: String,
     name: String,
     controller: bool,
+}
+
+impl Metadata {
+    /// An object in a manifest has no uid, and may have no namespace.
+    fn object(&self, api_version: &str, kind: &str) -> ObjectRef {
+        let text = |text: &str| portwatch_model::printable(text.as_bytes());
+        let given = |field: &str| (!field.is_empty()).then(|| text(field));
+        ObjectRef {
+            api_version: api_version.into(),
+            kind: kind.into(),
+            namespace: given(&self.namespace),
+            name: given(&self.name).unwrap_or_else(|| text(&self.generate_name)),
+            uid: given(&self.uid),
+        }
+    }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use portwatch_model::cluster::{PendingPod, Repels, Replicas, WorkloadSpec};
 use portwatch_model::{self as model, ContainerKind, PodRef, PodUid, Run, Workload};
 use serde::Deserialize;
 
@@ -22,11 +23,21 @@ pub(crate) struct Pod {
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     phase: String,
+    conditions: Vec<Condition>,
     #[serde(rename = "podIPs")]
     pod_ips: Vec<PodIp>,
     init_container_statuses: Vec<ContainerStatus>,
     container_statuses: Vec<ContainerStatus>,
     ephemeral_container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Condition {
+    r#type: String,
+    reason: String,
+    message: String,
+    last_transition_time: Option<Stamp>,
 }
 
 #[derive(Default, Deserialize)]
@@ -98,6 +109,34 @@ impl Metadata {
 }
 
 impl Pod {
+    /// Of a pod that has no node. The second is None unless it claims a host port and the scheduler has refused it.
+    pub(crate) fn into_pending(self) -> (PodUid, Option<PendingPod>) {
+        let Pod { metadata, spec, status } = self;
+        let uid = PodUid(metadata.uid.clone());
+        let refusal = status.conditions.iter().find(|it| it.r#type == "PodScheduled" && it.reason == "Unschedulable");
+        let template = spec.template(&metadata.namespace, &metadata).filter(|template| !template.claims.is_empty());
+        let pending = refusal.zip(template).filter(|_| metadata.deletion_timestamp.is_none());
+        let pending = pending.map(|(refusal, template)| PendingPod {
+            template,
+            since: refusal.last_transition_time.or(metadata.creation_timestamp).unwrap_or_default().0,
+            lacks_ports: refusal.message.contains("free ports"),
+            pod: Arc::new(metadata.into_pod_ref()),
+        });
+        (uid, pending)
+    }
+
+    /// Of a pod in a manifest.
+    pub(crate) fn into_workload(self, default_namespace: &str) -> WorkloadSpec {
+        let object = self.metadata.object("v1", "Pod");
+        let template = self.spec.template(object.namespace.as_deref().unwrap_or(default_namespace), &self.metadata);
+        let (replicas, template) = (Replicas::Count(1), template.map(Box::new));
+        WorkloadSpec { object, parent: None, ignore: None, is_deleted: false, replicas, rollout: None, template }
+    }
+
+    pub(crate) fn has_containers(&self) -> bool {
+        self.spec.containers().next().is_some()
+    }
+
     pub(crate) fn into_model(self) -> model::Pod {
         let containers = self.spec.containers().map(|(container, kind)| self.container(container, kind)).collect();
         let Pod { metadata, spec, status } = self;
@@ -114,7 +153,7 @@ impl Pod {
             terminating: metadata.deletion_timestamp.is_some(),
             grace: Duration::from_secs(grace.try_into().unwrap_or(0)),
             finished: matches!(status.phase.as_str(), "Succeeded" | "Failed"),
-            repels_siblings: spec.repels_itself(&metadata.namespace, &metadata.labels),
+            repels_siblings: spec.repels(&metadata.namespace, &metadata.labels) != Repels::Nobody,
             runtime_class: spec.runtime_class_name,
             containers,
             id: Arc::new(metadata.into_pod_ref()),

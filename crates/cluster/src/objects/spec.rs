@@ -1,11 +1,14 @@
 //! A pod's spec, in a Pod or a template.
 
 use std::net::{IpAddr, Ipv4Addr};
+use std::num::NonZeroU16;
 use std::time::Duration;
 
-use portwatch_model::cluster::{Labels, Operator, Requirement, Selector};
+use portwatch_model::cluster::{self, HostPort, Labels, NodeTerm, Operator, Placement, Repels, Requirement, Selector, Template};
 use portwatch_model::{self as model, ContainerKind, DeclaredPort, Port, ProbeKind, Protocol};
 use serde::{Deserialize, Deserializer, de};
+
+use super::Metadata;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -17,6 +20,18 @@ pub(super) struct PodSpec {
     containers: Vec<Container>,
     ephemeral_containers: Vec<Container>,
     affinity: Affinity,
+    node_name: String,
+    node_selector: Labels,
+    tolerations: Vec<Toleration>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Toleration {
+    key: String,
+    operator: String,
+    value: String,
+    effect: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -34,7 +49,7 @@ pub(super) struct Container {
 #[serde(rename_all = "camelCase")]
 struct ContainerPort {
     name: Option<String>,
-    container_port: u16,
+    container_port: NonZeroU16,
     #[serde(default)]
     host_port: u16,
     #[serde(default, rename = "hostIP")]
@@ -89,6 +104,20 @@ struct ProbeTarget {
 #[serde(default, rename_all = "camelCase")]
 struct Affinity {
     pod_anti_affinity: Required<Vec<PodTerm>>,
+    node_affinity: Required<NodeSelector>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct NodeSelector {
+    node_selector_terms: Vec<NodeSelectorTerm>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct NodeSelectorTerm {
+    match_expressions: Vec<Expression>,
+    match_fields: Vec<Expression>,
 }
 
 #[derive(Default, Deserialize)]
@@ -102,6 +131,7 @@ struct Required<T: Default> {
 #[serde(default, rename_all = "camelCase")]
 struct PodTerm {
     label_selector: Option<LabelSelector>,
+    match_label_keys: Vec<String>,
     namespaces: Vec<String>,
     namespace_selector: Option<LabelSelector>,
 }
@@ -151,16 +181,71 @@ impl PodSpec {
             .chain(self.ephemeral_containers.iter().map(|container| (container, ContainerKind::Ephemeral)))
     }
 
-    pub(super) fn repels_itself(&self, namespace: &str, labels: &Labels) -> bool {
-        self.affinity.pod_anti_affinity.required.iter().any(|term| {
+    /// None unless the pod uses the host network or a host port.
+    pub(super) fn template(&self, namespace: &str, metadata: &Metadata) -> Option<Template> {
+        let lasting = || {
+            let containers = self.containers().filter(|(_, kind)| matches!(kind, ContainerKind::Regular | ContainerKind::Sidecar));
+            containers.map(|(container, _)| container)
+        };
+        let claim = |it: DeclaredPort| Some(HostPort { port: it.host_port?, protocol: it.protocol, host_ip: it.host_ip });
+        let claims: Vec<_> = lasting().flat_map(|container| container.ports(self.host_network)).filter_map(claim).collect();
+        let probes = lasting().filter(|_| self.host_network).flat_map(Container::probes);
+        let mut probed: Vec<_> = probes.filter_map(|probe| own_target(&probe)).collect();
+        probed.retain(|port| !claims.iter().any(|claim| claim.binding().same_port(port.binding())));
+        probed.sort();
+        probed.dedup();
+        (self.host_network || !claims.is_empty()).then(|| Template {
+            labels: metadata.labels.clone(),
+            ignore: metadata.annotations.ignore.clone(),
+            host_network: self.host_network,
+            claims,
+            probed,
+            placement: self.placement(),
+            repels: self.repels(namespace, &metadata.labels),
+        })
+    }
+
+    fn placement(&self) -> Placement {
+        let given = |text: &String| (!text.is_empty()).then(|| text.clone());
+        let term = |term: &NodeSelectorTerm| NodeTerm {
+            labels: selector(&Labels::new(), &term.match_expressions),
+            name: selector(&Labels::new(), &term.match_fields),
+        };
+        let toleration = |it: &Toleration| cluster::Toleration {
+            key: given(&it.key),
+            value: matches!(it.operator.as_str(), "" | "Equal").then(|| it.value.clone()),
+            effect: given(&it.effect),
+        };
+        Placement {
+            node_name: given(&self.node_name),
+            node_selector: Selector::exactly(self.node_selector.clone()),
+            terms: self.affinity.node_affinity.required.node_selector_terms.iter().map(term).collect(),
+            tolerations: self.tolerations.iter().map(toleration).collect(),
+        }
+    }
+
+    pub(super) fn repels(&self, namespace: &str, labels: &Labels) -> Repels {
+        let own = self.affinity.pod_anti_affinity.required.iter().filter(|term| {
             // Namespaces' labels are not read, so a selector of namespaces is taken to include the pod's own.
             let is_here = term.namespace_selector.is_some()
                 || term.namespaces.is_empty()
                 || term.namespaces.iter().any(|name| name == namespace);
             let selects = |it: &LabelSelector| selector(&it.match_labels, &it.match_expressions).matches(labels);
             is_here && term.label_selector.as_ref().is_some_and(selects)
-        })
+        });
+        let is_by_revision = |term: &PodTerm| term.match_label_keys.iter().any(|key| key.ends_with("-hash"));
+        own.map(|term| if is_by_revision(term) { Repels::OwnRevision } else { Repels::Siblings }).max().unwrap_or_default()
     }
+}
+
+/// None for a probe of another machine.
+fn own_target(probe: &model::Probe) -> Option<HostPort> {
+    let host_ip = match probe.host.as_deref() {
+        None => None,
+        Some("localhost") => Some(Ipv4Addr::LOCALHOST.into()),
+        Some(host) => Some(host.parse().ok().filter(IpAddr::is_loopback)?),
+    };
+    Some(HostPort { port: probe.port?, protocol: Protocol::Tcp, host_ip })
 }
 
 impl Container {
@@ -168,9 +253,9 @@ impl Container {
         let declared = |port: &ContainerPort| {
             Some(DeclaredPort {
                 protocol: port.protocol.0,
-                container_port: Port::new(port.container_port)?,
+                container_port: Port::new(port.container_port.get())?,
                 // The API server fills this in for a Pod, and not for a template.
-                host_port: Port::new(if host_network { port.container_port } else { port.host_port }),
+                host_port: Port::new(if host_network { port.container_port.get() } else { port.host_port }),
                 host_ip: port.host_ip.parse::<IpAddr>().ok().filter(|ip| *ip != Ipv4Addr::UNSPECIFIED),
             })
         };
@@ -191,7 +276,7 @@ impl Container {
         let port = target.and_then(|target| match &target.port {
             NumberOrText::Number(number) => Port::new((*number).try_into().ok()?),
             NumberOrText::Text(name) => match self.ports.iter().find(|port| port.name.as_ref() == Some(name)) {
-                Some(port) => Port::new(port.container_port),
+                Some(port) => Port::new(port.container_port.get()),
                 None => name.parse().ok(),
             },
         });

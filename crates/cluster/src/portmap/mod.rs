@@ -1,10 +1,45 @@
 //! The PortMap: one node's map, as the API server stores it.
 
 mod read;
+mod snapshot;
 mod stored;
+#[cfg(test)]
+mod tests;
 mod write;
 mod writer;
 
-pub use writer::MapWriter;
+use portwatch_model::cluster::StoredMap;
+use serde::Deserialize;
 
-const COLLECTION: &str = "/apis/portwatch.kube/v1/portmaps";
+pub use self::snapshot::{load_snapshot, save_snapshot};
+pub use self::writer::MapWriter;
+use crate::api::one_line;
+use crate::objects::Version;
+
+pub(crate) const COLLECTION: &str = "/apis/portwatch.kube/v1/portmaps";
+
+/// The node's name, and its map or why that cannot be read.
+pub(crate) fn read_object(json: &[u8]) -> serde_json::Result<(String, Result<StoredMap, String>)> {
+    /// What every format has.
+    #[derive(Deserialize)]
+    struct Outline {
+        metadata: Version,
+        status: Option<Format>,
+    }
+    #[derive(Deserialize)]
+    struct Format {
+        format: u32,
+    }
+
+    match serde_json::from_slice::<stored::PortMap>(json) {
+        Ok(stored::PortMap { metadata, status }) => {
+            let map = status.ok_or_else(|| "it has no status".into()).and_then(|it| read::stored_map(&metadata.name, it));
+            Ok((metadata.name, map))
+        }
+        Err(error) => {
+            let Outline { metadata, status } = serde_json::from_slice(json)?;
+            let unknown = status.and_then(|status| read::known_format(status.format).err());
+            Ok((metadata.name, Err(unknown.map_or_else(|| one_line(&error.to_string()), |why| why.0))))
+        }
+    }
+}

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use portwatch_model::cluster::StoredMap;
 use portwatch_model::{
     Address, AgentState, Binding, Claim, Cut, Ebpf, Ephemeral, Finding, Invalid, Limit, Listener, NodeMap, ObjectRef,
     OpenFinding, Owner, PodRef, PodUid, Port, Program, Workload, printable,
@@ -11,14 +12,21 @@ use portwatch_model::{
 use super::stored;
 
 /// A PortMap's text comes from another machine, and goes to terminals.
-fn text(text: String) -> String {
+pub(super) fn text(text: String) -> String {
     if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) { text } else { printable(text.as_bytes()) }
 }
 
+pub(super) fn known_format(format: u32) -> Result<(), Invalid> {
+    if format == stored::FORMAT { Ok(()) } else { Err(Invalid(format!("it has format {format}, which needs a newer portwatch"))) }
+}
+
+pub(super) fn stored_map(node: &str, status: stored::Status) -> Result<StoredMap, String> {
+    let heartbeat = status.heartbeat.0;
+    map(node, status).map(|map| StoredMap { map, heartbeat }).map_err(|why| why.0)
+}
+
 pub(super) fn map(node: &str, status: stored::Status) -> Result<NodeMap, Invalid> {
-    if status.format != stored::FORMAT {
-        return Err(Invalid(format!("it has format {}, so it needs a newer portwatch", status.format)));
-    }
+    known_format(status.format)?;
     let pods = Pods(status.pods.into_iter().map(|pod| (pod.uid.clone(), Arc::new(pod_ref(pod)))).collect());
     let reserved = status.reserved_ports.iter().map(|range| range.parse()).collect::<Result<_, _>>()?;
     let mut listeners = Vec::with_capacity(status.listeners.len());

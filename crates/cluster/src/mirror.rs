@@ -1,0 +1,199 @@
+//! A cluster's view that watches keep up to date.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use portwatch_model::cluster::{ClusterView, Node, ObjectName, PendingPod, Service, WorkloadSpec, name_of};
+use portwatch_model::{PodUid, Port, Protocol, Time};
+
+use crate::resources::{self, NamedMap, NodeFilter, WORKLOAD_KINDS, WorkloadKind};
+use crate::watch::{Update, spawn};
+use crate::{Cluster, Watch};
+
+/// Maps lag behind the API server, and pods outlive their workload. So long is what was deleted remembered.
+const AFTERLIFE: Duration = Duration::from_secs(5 * 60);
+const WATCHES: usize = 4 + WORKLOAD_KINDS.len();
+
+enum Change {
+    Nodes(Update<Node>),
+    Maps(Box<Update<NamedMap>>),
+    Services(Update<Service>),
+    Pods(Update<(PodUid, Option<PendingPod>)>),
+    Workloads(WorkloadKind, Update<WorkloadSpec>),
+}
+
+pub struct Mirror {
+    changes: Watch<Change>,
+    state: State,
+}
+
+#[derive(Default)]
+struct State {
+    view: ClusterView,
+    /// By resource, once the server has answered or failed to.
+    is_live: BTreeMap<&'static str, bool>,
+    deleted_workloads: BTreeMap<ObjectName, Time>,
+    node_ports_seen: BTreeMap<(Protocol, Port), Time>,
+}
+
+impl Cluster {
+    /// Watches nodes, PortMaps, Services, workloads and the pods that have no node.
+    pub fn mirror(&self) -> Mirror {
+        let (sender, changes) = Watch::new();
+        spawn(self, resources::nodes(NodeFilter::default()), sender.clone(), Change::Nodes);
+        spawn(self, resources::maps(None), sender.clone(), |update| Change::Maps(update.into()));
+        spawn(self, resources::services(), sender.clone(), Change::Services);
+        spawn(self, resources::unscheduled_pods(), sender.clone(), Change::Pods);
+        for kind in WORKLOAD_KINDS {
+            spawn(self, kind.collection(), sender.clone(), move |update| Change::Workloads(kind, update));
+        }
+        Mirror { changes, state: State::default() }
+    }
+}
+
+impl Mirror {
+    /// Takes in changes, and returns after one that matters. Safe to cancel.
+    pub async fn changed(&mut self) {
+        while !self.state.apply(self.changes.next().await, crate::time::now()) {}
+    }
+
+    /// Each watch has listed its objects, or has failed to.
+    pub fn has_started(&self) -> bool {
+        self.state.is_live.len() == WATCHES
+    }
+
+    /// None while a watch is broken, since rules would take old facts for new. Without the CRD there are no maps.
+    pub fn view(&mut self, now: Time) -> Option<&ClusterView> {
+        let has_no_maps = self.state.view.maps.is_empty();
+        let is_whole = self.state.is_live.iter().all(|(name, is_live)| *is_live || *name == "portmaps" && has_no_maps);
+        (self.has_started() && is_whole).then(|| self.state.at(now))
+    }
+}
+
+/// Applies an update to a table, and says whether that changed it. `entry` gives None for an object not to keep.
+fn apply<T, K: Ord, V: PartialEq>(table: &mut BTreeMap<K, V>, update: Update<T>, entry: fn(T) -> (K, Option<V>)) -> bool {
+    match update {
+        Update::Listed(all) => {
+            *table = all.into_iter().map(entry).filter_map(|(key, value)| Some((key, value?))).collect();
+            true
+        }
+        Update::Applied(object) => match entry(object) {
+            (key, value) if table.get(&key) == value.as_ref() => false,
+            (key, Some(value)) => {
+                table.insert(key, value);
+                true
+            }
+            (key, None) => table.remove(&key).is_some(),
+        },
+        Update::Deleted(object) => table.remove(&entry(object).0).is_some(),
+        Update::Lost => true,
+    }
+}
+
+impl State {
+    fn note<T>(&mut self, resource: &'static str, update: &Update<T>) {
+        self.is_live.insert(resource, !matches!(update, Update::Lost));
+    }
+
+    fn apply(&mut self, change: Change, now: Time) -> bool {
+        match change {
+            Change::Nodes(update) => {
+                self.note("nodes", &update);
+                apply(&mut self.view.nodes, update, |node| (node.name.clone(), Some(node)))
+            }
+            Change::Maps(update) => {
+                self.note("portmaps", &update);
+                apply(&mut self.view.maps, *update, |(node, map)| (node, Some(map)))
+            }
+            Change::Pods(update) => {
+                self.note("pods", &update);
+                apply(&mut self.view.pending, update, |pod| pod)
+            }
+            Change::Services(update) => {
+                self.note("services", &update);
+                let before: Vec<&Service> = match &update {
+                    Update::Applied(it) | Update::Deleted(it) => self.view.services.get(&name_of(&it.object)).into_iter().collect(),
+                    _ => self.view.services.values().collect(),
+                };
+                self.node_ports_seen.extend(before.into_iter().flat_map(Service::node_ports).map(|port| (port, now)));
+                apply(&mut self.view.services, update, |it| (name_of(&it.object), it.touches_nodes().then_some(it)))
+            }
+            Change::Workloads(kind, update) => {
+                self.note(kind.resource, &update);
+                self.apply_workloads(kind.kind, update, now)
+            }
+        }
+    }
+
+    fn apply_workloads(&mut self, kind: &str, update: Update<WorkloadSpec>, now: Time) -> bool {
+        let (gone, present): (Vec<ObjectName>, _) = match update {
+            Update::Listed(all) => (self.view.workloads.keys().filter(|name| name.1 == kind).cloned().collect(), all),
+            Update::Applied(workload) if self.view.workloads.get(&name_of(&workload.object)) == Some(&workload) => return false,
+            Update::Applied(workload) => (Vec::new(), vec![workload]),
+            Update::Deleted(workload) => (vec![name_of(&workload.object)], Vec::new()),
+            Update::Lost => return true,
+        };
+        for name in gone {
+            if let Some(workload) = self.view.workloads.get_mut(&name) {
+                workload.is_deleted = true;
+                self.deleted_workloads.entry(name).or_insert(now);
+            }
+        }
+        for workload in present {
+            let name = name_of(&workload.object);
+            self.deleted_workloads.remove(&name);
+            self.view.workloads.insert(name, workload);
+        }
+        true
+    }
+
+    fn at(&mut self, now: Time) -> &ClusterView {
+        for (name, _) in self.deleted_workloads.extract_if(.., |_, at| now.since(*at) > AFTERLIFE) {
+            self.view.workloads.remove(&name);
+        }
+        self.node_ports_seen.retain(|_, at| now.since(*at) <= AFTERLIFE);
+        self.view.former_node_ports = self.node_ports_seen.keys().copied().collect();
+        for port in self.view.services.values().flat_map(Service::node_ports) {
+            self.view.former_node_ports.remove(&port);
+        }
+        self.view.now = now;
+        &self.view
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::objects;
+
+    #[test]
+    fn a_health_check_port_is_remembered_for_a_while_after_its_service() {
+        let json = json!({"metadata": {"name": "shop"}, "spec": {"healthCheckNodePort": 31555}});
+        let service = serde_json::from_value::<objects::Service>(json).unwrap().into_model();
+        let mut state = State::default();
+        assert!(state.apply(Change::Services(Update::Applied(service.clone())), Time(0)));
+        assert!(!state.apply(Change::Services(Update::Applied(service.clone())), Time(0)));
+        assert!(state.at(Time(0)).former_node_ports.is_empty());
+        state.apply(Change::Services(Update::Deleted(service)), Time(0));
+        assert_eq!(state.at(Time(1000)).former_node_ports.len(), 1);
+        assert!(state.at(Time(301_000)).former_node_ports.is_empty());
+    }
+
+    #[test]
+    fn a_list_ends_only_the_workloads_of_its_kind_that_it_lacks() {
+        let workload = |kind, name| {
+            let json = json!({"metadata": {"name": name}});
+            serde_json::from_value::<objects::Workload>(json).unwrap().into_model("apps/v1", kind, "")
+        };
+        let mut state = State::default();
+        state.apply_workloads("Job", Update::Listed(vec![workload("Job", "job")]), Time(0));
+        let both = vec![workload("Deployment", "gone"), workload("Deployment", "kept")];
+        state.apply_workloads("Deployment", Update::Listed(both), Time(0));
+        state.apply_workloads("Deployment", Update::Listed(vec![workload("Deployment", "kept")]), Time(0));
+        let mut deleted = |now| state.at(now).workloads.values().map(|it| it.is_deleted).collect::<Vec<_>>();
+        assert_eq!(deleted(Time(1000)), [true, false, false]);
+        assert_eq!(deleted(Time(301_000)), [false, false]);
+    }
+}

@@ -1,0 +1,56 @@
+//! A Node.
+
+use portwatch_model::cluster::{self, Taint};
+use serde::Deserialize;
+
+use super::Metadata;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Node {
+    metadata: Metadata,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    unschedulable: bool,
+    taints: Vec<NodeTaint>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NodeTaint {
+    key: String,
+    value: String,
+    effect: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    addresses: Vec<Address>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Address {
+    r#type: String,
+    address: String,
+}
+
+impl Node {
+    pub(crate) fn into_model(self) -> cluster::Node {
+        let firm = self.spec.taints.into_iter().filter(|taint| taint.effect != "PreferNoSchedule");
+        let mut taints: Vec<_> = firm.map(|NodeTaint { key, value, effect }| Taint { key, value, effect }).collect();
+        let cordon = Taint { key: "node.kubernetes.io/unschedulable".into(), value: String::new(), effect: "NoSchedule".into() };
+        if self.spec.unschedulable && !taints.contains(&cordon) {
+            taints.push(cordon);
+        }
+        let internal = self.status.addresses.iter().filter(|address| address.r#type == "InternalIP");
+        let addresses = internal.filter_map(|address| address.address.parse().ok()).collect();
+        cluster::Node { name: self.metadata.name, labels: self.metadata.labels, taints, addresses }
+    }
+}

@@ -1,0 +1,64 @@
+//! A Service.
+
+use portwatch_model::Port;
+use portwatch_model::cluster::{self, Labels};
+use serde::Deserialize;
+
+use super::Metadata;
+use super::spec::{NumberOrText, ProtocolName};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Service {
+    metadata: Metadata,
+    spec: Spec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    selector: Labels,
+    ports: Vec<ServicePort>,
+    #[serde(rename = "externalIPs")]
+    external_ips: Vec<String>,
+    health_check_node_port: u16,
+    ip_families: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ServicePort {
+    protocol: ProtocolName,
+    port: u16,
+    node_port: u16,
+    target_port: Option<NumberOrText>,
+}
+
+impl Service {
+    pub(crate) fn into_model(self) -> cluster::Service {
+        let Service { metadata, spec } = self;
+        let port = |port: &ServicePort| {
+            Some(cluster::ServicePort {
+                protocol: port.protocol.0,
+                port: Port::new(port.port)?,
+                node_port: Port::new(port.node_port),
+                target_port: match port.target_port {
+                    None => Port::new(port.port),
+                    Some(NumberOrText::Number(number)) => number.try_into().ok().and_then(Port::new),
+                    Some(NumberOrText::Text(_)) => None,
+                },
+            })
+        };
+        // A manifest may leave the families to the cluster.
+        let serves = |family: &str| spec.ip_families.is_empty() || spec.ip_families.iter().any(|it| it == family);
+        cluster::Service {
+            object: metadata.object("v1", "Service"),
+            ports: spec.ports.iter().filter_map(port).collect(),
+            external_ips: spec.external_ips.iter().filter_map(|ip| ip.parse().ok()).collect(),
+            health_check_node_port: Port::new(spec.health_check_node_port),
+            ipv4: serves("IPv4"),
+            ipv6: serves("IPv6"),
+            selector: spec.selector,
+        }
+    }
+}

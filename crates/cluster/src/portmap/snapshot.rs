@@ -1,0 +1,125 @@
+//! What `map -o json` prints and `check --maps` reads. Saved files must open in every later release.
+
+use std::net::IpAddr;
+
+use portwatch_model::cluster::{self, ClusterView, Labels, name_of};
+use portwatch_model::{ObjectRef, Port};
+use serde::{Deserialize, Serialize};
+
+use super::read::{self, text};
+use super::{stored, write};
+use crate::manifest::{self, ManifestError};
+use crate::time::Stamp;
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Snapshot {
+    format: u32,
+    saved_at: Stamp,
+    nodes: Vec<Node>,
+    #[serde(default)]
+    services: Vec<Service>,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Node {
+    name: String,
+    #[serde(default)]
+    labels: Labels,
+    #[serde(default)]
+    taints: Vec<Taint>,
+    #[serde(default)]
+    addresses: Vec<IpAddr>,
+    port_map: Option<stored::Status>,
+}
+
+#[derive(Deserialize, Serialize)]
+struct Taint {
+    key: String,
+    value: String,
+    effect: String,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Service {
+    namespace: String,
+    name: String,
+    selector: Labels,
+    ports: Vec<ServicePort>,
+    #[serde(rename = "externalIPs")]
+    external_ips: Vec<IpAddr>,
+    health_check_node_port: Option<u16>,
+    ipv4: bool,
+    ipv6: bool,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ServicePort {
+    protocol: String,
+    port: u16,
+    node_port: Option<u16>,
+    target_port: Option<u16>,
+}
+
+/// The view's nodes, maps and Services.
+pub fn save_snapshot(view: &ClusterView) -> impl Serialize + use<> {
+    let node = |node: &cluster::Node| Node {
+        name: node.name.clone(),
+        labels: node.labels.clone(),
+        taints: node.taints.iter().cloned().map(|cluster::Taint { key, value, effect }| Taint { key, value, effect }).collect(),
+        addresses: node.addresses.clone(),
+        port_map: view.maps.get(&node.name).and_then(|it| it.as_ref().ok()).map(|it| write::status(&it.map, it.heartbeat)),
+    };
+    let port = |port: &cluster::ServicePort| ServicePort {
+        protocol: port.protocol.to_string(),
+        port: port.port.get(),
+        node_port: port.node_port.map(Port::get),
+        target_port: port.target_port.map(Port::get),
+    };
+    let service = |service: &cluster::Service| Service {
+        namespace: service.object.namespace.clone().unwrap_or_default(),
+        name: service.object.name.clone(),
+        selector: service.selector.clone(),
+        ports: service.ports.iter().map(port).collect(),
+        external_ips: service.external_ips.clone(),
+        health_check_node_port: service.health_check_node_port.map(Port::get),
+        ipv4: service.ipv4,
+        ipv6: service.ipv6,
+    };
+    let (nodes, services) = (view.nodes.values().map(node).collect(), view.services.values().map(service).collect());
+    Snapshot { format: stored::FORMAT, saved_at: Stamp(view.now), nodes, services }
+}
+
+/// The view as it was when it was saved.
+pub fn load_snapshot(bytes: &[u8]) -> Result<ClusterView, ManifestError> {
+    let refuse = |line, why: &str| ManifestError::new(line, &format!("it is not the output of `portwatch map -o json`: {why}"));
+    let snapshot: Snapshot = serde_json::from_str(&manifest::decode(bytes)?).map_err(|it| refuse(it.line(), &it.to_string()))?;
+    read::known_format(snapshot.format).map_err(|why| ManifestError::new(1, &why.0))?;
+    let mut view = ClusterView { now: snapshot.saved_at.0, ..ClusterView::default() };
+    for Node { name, labels, taints, addresses, port_map } in snapshot.nodes {
+        let name = text(name);
+        view.maps.extend(port_map.map(|status| (name.clone(), read::stored_map(&name, status))));
+        let taints = taints.into_iter().map(|Taint { key, value, effect }| cluster::Taint { key, value, effect }).collect();
+        view.nodes.insert(name.clone(), cluster::Node { name, labels, taints, addresses });
+    }
+    let port = |port: ServicePort| {
+        Some(cluster::ServicePort {
+            protocol: port.protocol.parse().ok()?,
+            port: Port::new(port.port)?,
+            node_port: port.node_port.and_then(Port::new),
+            target_port: port.target_port.and_then(Port::new),
+        })
+    };
+    for Service { namespace, name, selector, ports, external_ips, health_check_node_port, ipv4, ipv6 } in snapshot.services {
+        let (namespace, name) = (Some(text(namespace)), text(name));
+        let object = ObjectRef { api_version: "v1".into(), kind: "Service".into(), namespace, name, uid: None };
+        let ports = ports.into_iter().filter_map(port).collect();
+        let health_check_node_port = health_check_node_port.and_then(Port::new);
+        let service = cluster::Service { object, selector, ports, external_ips, health_check_node_port, ipv4, ipv6 };
+        view.services.insert(name_of(&service.object), service);
+    }
+    Ok(view)
+}
