@@ -1,14 +1,106 @@
 //! `portwatch controller`
 
-use crate::settings::Common;
+use std::time::{Duration, SystemTime};
+
+use anyhow::Context;
+use portwatch_cluster::{Publisher, Reporter, connect};
+use portwatch_diagnose::{Ledger, Silence, cluster as rules};
+use portwatch_model::Time;
+use portwatch_model::cluster::ClusterView;
+use portwatch_telemetry::{Role, Telemetry};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::{Instant, sleep_until};
+
+use crate::log;
+use crate::settings::{Common, Switch};
+
+/// Changes that come together are judged together. In a large cluster the pause grows to 20 times the work.
+const PAUSE: Duration = Duration::from_secs(1);
+/// With no change, time alone makes a Pending pod overdue or a map stale.
+const WHILE_PODS_WAIT: Duration = Duration::from_secs(2);
+const WHILE_QUIET: Duration = Duration::from_secs(30);
+const FAREWELL: Duration = Duration::from_millis(1200);
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
     common: Common,
+    /// This controller's name in its Events [default: $HOSTNAME]
+    #[arg(long, env = "PORTWATCH_POD_NAME", value_name = "NAME")]
+    pod_name: Option<String>,
 }
 
-pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
-    args.common.start_logging();
-    anyhow::bail!("the controller is not built yet")
+struct Controller {
+    ledger: Ledger,
+    silence: Silence,
+    publisher: Option<Publisher>,
+    telemetry: Telemetry,
+}
+
+pub(crate) async fn run(Args { common, pod_name }: Args) -> anyhow::Result<()> {
+    common.start_logging();
+    common.ready.clear()?;
+    let mut terminate = signal(SignalKind::terminate()).context("cannot catch SIGTERM")?;
+    let mut interrupt = signal(SignalKind::interrupt()).context("cannot catch SIGINT")?;
+    let cluster = connect(common.api_server.as_deref(), common.kubeconfig.as_deref()).await?;
+    let cluster = cluster.context("the controller needs a cluster: run it in a pod, or give --kubeconfig")?;
+    let name = pod_name.or_else(|| std::env::var("HOSTNAME").ok()).filter(|name| !name.is_empty());
+    let name = name.as_deref().unwrap_or("controller");
+    let mut controller = Controller {
+        ledger: Ledger::default(),
+        silence: common.rules.silence(),
+        publisher: (common.events == Switch::On).then(|| cluster.publish_events(Reporter::Controller, name, common.redact)),
+        telemetry: Telemetry::start(Role::Controller, common.metrics_listen)?,
+    };
+    let mut mirror = cluster.mirror();
+    let (mut earliest, mut due, mut is_ready) = (Instant::now(), Instant::now(), false);
+    loop {
+        tokio::select! {
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+            () = mirror.changed() => due = due.min(earliest),
+            () = sleep_until(due) => {
+                let began = Instant::now();
+                let wait = mirror.view(Time::from(SystemTime::now())).map_or(WHILE_QUIET, |view| controller.judge(view));
+                controller.show_metrics();
+                earliest = Instant::now() + PAUSE.max(began.elapsed() * 20);
+                due = earliest.max(began + wait);
+                if !is_ready && mirror.has_started() {
+                    is_ready = true;
+                    common.ready.set()?;
+                    tracing::info!("The controller is ready.");
+                }
+            }
+        }
+    }
+    let flush = async {
+        if let Some(publisher) = &controller.publisher {
+            publisher.flush(Instant::now() + FAREWELL).await;
+        }
+    };
+    tokio::join!(flush, controller.telemetry.shutdown(FAREWELL));
+    Ok(())
+}
+
+impl Controller {
+    /// Returns how soon to judge again if nothing changes.
+    fn judge(&mut self, view: &ClusterView) -> Duration {
+        let findings = rules::findings(view).into_iter().map(|found| found.finding);
+        let is_silenced = |finding: &_| self.silence.covers(finding) || rules::is_ignored(view, finding);
+        for change in self.ledger.reconcile(view.now, findings, is_silenced) {
+            log::change(&change);
+            if let Some(publisher) = self.publisher.as_ref().filter(|_| !change.silenced) {
+                publisher.record(&change);
+            }
+        }
+        if view.pending.is_empty() { WHILE_QUIET } else { WHILE_PODS_WAIT }
+    }
+
+    fn show_metrics(&self) {
+        if self.telemetry.is_on() {
+            let open: Vec<_> = self.ledger.open().cloned().collect();
+            let dropped = self.publisher.as_ref().map_or(0, Publisher::dropped);
+            self.telemetry.show_findings(&open, &self.ledger.silenced(), dropped);
+        }
+    }
 }

@@ -1,13 +1,77 @@
 //! The commands that read the cluster, also as `kubectl portwatch`.
 
+mod check;
+mod completion;
+mod files;
+mod findings;
+mod free;
+mod map;
+mod output;
+mod source;
+mod table;
+mod who;
+
 use std::process::ExitCode;
+use std::str::FromStr;
+
+use portwatch_model::{Invalid, Port, Protocol};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
     /// Show what is wrong in the cluster now
-    Findings,
+    Findings(findings::Args),
+    /// Show the host ports of every node, or of one
+    Map(map::Args),
+    /// Show who holds or claims a port, and on which nodes
+    Who(who::Args),
+    /// Offer ports that are safe on every node, or say whether one is
+    Free(free::Args),
+    /// Report what manifests would collide with
+    Check(check::Args),
+    /// Print a completion script for a shell, or for kubectl
+    Completion(completion::Args),
 }
 
 pub(crate) async fn run(command: Command) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("{command:?} is not built yet")
+    // The cluster crate warns of an object that it cannot read.
+    let lines = tracing_subscriber::fmt::layer().with_target(false).without_time().with_writer(std::io::stderr);
+    tracing_subscriber::registry().with(Targets::new().with_target("portwatch", LevelFilter::WARN)).with(lines).init();
+    let done = |()| ExitCode::SUCCESS;
+    match command {
+        Command::Findings(args) => findings::run(args).await.map(done),
+        Command::Map(args) => map::run(args).await.map(done),
+        Command::Who(args) => who::run(args).await.map(done),
+        Command::Free(args) => free::run(args).await,
+        Command::Check(args) => check::run(args).await,
+        Command::Completion(args) => completion::run(&args).map(done),
+    }
+}
+
+/// `8888`, or `53/udp`.
+#[derive(Clone, Copy, Debug)]
+struct PortQuery {
+    port: Port,
+    /// None for all.
+    protocol: Option<Protocol>,
+}
+
+impl FromStr for PortQuery {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<PortQuery, Invalid> {
+        let (port, protocol) = text.split_once('/').map_or((text, None), |(port, protocol)| (port, Some(protocol)));
+        Ok(PortQuery { port: port.parse()?, protocol: protocol.map(str::parse).transpose()? })
+    }
+}
+
+impl std::fmt::Display for PortQuery {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self.protocol {
+            Some(protocol) => write!(f, "{}/{protocol}", self.port),
+            None => self.port.fmt(f),
+        }
+    }
 }

@@ -20,7 +20,7 @@ pub use self::check::check;
 pub use self::free::{Objection, Offer, Safety};
 pub use self::phrases::{nodes as name_nodes, span};
 pub use self::unseen::{Blindness, Unseen, unseen};
-pub use self::who::{Party, Use, Way, uses, uses_on};
+pub use self::who::{Party, Use, Way, uses};
 use crate::Ignore;
 
 #[derive(Clone, Debug)]

@@ -126,13 +126,6 @@ impl Uses {
     }
 }
 
-/// One node's listeners and claims, by port.
-pub fn uses_on(map: &NodeMap) -> Vec<Use> {
-    let mut uses = Uses::default();
-    uses.add_map(map, &|_, _| true);
-    uses.0.into_values().collect()
-}
-
 /// The cluster's listeners, claims and Service ports, by port. A stale map counts: it is the best that is known.
 pub fn uses(view: &ClusterView, is_wanted: &dyn Fn(Port, Protocol) -> bool) -> Vec<Use> {
     let mut uses = Uses::default();

@@ -1,0 +1,70 @@
+//! `portwatch completion SHELL`
+
+use std::io::Write;
+
+use clap::CommandFactory;
+use clap_complete::Shell;
+
+use crate::arguments::Cli;
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Target {
+    Bash,
+    Zsh,
+    Fish,
+    Powershell,
+    /// To save as kubectl_complete-portwatch on the PATH
+    Kubectl,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    #[arg(value_name = "SHELL")]
+    target: Target,
+}
+
+pub(super) fn run(args: &Args) -> anyhow::Result<()> {
+    let for_shell = |shell: Shell| {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut Cli::command(), "portwatch", &mut script);
+        script
+    };
+    let script = match args.target {
+        Target::Bash => for_shell(Shell::Bash),
+        Target::Zsh => for_shell(Shell::Zsh),
+        Target::Fish => for_shell(Shell::Fish),
+        Target::Powershell => for_shell(Shell::PowerShell),
+        Target::Kubectl => for_kubectl().into_bytes(),
+    };
+    Ok(std::io::stdout().write_all(&script)?)
+}
+
+/// kubectl runs it with the words typed so far. It prints a choice on each line, and then `:0` to offer files too or
+/// `:4` not to.
+fn for_kubectl() -> String {
+    let cli = Cli::command();
+    let commands = || cli.get_subcommands().filter(|it| <super::Command as clap::Subcommand>::has_subcommand(it.get_name()));
+    let arm = |command: &clap::Command| {
+        let flags = command.get_arguments().filter(|it| !it.is_hide_set()).filter_map(clap::Arg::get_long);
+        let flags: Vec<_> = flags.map(|flag| format!("--{flag}")).collect();
+        format!("{}:*:-*) choices='{}' ;;\n", command.get_name(), flags.join(" "))
+    };
+    let names: Vec<_> = commands().map(clap::Command::get_name).collect();
+    format!(
+        r#"#!/bin/sh
+previous='' word='' choices='' directive=4
+for next; do previous=$word word=$next; done
+case ${{1-}}:$previous:$word in
+*:-f:* | *:--filename:* | *:--maps:* | *:--kubeconfig:*) directive=0 ;;
+*:-o:* | *:--output:*) choices='wide json yaml' ;;
+{}*::*) choices='{}' ;;
+esac
+for choice in $choices; do
+  case $choice in "$word"*) echo "$choice" ;; esac
+done
+echo ":$directive"
+"#,
+        commands().map(arm).collect::<String>(),
+        names.join(" ")
+    )
+}

@@ -1,0 +1,94 @@
+//! The files, folders and standard input that `check` reads.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail, ensure};
+use portwatch_cluster::{MAX_INPUT, read_manifests};
+use portwatch_model::cluster::Planned;
+use portwatch_model::printable;
+
+use super::output::Notes;
+
+#[derive(Default)]
+pub(super) struct Input {
+    pub(super) planned: Vec<Planned>,
+    /// The file and line of each of `planned`.
+    pub(super) places: Vec<(String, usize)>,
+    /// Of any kind.
+    pub(super) objects: usize,
+    bytes: u64,
+}
+
+pub(super) fn name(path: &Path) -> String {
+    if path == "-" { "<stdin>".into() } else { printable(path.as_os_str().as_encoded_bytes()) }
+}
+
+/// Reads a file or `-`, and stops one byte past `limit`.
+pub(super) fn read_at_most(path: &Path, limit: u64) -> anyhow::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let read = match path == "-" {
+        true => std::io::stdin().take(limit + 1).read_to_end(&mut bytes),
+        false => File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes)),
+    };
+    read.with_context(|| format!("cannot read {}", name(path)))?;
+    Ok(bytes)
+}
+
+impl Input {
+    pub(super) fn read(paths: &[PathBuf], namespace: &str, notes: &mut Notes) -> anyhow::Result<Input> {
+        let mut input = Input::default();
+        for path in paths {
+            if path != "-" && path.is_dir() {
+                for file in manifests_under(path)? {
+                    input.add(&file, namespace, Some(notes))?;
+                }
+            } else {
+                input.add(path, namespace, None)?;
+            }
+        }
+        // A `helm template` that fails prints nothing, and that must not pass for a clean manifest.
+        let names = || paths.iter().map(|path| name(path)).collect::<Vec<_>>().join(", ");
+        ensure!(input.objects > 0, "there is no Kubernetes object in {}", names());
+        Ok(input)
+    }
+
+    /// In a folder, which has `notes`, a document that is no whole object is passed over.
+    fn add(&mut self, path: &Path, namespace: &str, mut notes: Option<&mut Notes>) -> anyhow::Result<()> {
+        let (name, bytes) = (name(path), read_at_most(path, MAX_INPUT - self.bytes)?);
+        self.bytes += bytes.len() as u64;
+        ensure!(self.bytes <= MAX_INPUT, "{name}: the input is over {} MiB; check it in parts", MAX_INPUT >> 20);
+        let manifests = read_manifests(&bytes, namespace).map_err(|error| anyhow::anyhow!("{name}:{error}"))?;
+        for fragment in manifests.fragments {
+            match &mut notes {
+                Some(notes) => notes.add(format!("Skipped {name}:{fragment}.")),
+                None => bail!("{name}:{fragment}"),
+            }
+        }
+        self.objects += manifests.objects;
+        for located in manifests.planned {
+            self.planned.push(located.planned);
+            self.places.push((name.clone(), located.line));
+        }
+        Ok(())
+    }
+}
+
+/// In order of name. Hidden entries are left out, and a link to a folder is not followed.
+fn manifests_under(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
+    let entries = std::fs::read_dir(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let mut entries = entries.with_context(|| format!("cannot read {}", name(folder)))?;
+    entries.sort_by_key(std::fs::DirEntry::file_name);
+    let mut files = Vec::new();
+    for entry in entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
+        let path = entry.path();
+        let has_extension = |known: &&str| path.extension().is_some_and(|it| it.eq_ignore_ascii_case(known));
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            files.extend(manifests_under(&path)?);
+        } else if ["yaml", "yml", "json"].iter().any(has_extension) && (path.is_file() || !path.exists()) {
+            files.push(path);
+        }
+    }
+    Ok(files)
+}

@@ -1,0 +1,102 @@
+//! `portwatch free [PORT]`
+
+use std::process::ExitCode;
+
+use anyhow::bail;
+use portwatch_diagnose::cluster::{Offer, Safety};
+use portwatch_model::cluster::ClusterView;
+use portwatch_model::{Port, PortRange, Severity};
+use serde_json::{Value, json};
+
+use super::PortQuery;
+use super::output::{Notes, Output};
+use super::source::Source;
+use super::table::paint;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// A port to judge, such as 22623 or 5353/udp
+    port: Option<PortQuery>,
+    /// How many ports to offer
+    #[arg(long, default_value_t = 5, conflicts_with = "port", value_parser = clap::value_parser!(u16).range(1..))]
+    count: u16,
+    /// Offer ports from this range alone, such as 9000-9999
+    #[arg(long, conflicts_with = "port")]
+    range: Option<PortRange>,
+    #[command(flatten)]
+    trust: Trust,
+    #[command(flatten)]
+    source: Source,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Trust {
+    /// Answer even if some nodes have no port map, or a stale one
+    #[arg(long)]
+    pub(super) allow_unseen: bool,
+    /// The API server's --service-node-port-range [default: what the agents were given]
+    #[arg(long, env = "PORTWATCH_NODE_PORT_RANGE", value_name = "RANGE")]
+    pub(super) node_port_range: Option<PortRange>,
+}
+
+pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let mut notes = Notes::default();
+    let view = args.source.read(None, &mut notes).await?;
+    notes.add_nodes(&view);
+    let safety = Safety::new(&view, args.port.and_then(|query| query.protocol), args.trust.node_port_range);
+    match args.port {
+        Some(query) => judge(&args, query, &safety, &view, notes),
+        None => offer(&args, &safety, notes).map(|()| ExitCode::SUCCESS),
+    }
+}
+
+fn judge(args: &Args, query: PortQuery, safety: &Safety, view: &ClusterView, mut notes: Notes) -> anyhow::Result<ExitCode> {
+    let objections = safety.objections(query.port);
+    let is_safe = objections.is_empty();
+    if is_safe && !args.trust.allow_unseen {
+        notes.refuse_gaps(&format!("call port {query} safe"))?;
+    }
+    if is_safe && query.port.get() < 1024 {
+        notes.add("A port below 1024 needs root or NET_BIND_SERVICE to bind.".into());
+    }
+    let data = || {
+        let problems: Value = objections.iter().map(|it| json!({"kind": it.kind, "message": it.message})).collect();
+        json!({"port": query.port.get(), "safe": is_safe, "problems": problems})
+    };
+    let text = || {
+        if is_safe {
+            let seen = view.live_maps().count();
+            return format!(
+                "Port {query} is safe on {seen} node{}: nothing binds or claims it, the kernel does not hand it out, \
+                 it is outside the NodePort range, and it is no well-known default.\n",
+                if seen == 1 { "" } else { "s" }
+            );
+        }
+        let reasons: String = objections.iter().map(|it| format!("  {}\n", it.message)).collect();
+        format!("Port {query} is {}.\n{reasons}", paint("not safe", Severity::Warning))
+    };
+    args.output.print(&notes, data, text)?;
+    Ok(if is_safe { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn offer(args: &Args, safety: &Safety, mut notes: Notes) -> anyhow::Result<()> {
+    if !args.trust.allow_unseen {
+        notes.refuse_gaps("offer a port")?;
+    }
+    let (ports, reserve): (Vec<u16>, _) = match safety.offer(args.count.into(), args.range) {
+        Offer::Ports(ports) => (ports.into_iter().map(Port::get).collect(), None),
+        Offer::Reserve(port, command) => {
+            notes.add(format!("Every unused port is in an ephemeral range. Run this on every node, and then use {port}."));
+            (Vec::new(), Some((port.get(), command)))
+        }
+        Offer::Nothing => bail!("every port in the range is in use, a NodePort or a well-known default; widen --range"),
+    };
+    if (1..usize::from(args.count)).contains(&ports.len()) {
+        notes.add("No more ports are safe.".into());
+    }
+    let data = || json!({"ports": ports, "reserve": reserve.as_ref().map(|(port, command)| json!({"port": port, "command": command}))});
+    let lines = ports.iter().map(ToString::to_string).chain(reserve.iter().map(|(_, command)| command.clone()));
+    args.output.print(&notes, data, || lines.map(|line| line + "\n").collect())
+}

@@ -1,0 +1,100 @@
+//! Reads the cluster's view once.
+
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use anyhow::{Context, anyhow, bail};
+use futures::future::join_all;
+use portwatch_cluster::{ApiError, Cluster, NodeFilter, WORKLOAD_KINDS, connect_as_user};
+use portwatch_model::cluster::{ClusterView, name_of};
+use portwatch_model::printable;
+
+use super::output::Notes;
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Source {
+    /// The kubeconfig, in place of $KUBECONFIG or ~/.kube/config
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// Only the nodes with these labels, such as pool=edge
+    #[arg(short = 'l', long, value_name = "SELECTOR")]
+    pub(super) selector: Option<String>,
+}
+
+pub(super) const NO_CLUSTER: &str = "no cluster is configured: set KUBECONFIG, or give --kubeconfig";
+
+impl Source {
+    pub(super) async fn connect(&self) -> anyhow::Result<Option<Cluster>> {
+        Ok(connect_as_user(self.kubeconfig.as_deref(), self.context.as_deref()).await?)
+    }
+
+    /// The user has named a cluster, and so expects it to be used.
+    pub(super) fn is_named(&self) -> bool {
+        self.kubeconfig.is_some() || self.context.is_some() || self.selector.is_some()
+    }
+
+    pub(super) fn filter<'a>(&'a self, name: Option<&'a str>) -> NodeFilter<'a> {
+        NodeFilter { name, labels: self.selector.as_deref() }
+    }
+
+    pub(super) async fn read(&self, node: Option<&str>, notes: &mut Notes) -> anyhow::Result<ClusterView> {
+        read_ports(&self.connect().await?.context(NO_CLUSTER)?, self.filter(node), notes).await
+    }
+}
+
+pub(super) fn explain(error: ApiError, resource: &str) -> anyhow::Error {
+    match error.code() {
+        Some(401) => anyhow!("the API server does not accept your credentials; log in again"),
+        Some(403) => anyhow!("you may not list {resource}; ask for a ClusterRole that grants \"list\" on {resource}"),
+        _ => anyhow::Error::new(error).context(format!("cannot list {resource}")),
+    }
+}
+
+/// A list that the user may not read leaves a note, which says what is `lacking`.
+fn optional<T>(list: Result<Vec<T>, ApiError>, resource: &str, lacking: &str, notes: &mut Notes) -> anyhow::Result<Vec<T>> {
+    match list {
+        Err(error) if error.code() == Some(403) => {
+            notes.add_gap(format!("{lacking}: {}.", explain(error, resource)));
+            Ok(Vec::new())
+        }
+        list => list.map_err(|error| explain(error, resource)),
+    }
+}
+
+/// Nodes, their maps, and Services.
+pub(super) async fn read_ports(cluster: &Cluster, filter: NodeFilter<'_>, notes: &mut Notes) -> anyhow::Result<ClusterView> {
+    let (maps, nodes, services) = tokio::join!(cluster.list_maps(filter.name), cluster.list_nodes(filter), cluster.list_services());
+    let maps = maps.map_err(|error| explain(error, "portmaps.portwatch.kube"))?;
+    let nodes = nodes.map_err(|error| explain(error, "nodes"))?;
+    if nodes.is_empty() {
+        match (filter.name, filter.labels) {
+            (Some(name), None) => bail!("there is no node \"{}\"", printable(name.as_bytes())),
+            (_, Some(labels)) => bail!("no node matches \"{}\"", printable(labels.as_bytes())),
+            (None, None) => bail!("the cluster has no nodes"),
+        }
+    }
+    let services = optional(services, "services", "NodePorts and external IPs are left out", notes)?;
+    Ok(ClusterView {
+        now: SystemTime::now().into(),
+        nodes: nodes.into_iter().map(|node| (node.name.clone(), node)).collect(),
+        maps: maps.into_iter().collect(),
+        services: services.into_iter().map(|service| (name_of(&service.object), service)).collect(),
+        ..ClusterView::default()
+    })
+}
+
+/// Adds workloads and Pending pods.
+pub(super) async fn read_workloads(cluster: &Cluster, view: &mut ClusterView, notes: &mut Notes) -> anyhow::Result<()> {
+    let workloads = join_all(WORKLOAD_KINDS.map(|kind| cluster.list_workloads(kind)));
+    let (workloads, pending) = tokio::join!(workloads, cluster.list_pending_pods());
+    for (kind, list) in WORKLOAD_KINDS.iter().zip(workloads) {
+        let list = optional(list, kind.resource, &format!("The specs of {} are left out", kind.resource), notes)?;
+        view.workloads.extend(list.into_iter().map(|workload| (name_of(&workload.object), workload)));
+    }
+    let pending = optional(pending, "pods", "Pending pods are left out", notes)?;
+    view.pending = pending.into_iter().map(|pending| (pending.pod.uid.clone(), pending)).collect();
+    Ok(())
+}

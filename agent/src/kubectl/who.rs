@@ -1,0 +1,103 @@
+//! `portwatch who PORT`, and the table of ports that `map` shares.
+
+use std::collections::BTreeSet;
+
+use portwatch_diagnose::cluster::{Use, Way, name_nodes, uses};
+use serde_json::{Value, json};
+
+use super::PortQuery;
+use super::output::{Notes, Output, nothing, port_name};
+use super::source::Source;
+use super::table::Table;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// A port, such as 8888 or 53/udp
+    port: PortQuery,
+    #[command(flatten)]
+    scope: Scope,
+    #[command(flatten)]
+    source: Source,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Scope {
+    /// Only what is in this namespace
+    #[arg(short = 'n', long, value_name = "NAME")]
+    pub(super) namespace: Option<String>,
+    /// Every namespace, which is the default
+    #[arg(short = 'A', long, overrides_with = "namespace")]
+    all_namespaces: bool,
+}
+
+impl Scope {
+    pub(super) fn includes(&self, namespace: Option<&str>) -> bool {
+        self.namespace.as_deref().is_none_or(|wanted| namespace == Some(wanted))
+    }
+
+    /// ` in namespace billing`, or nothing.
+    pub(super) fn phrase(&self) -> String {
+        self.namespace.as_ref().map(|name| format!(" in namespace {name}")).unwrap_or_default()
+    }
+}
+
+pub(super) async fn run(Args { port: query, scope, source, output }: Args) -> anyhow::Result<()> {
+    let mut notes = Notes::default();
+    let view = source.read(None, &mut notes).await?;
+    notes.add_nodes(&view);
+    let mut uses = uses(&view, &|port, protocol| port == query.port && query.protocol.is_none_or(|it| it == protocol));
+    uses.retain(|used| scope.includes(used.party.namespace.as_deref()));
+    let text = || match uses[..] {
+        [] => nothing(&format!("No port map or Service shows port {query}{}.", scope.phrase())),
+        _ => table(&uses, output.is_wide(), true),
+    };
+    output.print(&notes, || json!({"port": query.port.get(), "uses": uses.iter().map(to_json).collect::<Value>()}), text)
+}
+
+fn to_json(used: &Use) -> Value {
+    let party = &used.party;
+    json!({
+        "protocol": used.protocol.as_str(),
+        "use": used.way.as_str(),
+        "unbound": used.way == Way::UnboundHostPort,
+        "addresses": used.addresses,
+        "owner": {
+            "kind": party.kind,
+            "namespace": party.namespace,
+            "name": party.name,
+            "container": party.container,
+            "process": party.process,
+        },
+        "pods": used.pods,
+        "nodes": used.nodes,
+    })
+}
+
+pub(super) fn table(uses: &[Use], is_wide: bool, shows_nodes: bool) -> String {
+    let some = |names: &BTreeSet<String>| name_nodes(&Vec::from_iter(names));
+    let table = Table::new(["PORT", "ADDRESS", "USE", "OWNER", "PROCESS", "CONTAINER", "PODS", "NODES"]);
+    let mut table = table.hide_unless(is_wide, &["CONTAINER", "PODS"]).hide_unless(shows_nodes, &["NODES"]);
+    for used in uses {
+        let party = &used.party;
+        let address = match (used.addresses.first(), used.addresses.len()) {
+            (None, _) => "*".into(),
+            (Some(only), 1) => only.to_string(),
+            (Some(first), count) => format!("{first} and {} more", count - 1),
+        };
+        let way = if used.way == Way::UnboundHostPort { "hostPort (not bound)" } else { used.way.as_str() };
+        let owner = match (used.pods.first(), &party.namespace) {
+            (Some(pod), Some(namespace)) if used.pods.len() == 1 && !is_wide => format!("pod {namespace}/{pod}"),
+            _ => party.to_string(),
+        };
+        let nodes = match used.nodes.len() {
+            0 => "all".into(),
+            _ if is_wide => Vec::from_iter(used.nodes.iter().map(String::as_str)).join(","),
+            _ => some(&used.nodes),
+        };
+        let (process, container) = (party.process.clone().unwrap_or_default(), party.container.clone().unwrap_or_default());
+        table.add([port_name(used.port, used.protocol), address, way.into(), owner, process, container, some(&used.pods), nodes], None);
+    }
+    table.render()
+}
