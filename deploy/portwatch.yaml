@@ -19,6 +19,15 @@ metadata:
     app.kubernetes.io/name: portwatch
     app.kubernetes.io/component: agent
 ---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: portwatch-controller
+  namespace: portwatch
+  labels:
+    app.kubernetes.io/name: portwatch
+    app.kubernetes.io/component: controller
+---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -261,6 +270,20 @@ rules:
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
   - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [get, create, update]}
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: portwatch-controller
+  labels:
+    app.kubernetes.io/name: portwatch
+    app.kubernetes.io/component: controller
+rules:
+  - {apiGroups: [""], resources: [nodes, pods, services], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list, watch]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+  - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [list, watch]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
+---
 # For people who run `kubectl portwatch`. It is bound to nobody.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -289,6 +312,22 @@ roleRef:
 subjects:
   - kind: ServiceAccount
     name: portwatch-agent
+    namespace: portwatch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: portwatch-controller
+  labels:
+    app.kubernetes.io/name: portwatch
+    app.kubernetes.io/component: controller
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: portwatch-controller
+subjects:
+  - kind: ServiceAccount
+    name: portwatch-controller
     namespace: portwatch
 ---
 apiVersion: apps/v1
@@ -369,6 +408,70 @@ spec:
                 fieldRef: {fieldPath: spec.nodeName}
             - name: PORTWATCH_EBPF
               value: "auto"
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: portwatch-controller
+  namespace: portwatch
+  labels:
+    app.kubernetes.io/name: portwatch
+    app.kubernetes.io/component: controller
+spec:
+  replicas: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: portwatch
+      app.kubernetes.io/component: controller
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: controller
+        app.kubernetes.io/name: portwatch
+    spec:
+      serviceAccountName: portwatch-controller
+      enableServiceLinks: false
+      nodeSelector:
+        kubernetes.io/os: linux
+      terminationGracePeriodSeconds: 10
+      containers:
+        - name: controller
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            runAsGroup: 65532
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop: [ALL]
+            seccompProfile: {type: RuntimeDefault}
+          image: localhost/portwatch:0.1.0
+          imagePullPolicy: IfNotPresent
+          args: [controller]
+          resources:
+            limits:
+              memory: 512Mi
+            requests:
+              cpu: 10m
+              memory: 64Mi
+          startupProbe:
+            exec:
+              command: [/usr/local/bin/portwatch, ready]
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 150
+          terminationMessagePolicy: FallbackToLogsOnError
+          env:
+            - name: PORTWATCH_EVENTS
+              value: "on"
+            - name: PORTWATCH_LOG_FORMAT
+              value: "text"
+            - name: PORTWATCH_LOG_LEVEL
+              value: "info"
+            - name: PORTWATCH_NODE_PORT_RANGE
+              value: "30000-32767"
+            - name: PORTWATCH_READY_FILE
+              value: "/dev/shm/portwatch-ready"
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

@@ -49,7 +49,8 @@ pub(crate) async fn run(Args { common, pod_name }: Args) -> anyhow::Result<()> {
     let mut controller = Controller {
         ledger: Ledger::default(),
         silence: common.rules.silence(),
-        publisher: (common.events == Switch::On).then(|| cluster.publish_events(Reporter::Controller, name, common.redact)),
+        publisher: (common.events == Switch::On)
+            .then(|| cluster.publish_events(Reporter::Controller, name, common.redact)),
         telemetry: Telemetry::start(Role::Controller, common.metrics_listen)?,
     };
     let mut mirror = cluster.mirror();

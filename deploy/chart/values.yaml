@@ -67,7 +67,7 @@ agent:
   env: []
 
 controller:
-  enabled: false
+  enabled: true
   resources:
     requests: {cpu: 10m, memory: 64Mi}
     limits: {memory: 512Mi}

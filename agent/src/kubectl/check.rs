@@ -81,7 +81,8 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     findings.retain(|(_, finding)| !args.ignore.as_ref().is_some_and(|ignore| ignore.covers(finding)));
     let has_cluster = !view.nodes.is_empty();
     note_reach(&input.planned, view, &mut notes);
-    let fails = findings.iter().any(|(_, it)| args.fail_on == FailOn::Risk || it.reason.severity() == Severity::Warning);
+    let fails =
+        findings.iter().any(|(_, it)| args.fail_on == FailOn::Risk || it.reason.severity() == Severity::Warning);
     if args.require_cluster && !args.trust.allow_unseen && !fails {
         notes.refuse_gaps("pass the manifests")?;
     }
@@ -114,7 +115,9 @@ fn note_reach(planned: &[Planned], mut view: ClusterView, notes: &mut Notes) {
     let (mut placements, mut reaches_all) = (Vec::new(), false);
     for planned in planned {
         match planned {
-            Planned::Workload(workload) => placements.extend(workload.template.iter().map(|it| (&workload.object, &it.placement))),
+            Planned::Workload(workload) => {
+                placements.extend(workload.template.iter().map(|it| (&workload.object, &it.placement)))
+            }
             Planned::Service(service) => reaches_all |= service.touches_nodes(),
         }
     }

@@ -47,7 +47,9 @@ pub(super) async fn run(Args { pod, ignore, mut scope, source, output }: Args) -
     let silence = Silence { everywhere: ignore.unwrap_or_default(), ..Silence::default() };
     let mut found = open_findings(&view, &silence);
     match pod {
-        Some(name) => keep_those_of_pod(&mut found, &view, &|pod| pod.name == name && scope.includes(Some(&pod.namespace))),
+        Some(name) => {
+            keep_those_of_pod(&mut found, &view, &|pod| pod.name == name && scope.includes(Some(&pod.namespace)))
+        }
         None => found.retain(|it| scope.includes(it.finding.on.namespace.as_deref())),
     }
     if let Some(selector) = &source.selector {
@@ -61,7 +63,11 @@ pub(super) async fn run(Args { pod, ignore, mut scope, source, output }: Args) -
         notes.add(format!("The port map of {} has no room for {} more findings.", node.name, map.findings_cut));
     }
     let text = || match found[..] {
-        [] => nothing(&format!("No findings{}{}.", pod.map(|name| format!(" for pod {name}")).unwrap_or_default(), scope.phrase())),
+        [] => nothing(&format!(
+            "No findings{}{}.",
+            pod.map(|name| format!(" for pod {name}")).unwrap_or_default(),
+            scope.phrase()
+        )),
         _ => table(&found, &view, output.is_wide()),
     };
     output.print(&notes, || json!({"findings": found.iter().map(to_json).collect::<Value>()}), text)
@@ -84,12 +90,19 @@ fn open_findings(view: &ClusterView, silence: &Silence) -> Vec<Found> {
 
 fn keep_those_of_pod(found: &mut Vec<Found>, view: &ClusterView, is_it: &dyn Fn(&PodRef) -> bool) {
     let mapped = view.live_maps().flat_map(|(_, map)| {
-        map.listeners.iter().filter_map(|listener| listener.owner.pod()).chain(map.claims.iter().map(|claim| &claim.pod))
+        map.listeners
+            .iter()
+            .filter_map(|listener| listener.owner.pod())
+            .chain(map.claims.iter().map(|claim| &claim.pod))
     });
-    let pods: Vec<_> = mapped.chain(view.pending.values().map(|pending| &pending.pod)).filter(|pod| is_it(pod)).collect();
+    let pods: Vec<_> =
+        mapped.chain(view.pending.values().map(|pending| &pending.pod)).filter(|pod| is_it(pod)).collect();
     let controls = |object: &ObjectRef, pod: &PodRef| {
         object.namespace.as_ref() == Some(&pod.namespace)
-            && pod.workload.as_ref().is_some_and(|workload| workload.kind == object.kind && workload.name == object.name)
+            && pod
+                .workload
+                .as_ref()
+                .is_some_and(|workload| workload.kind == object.kind && workload.name == object.name)
     };
     found.retain(|Found { finding, .. }| {
         let is_party = [&finding.owner].into_iter().chain(&finding.holder).filter_map(Owner::pod).any(|pod| is_it(pod));

@@ -52,7 +52,13 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
 }
 
-fn judge(args: &Args, query: PortQuery, safety: &Safety, view: &ClusterView, mut notes: Notes) -> anyhow::Result<ExitCode> {
+fn judge(
+    args: &Args,
+    query: PortQuery,
+    safety: &Safety,
+    view: &ClusterView,
+    mut notes: Notes,
+) -> anyhow::Result<ExitCode> {
     let objections = safety.objections(query.port);
     let is_safe = objections.is_empty();
     if is_safe && !args.trust.allow_unseen {
@@ -88,7 +94,9 @@ fn offer(args: &Args, safety: &Safety, mut notes: Notes) -> anyhow::Result<()> {
     let (ports, reserve): (Vec<u16>, _) = match safety.offer(args.count.into(), args.range) {
         Offer::Ports(ports) => (ports.into_iter().map(Port::get).collect(), None),
         Offer::Reserve(port, command) => {
-            notes.add(format!("Every unused port is in an ephemeral range. Run this on every node, and then use {port}."));
+            notes.add(format!(
+                "Every unused port is in an ephemeral range. Run this on every node, and then use {port}."
+            ));
             (Vec::new(), Some((port.get(), command)))
         }
         Offer::Nothing => bail!("every port in the range is in use, a NodePort or a well-known default; widen --range"),

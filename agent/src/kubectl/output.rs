@@ -38,7 +38,12 @@ impl Output {
     }
 
     /// Prints `data` for a program or `text` for a person, and then the notes.
-    pub(super) fn print<T: Serialize>(&self, notes: &Notes, data: impl FnOnce() -> T, text: impl FnOnce() -> String) -> anyhow::Result<()> {
+    pub(super) fn print<T: Serialize>(
+        &self,
+        notes: &Notes,
+        data: impl FnOnce() -> T,
+        text: impl FnOnce() -> String,
+    ) -> anyhow::Result<()> {
         let unseen = notes.unseen.iter().map(|it| json!({"node": it.node, "reason": it.why.as_str()})).collect();
         let document = || Document { answer: data(), unseen, notes: &notes.lines };
         let printed = match self.output {
@@ -86,7 +91,11 @@ impl Notes {
 
     /// An error that says what `claim` would overlook.
     pub(super) fn refuse_gaps(&self, claim: &str) -> anyhow::Result<()> {
-        anyhow::ensure!(self.gaps.is_empty(), "cannot {claim}. {} Give --allow-unseen to go by the rest.", self.gaps.join(" "));
+        anyhow::ensure!(
+            self.gaps.is_empty(),
+            "cannot {claim}. {} Give --allow-unseen to go by the rest.",
+            self.gaps.join(" ")
+        );
         Ok(())
     }
 
@@ -98,7 +107,9 @@ impl Notes {
         }
         let line = |(why, nodes): (&Blindness, Vec<&str>)| match (why, name_nodes(&nodes)) {
             (Blindness::Missing, nodes) => format!("There is no port map for {nodes}: is the agent running there?"),
-            (Blindness::Stale, nodes) => format!("The port map of {nodes} is stale: no agent has written it for 15 minutes."),
+            (Blindness::Stale, nodes) => {
+                format!("The port map of {nodes} is stale: no agent has written it for 15 minutes.")
+            }
             (Blindness::Unreadable(why), nodes) => format!("The port map of {nodes} cannot be read: {why}."),
             (Blindness::Cut, nodes) => format!("The port map of {nodes} is cut short: an owner has too many ports."),
         };

@@ -54,7 +54,12 @@ pub(super) fn explain(error: ApiError, resource: &str) -> anyhow::Error {
 }
 
 /// A list that the user may not read leaves a note, which says what is `lacking`.
-fn optional<T>(list: Result<Vec<T>, ApiError>, resource: &str, lacking: &str, notes: &mut Notes) -> anyhow::Result<Vec<T>> {
+fn optional<T>(
+    list: Result<Vec<T>, ApiError>,
+    resource: &str,
+    lacking: &str,
+    notes: &mut Notes,
+) -> anyhow::Result<Vec<T>> {
     match list {
         Err(error) if error.code() == Some(403) => {
             notes.add_gap(format!("{lacking}: {}.", explain(error, resource)));
@@ -65,8 +70,13 @@ fn optional<T>(list: Result<Vec<T>, ApiError>, resource: &str, lacking: &str, no
 }
 
 /// Nodes, their maps, and Services.
-pub(super) async fn read_ports(cluster: &Cluster, filter: NodeFilter<'_>, notes: &mut Notes) -> anyhow::Result<ClusterView> {
-    let (maps, nodes, services) = tokio::join!(cluster.list_maps(filter.name), cluster.list_nodes(filter), cluster.list_services());
+pub(super) async fn read_ports(
+    cluster: &Cluster,
+    filter: NodeFilter<'_>,
+    notes: &mut Notes,
+) -> anyhow::Result<ClusterView> {
+    let (maps, nodes, services) =
+        tokio::join!(cluster.list_maps(filter.name), cluster.list_nodes(filter), cluster.list_services());
     let maps = maps.map_err(|error| explain(error, "portmaps.portwatch.kube"))?;
     let nodes = nodes.map_err(|error| explain(error, "nodes"))?;
     if nodes.is_empty() {

@@ -44,7 +44,8 @@ impl<const N: usize> Table<N> {
             for &(column, width) in &columns {
                 let cell = &cells[column];
                 text.extend(std::iter::repeat_n(' ', padding));
-                text += &severity.filter(|_| column == 0).map_or_else(|| cell.clone(), |severity| paint(cell, severity));
+                text +=
+                    &severity.filter(|_| column == 0).map_or_else(|| cell.clone(), |severity| paint(cell, severity));
                 padding = width - cell.chars().count() + 3;
             }
             text.push('\n');

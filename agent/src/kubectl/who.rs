@@ -53,7 +53,11 @@ pub(super) async fn run(Args { port: query, scope, source, output }: Args) -> an
         [] => nothing(&format!("No port map or Service shows port {query}{}.", scope.phrase())),
         _ => table(&uses, output.is_wide(), true),
     };
-    output.print(&notes, || json!({"port": query.port.get(), "uses": uses.iter().map(to_json).collect::<Value>()}), text)
+    output.print(
+        &notes,
+        || json!({"port": query.port.get(), "uses": uses.iter().map(to_json).collect::<Value>()}),
+        text,
+    )
 }
 
 fn to_json(used: &Use) -> Value {
@@ -96,8 +100,21 @@ pub(super) fn table(uses: &[Use], is_wide: bool, shows_nodes: bool) -> String {
             _ if is_wide => Vec::from_iter(used.nodes.iter().map(String::as_str)).join(","),
             _ => some(&used.nodes),
         };
-        let (process, container) = (party.process.clone().unwrap_or_default(), party.container.clone().unwrap_or_default());
-        table.add([port_name(used.port, used.protocol), address, way.into(), owner, process, container, some(&used.pods), nodes], None);
+        let (process, container) =
+            (party.process.clone().unwrap_or_default(), party.container.clone().unwrap_or_default());
+        table.add(
+            [
+                port_name(used.port, used.protocol),
+                address,
+                way.into(),
+                owner,
+                process,
+                container,
+                some(&used.pods),
+                nodes,
+            ],
+            None,
+        );
     }
     table.render()
 }

@@ -62,16 +62,22 @@ pub async fn connect(api_server: Option<&str>, kubeconfig: Option<&Path>) -> Res
 
 /// Finds the cluster as kubectl does: `kubeconfig`, `$KUBECONFIG`, `~/.kube/config`, then the pod's service account.
 /// None if none of them exists.
-pub async fn connect_as_user(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Option<Cluster>, ConnectError> {
+pub async fn connect_as_user(
+    kubeconfig: Option<&Path>,
+    context: Option<&str>,
+) -> Result<Option<Cluster>, ConnectError> {
     let paths: Vec<PathBuf> = match (kubeconfig, std::env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty())) {
         (Some(path), _) => vec![path.into()],
         (None, Some(paths)) => std::env::split_paths(&paths).filter(|path| path.exists()).collect(),
-        (None, None) => std::env::home_dir().map(|home| home.join(".kube/config")).filter(|it| it.exists()).into_iter().collect(),
+        (None, None) => {
+            std::env::home_dir().map(|home| home.join(".kube/config")).filter(|it| it.exists()).into_iter().collect()
+        }
     };
     let mut merged = Kubeconfig::default();
     for path in &paths {
         let file = Kubeconfig::read_from(path).and_then(|file| merged.merge(file));
-        merged = file.map_err(|error| ConnectError::new(&format!("cannot use the kubeconfig {}", path.display()), &error))?;
+        merged =
+            file.map_err(|error| ConnectError::new(&format!("cannot use the kubeconfig {}", path.display()), &error))?;
     }
     let has_context = merged.current_context.as_ref().is_some_and(|name| !name.is_empty());
     if kubeconfig.is_none() && context.is_none() && !has_context {

@@ -71,7 +71,11 @@ impl Mirror {
 }
 
 /// Applies an update to a table, and says whether that changed it. `entry` gives None for an object not to keep.
-fn apply<T, K: Ord, V: PartialEq>(table: &mut BTreeMap<K, V>, update: Update<T>, entry: fn(T) -> (K, Option<V>)) -> bool {
+fn apply<T, K: Ord, V: PartialEq>(
+    table: &mut BTreeMap<K, V>,
+    update: Update<T>,
+    entry: fn(T) -> (K, Option<V>),
+) -> bool {
     match update {
         Update::Listed(all) => {
             *table = all.into_iter().map(entry).filter_map(|(key, value)| Some((key, value?))).collect();
@@ -112,7 +116,9 @@ impl State {
             Change::Services(update) => {
                 self.note("services", &update);
                 let before: Vec<&Service> = match &update {
-                    Update::Applied(it) | Update::Deleted(it) => self.view.services.get(&name_of(&it.object)).into_iter().collect(),
+                    Update::Applied(it) | Update::Deleted(it) => {
+                        self.view.services.get(&name_of(&it.object)).into_iter().collect()
+                    }
                     _ => self.view.services.values().collect(),
                 };
                 self.node_ports_seen.extend(before.into_iter().flat_map(Service::node_ports).map(|port| (port, now)));
@@ -128,7 +134,9 @@ impl State {
     fn apply_workloads(&mut self, kind: &str, update: Update<WorkloadSpec>, now: Time) -> bool {
         let (gone, present): (Vec<ObjectName>, _) = match update {
             Update::Listed(all) => (self.view.workloads.keys().filter(|name| name.1 == kind).cloned().collect(), all),
-            Update::Applied(workload) if self.view.workloads.get(&name_of(&workload.object)) == Some(&workload) => return false,
+            Update::Applied(workload) if self.view.workloads.get(&name_of(&workload.object)) == Some(&workload) => {
+                return false;
+            }
             Update::Applied(workload) => (Vec::new(), vec![workload]),
             Update::Deleted(workload) => (vec![name_of(&workload.object)], Vec::new()),
             Update::Lost => return true,

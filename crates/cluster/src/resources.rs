@@ -39,7 +39,11 @@ pub const WORKLOAD_KINDS: [WorkloadKind; 4] = [
 
 impl WorkloadKind {
     pub(crate) fn collection(self) -> Resource<WorkloadSpec> {
-        Resource { name: self.resource, path: format!("/apis/{}/{}?", self.api_version, self.resource), read: self.read }
+        Resource {
+            name: self.resource,
+            path: format!("/apis/{}/{}?", self.api_version, self.resource),
+            read: self.read,
+        }
     }
 }
 
@@ -61,7 +65,11 @@ pub(crate) fn nodes(filter: NodeFilter) -> Resource<Node> {
 }
 
 pub(crate) fn maps(node: Option<&str>) -> Resource<NamedMap> {
-    Resource { name: "portmaps", path: format!("{}?{}", portmap::COLLECTION, by_name(node)), read: portmap::read_object }
+    Resource {
+        name: "portmaps",
+        path: format!("{}?{}", portmap::COLLECTION, by_name(node)),
+        read: portmap::read_object,
+    }
 }
 
 pub(crate) fn services() -> Resource<Service> {

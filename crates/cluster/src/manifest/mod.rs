@@ -60,6 +60,8 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, ManifestError> {
             let line = text[..bad].matches('\n').count() + 1;
             Err(ManifestError::new(line, &format!("this is not {} text; save the file as UTF-8", encoding.name())))
         }
+        // Files that were joined keep their marks.
+        None if text.contains("\n\u{feff}") => Ok(text.replace("\n\u{feff}", "\n").into()),
         None => Ok(text),
     }
 }
@@ -74,7 +76,10 @@ impl Manifests {
             (Shape::List(items), _) => return items.iter().try_for_each(|item| self.add(item, implied, namespace)),
             (Shape::Map(_), Some(name)) => name,
             _ => {
-                self.fragments.push(ManifestError::new(node.line, "this is not a Kubernetes object: it needs apiVersion and kind"));
+                self.fragments.push(ManifestError::new(
+                    node.line,
+                    "this is not a Kubernetes object: it needs apiVersion and kind",
+                ));
                 return Ok(());
             }
         };

@@ -60,19 +60,25 @@ fn plain(text: &str) -> Value {
     match text {
         "true" | "True" | "TRUE" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "y" | "Y" => return true.into(),
         "false" | "False" | "FALSE" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "n" | "N" => return false.into(),
-        _ if !text.starts_with(|first: char| first.is_ascii_digit() || first == '-' || first == '+') => return text.into(),
+        _ if !text.starts_with(|first: char| first.is_ascii_digit() || first == '-' || first == '+') => {
+            return text.into();
+        }
         _ => {}
     }
     let digits = text.replace('_', "");
     let prefixes = [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8), ("", 10)];
-    let whole = prefixes.iter().find_map(|(prefix, radix)| i64::from_str_radix(digits.strip_prefix(prefix)?, *radix).ok());
+    let whole =
+        prefixes.iter().find_map(|(prefix, radix)| i64::from_str_radix(digits.strip_prefix(prefix)?, *radix).ok());
     // Helm prints some whole numbers as 8080.0 or 1e+06.
     let float = || digits.parse::<f64>().ok().filter(|number| number.fract() == 0.0 && number.abs() < 1e15);
     whole.or_else(|| float().map(|number| number as i64)).map_or_else(|| text.into(), Value::from)
 }
 
 /// Also takes JSON objects one after another, as `jq` prints them.
-pub(super) fn each_document(text: &str, each: &mut dyn FnMut(&Node) -> Result<(), ManifestError>) -> Result<(), ManifestError> {
+pub(super) fn each_document(
+    text: &str,
+    each: &mut dyn FnMut(&Node) -> Result<(), ManifestError>,
+) -> Result<(), ManifestError> {
     let mut builder = Builder::default();
     let (mut stream, mut ends) = (serde_json::Deserializer::from_str(text).into_iter::<&RawValue>(), Vec::new());
     while text.trim_start().starts_with('{') && matches!(stream.next(), Some(Ok(_))) {
@@ -104,7 +110,11 @@ struct Builder {
 }
 
 impl Builder {
-    fn read(&mut self, text: &str, each: &mut dyn FnMut(&Node) -> Result<(), ManifestError>) -> Result<(), ManifestError> {
+    fn read(
+        &mut self,
+        text: &str,
+        each: &mut dyn FnMut(&Node) -> Result<(), ManifestError>,
+    ) -> Result<(), ManifestError> {
         for event in Parser::new_from_str(text) {
             let (event, span) = event.map_err(|error| {
                 // The scanner looks ahead, so it can meet its own limit on nesting before this one is reached.
@@ -133,7 +143,8 @@ impl Builder {
         let refuse = |cause: &str| ManifestError::new(line, cause);
         let (node, anchor) = match event {
             Event::Scalar(text, style, anchor, tag) => {
-                let is_plain = tag.map_or(style == ScalarStyle::Plain, |tag| matches!(tag.suffix(), "int" | "bool" | "null"));
+                let is_plain =
+                    tag.map_or(style == ScalarStyle::Plain, |tag| matches!(tag.suffix(), "int" | "bool" | "null"));
                 let is_null = is_plain && matches!(&*text, "" | "~" | "null" | "Null" | "NULL");
                 let weight = 1 + text.len() / 32;
                 let shape = if is_null { Shape::Null } else { Shape::Scalar(text.into_owned(), is_plain) };
@@ -147,11 +158,15 @@ impl Builder {
                 let Some(Open { line, anchor, children }) = self.open.pop() else { return Ok(None) };
                 let weight = 1 + children.iter().map(|child| child.weight).sum::<usize>();
                 let depth = 1 + children.iter().map(|child| child.depth).max().unwrap_or(0);
-                let shape = if event == Event::SequenceEnd { Shape::List(children) } else { Shape::Map(entries(&children)?) };
+                let shape =
+                    if event == Event::SequenceEnd { Shape::List(children) } else { Shape::Map(entries(&children)?) };
                 (Node { line, shape, weight, depth }, anchor)
             }
             Event::Alias(anchor) => {
-                let node = self.anchors.get(&anchor).ok_or_else(|| refuse("this alias is inside its own anchor, or in another document"))?;
+                let node = self
+                    .anchors
+                    .get(&anchor)
+                    .ok_or_else(|| refuse("this alias is inside its own anchor, or in another document"))?;
                 self.aliased += node.weight;
                 if self.aliased > MAX_ALIASED {
                     return Err(refuse("aliases expand to more than a million values"));
@@ -182,7 +197,8 @@ fn entries(children: &[Rc<Node>]) -> Result<BTreeMap<String, Rc<Node>>, Manifest
     for [key, value] in children.as_chunks().0 {
         match &key.shape {
             Shape::Scalar(name, true) if name == "<<" => {
-                let sources = if let Shape::List(sources) = &value.shape { sources } else { std::slice::from_ref(value) };
+                let sources =
+                    if let Shape::List(sources) = &value.shape { sources } else { std::slice::from_ref(value) };
                 for source in sources {
                     let Shape::Map(merged) = &source.shape else {
                         return Err(ManifestError::new(key.line, "<< can only merge maps"));
@@ -195,7 +211,8 @@ fn entries(children: &[Rc<Node>]) -> Result<BTreeMap<String, Rc<Node>>, Manifest
             Shape::Scalar(name, _) => drop(entries.insert(name.clone(), value.clone())),
             Shape::Null => {}
             _ => {
-                let cause = "a map's key must be text; if this is a chart's template, check the output of `helm template`";
+                let cause =
+                    "a map's key must be text; if this is a chart's template, check the output of `helm template`";
                 return Err(ManifestError::new(key.line, cause));
             }
         }

@@ -45,7 +45,8 @@ impl Node {
     pub(crate) fn into_model(self) -> cluster::Node {
         let firm = self.spec.taints.into_iter().filter(|taint| taint.effect != "PreferNoSchedule");
         let mut taints: Vec<_> = firm.map(|NodeTaint { key, value, effect }| Taint { key, value, effect }).collect();
-        let cordon = Taint { key: "node.kubernetes.io/unschedulable".into(), value: String::new(), effect: "NoSchedule".into() };
+        let cordon =
+            Taint { key: "node.kubernetes.io/unschedulable".into(), value: String::new(), effect: "NoSchedule".into() };
         if self.spec.unschedulable && !taints.contains(&cordon) {
             taints.push(cordon);
         }

@@ -153,7 +153,7 @@ impl Pod {
             terminating: metadata.deletion_timestamp.is_some(),
             grace: Duration::from_secs(grace.try_into().unwrap_or(0)),
             finished: matches!(status.phase.as_str(), "Succeeded" | "Failed"),
-            repels_siblings: spec.repels(&metadata.namespace, &metadata.labels) != Repels::Nobody,
+            repels_siblings: spec.repels(&metadata.namespace, &metadata.labels) == Repels::Siblings,
             runtime_class: spec.runtime_class_name,
             containers,
             id: Arc::new(metadata.into_pod_ref()),

@@ -4,7 +4,9 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::num::NonZeroU16;
 use std::time::Duration;
 
-use portwatch_model::cluster::{self, HostPort, Labels, NodeTerm, Operator, Placement, Repels, Requirement, Selector, Template};
+use portwatch_model::cluster::{
+    self, HostPort, Labels, NodeTerm, Operator, Placement, Repels, Requirement, Selector, Template,
+};
 use portwatch_model::{self as model, ContainerKind, DeclaredPort, Port, ProbeKind, Protocol};
 use serde::{Deserialize, Deserializer, de};
 
@@ -184,11 +186,14 @@ impl PodSpec {
     /// None unless the pod uses the host network or a host port.
     pub(super) fn template(&self, namespace: &str, metadata: &Metadata) -> Option<Template> {
         let lasting = || {
-            let containers = self.containers().filter(|(_, kind)| matches!(kind, ContainerKind::Regular | ContainerKind::Sidecar));
+            let containers =
+                self.containers().filter(|(_, kind)| matches!(kind, ContainerKind::Regular | ContainerKind::Sidecar));
             containers.map(|(container, _)| container)
         };
-        let claim = |it: DeclaredPort| Some(HostPort { port: it.host_port?, protocol: it.protocol, host_ip: it.host_ip });
-        let claims: Vec<_> = lasting().flat_map(|container| container.ports(self.host_network)).filter_map(claim).collect();
+        let claim =
+            |it: DeclaredPort| Some(HostPort { port: it.host_port?, protocol: it.protocol, host_ip: it.host_ip });
+        let claims: Vec<_> =
+            lasting().flat_map(|container| container.ports(self.host_network)).filter_map(claim).collect();
         let probes = lasting().filter(|_| self.host_network).flat_map(Container::probes);
         let mut probed: Vec<_> = probes.filter_map(|probe| own_target(&probe)).collect();
         probed.retain(|port| !claims.iter().any(|claim| claim.binding().same_port(port.binding())));
@@ -234,7 +239,9 @@ impl PodSpec {
             is_here && term.label_selector.as_ref().is_some_and(selects)
         });
         let is_by_revision = |term: &PodTerm| term.match_label_keys.iter().any(|key| key.ends_with("-hash"));
-        own.map(|term| if is_by_revision(term) { Repels::OwnRevision } else { Repels::Siblings }).max().unwrap_or_default()
+        own.map(|term| if is_by_revision(term) { Repels::OwnRevision } else { Repels::Siblings })
+            .max()
+            .unwrap_or_default()
     }
 }
 

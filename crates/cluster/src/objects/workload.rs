@@ -130,10 +130,12 @@ impl Workload {
         let mut template = spec.template.spec.template(namespace, &spec.template.metadata);
         if let Some(template) = template.as_mut().filter(|_| kind == "DaemonSet") {
             let network = template.host_network.then_some(&("network-unavailable", "NoSchedule"));
-            template.placement.tolerations.extend(DAEMONS_TOLERATE.iter().chain(network).map(|(name, effect)| Toleration {
-                key: Some(format!("node.kubernetes.io/{name}")),
-                value: None,
-                effect: Some((*effect).into()),
+            template.placement.tolerations.extend(DAEMONS_TOLERATE.iter().chain(network).map(|(name, effect)| {
+                Toleration {
+                    key: Some(format!("node.kubernetes.io/{name}")),
+                    value: None,
+                    effect: Some((*effect).into()),
+                }
             }));
         }
         let cron_job = self.metadata.owner_references.iter().find(|owner| owner.controller && owner.kind == "CronJob");
@@ -148,7 +150,9 @@ impl Workload {
             is_deleted: self.metadata.deletion_timestamp.is_some(),
             replicas: match kind {
                 "DaemonSet" => Replicas::EveryNode,
-                "Job" | "CronJob" => Replicas::Count(spec.parallelism.unwrap_or(1).min(spec.completions.unwrap_or(u32::MAX))),
+                "Job" | "CronJob" => {
+                    Replicas::Count(spec.parallelism.unwrap_or(1).min(spec.completions.unwrap_or(u32::MAX)))
+                }
                 _ => Replicas::Count(spec.replicas.unwrap_or(1)),
             },
             rollout: spec.rollout(kind),

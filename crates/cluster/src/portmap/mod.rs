@@ -33,7 +33,8 @@ pub(crate) fn read_object(json: &[u8]) -> serde_json::Result<(String, Result<Sto
 
     match serde_json::from_slice::<stored::PortMap>(json) {
         Ok(stored::PortMap { metadata, status }) => {
-            let map = status.ok_or_else(|| "it has no status".into()).and_then(|it| read::stored_map(&metadata.name, it));
+            let map =
+                status.ok_or_else(|| "it has no status".into()).and_then(|it| read::stored_map(&metadata.name, it));
             Ok((metadata.name, map))
         }
         Err(error) => {

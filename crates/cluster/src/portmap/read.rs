@@ -17,7 +17,11 @@ pub(super) fn text(text: String) -> String {
 }
 
 pub(super) fn known_format(format: u32) -> Result<(), Invalid> {
-    if format == stored::FORMAT { Ok(()) } else { Err(Invalid(format!("it has format {format}, which needs a newer portwatch"))) }
+    if format == stored::FORMAT {
+        Ok(())
+    } else {
+        Err(Invalid(format!("it has format {format}, which needs a newer portwatch")))
+    }
 }
 
 pub(super) fn stored_map(node: &str, status: stored::Status) -> Result<StoredMap, String> {

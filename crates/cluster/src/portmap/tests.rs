@@ -1,0 +1,86 @@
+use portwatch_model::cluster::{ClusterView, Node};
+use portwatch_model::{Owner, Time};
+use serde_json::{Value, json};
+
+use super::*;
+
+/// As release 0.1 stores it, with every field. It must never be edited.
+const FORMAT_1: &str = include_str!("../../samples/portmap-1.json");
+
+fn read_edited(edit: impl FnOnce(&mut Value)) -> Result<StoredMap, String> {
+    let mut json: Value = serde_json::from_str(FORMAT_1).unwrap();
+    edit(&mut json["status"]);
+    read_object(json.to_string().as_bytes()).unwrap().1
+}
+
+#[test]
+fn format_1_is_read_and_written_without_loss() {
+    let StoredMap { map, heartbeat } = read_edited(|_| {}).unwrap();
+    assert_eq!(heartbeat, Time(1_767_323_045_000));
+    let owners: Vec<_> = map.listeners.iter().map(|it| format!("{} {}", it.binding, it.owner.identity())).collect();
+    assert_eq!(
+        owners,
+        [
+            "tcp [::]:22 unit ssh.service",
+            "tcp 0.0.0.0:111 unknown",
+            "udp 0.0.0.0:8472 kernel",
+            "tcp 127.0.0.1:8888 pod 2-2",
+            "tcp [::]:40001 pod 3-3"
+        ]
+    );
+    assert!(matches!(map.listeners[4].owner, Owner::UnlistedPod { .. }) && !map.listeners[4].fixed);
+    assert_eq!((map.claims[0].bound, map.claims[1].bound), (true, false));
+    assert_eq!(
+        map.findings[0].finding.key().0,
+        "PortConflict\nPod billing/recorder-7d4-hhn 1-1\n\ntcp\n8888\npod\npod 2-2"
+    );
+    let original: Value = serde_json::from_str(FORMAT_1).unwrap();
+    assert_eq!(serde_json::to_value(write::status(&map, heartbeat)).unwrap(), original["status"]);
+}
+
+#[test]
+fn what_a_later_release_adds_is_passed_over() {
+    let later = read_edited(|status| {
+        status["novelty"] = json!({"a": 1});
+        status["findings"][0]["reason"] = json!("PortHaunted");
+    });
+    assert_eq!(later.unwrap().map.findings.len(), 1);
+}
+
+#[test]
+fn another_format_is_refused_by_its_number() {
+    let expected = Err("it has format 2, which needs a newer portwatch".into());
+    assert_eq!(read_edited(|status| status["format"] = json!(2)), expected);
+    assert_eq!(read_edited(|status| *status = json!({"format": 2})), expected);
+}
+
+#[test]
+fn text_from_a_map_cannot_drive_a_terminal() {
+    let map = read_edited(|status| status["listeners"][0]["owner"]["process"] = json!("\x1b[2J\n")).unwrap().map;
+    assert_eq!(map.listeners[0].owner.program().unwrap().name, r"\x1b[2J\x0a");
+}
+
+#[test]
+fn a_pods_labels_cannot_swell_the_map() {
+    let labels: Value = (0..10_000).map(|index| (format!("key-{index}"), "value")).collect();
+    let StoredMap { map, heartbeat } = read_edited(|status| status["pods"][0]["labels"] = labels).unwrap();
+    assert!(serde_json::to_vec(&write::status(&map, heartbeat)).unwrap().len() < 5000);
+}
+
+#[test]
+fn a_saved_view_loads_as_it_was() {
+    let service = json!({"metadata": {"namespace": "shop", "name": "web"}, "spec": {"selector": {"app": "web"},
+        "ports": [{"port": 80, "nodePort": 31000}], "externalIPs": ["10.0.0.1"], "healthCheckNodePort": 31001, "ipFamilies": ["IPv4"]}});
+    let service = serde_json::from_value::<crate::objects::Service>(service).unwrap().into_model();
+    let node = json!({"metadata": {"name": "node-a", "labels": {"pool": "edge"}}, "spec": {"unschedulable": true},
+        "status": {"addresses": [{"type": "InternalIP", "address": "10.0.0.1"}]}});
+    let node = serde_json::from_value::<crate::objects::Node>(node).unwrap().into_model();
+    let view = ClusterView {
+        now: Time(5000),
+        nodes: [("node-a".into(), node), ("node-b".into(), Node { name: "node-b".into(), ..Node::default() })].into(),
+        maps: [("node-a".into(), read_edited(|_| {}))].into(),
+        services: [(portwatch_model::cluster::name_of(&service.object), service)].into(),
+        ..ClusterView::default()
+    };
+    assert_eq!(load_snapshot(&serde_json::to_vec(&save_snapshot(&view)).unwrap()), Ok(view));
+}

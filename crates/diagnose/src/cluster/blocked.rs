@@ -57,13 +57,22 @@ fn explain(view: &ClusterView, pending: &PendingPod) -> Option<Found> {
     }
     let is_daemon = pod.workload.as_ref().is_some_and(|workload| workload.kind == "DaemonSet");
     let (cause, fix) = if is_surplus && is_daemon {
-        ("rollout", "The old pod stays until this one is ready. Set the DaemonSet's maxSurge to 0 and maxUnavailable to 1.")
+        (
+            "rollout",
+            "The old pod stays until this one is ready. Set the DaemonSet's maxSurge to 0 and maxUnavailable to 1.",
+        )
     } else if is_surplus {
-        ("rollout", "The old pods stay until this one is ready. Use the strategy Recreate, or maxSurge 0 with maxUnavailable 1.")
+        (
+            "rollout",
+            "The old pods stay until this one is ready. Use the strategy Recreate, or maxSurge 0 with maxUnavailable 1.",
+        )
     } else if siblings > 0 {
         ("replica", "A node has room for one replica. Lower the replicas, or add a node.")
     } else if blockers.iter().all(|(_, claim)| !claim.bound) {
-        ("claimed", "Nothing listens there, so the claim only acts as a lock. If both pods should run, give one another port.")
+        (
+            "claimed",
+            "Nothing listens there, so the claim only acts as a lock. If both pods should run, give one another port.",
+        )
     } else {
         ("claimed", "Move one of them to another port, or to other nodes.")
     };
@@ -85,5 +94,9 @@ fn explain(view: &ClusterView, pending: &PendingPod) -> Option<Found> {
         });
         format!("This pod is Pending because a host port is taken on {scope}: {}. {fix}", listed(claims))
     });
-    Some(Found { finding, since: Some(pending.since), nodes: blockers.iter().map(|(node, _)| (*node).into()).collect() })
+    Some(Found {
+        finding,
+        since: Some(pending.since),
+        nodes: blockers.iter().map(|(node, _)| (*node).into()).collect(),
+    })
 }

@@ -44,7 +44,8 @@ impl<'a> Ranges<'a> {
             groups.entry((map.ephemeral.range, &map.ephemeral.reserved)).or_default().push(&map.node);
             reported.insert(map.node_ports);
         }
-        let group = |((range, reserved), nodes): ((_, &Vec<_>), _)| (Ephemeral { range, reserved: reserved.clone() }, nodes);
+        let group =
+            |((range, reserved), nodes): ((_, &Vec<_>), _)| (Ephemeral { range, reserved: reserved.clone() }, nodes);
         let mut ephemeral: Vec<_> = groups.into_iter().map(group).collect();
         if ephemeral.is_empty() {
             ephemeral.push((Ephemeral::default(), Vec::new()));
@@ -106,7 +107,8 @@ impl<'a> Safety<'a> {
             )
         });
         let node_ports = self.ranges.node_ports_with(port);
-        let node_ports = node_ports.map(|range| format!("It is in the NodePort range {range}, so a Service can take its traffic."));
+        let node_ports =
+            node_ports.map(|range| format!("It is in the NodePort range {range}, so a Service can take its traffic."));
         let well_known = default_of(port).map(|name| format!("It is a default port of {name}."));
         let others = [("ephemeral-range", ephemeral), ("node-port-range", node_ports), ("well-known", well_known)];
         let all = uses.iter().map(|used| ("in-use", Some(describe(used)))).chain(others);
@@ -116,11 +118,14 @@ impl<'a> Safety<'a> {
     pub fn offer(&self, count: usize, within: Option<PortRange>) -> Offer {
         let mut used = BTreeSet::new();
         for map in maps(self.view) {
-            used.extend(map.listeners.iter().map(|it| it.binding).filter(|it| self.counts(it.protocol)).map(|it| it.port));
+            used.extend(
+                map.listeners.iter().map(|it| it.binding).filter(|it| self.counts(it.protocol)).map(|it| it.port),
+            );
             used.extend(map.claims.iter().filter(|claim| self.counts(claim.protocol)).map(|claim| claim.port));
         }
         for service in self.view.services.values() {
-            let external = service.ports.iter().filter(|_| !service.external_ips.is_empty()).map(|it| (it.protocol, it.port));
+            let external =
+                service.ports.iter().filter(|_| !service.external_ips.is_empty()).map(|it| (it.protocol, it.port));
             used.extend(service.node_ports().chain(external).filter(|it| self.counts(it.0)).map(|(_, port)| port));
         }
         let numbers: Vec<u16> = match within {

@@ -22,7 +22,8 @@ pub(super) fn find(view: &ClusterView) -> impl Iterator<Item = Found> {
     let mut found: BTreeMap<Key, Found> = BTreeMap::new();
     for (node, map) in view.live_maps() {
         for open in map.findings.iter().filter(|open| open.finding.reason.severity() == Severity::Risk) {
-            let may_be_a_proxy = matches!(open.finding.reason, Reason::PortInNodePortRange | Reason::HostPortUndeclared);
+            let may_be_a_proxy =
+                matches!(open.finding.reason, Reason::PortInNodePortRange | Reason::HostPortUndeclared);
             if may_be_a_proxy && is_services_own(&open.finding) {
                 continue;
             }
@@ -57,7 +58,8 @@ fn on_workload(view: &ClusterView, node: &str, risk: &Finding) -> Option<Finding
             }
             // Of a kind that is not watched, only the name is known.
             (Some(workload), None) => {
-                let (kind, name, namespace) = (workload.kind.clone(), workload.name.clone(), Some(pod.namespace.clone()));
+                let (kind, name, namespace) =
+                    (workload.kind.clone(), workload.name.clone(), Some(pod.namespace.clone()));
                 let object = ObjectRef { api_version: String::new(), kind, namespace, name, uid: None };
                 (object.clone(), Owner::Object(object))
             }

@@ -38,19 +38,26 @@ pub(super) fn runs(object: &ObjectRef, pod: &PodRef) -> bool {
         }
 }
 
-/// The lowest fixed host port that each workload's pods listen on.
+/// The lowest host port that each workload's pods listen on and may not have declared.
 pub(super) struct Listening<'a>(BTreeMap<(&'a str, &'a str, &'a str), HostPort>);
 
 impl<'a> Listening<'a> {
     pub(super) fn of(view: &'a ClusterView) -> Listening<'a> {
         let mut ports = BTreeMap::new();
-        for listener in view.live_maps().flat_map(|(_, map)| &map.listeners).filter(|listener| listener.fixed) {
-            let Some((pod, workload)) = listener.owner.pod().and_then(|pod| Some((pod, pod.workload.as_ref()?))) else {
-                continue;
-            };
-            let port = HostPort { port: listener.binding.port, protocol: listener.binding.protocol, host_ip: None };
-            let lowest = ports.entry((&*pod.namespace, &*workload.kind, &*workload.name)).or_insert(port);
-            *lowest = port.min(*lowest);
+        for (_, map) in view.live_maps() {
+            // The agent knows of SO_REUSEPORT, and leaves such ports out of this risk. A DaemonSet never has the risk.
+            let risks =
+                map.findings.iter().map(|open| &open.finding).filter(|it| it.reason == Reason::HostPortUndeclared);
+            let undeclared = risks.filter_map(|it| Some((it.owner.pod()?, it.protocol?, it.port?)));
+            let fixed = map.listeners.iter().filter(|listener| listener.fixed);
+            let of_pods = fixed.filter_map(|it| Some((it.owner.pod()?, it.binding.protocol, it.binding.port)));
+            let of_daemons = of_pods.filter(|(pod, ..)| pod.workload.as_ref().is_some_and(|it| it.kind == "DaemonSet"));
+            for (pod, protocol, port) in undeclared.chain(of_daemons) {
+                let Some(workload) = &pod.workload else { continue };
+                let port = HostPort { port, protocol, host_ip: None };
+                let lowest = ports.entry((&*pod.namespace, &*workload.kind, &*workload.name)).or_insert(port);
+                *lowest = port.min(*lowest);
+            }
         }
         Listening(ports)
     }
@@ -78,7 +85,7 @@ pub(super) fn judge(
     let (port, cause, outcome) = match template.claims.first() {
         Some(port) => (*port, "pending", "would stay Pending, as the old pod claims"),
         None if template.host_network && template.repels != Repels::Siblings => {
-            (template.probed.first().copied().or(listens_on)?, "crash", "would fail to bind, as the old pod listens on")
+            (listens_on?, "crash", "would fail to bind without SO_REUSEPORT, as the old pod listens on")
         }
         None => return None,
     };
@@ -92,7 +99,8 @@ pub(super) fn judge(
             "Use the strategy Recreate, or maxSurge 0 with maxUnavailable 1.",
         ),
     };
-    let draft = Draft::new(Reason::RolloutWillConflict, workload.object.clone(), Owner::Object(workload.object.clone()));
+    let draft =
+        Draft::new(Reason::RolloutWillConflict, workload.object.clone(), Owner::Object(workload.object.clone()));
     Some(draft.port(port.protocol, port.port).cause(cause).says(|_| {
         format!(
             "The next rollout cannot finish: it starts a new pod before it stops an old one, and {place} the new pod \

@@ -10,8 +10,18 @@ use crate::Draft;
 
 /// Service proxies, some of which hold a socket on each port that they map. The kernel keeps 15 bytes of a name.
 const PROXIES: &[&str] = &[
-    "antrea-agent", "cilium-agent", "hyperkube", "k3s", "k3s-agent", "k3s-server", "kube-proxy", "kube-router",
-    "kubelite", "openshift-sdn", "openshift-sdn-n", "ovnkube",
+    "antrea-agent",
+    "cilium-agent",
+    "hyperkube",
+    "k3s",
+    "k3s-agent",
+    "k3s-server",
+    "kube-proxy",
+    "kube-router",
+    "kubelite",
+    "openshift-sdn",
+    "openshift-sdn-n",
+    "ovnkube",
 ];
 
 /// One port that a Service takes on nodes.

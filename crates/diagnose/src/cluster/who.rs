@@ -101,7 +101,14 @@ pub struct Use {
 struct Uses(BTreeMap<(Port, Protocol, Way, Party, Option<IpAddr>), Use>);
 
 impl Uses {
-    fn add(&mut self, (port, protocol): (Port, Protocol), way: Way, ip: Option<IpAddr>, owner: &Owner, node: Option<&str>) {
+    fn add(
+        &mut self,
+        (port, protocol): (Port, Protocol),
+        way: Way,
+        ip: Option<IpAddr>,
+        owner: &Owner,
+        node: Option<&str>,
+    ) {
         let party = Party::of(owner, node.unwrap_or_default());
         // Each node has its own address, so such addresses are all one answer.
         let reach = ip.filter(|ip| ip.is_unspecified() || ip.is_loopback());
@@ -117,7 +124,13 @@ impl Uses {
     fn add_map(&mut self, map: &NodeMap, is_wanted: &dyn Fn(Port, Protocol) -> bool) {
         for listener in map.listeners.iter().filter(|it| is_wanted(it.binding.port, it.binding.protocol)) {
             let (binding, node) = (listener.binding, Some(map.node.as_str()));
-            self.add((binding.port, binding.protocol), Way::Listener, Some(binding.address.ip()), &listener.owner, node);
+            self.add(
+                (binding.port, binding.protocol),
+                Way::Listener,
+                Some(binding.address.ip()),
+                &listener.owner,
+                node,
+            );
         }
         for claim in map.claims.iter().filter(|claim| is_wanted(claim.port, claim.protocol)) {
             let way = if claim.bound { Way::HostPort } else { Way::UnboundHostPort };
@@ -139,7 +152,13 @@ pub fn uses(view: &ClusterView, is_wanted: &dyn Fn(Port, Protocol) -> bool) -> V
     }
     for service in view.services.values() {
         if let Some(port) = service.health_check_node_port.filter(|port| is_wanted(*port, Protocol::Tcp)) {
-            uses.add((port, Protocol::Tcp), Way::HealthCheckNodePort, None, &Owner::Object(service.object.clone()), None);
+            uses.add(
+                (port, Protocol::Tcp),
+                Way::HealthCheckNodePort,
+                None,
+                &Owner::Object(service.object.clone()),
+                None,
+            );
         }
     }
     uses.0.into_values().collect()

@@ -20,7 +20,10 @@ pub(super) struct Holders<'a>(BTreeMap<String, (&'a Listener, Vec<&'a str>)>);
 impl<'a> Holders<'a> {
     pub(super) fn add(&mut self, listener: &'a Listener, node: &'a str) {
         let workload = listener.owner.pod().and_then(|pod| Some((&pod.namespace, pod.workload.as_ref()?)));
-        let identity = workload.map_or_else(|| listener.owner.identity(), |(namespace, it)| format!("{namespace} {} {}", it.kind, it.name));
+        let identity = workload.map_or_else(
+            || listener.owner.identity(),
+            |(namespace, it)| format!("{namespace} {} {}", it.kind, it.name),
+        );
         let (_, nodes) = self.0.entry(identity).or_insert((listener, Vec::new()));
         if nodes.last() != Some(&node) {
             nodes.push(node);
@@ -36,7 +39,8 @@ impl Plan<'_> {
     /// A listener that a replaced pod declares, or that the runtime holds for it, is judged by the new spec instead.
     pub(super) fn closes(&self, listener: &Listener, map: &NodeMap) -> bool {
         map.claims.iter().any(|claim| {
-            let is_its_socket = listener.owner.pod().map_or(is_runtime(&listener.owner), |pod| pod.uid == claim.pod.uid);
+            let is_its_socket =
+                listener.owner.pod().map_or(is_runtime(&listener.owner), |pod| pod.uid == claim.pod.uid);
             HostPort::from(claim).binding().same_port(listener.binding)
                 && is_its_socket
                 && (claim.terminating || self.replaces(&claim.pod))
@@ -79,7 +83,9 @@ fn with_sockets(plan: &Plan, subject: &Subject, port: HostPort) -> Vec<Finding> 
         } else {
             subject.draft(Reason::PortShadowed, port).holder(owner.clone()).cause("host-port").says(|voice| {
                 let owner = voice.owner(owner);
-                format!("Its hostPort {port} would take the traffic of {owner}, which listens on {held} on {places}. {MOVE}")
+                format!(
+                    "Its hostPort {port} would take the traffic of {owner}, which listens on {held} on {places}. {MOVE}"
+                )
             })
         }
     };
@@ -90,7 +96,10 @@ fn with_sockets(plan: &Plan, subject: &Subject, port: HostPort) -> Vec<Finding> 
 fn with_host_ports(plan: &Plan, subject: &Subject, port: HostPort) -> Option<Finding> {
     let maps = subject.open.iter().filter_map(|node| plan.map(node));
     let (map, claim) = maps.flat_map(|map| map.claims.iter().map(move |claim| (map, claim))).find(|(_, claim)| {
-        port.conflicts(HostPort::from(*claim)) && !claim.host_network && !claim.terminating && !plan.replaces(&claim.pod)
+        port.conflicts(HostPort::from(*claim))
+            && !claim.host_network
+            && !claim.terminating
+            && !plan.replaces(&claim.pod)
     })?;
     Some(subject.draft(Reason::PortShadowed, port).holder(claimant(claim)).cause("host-port").says(|voice| {
         format!("The hostPort of {} on {} would take its traffic on {port}. {MOVE}", voice.pod(&claim.pod), map.node)

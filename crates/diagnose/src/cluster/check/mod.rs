@@ -7,7 +7,10 @@ mod services;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use portwatch_model::cluster::{ClusterView, HostPort, Node, Operator, Placement, Planned, Replicas, Requirement, Service, Template, WorkloadSpec, name_of};
+use portwatch_model::cluster::{
+    ClusterView, HostPort, Node, Operator, Placement, Planned, Replicas, Requirement, Service, Template, WorkloadSpec,
+    name_of,
+};
 use portwatch_model::{Claim, Finding, NodeMap, Owner, PodRef, PortRange, Reason};
 
 use super::blocked::rivals;
@@ -119,6 +122,11 @@ impl<'a> Plan<'a> {
         Subject { workload, template, candidates, open }
     }
 
+    /// What a probe connects to, or else what the running self listens on.
+    fn undeclared_port(&self, subject: &Subject) -> Option<HostPort> {
+        subject.template.probed.first().copied().or_else(|| self.listening.port_of(&subject.workload.object))
+    }
+
     fn findings(&self, subject: &Subject<'a>, earlier: &[Subject]) -> Vec<Finding> {
         let Subject { workload, template, .. } = subject;
         let room = self.has_cluster().then_some(subject.open.len());
@@ -126,7 +134,7 @@ impl<'a> Plan<'a> {
         let mut findings: Vec<Finding> = template.ignore.as_deref().and_then(complaint).into_iter().collect();
         findings.extend(room::find(self, subject, earlier));
         findings.extend(listeners::find(self, subject, earlier));
-        findings.extend(rollout::judge(workload, template, self.listening.port_of(&workload.object), room));
+        findings.extend(rollout::judge(workload, template, self.undeclared_port(subject), room));
         findings.extend(ranges::find(self, subject));
         findings
     }

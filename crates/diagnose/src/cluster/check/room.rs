@@ -11,7 +11,12 @@ use crate::cluster::blocked::claimant;
 use crate::cluster::phrases::{counted, nodes};
 
 pub(super) fn find<'a>(plan: &Plan<'a>, subject: &Subject<'a>, earlier: &[Subject]) -> Vec<Finding> {
-    let found = [claimed_twice(subject), among_live(plan, subject), among_planned(plan, subject, earlier), undeclared(plan, subject)];
+    let found = [
+        claimed_twice(subject),
+        among_live(plan, subject),
+        among_planned(plan, subject, earlier),
+        undeclared(plan, subject),
+    ];
     found.into_iter().flatten().collect()
 }
 
@@ -26,7 +31,9 @@ fn claimed_twice(subject: &Subject) -> Option<Finding> {
     let claims = &subject.template.claims;
     let (_, port) = claims.iter().enumerate().find(|(index, port)| claims[..*index].contains(port))?;
     let draft = subject.draft(Reason::PortConflict, *port).cause("same-pod");
-    Some(draft.says(|_| format!("Its pod claims host port {port} twice, which the API server refuses. Move one to another port.")))
+    Some(draft.says(|_| {
+        format!("Its pod claims host port {port} twice, which the API server refuses. Move one to another port.")
+    }))
 }
 
 fn among_live<'a>(plan: &Plan<'a>, subject: &Subject<'a>) -> Option<Finding> {
@@ -36,7 +43,8 @@ fn among_live<'a>(plan: &Plan<'a>, subject: &Subject<'a>) -> Option<Finding> {
         return None;
     }
     let pending = counted(needed - open, "pod");
-    let blocked: Vec<_> = subject.candidates.iter().filter_map(|node| Some((node, plan.blocker(node, subject.template)?))).collect();
+    let blocked: Vec<_> =
+        subject.candidates.iter().filter_map(|node| Some((node, plan.blocker(node, subject.template)?))).collect();
     let Some(&(_, claim)) = blocked.first() else {
         return Some(subject.draft(Reason::HostPortBlocked, first).cause("replica").says(|_| {
             format!(
@@ -98,8 +106,10 @@ fn undeclared(plan: &Plan, subject: &Subject) -> Option<Finding> {
         return None;
     }
     let room = subject.candidates.len();
-    let crowding = (1..replicas as usize).contains(&room).then(|| format!("its {replicas} replicas must share {}", counted(room, "node")));
-    match (template.probed.first().copied().or_else(|| plan.listening.port_of(&workload.object)), crowding) {
+    let crowding = (1..replicas as usize)
+        .contains(&room)
+        .then(|| format!("its {replicas} replicas must share {}", counted(room, "node")));
+    match (plan.undeclared_port(subject), crowding) {
         (Some(port), Some(crowding)) => Some(subject.draft(Reason::PortConflict, port).cause("replica").says(|_| {
             format!("It listens on {port} on the host network, and {crowding}, so some would fail to bind. Lower the replicas, or add nodes.")
         })),

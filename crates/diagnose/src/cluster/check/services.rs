@@ -16,9 +16,15 @@ pub(super) fn find(plan: &Plan, service: &Service, others: &[&Service]) -> Vec<F
         // The API server allocates a number for all protocols at once.
         if let Some(other) = others.iter().find(|other| other.node_ports().any(|(_, taken)| taken == port)) {
             let other = Owner::Object(other.object.clone());
-            findings.push(draft(Reason::PortConflict).port(protocol, port).holder(other.clone()).cause("node-port").says(|voice| {
-                format!("The API server would refuse it: {} has NodePort {port}. Pick another, or leave nodePort out.", voice.owner(&other))
-            }));
+            findings
+                .push(draft(Reason::PortConflict).port(protocol, port).holder(other.clone()).cause("node-port").says(
+                |voice| {
+                    format!(
+                        "The API server would refuse it: {} has NodePort {port}. Pick another, or leave nodePort out.",
+                        voice.owner(&other)
+                    )
+                },
+            ));
         }
     }
     for rule in Rules::of([service]).all() {
@@ -34,7 +40,11 @@ pub(super) fn find(plan: &Plan, service: &Service, others: &[&Service]) -> Vec<F
             let draft = draft(Reason::PortShadowed).binding(listener.binding).holder(listener.owner.clone());
             draft.cause(rule.cause()).says(|voice| {
                 let (name, owner) = (rule.name(), voice.owner(&listener.owner));
-                format!("Its {name} would take the traffic of {owner}, which listens on {} on {places}. {}", listener.binding, rule.fix())
+                format!(
+                    "Its {name} would take the traffic of {owner}, which listens on {} on {places}. {}",
+                    listener.binding,
+                    rule.fix()
+                )
             })
         }));
     }
