@@ -16,6 +16,8 @@ with_default_values() {
   expect Warning PortConflict Pod/recorder recorder-holder
   eventually kubectl get portmap node-a
   not listens
+  kubectl label --dry-run=server --overwrite namespace portwatch pod-security.kubernetes.io/enforce=restricted 2>&1 |
+    jq -Rse 'debug | test("portwatch-agent") and (test("portwatch-controller|other pod") | not)'
   stayed_up
 }
 

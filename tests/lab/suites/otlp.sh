@@ -89,6 +89,11 @@ an_unknown_authority() {
   push_to untrusted "https://$NODE_IP:24318" "$from_secret"
   eventually logged 1 'Cannot push metrics.*invalid peer certificate'
   has_point untrusted agent.info ''
+  secret "$LAB_DIR/ca.crt" x-token=open%20sesame
+  # A change to the pod makes the kubelet refresh its volumes now.
+  kubectl -n portwatch annotate pods --all refresh=now
+  within 120 has_point untrusted agent.info 1
+  stayed_up
 }
 
 start_backend
@@ -105,4 +110,4 @@ check "a series that vanishes ends with a 0" a_last_zero
 check "the port map and a finding arrive by gRPC" by_grpc
 check "both protocols take mutual TLS and headers from a Secret" by_mutual_tls
 check "Events go on while the collector refuses, and the log says why once" a_collector_that_refuses
-check "a collector with an unknown authority gets nothing" an_unknown_authority
+check "a collector with an unknown authority gets nothing, until the Secret is renewed" an_unknown_authority
