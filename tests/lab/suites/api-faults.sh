@@ -52,7 +52,7 @@ mapped() { kubectl get portmap node-a -o json | jq -e "$1"; }
 events_are() {
   kubectl get events.events.k8s.io -A -o json |
     jq -c --arg reason "$1" --arg port "$2" '[.items[] | select(.reason == $reason and (.note | contains($port)))]' |
-    tee /dev/stderr | jq -e "$3"
+    tee -a /dev/stderr | jq -e "$3"
 }
 one_conflict() { events_are PortConflict "$1" 'length == 1'; }
 
@@ -157,15 +157,18 @@ follows_the_token() {
 }
 
 flushes_on_sigterm() {
+  local written
   : >"$work/requests"
   fault 429 60
   clash 21307
   eventually requested '/events[^ ]* 429' 1
+  eventually requested 'PUT [^ ]* 429' 1
+  written=$(kubectl get portmap node-a -o json | jq .status.heartbeat)
   fault
   events_are PortConflict 21307 'length == 0'
   stop agent TERM 0
   one_conflict 21307
-  mapped 'any(.status.listeners[]; .port == 21307)'
+  mapped ".status.heartbeat != $written"
 }
 
 rides_out_two_minutes() {

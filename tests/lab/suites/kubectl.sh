@@ -16,7 +16,7 @@ exits() {
 }
 
 # answers JQ_CONDITION ARGUMENT...
-answers() { kubectl portwatch "${@:2}" -o json | tee /dev/stderr | jq -e "$1"; }
+answers() { kubectl portwatch "${@:2}" -o json | tee -a /dev/stderr | jq -e "$1"; }
 
 # manifest KIND NAME SPEC_FIELDS NETWORK PORT_FIELDS
 manifest() {
@@ -74,7 +74,7 @@ shows_the_map() {
   exits 0 'node-a: ephemeral range 32768-60999.*10250/tcp .* kubelet' map node-a
   exits 0 'port: 8888' map -o yaml
   exits 2 'there is no node "node-z"' map node-z
-  kubectl get portmaps | tee /dev/stderr | grep -qE '^node-a +[1-9][0-9]* +2 '
+  kubectl get portmaps | tee -a /dev/stderr | grep -qE '^node-a +[1-9][0-9]* +2 '
   [[ $(kubectl get portmap node-a -o 'jsonpath={.metadata.ownerReferences[0].uid}') == \
     "$(kubectl get node node-a -o 'jsonpath={.metadata.uid}')" ]]
 }
@@ -120,7 +120,7 @@ admits_what_it_cannot_see() {
 }
 
 says_what_to_grant() {
-  cp "$KUBECONFIG" "$work/config"
+  kubectl config view --flatten >"$work/config"
   export KUBECONFIG=$work/config
   kubectl config set-credentials guest --token="$(k create token default)"
   kubectl config set-context guest --cluster=lab --user=guest

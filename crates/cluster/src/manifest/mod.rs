@@ -101,7 +101,11 @@ impl Manifests {
                 let workload: objects::Workload = typed(node)?;
                 (workload.has_containers(), Planned::Workload(workload.into_model(api_version, kind, namespace)))
             }
-            _ => return Ok(()),
+            _ => {
+                let cause = format!("{api_version} has no kind \"{kind}\"");
+                self.fragments.extend(is_misspelt(group, kind).then(|| ManifestError::new(node.line, &cause)));
+                return Ok(());
+            }
         };
         let object = match &mut planned {
             Planned::Workload(workload) => &mut workload.object,
@@ -117,6 +121,24 @@ impl Manifests {
         }
         Ok(())
     }
+}
+
+/// A typing error must not make a workload an unknown kind that passes unchecked. A custom kind's group has a dot.
+fn is_misspelt(group: &str, kind: &str) -> bool {
+    const READ: [&str; 9] = [
+        "CronJob",
+        "DaemonSet",
+        "Deployment",
+        "Job",
+        "Pod",
+        "ReplicaSet",
+        "ReplicationController",
+        "Service",
+        "StatefulSet",
+    ];
+    let is_name = !kind.is_empty() && kind.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+    let is_custom = group.trim_end_matches('.').contains('.');
+    !is_name || !is_custom && READ.iter().any(|known| known.eq_ignore_ascii_case(kind))
 }
 
 fn typed<T: DeserializeOwned>(node: &Node) -> Result<T, ManifestError> {

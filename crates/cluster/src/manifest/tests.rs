@@ -86,6 +86,14 @@ fn what_is_no_whole_object_is_set_apart() {
 }
 
 #[test]
+fn a_misspelt_kind_does_not_pass_as_an_unknown_one() {
+    for kind in ["pod", "Pod.", "' Pod'", "''", "Deployment"] {
+        let manifests = read_manifests(POD.replace("Pod", kind).as_bytes(), "default").unwrap();
+        assert_eq!(manifests.fragments[0].cause, format!("v1 has no kind \"{}\"", kind.trim_matches('\'')));
+    }
+}
+
+#[test]
 fn deep_nesting_is_refused() {
     let nested = |depth| format!("{}{}", "[".repeat(depth), "]".repeat(depth));
     assert_eq!(planned(nested(128)), []);
