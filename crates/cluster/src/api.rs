@@ -107,7 +107,7 @@ impl Status {
 
 #[derive(Clone)]
 pub(crate) struct Api {
-    client: Arc<Mutex<kube::Client>>,
+    pub(crate) client: Arc<Mutex<kube::Client>>,
     pub(crate) config: Arc<kube::Config>,
 }
 

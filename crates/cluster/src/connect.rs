@@ -113,7 +113,11 @@ impl Cluster {
         let server = config.cluster_url.clone();
         let api = Api::new(config)
             .map_err(|error| ConnectError(format!("cannot set up a client for {server}: {}", root_cause(&error))))?;
-        Ok(Cluster { api, faults: Arc::default() })
+        Ok(Cluster::with(api))
+    }
+
+    pub(crate) fn with(api: Api) -> Cluster {
+        Cluster { api, faults: Arc::default() }
     }
 
     /// The context's namespace.

@@ -36,6 +36,8 @@ mod mirror;
 mod objects;
 mod portmap;
 mod resources;
+#[cfg(test)]
+mod scripted;
 mod time;
 mod watch;
 

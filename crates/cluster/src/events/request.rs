@@ -140,6 +140,36 @@ pub(crate) fn note(message: &str) -> String {
 mod tests {
     use super::*;
     use crate::events::queue::tests::finding;
+    use crate::fault::lock;
+    use crate::scripted::{self, Request};
+
+    /// Sends three occurrences, from second 1 to second 9, and gives the outcome's count and each request's.
+    async fn counts(stored: u32, script: fn(&Request) -> (u16, Value)) -> (u32, Vec<String>) {
+        let (api, requests) = scripted::server(script);
+        let sender = Sender { api, reporter: Reporter::Agent, instance: "node-a".into(), redact: false };
+        let job =
+            Job { finding: finding("a", "web", 80).into(), first: Time(1000), last: Time(9000), stored, unsent: 3 };
+        let Outcome::Stored(count) = sender.send(&job).await else { panic!("not stored") };
+        (count, lock(&requests).iter().map(|it| format!("{} {}", it.method, it.body["series"]["count"])).collect())
+    }
+
+    fn existing(request: &Request, first: u64, last: u64) -> (u16, Value) {
+        let event = json!({"eventTime": Stamp(Time(first)), "series": series(2, Time(last))});
+        (if request.method == "POST" { 409 } else { 200 }, event)
+    }
+
+    #[tokio::test]
+    async fn an_expired_event_is_created_again() {
+        let (count, requests) = counts(7, |it| (if it.method == "POST" { 201 } else { 404 }, json!({}))).await;
+        assert_eq!((count, requests.join(", ").as_str()), (10, "PATCH 10, POST 10"));
+    }
+
+    #[tokio::test]
+    async fn an_event_that_exists_is_continued_and_nothing_counts_twice() {
+        assert_eq!(counts(0, |it| existing(it, 0, 500)).await.0, 5, "a predecessor's");
+        assert_eq!(counts(0, |it| existing(it, 1000, 2000)).await.0, 3, "its own, whose answer was lost");
+        assert_eq!(counts(0, |it| existing(it, 0, 9000)).await.1, ["POST 3", "PATCH null"], "one that is up to date");
+    }
 
     #[test]
     fn an_event_fits_the_limits_of_the_api() {

@@ -1,8 +1,13 @@
+use std::time::Duration;
+
 use portwatch_model::cluster::{ClusterView, Node};
-use portwatch_model::{Owner, Time};
+use portwatch_model::{NodeMap, Owner, Time};
 use serde_json::{Value, json};
+use tokio::time::sleep;
 
 use super::*;
+use crate::fault::lock;
+use crate::{Cluster, scripted};
 
 /// As release 0.1 stores it, with every field. It must never be edited.
 const FORMAT_1: &str = include_str!("../../samples/portmap-1.json");
@@ -68,19 +73,50 @@ fn a_pods_labels_cannot_swell_the_map() {
 }
 
 #[test]
-fn a_saved_view_loads_as_it_was() {
+fn a_saved_view_loads_as_it_was_also_from_release_0_1() {
     let service = json!({"metadata": {"namespace": "shop", "name": "web"}, "spec": {"selector": {"app": "web"},
         "ports": [{"port": 80, "nodePort": 31000}], "externalIPs": ["10.0.0.1"], "healthCheckNodePort": 31001, "ipFamilies": ["IPv4"]}});
     let service = serde_json::from_value::<crate::objects::Service>(service).unwrap().into_model();
     let node = json!({"metadata": {"name": "node-a", "labels": {"pool": "edge"}}, "spec": {"unschedulable": true},
         "status": {"addresses": [{"type": "InternalIP", "address": "10.0.0.1"}]}});
     let node = serde_json::from_value::<crate::objects::Node>(node).unwrap().into_model();
-    let view = ClusterView {
+    let mut view = ClusterView {
         now: Time(5000),
         nodes: [("node-a".into(), node), ("node-b".into(), Node { name: "node-b".into(), ..Node::default() })].into(),
         maps: [("node-a".into(), read_edited(|_| {}))].into(),
         services: [(portwatch_model::cluster::name_of(&service.object), service)].into(),
         ..ClusterView::default()
     };
-    assert_eq!(load_snapshot(&serde_json::to_vec(&save_snapshot(&view)).unwrap()), Ok(view));
+    assert_eq!(load_snapshot(&serde_json::to_vec(&save_snapshot(&view)).unwrap()), Ok(view.clone()));
+    view.maps.clear();
+    assert_eq!(load_snapshot(include_bytes!("../../samples/maps-1.json")), Ok(view));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_map_is_written_on_change_at_most_every_ten_seconds_and_else_only_as_a_heartbeat() {
+    let (api, requests) = scripted::server(|_| (200, serde_json::from_str(FORMAT_1).unwrap()));
+    let mut writer = Cluster::with(api).write_port_map("node-a");
+    let map = read_edited(|_| {}).unwrap().map;
+    assert_eq!(writer.inherited_findings().await, map.findings);
+    for second in 0..1300 {
+        writer.show(NodeMap { findings_cut: second.min(15), ..map.clone() });
+        sleep(Duration::from_secs(1)).await;
+    }
+    let writes: Vec<_> = lock(&requests).iter().filter(|it| it.method != "GET").map(|it| it.second).collect();
+    assert!(matches!(writes[..], [0, 10, 20, 610..=620, 1200..=1220]), "{writes:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_map_that_went_with_its_node_returns_under_the_new_node() {
+    let (api, requests) =
+        scripted::server(|request| match (request.method.as_str(), request.path.contains("/nodes/")) {
+            (_, true) => (200, json!({"metadata": {"uid": if request.second == 0 { "old" } else { "new" }}})),
+            ("POST", _) => (201, json!({"metadata": {"resourceVersion": "1"}})),
+            _ => (404, json!({})),
+        });
+    let writer = Cluster::with(api).write_port_map("node-a");
+    writer.show(read_edited(|_| {}).unwrap().map);
+    sleep(Duration::from_secs(601)).await;
+    let owner = |request: &scripted::Request| request.body["metadata"]["ownerReferences"][0]["uid"].clone();
+    assert_eq!(lock(&requests).iter().filter(|it| it.method == "POST").map(owner).collect::<Vec<_>>(), ["old", "new"]);
 }
