@@ -9,6 +9,8 @@ mod map_changes;
 mod rules;
 mod schedule;
 mod silence;
+#[cfg(test)]
+mod tests;
 mod tracker;
 mod view;
 mod wording;

@@ -98,7 +98,7 @@ impl Tracker {
         let has_traffic_news =
             (has_pod_news || self.view.traffic.wake().is_some() || self.is_stale) && self.view.follow_restarts();
         self.is_stale |= has_pod_news || has_traffic_news;
-        if has_pod_news || self.is_stale && self.schedule.is_resting() {
+        if has_pod_news {
             self.conflicts.infer(&self.view);
         }
         self.conflicts.advance(&self.view);

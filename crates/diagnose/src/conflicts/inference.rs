@@ -29,16 +29,13 @@ impl Inference {
         self.seen.retain(|(uid, _), _| node.pods.get(uid).is_some());
         let mut trials = Vec::new();
         for pod in node.pods.all().filter(|pod| !pod.terminating && !is_sandboxed(pod)) {
-            let Some(netns) = node.netns_of(pod).filter(|_| node.namespace_of(pod).is_some_and(|it| it.is_in_sight))
-            else {
-                continue;
-            };
+            let polled = node.namespace_of(pod).filter(|it| it.is_in_sight).and_then(|it| it.polled);
+            let Some((netns, polled)) = node.netns_of(pod).zip(polled) else { continue };
             for container in &pod.containers {
-                let Some(run) =
-                    crash(container, node.now).filter(|run| traced_since.is_none_or(|since| run.started < since))
-                else {
-                    continue;
-                };
+                // A sibling's port shows only in a poll from after the crash, whose time is rounded down.
+                let is_due = |run: &&Run| polled > run.finished + Duration::from_secs(1);
+                let is_untraced = |run: &&Run| traced_since.is_none_or(|since| run.started < since);
+                let Some(run) = crash(container, node.now).filter(is_due).filter(is_untraced) else { continue };
                 if self.seen.insert((pod.id.uid.clone(), container.name.clone()), run.finished) == Some(run.finished) {
                     continue;
                 }

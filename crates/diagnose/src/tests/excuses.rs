@@ -1,0 +1,169 @@
+use super::stage::*;
+
+/// A pod on the host network, beside a host process that holds these ports.
+fn beside(held: &[&str]) -> (Stage, Actor) {
+    let mut stage = Stage::new();
+    let (holder, app) = (stage.daemon("holder", None), stage.pod("app", on_host));
+    for text in held {
+        stage.listen(&holder, text);
+    }
+    (stage, app)
+}
+
+#[track_caller]
+fn assert_conflict(stage: &mut Stage) {
+    stage.pass(12.0);
+    assert_eq!(stage.said(Reason::PortConflict).len(), 1);
+}
+
+#[test]
+fn living_on_without_the_port_is_a_conflict_after_two_seconds() {
+    let (mut stage, app) = beside(&["tcp 0.0.0.0:9090"]);
+    stage.fail(&app, "tcp 0.0.0.0:9090");
+    stage.pass(1.9);
+    assert_eq!(stage.open(Reason::PortConflict), 0);
+    stage.pass(0.1);
+    assert_eq!(stage.open(Reason::PortConflict), 1);
+}
+
+#[test]
+fn a_configuration_test_exits_0_but_a_main_process_that_does_has_lost() {
+    let (mut stage, app) = beside(&["tcp 0.0.0.0:80"]);
+    let test = stage.child(&app);
+    stage.fail(&test, "tcp 0.0.0.0:80");
+    stage.exit(&test, true);
+    stage.assert_no_warning();
+    stage.fail(&app, "tcp 0.0.0.0:80");
+    stage.exit(&app, true);
+    assert_conflict(&mut stage);
+}
+
+#[test]
+fn a_reload_takes_the_port_a_moment_later() {
+    for is_traced in [true, false] {
+        let mut stage = Stage::new();
+        let old = stage.daemon("haproxy", None);
+        let new = stage.child(&old);
+        stage.listen(&old, "tcp 0.0.0.0:443");
+        stage.fail(&new, "tcp 0.0.0.0:443");
+        stage.pass(0.1);
+        stage.close(&old);
+        if is_traced {
+            stage.take(&new, "tcp 0.0.0.0:443");
+        } else {
+            stage.listen(&new, "tcp 0.0.0.0:443");
+        }
+        stage.assert_no_warning();
+    }
+}
+
+#[test]
+fn the_same_port_at_another_address_is_enough_in_either_order() {
+    let (mut stage, app) = beside(&[]);
+    stage.listen(&app, "tcp [::]:5432");
+    stage.fail(&app, "tcp 0.0.0.0:5432");
+    stage.refuse(&app, "tcp [::1]:6379", BindError::NoSuchAddress);
+    stage.take(&app, "tcp 127.0.0.1:6379");
+    stage.assert_no_warning();
+}
+
+#[test]
+fn holding_one_family_does_not_excuse_retrying_the_other_and_giving_up() {
+    let (mut stage, app) = beside(&["tcp [::]:80 v6only"]);
+    stage.listen(&app, "tcp 0.0.0.0:80");
+    for _ in 0..5 {
+        stage.fail(&app, "tcp [::]:80 v6only");
+        stage.pass(0.5);
+    }
+    stage.exit(&app, false);
+    assert_conflict(&mut stage);
+}
+
+#[test]
+fn a_walk_of_up_to_100_ports_is_no_fault() {
+    let (mut stage, app) = beside(&["tcp 0.0.0.0:4040", "tcp 0.0.0.0:4041"]);
+    stage.fail(&app, "tcp 0.0.0.0:4040");
+    stage.fail(&app, "tcp 0.0.0.0:4041");
+    stage.take(&app, "tcp 0.0.0.0:4140");
+    stage.assert_no_warning();
+}
+
+#[test]
+fn going_on_to_another_duty_is_no_walk() {
+    for (next, is_declared, dies) in [
+        ("tcp 0.0.0.0:8181", false, false),
+        ("tcp 0.0.0.0:8079", false, false),
+        ("udp 0.0.0.0:8081", false, false),
+        ("tcp 0.0.0.0:8081", true, false),
+        ("tcp 0.0.0.0:8081", false, true),
+    ] {
+        let (mut stage, app) = beside(&["tcp 0.0.0.0:8080"]);
+        if is_declared {
+            stage.edit(&app, |pod| declare(pod, 8081, None));
+        }
+        stage.fail(&app, "tcp 0.0.0.0:8080");
+        stage.take(&app, next);
+        if dies {
+            stage.exit(&app, false);
+        }
+        assert_conflict(&mut stage);
+    }
+}
+
+#[test]
+fn a_resolver_draws_another_source_port() {
+    let (mut stage, app) = beside(&["udp 0.0.0.0:20111", "udp 0.0.0.0:41234"]);
+    stage.fail(&app, "udp 0.0.0.0:20111");
+    stage.take(&app, "udp 0.0.0.0:7345");
+    stage.close(&app);
+    stage.pass(3.0);
+    stage.fail(&app, "udp 0.0.0.0:41234");
+    stage.take(&app, "udp 0.0.0.0:12011");
+    stage.assert_no_warning();
+}
+
+#[test]
+fn a_udp_server_that_keeps_its_other_port_has_lost_this_one() {
+    for (lost, kept) in [("udp 0.0.0.0:8125", "udp 0.0.0.0:9125"), ("udp 0.0.0.0:53", "udp 0.0.0.0:45000")] {
+        let (mut stage, app) = beside(&[lost]);
+        stage.fail(&app, lost);
+        stage.take(&app, kept);
+        assert_conflict(&mut stage);
+    }
+}
+
+#[test]
+fn an_rpc_client_is_refused_a_reserved_source_port() {
+    let (mut stage, app) = beside(&[]);
+    let rpcinfo = stage.child(&app);
+    stage.refuse(&rpcinfo, "udp 0.0.0.0:871", BindError::Denied);
+    stage.exit(&rpcinfo, false);
+    stage.assert_no_warning();
+    stage.refuse(&app, "udp 0.0.0.0:514", BindError::Denied);
+    stage.exit(&app, false);
+    assert_eq!(stage.said(Reason::BindFailed).len(), 1);
+}
+
+#[test]
+fn address_tests_transparent_proxies_and_foreign_namespaces_are_no_fault() {
+    let (mut stage, app) = beside(&["udp 0.0.0.0:40000"]);
+    stage.refuse(&app, "tcp [2001:db8::1]:0", BindError::NoSuchAddress);
+    stage.trace(Trace::Failed(FailedBind {
+        transparent: true,
+        ..stage.failure(&app, "udp 0.0.0.0:40000", BindError::InUse)
+    }));
+    stage.networks.insert(NetnsId(9), Network::Other);
+    let inner = Actor { netns: NetnsId(9), ..stage.child(&app) };
+    stage.lose(&inner, "tcp 0.0.0.0:80");
+    stage.assert_no_warning();
+}
+
+#[test]
+fn a_pod_without_a_pause_process_is_still_judged() {
+    let mut stage = Stage::new();
+    let app = stage.pod("app", |_| {});
+    stage.networks.insert(app.netns, Network::Vacant);
+    stage.refuse(&app, "tcp 0.0.0.0:80", BindError::Denied);
+    stage.exit(&app, false);
+    assert_eq!(stage.said(Reason::BindFailed).len(), 1);
+}
