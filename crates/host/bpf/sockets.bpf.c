@@ -47,7 +47,7 @@ __noinline int look_at_file(__u64 address, __u32 fd) {
         .pid = node_pid(BPF_CORE_READ(task, group_leader, thread_pid)),
         .tid = node_pid(BPF_CORE_READ(task, thread_pid)),
         .fd = fd,
-        .flags = reuse_flags((void *)sk) | fixed_flag(sk) | multicast_flag(sk),
+        .flags = sharing_flags((void *)sk) | fixed_flag(sk) | multicast_flag(sk),
     };
     bpf_ringbuf_output(&findings, &found, sizeof found, RING_NO_WAKEUP);
     return 0;
@@ -93,7 +93,7 @@ int leftovers(struct tcp_context *context) {
     if (!common) return 0;
     struct found found = {.key = BPF_CORE_READ(common, skc_cookie.counter)};
     if (!bpf_map_lookup_elem(&wanted, &found.key)) return 0;
-    found.flags = reuse_flags(common);
+    found.flags = sharing_flags(common);
     bpf_ringbuf_output(&findings, &found, sizeof found, RING_NO_WAKEUP);
     return 0;
 }

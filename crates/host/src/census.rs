@@ -22,6 +22,10 @@ pub(crate) struct Life {
     pub(crate) incarnation: u64,
 }
 
+impl Life {
+    pub(crate) const NOBODY: Life = Life { pid: 0, incarnation: 0 };
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Member {
     pub(crate) life: Life,

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use portwatch_model::{NetnsId, Network, Origin};
 use procfs::process::MountInfo;
 
-use crate::census::{Census, Life};
+use crate::census::{Census, Life, Member};
 use crate::process;
 
 /// How many new processes of a namespace are asked at once whether it is a pod's.
@@ -90,8 +90,8 @@ impl Namespaces {
 }
 
 /// Only the home namespace can be without members, and it needs no process as its door.
-fn first_or_home(members: &[&crate::census::Member]) -> Life {
-    members.first().map_or(Life { pid: 0, incarnation: 0 }, |member| member.life)
+fn first_or_home(members: &[&Member]) -> Life {
+    members.first().map_or(Life::NOBODY, |member| member.life)
 }
 
 /// A namespace is a pod's if the runtime started a container's process there.

@@ -33,6 +33,8 @@ pub struct Options {
     pub reuse_port: bool,
     /// It has joined a multicast group.
     pub multicast: bool,
+    /// sock_diag tells this of listeners alone.
+    pub v6only: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -18,7 +18,13 @@ const MAIN_PROCESS: u8 = 64;
 
 fn options(flags: u8) -> Options {
     let has = |flag| flags & flag != 0;
-    Options { fixed: has(FIXED), reuse_addr: has(REUSE_ADDR), reuse_port: has(REUSE_PORT), multicast: has(MULTICAST) }
+    Options {
+        fixed: has(FIXED),
+        reuse_addr: has(REUSE_ADDR),
+        reuse_port: has(REUSE_PORT),
+        multicast: has(MULTICAST),
+        v6only: has(V6ONLY),
+    }
 }
 
 struct Reader<'a>(&'a [u8]);

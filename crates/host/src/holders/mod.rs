@@ -9,7 +9,7 @@ use portwatch_model::{Holders, NetnsId, Options, Process, Socket};
 
 use crate::bpf::Inspector;
 use crate::bpf::record::Found;
-use crate::census::{Census, Life};
+use crate::census::{Census, Life, Member};
 use crate::limits::Limits;
 use crate::process::ProcessDir;
 use crate::sockets::Entry;
@@ -49,7 +49,7 @@ impl Cache {
         let Some(known) = self.get(entry) else { return entry.inode == 0 };
         let Some(witness) = known.witness else { return true };
         let now = census.dir(witness.life).and_then(|dir| dir.describe(witness.life.pid, &census.init_cgroups).ok());
-        now.as_ref() == known.holders.processes().first()
+        now.is_some_and(|now| known.holders.processes().first() == Some(&now))
             && ProcessDir::open(&census.proc, witness.tid).is_ok_and(|dir| dir.holds(witness.fd, entry.inode))
     }
 
@@ -64,18 +64,19 @@ impl Cache {
         self.0.retain(|_, known| known.holders == Holders::Kernel);
     }
 
-    /// Keeps what `search` found for `entry`, and says whether it found anything.
+    /// Keeps what `search` found for `entry`, and says whether that is a process.
     pub(crate) fn learn(&mut self, entry: &Entry, search: &Search) -> bool {
         let known = search.0.get(&entry.inode);
         match known {
             Some(known) => self.0.insert(entry.cookie, known.clone()),
             None => self.0.remove(&entry.cookie),
         };
-        known.is_some()
+        known.is_some_and(|known| known.holders != Holders::Unknown)
     }
 
+    /// For a socket to which the last search found no descriptor at all.
     pub(crate) fn learn_unheld(&mut self, entry: &Entry, holders: Holders) {
-        self.0.insert(entry.cookie, Known { inode: entry.inode, holders, options: None, witness: None });
+        self.0.entry(entry.cookie).or_insert(Known { inode: entry.inode, holders, options: None, witness: None });
     }
 
     /// None for a socket that closed while its holders were looked for.
@@ -136,12 +137,13 @@ impl Search {
                     first = first.or(Some((it, *life)));
                 }
             }
-            let Some((it, life)) = first else { continue };
+            // If every holder has gone or is too new, a witness that never lived makes the next poll search again.
+            let Some((it, life)) = first.or(descriptors.first().map(|it| (it, Life::NOBODY))) else { continue };
             let holders = shared.entry(pids).or_insert_with_key(|pids| {
                 pids.iter().filter_map(|pid| Some(processes.get(pid)?.as_ref()?.1.clone())).collect()
             });
             let (inode, witness) = (it.key as u32, Some(Witness { life, tid: it.tid, fd: it.fd }));
-            let holders = Holders::Processes(holders.clone());
+            let holders = if holders.is_empty() { Holders::Unknown } else { Holders::Processes(holders.clone()) };
             search.0.insert(inode, Known { inode, holders, options: it.options, witness });
         }
         search
@@ -158,17 +160,15 @@ impl Search {
     }
 }
 
-/// None if the process has gone, or its PID is now another's.
+/// None unless the process had its PID before the search, and has it still.
 fn describe(found: &Found, census: &Census) -> Option<(Life, Process)> {
-    let dir = ProcessDir::open(&census.proc, found.pid).ok()?;
-    let life = Life { pid: found.pid, incarnation: dir.incarnation().ok()? };
-    let mut process = dir.describe(found.pid, &census.init_cgroups).ok()?;
+    let life = census.member(found.pid)?.life;
+    let mut process = census.dir(life)?.describe(found.pid, &census.init_cgroups).ok()?;
     if found.tid != found.pid {
         // A first thread that has ended is in no v1 cgroup.
         process.origin = census.origin(found.tid)?;
     }
-    let holds = || ProcessDir::open(&census.proc, found.tid).is_ok_and(|dir| dir.holds(found.fd, found.key as u32));
-    (census.has(life) || holds()).then_some((life, process))
+    Some((life, process))
 }
 
 fn walk_in(scope: Scope, census: &Census, inodes: &[u64]) -> Vec<Found> {
@@ -177,7 +177,7 @@ fn walk_in(scope: Scope, census: &Census, inodes: &[u64]) -> Vec<Found> {
         Scope::Nearby(namespaces) => member.netns.is_some_and(|netns| namespaces.contains(&netns)),
         Scope::Fresh => member.fresh,
     });
-    let pids = |members: Vec<&crate::census::Member>| members.iter().map(|it| it.life.pid).collect::<Vec<_>>();
+    let pids = |members: Vec<&Member>| members.iter().map(|it| it.life.pid).collect::<Vec<_>>();
     let mut found = walk::search(&census.proc, &pids(first), inodes);
     if matches!(scope, Scope::Nearby(_)) && found.iter().map(|it| it.key).collect::<BTreeSet<_>>().len() < inodes.len()
     {

@@ -1,0 +1,40 @@
+//! Tests with the kernel as the oracle. Each runs in namespaces of its own, so they need root.
+#![cfg(test)]
+
+mod bind_rule;
+mod never_the_cause;
+mod tracer;
+
+use std::process::Command;
+
+use portwatch_host::{EbpfMode, Host, Purpose};
+use portwatch_model::{NetnsId, Network, Query, Reply};
+
+const MARK: &str = "PORTWATCH_TEST_IS_SEALED";
+
+/// Runs the calling test again in a new network and PID namespace, where it runs `test`.
+fn sealed(test: impl FnOnce()) {
+    if std::env::var_os(MARK).is_some() {
+        return test();
+    }
+    let script = "ip link set lo up && ip link add one type veth peer name two && \"$@\"; exit $?";
+    let output = Command::new("unshare")
+        .args(["--net", "--pid", "--fork", "--mount-proc", "sh", "-c", script, "sh"])
+        .arg(std::env::current_exe().unwrap())
+        .args(["--exact", std::thread::current().name().unwrap(), "--include-ignored"])
+        .env(MARK, "1")
+        .output()
+        .unwrap();
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(output.status.success() && text.contains("1 passed"), "{text}");
+}
+
+fn open_host(ebpf: EbpfMode) -> (Host, NetnsId) {
+    let mut host = Host::open(Purpose::Watch, ebpf).unwrap();
+    let Reply::Namespaces { all, .. } = ask(&mut host, Query::Namespaces { thorough: true }) else { panic!() };
+    (host, all.into_iter().find(|(_, network)| *network == Network::Host).unwrap().0)
+}
+
+fn ask(host: &mut Host, query: Query) -> Reply {
+    host.answer(&[query]).remove(0).reply
+}
