@@ -1,0 +1,89 @@
+// Workloads of a size that actor.c cannot reach.
+//
+//   hold PROTO FIRST COUNT ADDR...   keep COUNT ports from FIRST on each address
+//   flood FIRST COUNT                for ever: bind each of these TCP ports, without pause
+//   lose PORT FILE                   fail to bind, add the time of that to FILE, and exit 1
+//   restart PORT COUNT               run a server COUNT times over; exit 1 if a bind fails
+//   calls                            print the nanoseconds that getppid takes
+#include <arpa/inet.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+// Under the lowest limit on open files.
+enum { PORTS_PER_PROCESS = 1000 };
+
+static double seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return now.tv_sec + now.tv_nsec / 1e9;
+}
+
+static int bind_to(int fd, const char *host, int port) {
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr.s_addr = inet_addr(host)};
+    return bind(fd, (void *)&address, sizeof address);
+}
+
+static int serve(int type, const char *host, int port) {
+    int fd = socket(AF_INET, type, 0);
+    return bind_to(fd, host, port) || (type == SOCK_STREAM && listen(fd, 1));
+}
+
+static int hold(int type, int first, int count, char **hosts) {
+    for (; *hosts; hosts++)
+        for (int start = first; start < first + count; start += PORTS_PER_PROCESS) {
+            if (fork()) continue;
+            for (int port = start; port < start + PORTS_PER_PROCESS && port < first + count; port++)
+                if (serve(type, *hosts, port)) return perror("cannot take port"), 1;
+            pause();
+        }
+    wait(NULL);
+    return 1;
+}
+
+static int restart(int port, int count) {
+    int failures = 0, status;
+    for (int run = 0; run < count; run++) {
+        if (!fork()) _exit(serve(SOCK_STREAM, "127.0.0.1", port) || usleep(run % 10 * 100));
+        wait(&status);
+        failures += status != 0;
+    }
+    printf("%d of %d binds failed\n", failures, count);
+    return failures > 0;
+}
+
+// The quickest of many short runs, since other work only ever adds time.
+static int calls(void) {
+    double best = 1;
+    for (int run = 0; run < 200; run++) {
+        double start = seconds();
+        for (int call = 0; call < 20000; call++) syscall(SYS_getppid);
+        double took = (seconds() - start) / 20000;
+        if (took < best) best = took;
+    }
+    printf("%.1f\n", best * 1e9);
+    return 0;
+}
+
+int main(int argc, char **argv) {
+    const char *mode = argc > 1 ? argv[1] : "";
+    if (!strcmp(mode, "hold") && argc > 5) return hold(strcmp(argv[2], "tcp") ? SOCK_DGRAM : SOCK_STREAM, atoi(argv[3]), atoi(argv[4]), argv + 5);
+    if (!strcmp(mode, "restart") && argc == 4) return restart(atoi(argv[2]), atoi(argv[3]));
+    if (!strcmp(mode, "calls")) return calls();
+    if (!strcmp(mode, "lose") && argc == 4) {
+        double before = seconds();
+        int has_lost = serve(SOCK_STREAM, "0.0.0.0", atoi(argv[2]));
+        FILE *stamps = fopen(argv[3], "a");
+        return !stamps || fprintf(stamps, "%.6f\n", before) < 0 ? 2 : has_lost;
+    }
+    if (!strcmp(mode, "flood") && argc == 4) {
+        int fd = socket(AF_INET, SOCK_STREAM, 0), first = atoi(argv[2]), count = atoi(argv[3]);
+        for (int turn = 0; bind_to(fd, "0.0.0.0", first + turn); turn = (turn + 1) % count) continue;
+        fprintf(stderr, "a port was free\n");
+    }
+    return 2;
+}
