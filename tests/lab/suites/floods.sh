@@ -84,8 +84,8 @@ hoard() {
   daemon modest listen=tcp,127.0.0.9,32000
   stress_pod hoarder hold tcp 12000 20000 127.0.1.1 127.0.1.2 127.0.1.3
   within 120 has_listeners 60000 src 127.0.1.0/24 || fail "setup: the listeners did not open"
-  within 90 map_has '[.. | .cuts? // empty | .[] | .ports] == [60000 - 256]'
-  map_has '[.. | .listeners? // empty | .[] | .port] | (map(select(. >= 12000 and . < 32000)) | length) == 256 and any(. == 32000) and any(. == 6443)'
+  within 90 map_has '[.status.cuts[].ports] == [60000 - 256]'
+  map_has '[.status.listeners[].port] | (map(select(. >= 12000 and . < 32000)) | length) == 256 and any(. == 32000) and any(. == 6443)'
   (($(metrics | grep -c '^portwatch_port_bound') < 300))
   metric_exceeds 'series_cut.*port.bound' 59000
 }

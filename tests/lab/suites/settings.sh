@@ -33,7 +33,7 @@ declared() {
   expect Warning PortConflict Pod/dns-cache probably '127\.0\.0\.53:5300'
   refuse 0 '.on == "Pod/broken"'
   metrics | grep 'ebpf_state="disabled"'
-  port_map | jq -e '.. | select(. == "disabled")'
+  port_map | jq -e '.status.agent.ebpf == "disabled"'
 }
 check "without eBPF, a declared port probably conflicts, and the map and a metric say that it is off" declared
 
