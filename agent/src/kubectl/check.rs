@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{anyhow, ensure};
-use portwatch_cluster::{Cluster, load_snapshot};
+use portwatch_cluster::{Cluster, Depth, load_snapshot};
 use portwatch_diagnose::Ignore;
 use portwatch_diagnose::cluster::{check, span};
 use portwatch_model::cluster::{ClusterView, Planned, STALE_AFTER};
@@ -18,7 +18,7 @@ use super::output::{Notes, Output, finding_json, object_name};
 use super::source::{NO_CLUSTER, Source, read_ports};
 use super::table::paint;
 
-/// The saved maps of 5,000 nodes take about 150 MiB.
+/// Saved maps grow with the cluster, so the limit on manifests is too low for them.
 const MAX_MAPS: u64 = 1 << 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -65,7 +65,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let input = Input::read(&args.filename, namespace, &mut notes)?;
     let view = match (&args.maps, cluster) {
         (Some(path), _) => Ok(saved(path, &mut notes)?),
-        (None, Ok(cluster)) => read_ports(&cluster, args.source.filter(None), &mut notes).await,
+        (None, Ok(cluster)) => read_ports(&cluster, args.source.filter(None, Depth::Whole), &mut notes).await,
         (None, Err(error)) => Err(error),
     };
     let view = match view {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Context;
-use portwatch_cluster::NodeFilter;
+use portwatch_cluster::{Depth, NodeFilter};
 use portwatch_diagnose::cluster::{self as rules, Found, name_nodes, span};
 use portwatch_diagnose::{Ignore, Silence};
 use portwatch_model::cluster::ClusterView;
@@ -53,7 +53,8 @@ pub(super) async fn run(Args { pod, ignore, mut scope, source, output }: Args) -
         None => found.retain(|it| scope.includes(it.finding.on.namespace.as_deref())),
     }
     if let Some(selector) = &source.selector {
-        let chosen = cluster.list_nodes(source.filter(None)).await.map_err(|error| explain(error, "nodes"))?;
+        let chosen =
+            cluster.list_nodes(source.filter(None, Depth::Metadata)).await.map_err(|error| explain(error, "nodes"))?;
         anyhow::ensure!(!chosen.is_empty(), "no node matches {selector:?}");
         view.nodes = chosen.into_iter().map(|node| (node.name.clone(), node)).collect();
         found.retain(|it| it.nodes.is_empty() || it.nodes.iter().any(|node| view.nodes.contains_key(node)));

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::bail;
+use portwatch_cluster::Depth;
 use portwatch_diagnose::cluster::{Offer, Safety};
 use portwatch_model::cluster::ClusterView;
 use portwatch_model::{Port, PortRange, Severity};
@@ -43,7 +44,7 @@ pub(super) struct Trust {
 
 pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut notes = Notes::default();
-    let view = args.source.read(None, &mut notes).await?;
+    let view = args.source.read(None, Depth::Metadata, &mut notes).await?;
     notes.add_nodes(&view);
     let safety = Safety::new(&view, args.port.and_then(|query| query.protocol), args.trust.node_port_range);
     match args.port {

@@ -1,6 +1,6 @@
 //! `portwatch map [NODE]`
 
-use portwatch_cluster::save_snapshot;
+use portwatch_cluster::{Depth, save_snapshot};
 use portwatch_diagnose::cluster::{span, uses};
 use portwatch_model::cluster::{ClusterView, StoredMap};
 
@@ -23,7 +23,7 @@ pub(crate) struct Args {
 pub(super) async fn run(Args { node, scope, source, output }: Args) -> anyhow::Result<()> {
     let node = node.as_deref().map(|name| name.strip_prefix("node/").unwrap_or(name));
     let mut notes = Notes::default();
-    let mut view = source.read(node, &mut notes).await?;
+    let mut view = source.read(node, Depth::Whole, &mut notes).await?;
     notes.add_nodes(&view);
     if scope.namespace.is_some() {
         narrow(&mut view, &scope);

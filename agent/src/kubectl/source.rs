@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, anyhow, bail};
 use futures::future::join_all;
-use portwatch_cluster::{ApiError, Cluster, NodeFilter, WORKLOAD_KINDS, connect_as_user};
+use portwatch_cluster::{ApiError, Cluster, Depth, NodeFilter, WORKLOAD_KINDS, connect_as_user};
 use portwatch_model::cluster::{ClusterView, name_of};
 use portwatch_model::printable;
 
@@ -36,12 +36,17 @@ impl Source {
         self.kubeconfig.is_some() || self.context.is_some() || self.selector.is_some()
     }
 
-    pub(super) fn filter<'a>(&'a self, name: Option<&'a str>) -> NodeFilter<'a> {
-        NodeFilter { name, labels: self.selector.as_deref() }
+    pub(super) fn filter<'a>(&'a self, name: Option<&'a str>, depth: Depth) -> NodeFilter<'a> {
+        NodeFilter { name, labels: self.selector.as_deref(), depth }
     }
 
-    pub(super) async fn read(&self, node: Option<&str>, notes: &mut Notes) -> anyhow::Result<ClusterView> {
-        read_ports(&self.connect().await?.context(NO_CLUSTER)?, self.filter(node), notes).await
+    pub(super) async fn read(
+        &self,
+        node: Option<&str>,
+        depth: Depth,
+        notes: &mut Notes,
+    ) -> anyhow::Result<ClusterView> {
+        read_ports(&self.connect().await?.context(NO_CLUSTER)?, self.filter(node, depth), notes).await
     }
 }
 

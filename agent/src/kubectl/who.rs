@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use portwatch_cluster::Depth;
 use portwatch_diagnose::cluster::{Use, Way, name_nodes, uses};
 use serde_json::{Value, json};
 
@@ -45,7 +46,7 @@ impl Scope {
 
 pub(super) async fn run(Args { port: query, scope, source, output }: Args) -> anyhow::Result<()> {
     let mut notes = Notes::default();
-    let view = source.read(None, &mut notes).await?;
+    let view = source.read(None, Depth::Metadata, &mut notes).await?;
     notes.add_nodes(&view);
     let mut uses = uses(&view, &|port, protocol| port == query.port && query.protocol.is_none_or(|it| it == protocol));
     uses.retain(|used| scope.includes(used.party.namespace.as_deref()));

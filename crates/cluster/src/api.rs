@@ -16,6 +16,7 @@ use crate::fault::lock;
 /// How long the server may take to answer, or to go on with an answer.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
 const JSON: &str = "application/json";
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -141,6 +142,10 @@ impl Api {
 
     pub(crate) async fn stream(&self, path: &str) -> Result<Answer, ApiError> {
         self.send(Method::GET, path, JSON, Vec::new()).await
+    }
+
+    pub(crate) async fn stream_metadata(&self, path: &str) -> Result<Answer, ApiError> {
+        self.send(Method::GET, path, METADATA_LIST, Vec::new()).await
     }
 
     async fn send(&self, method: Method, path: &str, accept: &str, body: Vec<u8>) -> Result<Answer, ApiError> {

@@ -48,4 +48,4 @@ pub use manifest::{Located, MAX_INPUT, ManifestError, Manifests, read_manifests}
 pub use mirror::Mirror;
 pub use portmap::{MapWriter, load_snapshot, save_snapshot};
 pub use resources::{NodeFilter, WORKLOAD_KINDS, WorkloadKind};
-pub use watch::Watch;
+pub use watch::{Depth, Watch};

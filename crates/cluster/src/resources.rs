@@ -5,7 +5,7 @@ use portwatch_model::cluster::{Node, PendingPod, Service, StoredMap, WorkloadSpe
 use serde_json::from_slice;
 
 use crate::api::escaped;
-use crate::watch::Resource;
+use crate::watch::{Depth, Resource};
 use crate::{ApiError, Cluster, objects, portmap};
 
 pub(crate) type NamedMap = (String, Result<StoredMap, String>);
@@ -53,6 +53,7 @@ pub struct NodeFilter<'a> {
     pub name: Option<&'a str>,
     /// A label selector, as kubectl's `-l`.
     pub labels: Option<&'a str>,
+    pub depth: Depth,
 }
 
 fn by_name(name: Option<&str>) -> String {
@@ -84,9 +85,13 @@ pub(crate) fn unscheduled_pods() -> Resource<(PodUid, Option<PendingPod>)> {
 
 impl Cluster {
     async fn list<T>(&self, resource: Resource<T>) -> Result<Vec<T>, ApiError> {
+        self.list_to(Depth::Whole, resource).await
+    }
+
+    async fn list_to<T>(&self, depth: Depth, resource: Resource<T>) -> Result<Vec<T>, ApiError> {
         let mut retries = 3;
         loop {
-            match resource.list(&self.api, "0").await {
+            match resource.list(&self.api, "0", depth).await {
                 // The server also answers so while it fills its cache of a kind.
                 Err(error) if error.code() == Some(429) && retries > 0 => {
                     retries -= 1;
@@ -98,7 +103,7 @@ impl Cluster {
     }
 
     pub async fn list_nodes(&self, filter: NodeFilter<'_>) -> Result<Vec<Node>, ApiError> {
-        self.list(nodes(filter)).await
+        self.list_to(filter.depth, nodes(filter)).await
     }
 
     /// Each node's name, with its map or why that cannot be read.

@@ -26,6 +26,15 @@ pub(crate) struct Resource<T> {
     pub(crate) read: fn(&[u8]) -> serde_json::Result<T>,
 }
 
+/// How much of each object a list fetches.
+#[derive(Clone, Copy, Default)]
+pub enum Depth {
+    #[default]
+    Whole,
+    /// Names and labels. Most of a Node is its status, with its list of images.
+    Metadata,
+}
+
 #[derive(Debug)]
 pub(crate) enum Update<T> {
     Listed(Vec<T>),
@@ -61,9 +70,13 @@ impl<T> Watch<T> {
 impl<T> Resource<T> {
     /// Every object, and the version to watch from. Any `version` is served from the API server's cache, which spares
     /// etcd; the answer is no older than it.
-    pub(crate) async fn list(&self, api: &Api, version: &str) -> Result<(Vec<T>, String), ApiError> {
+    pub(crate) async fn list(&self, api: &Api, version: &str, depth: Depth) -> Result<(Vec<T>, String), ApiError> {
         let path = format!("{}&resourceVersion={}&resourceVersionMatch=NotOlderThan", self.path, escaped(version));
-        let mut answer = api.stream(&path).await.map_err(|error| self.explain(error))?;
+        let answer = match depth {
+            Depth::Whole => api.stream(&path).await,
+            Depth::Metadata => api.stream_metadata(&path).await,
+        };
+        let mut answer = answer.map_err(|error| self.explain(error))?;
         let (mut items, mut objects) = (Items::default(), Vec::new());
         while let Some(chunk) = answer.chunk(PATIENCE).await? {
             items.feed(chunk.as_ref(), &mut |json| objects.extend(self.read_or_warn(json)));
@@ -150,7 +163,7 @@ impl<T, U> Watcher<T, U> {
     }
 
     async fn list_and_watch(&mut self) -> Result<std::convert::Infallible, ApiError> {
-        let (objects, version) = self.resource.list(&self.api, &self.version).await?;
+        let (objects, version) = self.resource.list(&self.api, &self.version, Depth::Whole).await?;
         (self.version, self.is_lost) = (version, false);
         self.send(Update::Listed(objects)).await;
         loop {
