@@ -25,7 +25,8 @@ impl<E: Error> From<E> for Refusal {
         while let Some(source) = cause.source() {
             cause = source;
         }
-        // A verifier's log can be megabytes.
+        // A verifier's log can be megabytes, so only the debug level has it.
+        tracing::debug!("eBPF: {error}");
         let brief = |error: &dyn Error| {
             let text = error.to_string();
             text.split(['\n', '.']).next().unwrap_or_default().chars().take(200).collect::<String>()
