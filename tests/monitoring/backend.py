@@ -13,6 +13,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import Any
 
 import grpc
 from opentelemetry.exporter.prometheus._mapping import map_unit, sanitize_attribute, sanitize_full_name
@@ -21,14 +22,14 @@ from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2_grpc as
 
 TOKEN = "open sesame"
 folder = Path(sys.argv[1])
-latest = {}
+latest: dict[str, dict[str, Any]] = {}
 
 
-def plain(attributes):
+def plain(attributes: Any) -> dict[str, Any]:
     return {pair.key: getattr(pair.value, pair.value.WhichOneof("value")) for pair in attributes}
 
 
-def store(request):
+def store(request: Any) -> None:
     for source in request.resource_metrics:
         for metric in (metric for scope in source.scope_metrics for metric in scope.metrics):
             kind = metric.WhichOneof("data")
@@ -38,7 +39,7 @@ def store(request):
                 latest[json.dumps(series, sort_keys=True)] = series | {"value": getattr(point, point.WhichOneof("value"))}
 
 
-def sample(point):
+def sample(point: dict[str, Any]) -> str:
     parts = [sanitize_full_name(point["name"]), map_unit(point["unit"]), "total" if point["kind"] == "sum" else ""]
     labels = {sanitize_attribute(key): str(value) for key, value in point["attributes"].items()}
     labels |= {"job": point["resource"]["service.name"], "instance": point["resource"]["service.instance.id"]}
@@ -47,7 +48,7 @@ def sample(point):
 
 
 class Http(BaseHTTPRequestHandler):
-    def do_POST(self):
+    def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers["content-length"]))
         if self.path != "/v1/metrics":
             return self.answer(404)
@@ -57,11 +58,11 @@ class Http(BaseHTTPRequestHandler):
         store(messages.ExportMetricsServiceRequest.FromString(body))
         return self.answer(200)
 
-    def do_GET(self):
+    def do_GET(self) -> None:
         points = list(latest.values())
         self.answer(200, json.dumps(points) if self.path == "/points" else "".join(map(sample, points)))
 
-    def answer(self, status, text=""):
+    def answer(self, status: int, text: str = "") -> None:
         self.send_response(status)
         self.send_header("content-length", str(len(text.encode())))
         self.end_headers()
@@ -69,14 +70,14 @@ class Http(BaseHTTPRequestHandler):
 
 
 class Grpc(service.MetricsServiceServicer):
-    def Export(self, request, context):
+    def Export(self, request: Any, context: Any) -> Any:
         if dict(context.invocation_metadata()).get("x-token") != TOKEN:
             context.abort(grpc.StatusCode.UNAUTHENTICATED, "bad token")
         store(request)
         return messages.ExportMetricsServiceResponse()
 
 
-def serve_by_tls():
+def serve_by_tls() -> Any:
     key, certificate, authority = (folder / name for name in ("server.key", "server.crt", "ca.crt"))
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=authority)
     context.verify_mode = ssl.CERT_REQUIRED
