@@ -7,6 +7,7 @@ mod kubectl;
 mod log;
 mod scan;
 mod settings;
+mod table;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;

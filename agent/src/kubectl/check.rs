@@ -16,7 +16,7 @@ use super::files::{self, Input};
 use super::free::Trust;
 use super::output::{Notes, Output, finding_json, object_name};
 use super::source::{NO_CLUSTER, Source, read_ports};
-use super::table::paint;
+use crate::table::paint;
 
 /// Saved maps grow with the cluster, so the limit on manifests is too low for them.
 const MAX_MAPS: u64 = 1 << 30;

@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 
 use super::output::{Notes, Output, finding_json, nothing, object_name, port_name, timestamp};
 use super::source::{NO_CLUSTER, Source, explain, read_ports, read_workloads};
-use super::table::Table;
 use super::who::Scope;
+use crate::table::Table;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::PortQuery;
 use super::output::{Notes, Output};
 use super::source::Source;
-use super::table::paint;
+use crate::table::paint;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {

@@ -8,7 +8,6 @@ mod free;
 mod map;
 mod output;
 mod source;
-mod table;
 mod who;
 
 use std::process::ExitCode;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::PortQuery;
 use super::output::{Notes, Output, nothing, port_name};
 use super::source::Source;
-use super::table::Table;
+use crate::table::Table;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {

@@ -5,8 +5,9 @@ use std::io::{self, Write};
 use portwatch_model::{Holders, Network, Origin, PodUid};
 
 use super::{Args, Report, Row};
+use crate::table::{Table, paint};
 
-const MAX_PIDS: usize = 3;
+const MAX_LISTED: usize = 3;
 
 pub(super) fn print(report: &Report, args: &Args, out: &mut impl Write) -> io::Result<()> {
     if report.rows.is_empty() {
@@ -15,29 +16,27 @@ pub(super) fn print(report: &Report, args: &Args, out: &mut impl Write) -> io::R
             None => writeln!(out, "Nothing listens."),
         };
     }
-    let mut table = tabwriter::TabWriter::new(&mut *out).padding(3);
-    let states = if args.port.is_some() { "\tSTATE\tPEER" } else { "" };
-    let counts = if args.connections { "\tCONNECTIONS" } else { "" };
-    writeln!(table, "NETWORK\tPROTO\tADDRESS\tPORT{states}{counts}\tPROCESS\tPID\tOWNER")?;
-    for row in &report.rows {
-        writeln!(table, "{}", cells(report, row, args).join("\t"))?;
-    }
-    table.flush()?;
+    let titles = ["NETWORK", "PROTO", "ADDRESS", "PORT", "STATE", "PEER", "CONNECTIONS", "PROCESS", "PID", "OWNER"];
+    let mut table = Table::new(titles)
+        .hide_unless(args.port.is_some(), &["STATE", "PEER"])
+        .hide_unless(args.connections, &["CONNECTIONS"]);
+    report.rows.iter().for_each(|row| table.add(cells(report, row), None));
+    out.write_all(table.render().as_bytes())?;
     for finding in &report.findings {
-        let (severity, object) = (finding.reason.severity().as_str(), crate::log::object(&finding.on));
-        writeln!(out, "\n{} ({severity}) on {object}\n  {}", finding.reason, finding.message)?;
+        let (severity, object) = (finding.reason.severity(), crate::log::object(&finding.on));
+        let reason = paint(finding.reason.as_str(), severity);
+        writeln!(out, "\n{reason} ({}) on {object}\n  {}", severity.as_str(), finding.message)?;
     }
     Ok(())
 }
 
-fn cells(report: &Report, Row { netns, network, socket, connections }: &Row, args: &Args) -> Vec<String> {
-    let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
+fn cells(report: &Report, Row { netns, network, socket, connections }: &Row) -> [String; 10] {
     let pod = |uid: &PodUid| match report.pods.get(uid) {
         Some(pod) => format!("pod {pod}"),
         None => format!("pod {}", uid.0.get(..8).unwrap_or(&uid.0)),
     };
     let (binding, processes) = (socket.binding, socket.holders.processes());
-    let mut cells = vec![
+    [
         match network {
             Network::Host => "host".into(),
             Network::Pod(uid) => pod(uid),
@@ -46,34 +45,26 @@ fn cells(report: &Report, Row { netns, network, socket, connections }: &Row, arg
         binding.protocol.to_string(),
         format!("{}{}", binding.address.ip(), if binding.address.is_v6only() { " (v6 only)" } else { "" }),
         binding.port.to_string(),
-    ];
-    if args.port.is_some() {
-        cells.extend([
-            super::state_name(socket.state).into(),
-            or_dash(socket.state.peer().map(|peer| peer.to_string())),
-        ]);
-    }
-    cells.extend(args.connections.then(|| or_dash(connections.map(|count| count.to_string()))));
-    let Some(first) = processes.first() else {
-        let name = match socket.holders {
-            Holders::Kernel => "(kernel)",
-            Holders::Nobody => "-",
-            _ => "(unknown)",
-        };
-        cells.extend([name, "-", "-"].map(String::from));
-        return cells;
-    };
-    let mut names: Vec<_> = processes.iter().map(|process| process.name.as_str()).collect();
-    names.dedup();
-    let brief = |items: Vec<String>| match items.len().checked_sub(MAX_PIDS).filter(|&more| more > 0) {
-        Some(more) => format!("{} +{more}", items[..MAX_PIDS].join(",")),
-        None => items.join(","),
-    };
-    cells.push(brief(names.into_iter().map(String::from).collect()));
-    cells.push(brief(processes.iter().map(|process| process.pid.to_string()).collect()));
-    cells.push(match &first.origin {
-        Origin::Pod { uid, .. } => pod(uid),
-        Origin::Host { unit } => or_dash(unit.clone()),
-    });
-    cells
+        super::state_name(socket.state).into(),
+        socket.state.peer().map(|peer| peer.to_string()).unwrap_or_default(),
+        connections.map(|count| count.to_string()).unwrap_or_default(),
+        match socket.holders {
+            Holders::Kernel => "(kernel)".into(),
+            Holders::Unknown => "(unknown)".into(),
+            _ => brief(processes.iter().map(|process| process.name.clone()).collect()),
+        },
+        brief(processes.iter().map(|process| process.pid.to_string()).collect()),
+        match processes.first().map(|process| &process.origin) {
+            Some(Origin::Pod { uid, .. }) => pod(uid),
+            Some(Origin::Host { unit: Some(unit) }) => unit.clone(),
+            _ => String::new(),
+        },
+    ]
+}
+
+/// `7,8,9 +13`
+fn brief(mut items: Vec<String>) -> String {
+    items.dedup();
+    let more = items.split_off(MAX_LISTED.min(items.len())).len();
+    if more == 0 { items.join(",") } else { format!("{} +{more}", items.join(",")) }
 }

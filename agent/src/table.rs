@@ -9,32 +9,32 @@ fn has_colour() -> bool {
     std::io::stdout().is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb"
 }
 
-pub(super) fn paint(text: &str, severity: Severity) -> String {
+pub(crate) fn paint(text: &str, severity: Severity) -> String {
     let colour = if severity == Severity::Warning { 31 } else { 33 };
     if has_colour() { format!("\x1b[{colour}m{text}\x1b[0m") } else { text.into() }
 }
 
-pub(super) struct Table<const N: usize> {
+pub(crate) struct Table<const N: usize> {
     /// A severity colours the row's first cell.
     rows: Vec<([String; N], Option<Severity>)>,
     hidden: Vec<&'static str>,
 }
 
 impl<const N: usize> Table<N> {
-    pub(super) fn new(titles: [&str; N]) -> Table<N> {
+    pub(crate) fn new(titles: [&str; N]) -> Table<N> {
         Table { rows: vec![(titles.map(String::from), None)], hidden: Vec::new() }
     }
 
-    pub(super) fn hide_unless(mut self, is_shown: bool, titles: &[&'static str]) -> Table<N> {
+    pub(crate) fn hide_unless(mut self, is_shown: bool, titles: &[&'static str]) -> Table<N> {
         self.hidden.extend(titles.iter().filter(|_| !is_shown));
         self
     }
 
-    pub(super) fn add(&mut self, cells: [String; N], severity: Option<Severity>) {
+    pub(crate) fn add(&mut self, cells: [String; N], severity: Option<Severity>) {
         self.rows.push((cells.map(|cell| if cell.is_empty() { "-".into() } else { cell }), severity));
     }
 
-    pub(super) fn render(&self) -> String {
+    pub(crate) fn render(&self) -> String {
         let shown = (0..N).filter(|column| !self.hidden.contains(&self.rows[0].0[*column].as_str()));
         let width = |column: usize| self.rows.iter().map(|(cells, _)| cells[column].chars().count()).max().unwrap_or(0);
         let columns: Vec<_> = shown.map(|column| (column, width(column))).collect();
