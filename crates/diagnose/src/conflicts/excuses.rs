@@ -72,9 +72,11 @@ impl Trial {
 
     /// The port that it tried instead, for the same purpose as far as one can tell.
     pub(super) fn next_bind(&self) -> Option<Binding> {
-        let (wanted, &(next, _)) = (self.attempt.binding()?, self.later.first()?);
-        let is_instead = (next.protocol, next.address) == (wanted.protocol, wanted.address) && next.port != wanted.port;
-        (is_instead && !self.has_retried()).then_some(next)
+        let wanted = self.attempt.binding()?;
+        let is_instead = |next: &Binding| {
+            (next.protocol, next.address) == (wanted.protocol, wanted.address) && next.port != wanted.port
+        };
+        self.later.iter().map(|&(next, _)| next).find(is_instead)
     }
 
     fn declares(&self, node: &NodeView, binding: Binding) -> bool {
@@ -84,32 +86,34 @@ impl Trial {
     /// 4040, then 4041. A port that its pod declares is one that it wanted anyway.
     fn walked_on(&self, node: &NodeView) -> bool {
         self.attempt.port.zip(self.next_bind()).is_some_and(|(port, next)| {
-            next.port > port && next.port.get() - port.get() <= WALK && !self.declares(node, next)
+            next.port > port
+                && next.port.get() - port.get() <= WALK
+                && !self.declares(node, next)
+                && !self.has_retried()
         })
     }
 
     /// A resolver draws source ports at random, and takes another where one is refused.
     fn drew_again(&self, node: &NodeView) -> bool {
         let Some((wanted, next)) = self.attempt.binding().zip(self.next_bind()) else { return false };
-        if self.declares(node, wanted) || self.declares(node, next) {
+        let mut ports: Vec<u16> =
+            self.later.iter().map(|(binding, _)| binding.port.get()).filter(|&port| port > 1023).collect();
+        ports.sort_unstable();
+        ports.dedup_by(|a, b| a.abs_diff(*b) <= WALK);
+        // A busy resolver draws the same taken port again and again.
+        let is_scattered = ports.len() >= SCATTERED;
+        if self.declares(node, wanted) || self.declares(node, next) || self.has_retried() && !is_scattered {
             return false;
         }
         if wanted.protocol == Protocol::Tcp {
             return !self.later.iter().any(|&(binding, listening)| listening && binding.same_port(next));
         }
-        let mut ports: Vec<u16> =
-            self.later.iter().map(|(binding, _)| binding.port.get()).filter(|&port| port > 1023).collect();
-        ports.sort_unstable();
-        ports.dedup_by(|a, b| a.abs_diff(*b) <= WALK);
         let range = node.ephemeral_of(Some(self.netns)).range;
         // No resolver draws a well-known port, though it may be refused one.
         let could_be_drawn =
             wanted.port.get() >= *RESERVED_DRAWS.start() || self.error == BindError::Denied && self.later.len() > 1;
         could_be_drawn
-            && (!self.keeps_next_port
-                || range.contains(wanted.port)
-                || range.contains(next.port)
-                || ports.len() >= SCATTERED)
+            && (!self.keeps_next_port || range.contains(wanted.port) || range.contains(next.port) || is_scattered)
     }
 
     fn drew_a_reserved_port(&self, node: &NodeView) -> bool {

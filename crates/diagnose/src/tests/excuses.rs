@@ -123,6 +123,18 @@ fn a_resolver_draws_another_source_port() {
 }
 
 #[test]
+fn a_busy_resolver_draws_the_same_port_twice_while_its_other_threads_bind() {
+    let (mut stage, app) = beside(&["udp 0.0.0.0:8472"]);
+    stage.fail(&app, "udp 0.0.0.0:8472");
+    for next in ["udp [::]:3000 v6only", "udp 0.0.0.0:7345", "udp 0.0.0.0:12011", "udp 0.0.0.0:25000"] {
+        stage.take(&app, next);
+    }
+    stage.pass(1.0);
+    stage.fail(&app, "udp 0.0.0.0:8472");
+    stage.assert_no_warning();
+}
+
+#[test]
 fn a_udp_server_that_keeps_its_other_port_has_lost_this_one() {
     for (lost, kept) in [("udp 0.0.0.0:8125", "udp 0.0.0.0:9125"), ("udp 0.0.0.0:53", "udp 0.0.0.0:45000")] {
         let (mut stage, app) = beside(&[lost]);
