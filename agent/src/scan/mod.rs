@@ -10,7 +10,7 @@ use std::sync::Arc;
 use portwatch_diagnose::Tracker;
 use portwatch_host::{Host, Purpose};
 use portwatch_model::{
-    Answer, Finding, Limit, NetnsId, Network, PodRef, PodUid, Port, Protocol, Query, Reply, Socket, State,
+    Answer, Depth, Finding, Limit, NetnsId, Network, PodRef, PodUid, Port, Protocol, Query, Reply, Socket, State,
 };
 
 use crate::settings::{Node, Rules};
@@ -70,7 +70,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
 fn scan(args: &Args) -> anyhow::Result<Report> {
     let node = args.node.name()?;
     let mut host = Host::open(Purpose::Scan, args.node.ebpf())?;
-    let mut answers = host.answer(&[Query::Namespaces { thorough: true }]);
+    let mut answers = host.answer(&[Query::Namespaces(Depth::All)]);
     let namespaces: Vec<NetnsId> = match answers.first().map(|answer| &answer.reply) {
         Some(Reply::Namespaces { all, .. }) => all.keys().copied().collect(),
         _ => Vec::new(),

@@ -3,12 +3,13 @@
 
 mod bind_rule;
 mod never_the_cause;
+mod polls;
 mod tracer;
 
 use std::process::Command;
 
 use portwatch_host::{EbpfMode, Host, Purpose};
-use portwatch_model::{NetnsId, Network, Query, Reply};
+use portwatch_model::{Depth, NetnsId, Network, Query, Reply};
 
 const MARK: &str = "PORTWATCH_TEST_IS_SEALED";
 
@@ -31,7 +32,7 @@ fn sealed(test: impl FnOnce()) {
 
 fn open_host(ebpf: EbpfMode) -> (Host, NetnsId) {
     let mut host = Host::open(Purpose::Watch, ebpf).unwrap();
-    let Reply::Namespaces { all, .. } = ask(&mut host, Query::Namespaces { thorough: true }) else { panic!() };
+    let Reply::Namespaces { all, .. } = ask(&mut host, Query::Namespaces(Depth::All)) else { panic!() };
     (host, all.into_iter().find(|(_, network)| *network == Network::Host).unwrap().0)
 }
 

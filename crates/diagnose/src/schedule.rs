@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use portwatch_model::{Answer, ContainerKind, NetnsId, Network, Query, Reply, Time};
+use portwatch_model::{Answer, ContainerKind, Depth, NetnsId, Network, Query, Reply, Time};
 
 use crate::view::{Namespace, NodeView};
 
@@ -78,7 +78,8 @@ impl Schedule {
                     if is_due(self.swept, self.sweep_interval(), now) {
                         (self.swept, self.sweeping) = (self.ticked, Some(Duration::ZERO));
                     }
-                    self.queue.push_back(Query::Namespaces { thorough });
+                    let depth = if self.sweeping.is_some() || is_stirring(node) { Depth::New } else { Depth::Hinted };
+                    self.queue.push_back(Query::Namespaces(if thorough { Depth::All } else { depth }));
                     Phase::Namespaces
                 }
                 Phase::Namespaces => {
@@ -111,6 +112,14 @@ impl Schedule {
     }
 }
 
+/// Whether a pod has just come or restarted, and so may have a namespace that is not known.
+fn is_stirring(node: &NodeView) -> bool {
+    node.pods.all().any(|pod| {
+        let starts = pod.containers.iter().filter_map(|container| container.running_since);
+        starts.chain([pod.created]).any(|start| node.now.since(start) < YOUNG)
+    })
+}
+
 fn wants_listeners(node: &NodeView, namespace: &Namespace, is_sweep: bool) -> bool {
     let is_young = |since: Option<Time>| since.is_some_and(|since| node.now.since(since) < YOUNG);
     let is_restless = namespace.pod().is_none_or(|uid| {
@@ -127,13 +136,15 @@ fn wants_listeners(node: &NodeView, namespace: &Namespace, is_sweep: bool) -> bo
 }
 
 fn follow_ups(id: NetnsId, namespace: &Namespace, now: Time) -> impl Iterator<Item = Query> {
+    let (counted, cost) = namespace.counted.unzip();
+    let cost = cost.unwrap_or_default();
     let usual = match namespace.network {
         _ if namespace.is_crowded() => Some(TICK),
-        Network::Host => Some(SWEEP),
+        // No finding waits for this count, and it is the dearest thing that the agent does on a busy node.
+        Network::Host => Some((cost * 3000).clamp(SWEEP, 4 * SWEEP)),
         _ => None,
     };
-    let (counted, cost) = namespace.counted.unzip();
-    let counts = usual.is_some_and(|usual| is_due(counted, usual.max(cost.unwrap_or_default() * CORE_SHARE * 2), now));
+    let counts = usual.is_some_and(|usual| is_due(counted, usual.max(cost * CORE_SHARE * 2), now));
     counts
         .then_some(Query::Connections(id))
         .into_iter()

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
-use portwatch_model::{Answer, Ebpf, Holders, Limit, NetnsId, Network, Query, Reply, Trace};
+use portwatch_model::{Answer, Depth, Ebpf, Holders, Limit, NetnsId, Network, Query, Reply, Trace};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::thread::CapabilitySet;
 use rustix::time::{ClockId, clock_gettime};
@@ -15,7 +15,7 @@ use crate::bpf::{Counts, EbpfMode, Programs};
 use crate::census::{Census, Member};
 use crate::holders::{Scope, Search};
 use crate::limits::Limits;
-use crate::namespaces::Namespaces;
+use crate::namespaces::{Door, Namespaces};
 use crate::reading::{Memory, Reader, Reading};
 use crate::sockets::Entry;
 use crate::visit::Visitor;
@@ -144,7 +144,7 @@ impl Host {
 
     fn read(&mut self, query: Query) -> Reading {
         let netns = match query {
-            Query::Namespaces { thorough } => return Reading::Done(self.list_namespaces(thorough)),
+            Query::Namespaces(depth) => return Reading::Done(self.list_namespaces(depth)),
             Query::Containers(netns) => {
                 self.recount(false, |_| false);
                 return Reading::Done(Reply::Containers(Namespaces::containers(&self.census, netns)));
@@ -184,11 +184,17 @@ impl Host {
         self.limits.note("privileges", detail);
     }
 
-    fn list_namespaces(&mut self, thorough: bool) -> Reply {
+    fn list_namespaces(&mut self, depth: Depth) -> Reply {
         let changed = self.programs.tracer.as_mut().map(|tracer| tracer.changed()).unwrap_or_default();
         let is_new = |netns: &NetnsId| !self.namespaces.all.contains_key(netns);
         let movers: HashSet<u32> = changed.iter().filter(|(netns, _)| is_new(netns)).map(|(_, &pid)| pid).collect();
-        self.recount(thorough, |member| movers.contains(&member.life.pid));
+        let thorough = depth == Depth::All;
+        if depth != Depth::Hinted || !movers.is_empty() || self.programs.tracer.is_none() {
+            self.recount(thorough, |member| movers.contains(&member.life.pid));
+        }
+        for netns in changed.keys() {
+            self.memories.entry(*netns).and_modify(|memory| memory.still = None);
+        }
         for memory in self.memories.values_mut().filter(|memory| thorough && memory.network == Network::Host) {
             memory.cache.forget_processes();
         }
@@ -198,6 +204,14 @@ impl Host {
 
     fn read_inside(&mut self, netns: NetnsId, query: Query) -> io::Result<Reading> {
         let namespace = self.namespaces.all.get(&netns).ok_or(ErrorKind::NotFound)?.clone();
+        if let (Query::Listeners { lazy: true, .. }, Door::Process(life), Network::Pod(_)) =
+            (query, &namespace.door, &namespace.network)
+            && self.programs.tracer.is_some()
+            && self.census.has(*life)
+            && let Some(reply) = self.memories.get_mut(&netns).and_then(|it| it.if_still(&self.census.proc, life.pid))
+        {
+            return Ok(Reading::Done(reply));
+        }
         let visit = self.visitor.enter(&self.census, netns, &namespace.door)?;
         if !visit.is_inside {
             self.note_no_entry();

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
 use portwatch_model::{Connections, Ephemeral, Holders, Listeners, Network, Protocol, Query, Reply, Socket, State};
@@ -9,9 +10,9 @@ use portwatch_model::{Connections, Ephemeral, Holders, Listeners, Network, Proto
 use crate::bpf::Inspector;
 use crate::holders::{self, Cache};
 use crate::limits::Limits;
-use crate::sockets::{Entry, Kind, Selection, Sockets};
+use crate::sockets::{Entry, Kind, Selection, Sockets, Tally};
 use crate::visit::Visit;
-use crate::{Purpose, connections};
+use crate::{Purpose, connections, process};
 
 /// The most listeners that the agent reads of one namespace.
 const MAX_LISTENERS: usize = 100_000;
@@ -22,12 +23,17 @@ const UDP_CLIENT_LIFE: Duration = Duration::from_secs(30);
 /// A pod's sysctls are set as it starts, so after that they are read only this often.
 const SYSCTL_LIFE: Duration = Duration::from_secs(120);
 
+/// How many polls in a row may skip the dump of a pod whose tally has not moved.
+const MAX_SKIPS: u8 = 3;
+
 /// What is kept of one namespace between queries.
 pub(crate) struct Memory {
     pub(crate) network: Network,
     pub(crate) cache: Cache,
     /// The cookies in the last reply about its listeners.
     pub(crate) listed: Option<Vec<u64>>,
+    /// Its tally at the last dump, and how many more polls may go by that. None once the tracer sees a port open.
+    pub(crate) still: Option<(Tally, u8)>,
     first_seen: Instant,
     udp_since: HashMap<u64, Instant>,
     ephemeral: Option<(Ephemeral, Instant)>,
@@ -84,7 +90,7 @@ impl Reader<'_> {
                 Ok(Reading::Connections { counts, sample })
             }
             Query::Addresses(_) => Ok(Reading::Done(self.visit.addresses().map_or(Reply::Nothing, Reply::Addresses))),
-            Query::Namespaces { .. } | Query::Containers(_) => Ok(Reading::Done(Reply::Nothing)),
+            Query::Namespaces(_) | Query::Containers(_) => Ok(Reading::Done(Reply::Nothing)),
         }
     }
 
@@ -118,7 +124,8 @@ impl Reader<'_> {
                 entries.push(entry);
             })?;
         }
-        let sockets_in_use = sockets.tally.used.saturating_add(sockets.tally.time_wait);
+        let sockets_in_use = sockets.tally.in_use();
+        self.memory.still = self.memory.udp_since.is_empty().then_some((sockets.tally.of_first_file(), MAX_SKIPS));
         if is_cut {
             let detail = format!("A network namespace has over {MAX_LISTENERS} listeners, and the rest are not read.");
             self.limits.note("sock-diag", detail);
@@ -160,7 +167,19 @@ impl Reader<'_> {
 impl Memory {
     pub(crate) fn new(network: Network) -> Memory {
         let (cache, udp_since) = (Cache::default(), HashMap::new());
-        Memory { network, cache, listed: None, first_seen: Instant::now(), udp_since, ephemeral: None }
+        Memory { network, cache, listed: None, still: None, first_seen: Instant::now(), udp_since, ephemeral: None }
+    }
+
+    /// The reply for a namespace whose sockets number exactly what they did. A listener that closes shows in that,
+    /// unless a connection takes its place in every figure, which is why only a few dumps in a row are skipped.
+    pub(crate) fn if_still(&mut self, proc: &OwnedFd, pid: u32) -> Option<Reply> {
+        let (tally, skips) = self.still.as_mut().filter(|(_, skips)| *skips > 0 && self.listed.is_some())?;
+        if Tally::parse(&process::read_text(proc, &format!("{pid}/net/sockstat")).ok()?, "") != *tally {
+            return None;
+        }
+        *skips -= 1;
+        let (network, ephemeral) = (self.network.clone(), self.ephemeral.as_ref()?.0.clone());
+        Some(Reply::Listeners(Listeners { network, sockets: None, ephemeral, sockets_in_use: tally.in_use() }))
     }
 }
 

@@ -33,14 +33,21 @@ pub enum Network {
     Other,
 }
 
+/// Which processes are looked at for their namespaces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Depth {
+    /// None, unless the tracer has seen a port open in a namespace that is not known.
+    Hinted,
+    New,
+    All,
+}
+
 /// What the Tracker wants to know from the kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Query {
-    /// Which namespaces exist. Unless `thorough`, only processes that are new or have opened a port are looked at.
-    Namespaces {
-        thorough: bool,
-    },
-    /// If `lazy`, the asker has the last reply, and need not hear it again.
+    /// Which namespaces exist.
+    Namespaces(Depth),
+    /// If `lazy`, the asker has the last reply, and need not hear it again if nothing points to a change.
     Listeners {
         netns: NetnsId,
         lazy: bool,
@@ -66,7 +73,7 @@ pub enum Query {
 impl Query {
     pub fn netns(self) -> Option<NetnsId> {
         match self {
-            Query::Namespaces { .. } => None,
+            Query::Namespaces(_) => None,
             Query::Listeners { netns, .. } | Query::Port { netns, .. } | Query::Peers { netns, .. } => Some(netns),
             Query::Connections(netns) | Query::Addresses(netns) | Query::Containers(netns) => Some(netns),
         }

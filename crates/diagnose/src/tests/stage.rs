@@ -160,7 +160,7 @@ impl Stage {
                 .collect()
         };
         let reply = match (query, query.netns().and_then(|netns| self.networks.get(&netns)).cloned()) {
-            (Query::Namespaces { .. }, _) => Reply::Namespaces { all: self.networks.clone(), changed: Vec::new() },
+            (Query::Namespaces(_), _) => Reply::Namespaces { all: self.networks.clone(), changed: Vec::new() },
             (_, None) => Reply::Nothing,
             (Query::Listeners { netns, .. }, Some(network)) => Reply::Listeners(Listeners {
                 network,

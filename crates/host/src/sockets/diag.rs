@@ -16,10 +16,19 @@ const HEADER_SIZE: usize = 16;
 const SOCKET_SIZE: usize = 72;
 const NLMSG_ERROR: u16 = 2;
 const NLMSG_DONE: u16 = 3;
+const TCPDIAG_GETSOCK: u16 = 18;
 const SOCK_DIAG_BY_FAMILY: u16 = 20;
 const INET_DIAG_SKV6ONLY: u16 = 11;
 /// The timer of a socket in the kernel's TIME_WAIT form, which a closed socket in FIN_WAIT2 also has.
 const TIME_WAIT_TIMER: u8 = 3;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Family {
+    V4,
+    V6,
+    /// For TCP alone. It halves the cost of a dump of connections, which walks one table for either family.
+    Both,
+}
 
 /// It sees the namespace that it was opened in.
 pub(super) struct Diag {
@@ -33,8 +42,8 @@ impl Diag {
         Ok(Diag { socket: netlink_sys::Socket::new(NETLINK_SOCK_DIAG)?, buffer: Vec::with_capacity(32 * 1024) })
     }
 
-    pub(super) fn dump(&mut self, selection: Selection, is_v6: bool, each: &mut dyn FnMut(Entry)) -> io::Result<()> {
-        self.socket.send(&request(selection, is_v6), 0)?;
+    pub(super) fn dump(&mut self, selection: Selection, family: Family, each: &mut dyn FnMut(Entry)) -> io::Result<()> {
+        self.socket.send(&request(selection, family), 0)?;
         loop {
             self.buffer.clear();
             match self.socket.recv(&mut self.buffer, 0) {
@@ -53,7 +62,8 @@ pub(super) fn is_missing(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::ENOENT | libc::EPROTONOSUPPORT | libc::EAFNOSUPPORT | libc::EOPNOTSUPP))
 }
 
-fn request(selection: Selection, is_v6: bool) -> Vec<u8> {
+fn request(selection: Selection, family: Family) -> Vec<u8> {
+    let is_v6 = family == Family::V6;
     let listening = if selection.protocol == Protocol::Tcp { tcp_state::LISTEN } else { tcp_state::CLOSE };
     let states = match selection.kind {
         Kind::Listeners => 1 << listening,
@@ -75,6 +85,15 @@ fn request(selection: Selection, is_v6: bool) -> Vec<u8> {
     message.finalize();
     let mut bytes = vec![0; message.buffer_len()];
     message.serialize(&mut bytes);
+    if family == Family::Both {
+        // Only the older `struct inet_diag_req` asks for both. It has the states after the socket's id, and one more word.
+        bytes[HEADER_SIZE + 4..].rotate_left(4);
+        bytes[HEADER_SIZE..HEADER_SIZE + 4].fill(0);
+        bytes.extend([0; 4]);
+        let length = bytes.len() as u32;
+        bytes[..4].copy_from_slice(&length.to_ne_bytes());
+        bytes[4..6].copy_from_slice(&TCPDIAG_GETSOCK.to_ne_bytes());
+    }
     bytes
 }
 
@@ -92,8 +111,8 @@ pub(crate) fn read_datagram(mut rest: &[u8], protocol: Protocol, each: &mut dyn 
                     error => Err(io::Error::from_raw_os_error(error.saturating_neg())),
                 };
             }
-            Some(SOCK_DIAG_BY_FAMILY) if body.len() < SOCKET_SIZE => return Err(malformed()),
-            Some(SOCK_DIAG_BY_FAMILY) => read_socket(body, protocol).into_iter().for_each(&mut *each),
+            Some(SOCK_DIAG_BY_FAMILY | TCPDIAG_GETSOCK) if body.len() < SOCKET_SIZE => return Err(malformed()),
+            Some(SOCK_DIAG_BY_FAMILY | TCPDIAG_GETSOCK) => read_socket(body, protocol).into_iter().for_each(&mut *each),
             _ => {}
         }
         rest = rest.get(length.next_multiple_of(4)..).unwrap_or_default();

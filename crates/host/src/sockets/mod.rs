@@ -7,6 +7,7 @@ use std::io;
 
 use portwatch_model::{Binding, Port, Protocol, State};
 
+use self::diag::Family;
 use crate::limits::Limits;
 use crate::visit::Visit;
 
@@ -47,7 +48,7 @@ impl Selection {
 }
 
 /// From `sockstat`, which is far cheaper than a dump. Pairs are IPv4 and IPv6, and None is unknown.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Tally {
     pub(crate) used: u32,
     pub(crate) time_wait: u32,
@@ -57,17 +58,31 @@ pub(crate) struct Tally {
 
 impl Tally {
     fn read(visit: &Visit) -> Tally {
-        let text = ["net/sockstat", "net/sockstat6"].map(|path| visit.read(path).unwrap_or_default());
+        let [first, second] = ["net/sockstat", "net/sockstat6"].map(|path| visit.read(path).unwrap_or_default());
+        Tally::parse(&first, &second)
+    }
+
+    /// At least as many as the sockets that use a port.
+    pub(crate) fn in_use(self) -> u32 {
+        self.used.saturating_add(self.time_wait)
+    }
+
+    /// `used` and `time_wait` cover IPv6 too.
+    pub(crate) fn of_first_file(self) -> Tally {
+        Tally { tcp: [self.tcp[0], None], udp: [self.udp[0], None], ..self }
+    }
+
+    pub(crate) fn parse(sockstat: &str, sockstat6: &str) -> Tally {
         let figure = |text: &str, line: &str, name: &str| {
             let mut words = text.lines().find_map(|text| text.strip_prefix(line))?.split_whitespace();
             words.find(|word| *word == name)?;
             words.next()?.parse().ok()
         };
         Tally {
-            used: figure(&text[0], "sockets:", "used").unwrap_or(0),
-            time_wait: figure(&text[0], "TCP:", "tw").unwrap_or(0),
-            tcp: [figure(&text[0], "TCP:", "inuse"), figure(&text[1], "TCP6:", "inuse")],
-            udp: [figure(&text[0], "UDP:", "inuse"), figure(&text[1], "UDP6:", "inuse")],
+            used: figure(sockstat, "sockets:", "used").unwrap_or(0),
+            time_wait: figure(sockstat, "TCP:", "tw").unwrap_or(0),
+            tcp: [figure(sockstat, "TCP:", "inuse"), figure(sockstat6, "TCP6:", "inuse")],
+            udp: [figure(sockstat, "UDP:", "inuse"), figure(sockstat6, "UDP6:", "inuse")],
         }
     }
 }
@@ -94,6 +109,14 @@ impl<'a> Sockets<'a> {
                 each(entry);
             }
         };
+        let walks =
+            |in_use| !is_counted && selection.kind == Kind::Others && (in_use != Some(0) || self.tally.time_wait > 0);
+        if self.visit.is_inside && walks(in_use[0]) && walks(in_use[1]) {
+            match self.dump(selection, Family::Both, &mut each) {
+                Err(error) if diag::is_missing(&error) || error.kind() == io::ErrorKind::InvalidInput => {}
+                result => return result,
+            }
+        }
         for (is_v6, in_use) in [(false, in_use[0]), (true, in_use[1])] {
             let selection = match in_use {
                 Some(0) if is_counted => continue,
@@ -102,7 +125,7 @@ impl<'a> Sockets<'a> {
             };
             if !self.visit.is_inside {
                 proc_net::dump(self.visit, selection.protocol, is_v6, &mut each)?;
-            } else if let Err(error) = self.dump(selection, is_v6, &mut each) {
+            } else if let Err(error) = self.dump(selection, if is_v6 { Family::V6 } else { Family::V4 }, &mut each) {
                 if !diag::is_missing(&error) {
                     return Err(error);
                 }
@@ -118,9 +141,9 @@ impl<'a> Sockets<'a> {
         Ok(())
     }
 
-    fn dump(&mut self, selection: Selection, is_v6: bool, each: &mut dyn FnMut(Entry)) -> io::Result<()> {
+    fn dump(&mut self, selection: Selection, family: Family, each: &mut dyn FnMut(Entry)) -> io::Result<()> {
         let mut diag = self.diag.take().map_or_else(diag::Diag::open, Ok)?;
-        diag.dump(selection, is_v6, each)?;
+        diag.dump(selection, family, each)?;
         self.diag = Some(diag);
         Ok(())
     }
