@@ -5,8 +5,9 @@ deploy_agent() {
   [[ -z $(k get pods -l app=crowd -o name) ]] || kubectl delete --raw "/api/v1/namespaces/$NS/pods?labelSelector=app%3Dcrowd&gracePeriodSeconds=0" >/dev/null
   install_manifest
   agent=$(agent_pid)
-  mkdir -p /run/stamps
-  has_socket sport = :9000 || daemon holder listen=tcp,0.0.0.0,9000
+  [[ ! -d /run/stamps ]] || return 0
+  mkdir /run/stamps
+  daemon holder listen=tcp,0.0.0.0,9000
   # Notes when each Event arrives. kubectl would add a delay of its own.
   curl -sN --cacert "$LAB_DIR/ca.crt" -H "Authorization: Bearer $(cut -d, -f1 "$LAB_DIR/tokens.csv")" \
     "https://127.0.0.1:6443/api/v1/namespaces/$NS/events?watch=1" |

@@ -43,7 +43,7 @@ impl Trial {
         }
     }
 
-    pub(super) fn holds(&self, socket: &Socket) -> bool {
+    fn holds(&self, socket: &Socket) -> bool {
         socket.inode != self.attempt.inode && socket.holders.processes().iter().any(|it| Some(it.pid) == self.pid())
     }
 
@@ -71,7 +71,7 @@ impl Trial {
     }
 
     /// The port that it tried instead, for the same purpose as far as one can tell.
-    pub(super) fn next_bind(&self) -> Option<Binding> {
+    fn next_bind(&self) -> Option<Binding> {
         let wanted = self.attempt.binding()?;
         let is_instead = |next: &Binding| {
             (next.protocol, next.address) == (wanted.protocol, wanted.address) && next.port != wanted.port
@@ -105,15 +105,12 @@ impl Trial {
         if self.declares(node, wanted) || self.declares(node, next) || self.has_retried() && !is_scattered {
             return false;
         }
-        if wanted.protocol == Protocol::Tcp {
-            return !self.later.iter().any(|&(binding, listening)| listening && binding.same_port(next));
-        }
-        let range = node.ephemeral_of(Some(self.netns)).range;
-        // No resolver draws a well-known port, though it may be refused one.
-        let could_be_drawn =
-            wanted.port.get() >= *RESERVED_DRAWS.start() || self.error == BindError::Denied && self.later.len() > 1;
-        could_be_drawn
-            && (!self.keeps_next_port || range.contains(wanted.port) || range.contains(next.port) || is_scattered)
+        // A UDP socket does not say whether it serves, so there only a well-known port is surely a server's.
+        let is_served = self.later.iter().any(|&(binding, listening)| listening && binding.same_port(next));
+        !is_served
+            && (wanted.protocol == Protocol::Tcp
+                || wanted.port.get() > 1023
+                || self.error == BindError::Denied && is_scattered)
     }
 
     fn drew_a_reserved_port(&self, node: &NodeView) -> bool {

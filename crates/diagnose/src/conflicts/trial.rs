@@ -72,8 +72,6 @@ pub(super) enum Step {
     Waiting,
     /// Whether it has the port by now. The tracer reports only a few of its successes.
     LastLook,
-    /// Whether the port that it went on to is still open, as a server's is.
-    NextPort(Binding),
     Ready,
 }
 
@@ -95,7 +93,6 @@ pub(super) struct Trial {
     pub(super) addresses: Vec<IpAddr>,
     /// What it has bound since it last failed, and whether it listens there.
     pub(super) later: Vec<(Binding, bool)>,
-    pub(super) keeps_next_port: bool,
     /// Whether it has exited with success.
     pub(super) exit: Option<bool>,
 }
@@ -120,7 +117,6 @@ impl Trial {
             listeners_now: Vec::new(),
             addresses: Vec::new(),
             later: Vec::new(),
-            keeps_next_port: false,
             exit: None,
         }
     }
@@ -179,7 +175,6 @@ impl Trial {
         match self.step {
             Step::Listeners | Step::LastLook => Some(Query::Port { netns, protocol, port, listeners_only: true }),
             Step::AllSockets => Some(Query::Port { netns, protocol, port, listeners_only: false }),
-            Step::NextPort(next) => Some(Query::Port { netns, protocol, port: next.port, listeners_only: true }),
             Step::Addresses => Some(Query::Addresses(netns)),
             Step::Waiting | Step::Ready => None,
         }
@@ -212,10 +207,6 @@ impl Trial {
             }
             Step::LastLook => {
                 self.listeners_now = sockets.into();
-                self.next_bind().filter(|next| next.protocol == Protocol::Udp).map_or(Step::Ready, Step::NextPort)
-            }
-            Step::NextPort(_) => {
-                self.keeps_next_port = sockets.iter().any(|socket| self.holds(socket));
                 Step::Ready
             }
             step @ (Step::Waiting | Step::Ready) => step,

@@ -115,7 +115,6 @@ fn a_resolver_draws_another_source_port() {
     let (mut stage, app) = beside(&["udp 0.0.0.0:20111", "udp 0.0.0.0:41234"]);
     stage.fail(&app, "udp 0.0.0.0:20111");
     stage.take(&app, "udp 0.0.0.0:7345");
-    stage.close(&app);
     stage.pass(3.0);
     stage.fail(&app, "udp 0.0.0.0:41234");
     stage.take(&app, "udp 0.0.0.0:12011");
@@ -135,11 +134,15 @@ fn a_busy_resolver_draws_the_same_port_twice_while_its_other_threads_bind() {
 }
 
 #[test]
-fn a_udp_server_that_keeps_its_other_port_has_lost_this_one() {
-    for (lost, kept) in [("udp 0.0.0.0:8125", "udp 0.0.0.0:9125"), ("udp 0.0.0.0:53", "udp 0.0.0.0:45000")] {
+fn a_well_known_or_declared_udp_port_is_not_drawn() {
+    for lost in ["udp 0.0.0.0:8125", "udp 0.0.0.0:514"] {
         let (mut stage, app) = beside(&[lost]);
+        stage.edit(&app, |pod| {
+            declare(pod, 8125, None);
+            pod.containers[0].ports[0].protocol = Protocol::Udp;
+        });
         stage.fail(&app, lost);
-        stage.take(&app, kept);
+        stage.take(&app, "udp 0.0.0.0:45000");
         assert_conflict(&mut stage);
     }
 }
