@@ -381,10 +381,10 @@ spec:
           args: [agent]
           resources:
             limits:
-              memory: 128Mi
+              memory: 96Mi
             requests:
               cpu: 10m
-              memory: 32Mi
+              memory: 24Mi
           startupProbe:
             exec:
               command: [/usr/local/bin/portwatch, ready]

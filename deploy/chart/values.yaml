@@ -49,9 +49,10 @@ agent:
   capabilities: [SYS_ADMIN, SYS_PTRACE, DAC_READ_SEARCH]
   # In place of the capabilities, for hosts whose security module refuses them.
   privileged: false
+  # docs/performance.md has the measurements behind these.
   resources:
-    requests: {cpu: 10m, memory: 32Mi}
-    limits: {memory: 128Mi}
+    requests: {cpu: 10m, memory: 24Mi}
+    limits: {memory: 96Mi}
   tolerations:
     - operator: Exists
   nodeSelector:

@@ -14,8 +14,8 @@ use crate::sockets::{Entry, Kind, Selection, Sockets, Tally};
 use crate::visit::Visit;
 use crate::{Purpose, connections, process};
 
-/// The most listeners that the agent reads of one namespace.
-const MAX_LISTENERS: usize = 100_000;
+/// The most listeners that the agent reads of the host's namespace, and of a pod's, of which there are many.
+const MAX_LISTENERS: (usize, usize) = (100_000, 4096);
 /// The most sockets in one state that the agent reads of one port.
 const MAX_PER_STATE: usize = 256;
 /// A UDP socket in the ephemeral range is most likely a client's, until it is this old.
@@ -107,12 +107,19 @@ impl Reader<'_> {
         let (ephemeral, now, is_watching) = (self.ephemeral(), Instant::now(), self.purpose == Purpose::Watch);
         let before = std::mem::take(&mut self.memory.udp_since);
         let (mut entries, mut is_cut) = (Vec::new(), false);
+        let most = if self.memory.network == Network::Host { MAX_LISTENERS.0 } else { MAX_LISTENERS.1 };
+        // Those that are known keep their place, so that a newcomer's hoard makes none of them seem closed.
+        let known = self.memory.listed.as_deref().unwrap_or_default();
+        let mut room = most.saturating_sub(known.len());
         let mut sockets = Sockets::of(self.visit, self.limits);
         for protocol in [Protocol::Tcp, Protocol::Udp] {
             sockets.for_each(Selection { protocol, kind: Kind::Listeners, port: None }, |entry| {
-                if is_watching && entries.len() + self.memory.udp_since.len() >= MAX_LISTENERS {
-                    is_cut = true;
-                    return;
+                if is_watching && known.binary_search(&entry.cookie).is_err() {
+                    if room == 0 {
+                        is_cut = true;
+                        return;
+                    }
+                    room -= 1;
                 }
                 if is_watching && protocol == Protocol::Udp && ephemeral.hands_out(entry.binding.port) {
                     let since = before.get(&entry.cookie).copied().unwrap_or(now);
@@ -127,7 +134,7 @@ impl Reader<'_> {
         let sockets_in_use = sockets.tally.in_use();
         self.memory.still = self.memory.udp_since.is_empty().then_some((sockets.tally.of_first_file(), MAX_SKIPS));
         if is_cut {
-            let detail = format!("A network namespace has over {MAX_LISTENERS} listeners, and the rest are not read.");
+            let detail = format!("A network namespace has over {most} listeners, and the rest are not read.");
             self.limits.note("sock-diag", detail);
         }
         // A dump can repeat a socket when the table changes under it.

@@ -80,6 +80,14 @@ root=$(cgroup_root)
 cp "$LAB_DIR/busybox/bin/actor" /run/churner
 check "1,000 namespaces come and go with no leak, and a reused PID does not inherit a socket" churn
 
+hoard_inside() {
+  apply <<<"{apiVersion: v1, kind: Pod, metadata: {name: inside}, spec: {terminationGracePeriodSeconds: 1,
+    containers: [{name: main, image: lab.local/stress:1, args: [hold, tcp, '12000', '5000', 0.0.0.0]}]}}"
+  within 90 map_has 'any(.status.agent.limits[]?; .detail | test("over 4096 listeners"))'
+  k delete pod inside --wait=false
+}
+check "a hoard in a pod's own namespace is read up to a cap, and the map says so" hoard_inside
+
 hoard() {
   daemon modest listen=tcp,127.0.0.9,32000
   stress_pod hoarder hold tcp 12000 20000 127.0.1.1 127.0.1.2 127.0.1.3
