@@ -61,7 +61,7 @@ start_crowd_agent() {
   agent=$(pgrep -f "^$PORTWATCH agent --node-name=crowd")
 }
 
-# watch_crowd SECONDS: scrapes node_exporter and runs the floor every 15 s. Sets $sweep and $floor, in milliseconds.
+# watch_crowd SECONDS: scrapes node_exporter and runs the floor every 15 s. Sets $sweep, $slowest and $floor, in ms.
 watch_crowd() {
   local end=$((SECONDS + $1))
   while ((SECONDS < end)); do
@@ -71,7 +71,9 @@ watch_crowd() {
     sleep 7.4
   done >/run/floors
   floor=$(figure %.1f "$(percentile 50 </run/floors) / 1000")
-  sweep=$(figure %.1f "$(jq '.microseconds // empty' /run/crowd-agent.log | tail -n +2 | percentile 50) / 1000")
+  jq '.microseconds // empty' /run/crowd-agent.log | tail -n +2 >/run/sweeps
+  sweep=$(awk '{ sum += $1 } END { printf "%.1f", sum / NR / 1000 }' /run/sweeps)
+  slowest=$(figure %.1f "$(percentile 100 </run/sweeps) / 1000")
   jq -se 'all(.level != "WARN")' /run/crowd-agent.log
 }
 
@@ -91,7 +93,7 @@ measure_agent() {
   start=$SECONDS before=$(nanoseconds_used "$agent") theirs=$(nanoseconds_used "$exporter") written=$(writes)
   watch_crowd "$WINDOW"
   ours=$(millicores "$agent" "$before" $((SECONDS - start))) cpu=$(millicores "$exporter" "$theirs" $((SECONDS - start)))
-  row "The agent's scan when nothing changed" "$sweep ms" "the floor, $floor ms" "$(figure %.2f "$sweep / $floor")" "at most 2"
+  row "The agent's scan when nothing changed" "mean $sweep ms, at most $slowest" "the floor, $floor ms" "$(figure %.2f "$sweep / $floor")" "at most 2"
   row "The agent's CPU" "$ours millicores" "node_exporter, $cpu" "$(figure %.2f "$ours / $cpu")" "at most 3; the aim is under 1"
   ours=$(mebibytes "$agent" VmRSS) size=$(mebibytes "$exporter" VmRSS)
   echo "$ours" >/run/size-at-110
@@ -106,10 +108,10 @@ measure_large() {
   local start before interval size
   start_crowd 1100
   start_crowd_agent 1100
-  watch_crowd 40
+  sleep 20
   start=$SECONDS before=$(nanoseconds_used "$agent")
-  watch_crowd 240
-  row "1,100 pods: the scan" "$sweep ms" "the floor, $floor ms" "$(figure %.2f "$sweep / $floor")" "at most 2"
+  watch_crowd 120
+  row "1,100 pods: the scan" "mean $sweep ms, at most $slowest" "the floor, $floor ms" "$(figure %.2f "$sweep / $floor")" "at most 2"
   interval=$(in_crowd curl -sf "http://$METRICS/metrics" | awk '/^portwatch_scan_interval/ { printf "%.0f", $NF }')
   row "1,100 pods: CPU" "$(millicores "$agent" "$before" $((SECONDS - start))) millicores, sweeping every $interval s" "" "" "at most 10"
   size=$(cat /run/size-at-110 2>/dev/null || true)

@@ -17,6 +17,10 @@ const YOUNG: Duration = Duration::from_secs(60);
 const CORE_SHARE: u32 = 150;
 /// A failed bind waits for at most this many namespaces to be read.
 const BATCH: usize = 32;
+/// A batch this dear has searched every descriptor of a crowded node, and so might each that follows.
+const DEAR_BATCH: Duration = Duration::from_millis(50);
+/// Sweeps that skip their dumps alternate with one that does not, so the interval follows the mean of this many.
+const SWEEPS_IN_MEAN: usize = 4;
 
 #[derive(Default)]
 pub(crate) struct Schedule {
@@ -27,6 +31,9 @@ pub(crate) struct Schedule {
     phase: Phase,
     /// What the sweep in progress has taken so far.
     sweeping: Option<Duration>,
+    batch_cost: Duration,
+    /// The first sweep is left out, since it finds every holder.
+    recent_costs: VecDeque<Duration>,
     pub(crate) sweep_cost: Duration,
     pub(crate) sweeps: u64,
 }
@@ -47,8 +54,8 @@ fn is_due(last: Option<Time>, interval: Duration, now: Time) -> bool {
 
 impl Schedule {
     pub(crate) fn sweep_interval(&self) -> Duration {
-        // The first sweep finds every holder, which later ones need not.
-        if self.sweeps > 1 { SWEEP.max(self.sweep_cost * CORE_SHARE) } else { SWEEP }
+        let mean = self.recent_costs.iter().sum::<Duration>() / self.recent_costs.len().max(1) as u32;
+        SWEEP.max(mean * CORE_SHARE)
     }
 
     pub(crate) fn is_resting(&self) -> bool {
@@ -60,6 +67,9 @@ impl Schedule {
     }
 
     pub(crate) fn hear(&mut self, answer: &Answer) {
+        if matches!(answer.query, Query::Listeners { .. }) {
+            self.batch_cost += answer.cost;
+        }
         if let (Some(total), Reply::Listeners(_) | Reply::Namespaces { .. }) = (&mut self.sweeping, &answer.reply) {
             *total += answer.cost;
         }
@@ -90,6 +100,10 @@ impl Schedule {
                 }
                 Phase::Listeners => {
                     if let Some(total) = self.sweeping.take() {
+                        self.recent_costs.truncate(SWEEPS_IN_MEAN - 1);
+                        if self.sweeps > 0 {
+                            self.recent_costs.push_front(total);
+                        }
                         (self.sweep_cost, self.sweeps) = (total, self.sweeps + 1);
                     }
                     self.queue
@@ -103,8 +117,9 @@ impl Schedule {
             };
         }
         // Each batch with a new socket costs a search of every descriptor, so the first sweep is one batch.
+        let was_dear = std::mem::take(&mut self.batch_cost) >= DEAR_BATCH;
         let size = match self.phase {
-            Phase::Listeners if self.sweeps == 0 => usize::MAX,
+            Phase::Listeners if self.sweeps == 0 || was_dear => usize::MAX,
             Phase::Listeners => BATCH,
             _ => 1,
         };

@@ -15,7 +15,7 @@ use crate::process::{self, ProcessDir};
 /// A runtime moves a new process into its namespace and cgroup after it has started.
 const SETTLING: Duration = Duration::from_secs(6);
 
-/// A process, as opposed to a PID, which is reused.
+/// A process, as opposed to a PID, which is reused. Equal lives are one process; unequal ones can be too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Life {
     pub(crate) pid: u32,

@@ -90,7 +90,18 @@ fn settled_pods_are_polled_less_and_less_often_on_a_crowded_node() {
     assert_eq!([HOST, settled.netns, unready.netns].map(|netns| polls(&mut stage, netns)), [120, 20, 120]);
     stage.networks.extend((1000..2000).map(|id| (NetnsId(id), Network::Pod(PodUid(id.to_string())))));
     stage.cost = Duration::from_micros(800);
-    stage.pass(90.0);
+    stage.pass(400.0);
     assert_eq!(stage.tracker.stats().scan_interval.as_secs(), 120);
     assert_eq!([HOST, settled.netns].map(|netns| polls(&mut stage, netns)), [120, 5]);
+}
+
+#[test]
+fn after_one_dear_batch_the_rest_of_the_sweep_shares_one_search() {
+    for (microseconds, expected) in [(100, 32), (5000, 201 - 32)] {
+        let mut stage = Stage::new();
+        stage.networks.extend((1000..1200).map(|id| (NetnsId(id), Network::Pod(PodUid(id.to_string())))));
+        (stage.cost, stage.largest_batch) = (Duration::from_micros(microseconds), 0);
+        stage.pass(5.0);
+        assert_eq!(stage.largest_batch, expected);
+    }
 }

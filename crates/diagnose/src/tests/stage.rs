@@ -21,6 +21,7 @@ pub(super) struct Stage {
     pub(super) connections: BTreeMap<NetnsId, Connections>,
     /// What each answer costs.
     pub(super) cost: Duration,
+    pub(super) largest_batch: usize,
     pub(super) asked: Vec<(Time, Query)>,
     pub(super) changes: Vec<Change>,
     pub(super) events: Vec<Change>,
@@ -104,6 +105,7 @@ impl Stage {
             ephemeral: Ephemeral::default(),
             connections: BTreeMap::new(),
             cost: Duration::from_micros(100),
+            largest_batch: 0,
             asked: Vec::new(),
             changes: Vec::new(),
             events: Vec::new(),
@@ -137,6 +139,7 @@ impl Stage {
             if step.queries.is_empty() {
                 return assert!(self.wake > self.now, "the Tracker would spin");
             }
+            self.largest_batch = self.largest_batch.max(step.queries.len());
             let answers = step.queries.into_iter().map(|query| self.answer(query)).collect();
             observation = Observation { answers, ..Observation::default() };
         }

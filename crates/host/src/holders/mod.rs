@@ -40,17 +40,25 @@ impl Cache {
     }
 
     /// Whether the holders are known, and the first lived at the latest count.
-    pub(crate) fn knows(&self, entry: &Entry, census: &Census) -> bool {
-        entry.inode == 0 || self.get(entry).is_some_and(|known| known.witness.is_none_or(|it| census.has(it.life)))
+    pub(crate) fn knows(&mut self, entry: &Entry, census: &Census) -> bool {
+        let has_lived = |known: &Known| known.witness.is_none_or(|witness| census.has(witness.life));
+        self.get(entry).is_some_and(has_lived) || self.confirms(entry, census)
     }
 
     /// Whether the first holder has the socket this moment, under the name that is known.
-    pub(crate) fn confirms(&self, entry: &Entry, census: &Census) -> bool {
-        let Some(known) = self.get(entry) else { return entry.inode == 0 };
-        let Some(witness) = known.witness else { return true };
-        let now = census.dir(witness.life).and_then(|dir| dir.describe(witness.life.pid, &census.init_cgroups).ok());
-        now.is_some_and(|now| known.holders.processes().first() == Some(&now))
-            && ProcessDir::open(&census.proc, witness.tid).is_ok_and(|dir| dir.holds(witness.fd, entry.inode))
+    pub(crate) fn confirms(&mut self, entry: &Entry, census: &Census) -> bool {
+        let known = self.0.get_mut(&entry.cookie).filter(|known| known.inode == entry.inode);
+        let Some(known) = known else { return entry.inode == 0 };
+        let Some(witness) = &mut known.witness else { return true };
+        // A process also gets a new incarnation when the kernel reclaims its entry in /proc.
+        let Some(life) = census.member(witness.life.pid).map(|member| member.life) else { return false };
+        let now = census.dir(life).and_then(|dir| dir.describe(life.pid, &census.init_cgroups).ok());
+        let is_confirmed = now.is_some_and(|now| known.holders.processes().first() == Some(&now))
+            && ProcessDir::open(&census.proc, witness.tid).is_ok_and(|dir| dir.holds(witness.fd, entry.inode));
+        if is_confirmed {
+            witness.life = life;
+        }
+        is_confirmed
     }
 
     /// Forgets all sockets but these, which are sorted by cookie.

@@ -28,9 +28,9 @@ impl Host {
     }
 
     /// The job's sockets whose holders are not known. A blocker's must be right this moment.
-    fn unknown(&self, job: &Job) -> Vec<Entry> {
-        let Some(memory) = job.query.netns().and_then(|netns| self.memories.get(&netns)) else { return Vec::new() };
-        let is_known = |entry: &Entry| match job.query {
+    fn unknown(&mut self, job: &Job) -> Vec<Entry> {
+        let Some(memory) = job.query.netns().and_then(|netns| self.memories.get_mut(&netns)) else { return Vec::new() };
+        let mut is_known = |entry: &Entry| match job.query {
             Query::Port { .. } => memory.cache.confirms(entry, &self.census),
             _ => memory.cache.knows(entry, &self.census),
         };
