@@ -25,7 +25,7 @@ while ((SECONDS - start < MINUTES * 60)); do
   echo "$((SECONDS - start)) $(kibibytes "$agent" VmRSS) $(kibibytes "$agent" RssAnon) $(descriptors "$agent")" >>/run/samples
 done
 
-# Compares the second fifth of the run with the last: closed series and departed pods are kept for some minutes.
+# Compares the second fifth of the run with the last: the first minutes fill what is kept of departed pods.
 is_flat() {
   awk -v column="$1" -v slack="$2" '{ all[NR] = $column } END {
     for (i = 1; i <= NR; i++) { fifth = int((i - 1) * 5 / NR); sum[fifth] += all[i]; count[fifth]++ }
@@ -39,7 +39,8 @@ once_each() {
 echo "seconds, resident KiB, of that anonymous, descriptors"
 awk -v every=$(((rounds + 9) / 10)) 'NR % every == 0' /run/samples
 echo "$rounds rounds"
-check "memory is flat" is_flat 2 512
+# The binary's own pages come and go with the page cache.
+check "memory is flat" is_flat 3 256
 check "descriptors are flat" is_flat 4 1
 check "each conflict is reported once" once_each
 check "there is no false Warning" refuse 0 '.type == "Warning" and .reason != "PortConflict"'

@@ -78,36 +78,54 @@ impl Instrument {
 }
 
 /// The SDK, read on demand: its periodic reader would cost a thread.
+///
+/// It sets a table aside for each instrument's most series, whose pages become resident one by one as series come and
+/// go. So only the counters, which have a history, keep their provider. The gauges get a new one each time.
 pub(crate) struct Sdk {
+    resource: Resource,
+    temporality: Temporality,
+    counters: Provider,
+}
+
+impl Sdk {
+    pub(crate) fn new(resource: Resource, temporality: Temporality) -> Sdk {
+        let counters = Provider::new(resource.clone(), temporality, |kind| kind == Kind::Counter, 64);
+        Sdk { resource, temporality, counters }
+    }
+
+    /// The gauges and the counters.
+    pub(crate) fn collect(&self, series: &Arc<Series>) -> [ResourceMetrics; 2] {
+        let most = Instrument::ALL.iter().map(|&instrument| series.of(instrument).count()).max().unwrap_or(0);
+        let gauges = Provider::new(self.resource.clone(), self.temporality, |kind| kind != Kind::Counter, most + 1);
+        [gauges.collect(series), self.counters.collect(series)]
+    }
+}
+
+struct Provider {
     observed: Arc<Mutex<Arc<Series>>>,
     reader: SharedReader,
     _provider: SdkMeterProvider,
 }
 
-impl Sdk {
-    pub(crate) fn new(resource: Resource, temporality: Temporality) -> Sdk {
+impl Provider {
+    /// The SDK folds an instrument's series over `limit` into one.
+    fn new(resource: Resource, temporality: Temporality, has: fn(Kind) -> bool, limit: usize) -> Provider {
         let reader = SharedReader(Arc::new(ManualReader::builder().with_temporality(temporality).build()));
         let provider = SdkMeterProvider::builder()
             .with_resource(resource)
             .with_reader(reader.clone())
-            .with_view(|instrument| {
-                // The SDK folds what is over its limit into one series, and sets memory aside by that limit.
-                let is_large = ["portwatch.port.", "portwatch.finding.open"];
-                let is_large = is_large.iter().any(|prefix| instrument.name().starts_with(prefix));
-                let limit = if is_large { MAX_SERIES + MAX_VANISHED } else { 64 };
-                Stream::builder().with_cardinality_limit(limit).build().ok()
-            })
+            .with_view(move |_| Stream::builder().with_cardinality_limit(limit).build().ok())
             .build();
         let scope = InstrumentationScope::builder("portwatch").with_version(env!("CARGO_PKG_VERSION")).build();
         let meter = provider.meter_with_scope(scope);
         let observed = Arc::default();
-        for &instrument in Instrument::ALL {
+        for &instrument in Instrument::ALL.iter().filter(|instrument| has(instrument.kind())) {
             register(&meter, instrument, Arc::clone(&observed));
         }
-        Sdk { observed, reader, _provider: provider }
+        Provider { observed, reader, _provider: provider }
     }
 
-    pub(crate) fn collect(&self, series: &Arc<Series>) -> ResourceMetrics {
+    fn collect(&self, series: &Arc<Series>) -> ResourceMetrics {
         let observe = |series| *self.observed.lock().unwrap_or_else(PoisonError::into_inner) = series;
         let mut metrics = ResourceMetrics::default();
         observe(Arc::clone(series));

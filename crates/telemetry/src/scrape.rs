@@ -49,7 +49,7 @@ impl Page {
             let shown = self.shown.borrow();
             shown.view.as_ref()?;
             let metrics = self.sdk.collect(&Arc::new(Series::new(&shown)));
-            *latest = Some((Instant::now(), prometheus::text(&metrics).into()));
+            *latest = Some((Instant::now(), metrics.iter().map(prometheus::text).collect::<String>().into()));
         }
         latest.as_ref().map(|(_, text)| text.clone())
     }

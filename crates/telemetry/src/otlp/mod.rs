@@ -91,7 +91,13 @@ impl Pusher {
         series.zero_vanished(&self.known);
         self.known = Arc::new(series);
         self.undelivered += 1;
-        ExportMetricsServiceRequest::from(&self.sdk.collect(&self.known)).encode_to_vec().into()
+        let [mut request, counters] = self.sdk.collect(&self.known).each_ref().map(ExportMetricsServiceRequest::from);
+        // Both have the same resource and scope, and the gauges always include the `info` of the agent or controller.
+        if let Some(scope) = request.resource_metrics.iter_mut().flat_map(|it| &mut it.scope_metrics).next() {
+            let scopes = counters.resource_metrics.into_iter().flat_map(|it| it.scope_metrics);
+            scope.metrics.extend(scopes.flat_map(|it| it.metrics));
+        }
+        request.encode_to_vec().into()
     }
 
     /// Logs a failure when it starts or turns from passing to lasting, and when it ends.

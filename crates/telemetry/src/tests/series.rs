@@ -11,7 +11,7 @@ fn of_node(map: NodeMap, stats: NodeStats) -> Series {
 
 fn samples(series: Series, prefix: &str) -> Vec<String> {
     let metrics = Sdk::new(Resource::builder_empty().build(), Temporality::Cumulative).collect(&Arc::new(series));
-    let page = crate::prometheus::text(&metrics);
+    let page: String = metrics.iter().map(crate::prometheus::text).collect();
     let mut lines: Vec<String> = page.lines().filter(|line| line.starts_with(prefix)).map(String::from).collect();
     lines.sort();
     lines
