@@ -9,6 +9,8 @@ metadata:
     pod-security.kubernetes.io/enforce: privileged
     pod-security.kubernetes.io/audit: privileged
     pod-security.kubernetes.io/warn: privileged
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false
 ---
 apiVersion: v1
 kind: ServiceAccount

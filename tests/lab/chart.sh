@@ -3,13 +3,6 @@
 
 NODE_IP=192.0.2.10
 
-# chart [HELM_ARGUMENT...]: installs or upgrades to the lab's image with these values, and waits for the pods.
-chart() {
-  helm upgrade --install --reset-values portwatch deploy/chart \
-    --set image.repository=lab.local/portwatch,image.tag=1,image.pullPolicy=Never "$@" >/dev/null
-  rolled_out
-}
-
 agent_log() { kubectl -n portwatch logs -l app.kubernetes.io/component=agent --tail=-1; }
 
 # eventually COMMAND...: waits for it to succeed, and shows why if it never does.

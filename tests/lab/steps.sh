@@ -36,6 +36,12 @@ pod() {
   apply <<<"{apiVersion: v1, kind: Pod, metadata: {name: $1, labels: {app: $1}}, spec: $(spec "${@:2}")}"
 }
 
+# script NAME NETWORK SHELL_TEXT [CONTAINER_FIELDS] [SPEC_FIELDS]: a pod whose main process is a shell.
+script() {
+  apply <<<"{apiVersion: v1, kind: Pod, metadata: {name: $1, labels: {app: $1}}, spec: {hostNetwork: $([[ $2 == host ]] && echo true || echo false),
+    containers: [{name: main, image: lab.local/busybox:1, command: $(jq -cn --arg s "$3" '["sh", "-c", $s]'), ${4:-}}], ${5:-}}}"
+}
+
 # workload KIND NAME SPEC_FIELDS NETWORK STEPS [CONTAINER_FIELDS]
 workload() {
   apply <<<"{apiVersion: apps/v1, kind: $1, metadata: {name: $2}, spec: {selector: {matchLabels: {app: $2}},
@@ -63,6 +69,13 @@ crashes() { within 90 pods_match "$1" "$CRASHED" || fail "setup: no pod of $1 cr
 pending() { within 90 pods_match "$1" "$PENDING" || fail "setup: no pod of $1 is unschedulable"; }
 has_socket() { [[ -n $(ss -Htuan "$@") ]]; }
 socket() { within 60 has_socket "$@" || fail "setup: no socket matches $*"; }
+logs() { within 60 eval "k logs $1 | grep -i '$2'" || fail "setup: $1 never logs $2"; }
+pod_ip() { k get pod "$1" -o 'jsonpath={.status.podIP}'; }
+cluster_ip() { k get service "$1" -o 'jsonpath={.spec.clusterIP}'; }
+connects() { timeout 3 bash -c "</dev/tcp/$1/$2"; }
+is_refused() { { connects "$@" || true; } 2>&1 | grep refused; }
+refuses() { within 30 is_refused "$@" || fail "setup: $1:$2 does not refuse"; }
+routed() { within 30 eval "iptables-save | grep '$NS/$1.*DNAT'" || fail "setup: no rule for the Service $1"; }
 
 # Events from portwatch about this case's objects, or about the Node.
 events() {
@@ -92,4 +105,25 @@ refuse() {
   local found
   found=$(events | jq -c "[.[] | select($2)]")
   [[ $found == '[]' ]] || fail "false alarm: $found"
+}
+
+# quiet SECONDS: after that long, none of this case's objects has a Warning.
+quiet() { refuse "$1" '.type == "Warning" and (.on | startswith("Node/") | not)'; }
+
+listed() { "$PORTWATCH" findings -o json | jq --arg reason "$1" --argjson port "$2" 'any(.findings[]; .reason == $reason and .port == $port)'; }
+is_open() { [[ $(listed "$@") == true ]]; }
+is_closed() { [[ $(listed "$@") == false ]]; }
+
+# closes SECONDS REASON PORT: within that long, `findings` no longer lists it.
+closes() {
+  [[ -z $SYMPTOMS_ONLY ]] || return 0
+  within "$1" is_closed "$2" "$3" || fail "$2 on $3 is still open after $1 s"
+}
+
+# chart [HELM_ARGUMENT...]: installs or upgrades with Helm, in place of a manifest that was applied, and waits for the pods.
+chart() {
+  [[ ! -f $LAB_DIR/portwatch.yaml ]] || helm status portwatch >/dev/null 2>&1 || kubectl delete -f "$LAB_DIR/portwatch.yaml" >/dev/null
+  helm upgrade --install --reset-values portwatch deploy/chart \
+    --set image.repository=lab.local/portwatch,image.tag=1,image.pullPolicy=Never "$@" >/dev/null || return
+  rolled_out
 }

@@ -2,6 +2,17 @@
 {{ .Values.namespace.name | default .Release.Namespace }}
 {{- end }}
 
+{{- /* Not empty if the chart is to make that namespace. */}}
+{{- define "portwatch.makesNamespace" }}
+{{- $name := include "portwatch.namespace" . }}
+{{- $found := lookup "v1" "Namespace" "" $name }}
+{{- /* Another's namespace is left alone, since uninstalling would delete it. */}}
+{{- $isOthers := and $found (ne (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $found) .Release.Name) }}
+{{- /* Helm 3 fails on a namespace that its --create-namespace has just made. */}}
+{{- $isHelms := and (eq $name .Release.Namespace) (hasPrefix "v3." .Capabilities.HelmVersion.Version) }}
+{{- if and .Values.namespace.create (not $isOthers) (not $isHelms) }}true{{ end }}
+{{- end }}
+
 {{- /* These take (list $ COMPONENT), where COMPONENT is "agent" or "controller". */}}
 
 {{- define "portwatch.labels" -}}
