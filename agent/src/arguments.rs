@@ -44,20 +44,33 @@ pub(crate) fn parse(arguments: Vec<OsString>) -> anyhow::Result<Command> {
 
 /// Puts in the default command, and lets flags come before the command, as kubectl does.
 fn with_command_first(mut arguments: Vec<OsString>) -> Vec<OsString> {
-    let Some(program) = arguments.first() else { return arguments };
-    let is_plugin = Path::new(program).file_stem().is_some_and(|name| name == "kubectl-portwatch");
+    let Some(program) = arguments.first() else {
+        return arguments;
+    };
+    let is_plugin = Path::new(program)
+        .file_stem()
+        .is_some_and(|name| name == "kubectl-portwatch");
     let mut cli = Cli::command();
     cli.build();
     let takes_value = |flag: &str| {
         let is_named = |argument: &&clap::Arg| match flag.strip_prefix("--") {
             Some(long) => argument.get_long() == Some(long),
-            None => argument.get_short().is_some_and(|short| flag == format!("-{short}")),
+            None => argument
+                .get_short()
+                .is_some_and(|short| flag == format!("-{short}")),
         };
-        let mut known = cli.get_subcommands().flat_map(clap::Command::get_arguments).filter(is_named);
+        let mut known = cli
+            .get_subcommands()
+            .flat_map(clap::Command::get_arguments)
+            .filter(is_named);
         known.any(|argument| argument.get_action().takes_values())
     };
     let mut index = 1;
-    while let Some(flag) = arguments.get(index).and_then(|word| word.to_str()).filter(|word| word.starts_with('-')) {
+    while let Some(flag) = arguments
+        .get(index)
+        .and_then(|word| word.to_str())
+        .filter(|word| word.starts_with('-'))
+    {
         if index == 1 && ["-h", "--help", "-V", "--version"].contains(&flag) {
             return arguments;
         }
@@ -66,7 +79,11 @@ fn with_command_first(mut arguments: Vec<OsString>) -> Vec<OsString> {
     // For `scan`, any word but a port is more likely a misspelt command, for which clap has a suggestion.
     let is_command = |word: &OsString| {
         cli.find_subcommand(word).is_some()
-            || !is_plugin && word.as_encoded_bytes().first().is_some_and(u8::is_ascii_alphabetic)
+            || !is_plugin
+                && word
+                    .as_encoded_bytes()
+                    .first()
+                    .is_some_and(u8::is_ascii_alphabetic)
     };
     let command = match arguments.get(index) {
         Some(word) if is_command(word) => arguments.remove(index),
@@ -80,8 +97,11 @@ fn with_command_first(mut arguments: Vec<OsString>) -> Vec<OsString> {
 /// clap's error and its tip, without the usage.
 fn one_line(error: &str) -> String {
     let paragraphs = error.trim_start_matches("error: ").split("\n\n");
-    let kept = paragraphs.filter(|text| !text.starts_with("Usage:") && !text.starts_with("For more information"));
-    let flat: Vec<String> = kept.map(|text| text.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+    let kept = paragraphs
+        .filter(|text| !text.starts_with("Usage:") && !text.starts_with("For more information"));
+    let flat: Vec<String> = kept
+        .map(|text| text.split_whitespace().collect::<Vec<_>>().join(" "))
+        .collect();
     printable(flat.join("; ").as_bytes())
 }
 
@@ -97,8 +117,14 @@ mod tests {
             ("portwatch --help", "portwatch --help"),
             ("portwatch scna", "portwatch scna"),
             ("/bin/kubectl-portwatch", "/bin/kubectl-portwatch findings"),
-            ("kubectl-portwatch my-pod", "kubectl-portwatch findings my-pod"),
-            ("kubectl-portwatch --kubeconfig scan findings", "kubectl-portwatch findings --kubeconfig scan"),
+            (
+                "kubectl-portwatch my-pod",
+                "kubectl-portwatch findings my-pod",
+            ),
+            (
+                "kubectl-portwatch --kubeconfig scan findings",
+                "kubectl-portwatch findings --kubeconfig scan",
+            ),
         ] {
             let words = with_command_first(given.split(' ').map(OsString::from).collect());
             assert_eq!(words.join(" ".as_ref()), expected);

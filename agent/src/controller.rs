@@ -43,8 +43,11 @@ pub(crate) async fn run(Args { common, pod_name }: Args) -> anyhow::Result<()> {
     let mut terminate = signal(SignalKind::terminate()).context("cannot catch SIGTERM")?;
     let mut interrupt = signal(SignalKind::interrupt()).context("cannot catch SIGINT")?;
     let cluster = connect(common.api_server.as_deref(), common.kubeconfig.as_deref()).await?;
-    let cluster = cluster.context("the controller needs a cluster: run it in a pod, or give --kubeconfig")?;
-    let name = pod_name.or_else(|| std::env::var("HOSTNAME").ok()).filter(|name| !name.is_empty());
+    let cluster =
+        cluster.context("the controller needs a cluster: run it in a pod, or give --kubeconfig")?;
+    let name = pod_name
+        .or_else(|| std::env::var("HOSTNAME").ok())
+        .filter(|name| !name.is_empty());
     let name = name.as_deref().unwrap_or("controller");
     let mut controller = Controller {
         ledger: Ledger::default(),
@@ -87,21 +90,27 @@ impl Controller {
     /// Returns how soon to judge again if nothing changes.
     fn judge(&mut self, view: &ClusterView) -> Duration {
         let findings = rules::findings(view).into_iter().map(|found| found.finding);
-        let is_silenced = |finding: &_| self.silence.covers(finding) || rules::is_ignored(view, finding);
+        let is_silenced =
+            |finding: &_| self.silence.covers(finding) || rules::is_ignored(view, finding);
         for change in self.ledger.reconcile(view.now, findings, is_silenced) {
             log::change(&change);
             if let Some(publisher) = self.publisher.as_ref().filter(|_| !change.silenced) {
                 publisher.record(&change);
             }
         }
-        if view.pending.is_empty() { WHILE_QUIET } else { WHILE_PODS_WAIT }
+        if view.pending.is_empty() {
+            WHILE_QUIET
+        } else {
+            WHILE_PODS_WAIT
+        }
     }
 
     fn show_metrics(&self) {
         if self.telemetry.is_on() {
             let open: Vec<_> = self.ledger.open().cloned().collect();
             let dropped = self.publisher.as_ref().map_or(0, Publisher::dropped);
-            self.telemetry.show_findings(&open, &self.ledger.silenced(), dropped);
+            self.telemetry
+                .show_findings(&open, &self.ledger.silenced(), dropped);
         }
     }
 }

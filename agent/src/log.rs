@@ -29,7 +29,9 @@ pub(crate) fn change(change: &Change) {
         };
     }
     match change.kind {
-        ChangeKind::Opened if change.silenced => line!(Level::DEBUG, "silenced", "{}", finding.message),
+        ChangeKind::Opened if change.silenced => {
+            line!(Level::DEBUG, "silenced", "{}", finding.message)
+        }
         _ if change.silenced => {}
         ChangeKind::Opened if finding.reason.severity() == Severity::Warning => {
             line!(Level::WARN, "opened", "{}", finding.message);

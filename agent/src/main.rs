@@ -20,14 +20,19 @@ use crate::arguments::Command;
 const FAILED: u8 = 2;
 
 fn main() -> ExitCode {
-    arguments::parse(std::env::args_os().collect()).and_then(run).unwrap_or_else(|error| {
-        // `portwatch scan | head` is no failure.
-        if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
-            return ExitCode::SUCCESS;
-        }
-        let _ = writeln!(std::io::stderr(), "portwatch: {error:#}");
-        ExitCode::from(FAILED)
-    })
+    arguments::parse(std::env::args_os().collect())
+        .and_then(run)
+        .unwrap_or_else(|error| {
+            // `portwatch scan | head` is no failure.
+            if error
+                .downcast_ref::<std::io::Error>()
+                .is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+            {
+                return ExitCode::SUCCESS;
+            }
+            let _ = writeln!(std::io::stderr(), "portwatch: {error:#}");
+            ExitCode::from(FAILED)
+        })
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
@@ -36,12 +41,19 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Agent(args) => block_on(agent::run(args)).map(|()| ExitCode::SUCCESS),
         Command::Controller(args) => block_on(controller::run(args)).map(|()| ExitCode::SUCCESS),
         Command::Cluster(command) => block_on(kubectl::run(command)),
-        Command::Ready(file) => Ok(if file.is_set()? { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
+        Command::Ready(file) => Ok(if file.is_set()? {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        }),
     }
 }
 
 fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start tokio")?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .context("cannot start tokio")?;
     let result = runtime.block_on(work);
     // A name lookup that hangs must not hold up the exit.
     runtime.shutdown_background();

@@ -33,19 +33,33 @@ pub(crate) struct Node {
     #[arg(long, env = "PORTWATCH_NODE_NAME", value_name = "NAME", value_parser = node_name)]
     node_name: Option<String>,
     /// With "on", stop if the kernel refuses eBPF; with "auto", go on without it
-    #[arg(long, env = "PORTWATCH_EBPF", value_name = "MODE", default_value = "auto")]
+    #[arg(
+        long,
+        env = "PORTWATCH_EBPF",
+        value_name = "MODE",
+        default_value = "auto"
+    )]
     ebpf: Choice,
 }
 
 fn node_name(text: &str) -> Result<String, String> {
-    let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"-.".contains(&byte);
-    let is_name = (1..=253).contains(&text.len()) && text.bytes().all(is_allowed) && !text.starts_with(['.', '-']);
-    if is_name { Ok(text.into()) } else { Err("a Node's name has lower-case letters, digits, - and .".into()) }
+    let is_allowed =
+        |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"-.".contains(&byte);
+    let is_name = (1..=253).contains(&text.len())
+        && text.bytes().all(is_allowed)
+        && !text.starts_with(['.', '-']);
+    if is_name {
+        Ok(text.into())
+    } else {
+        Err("a Node's name has lower-case letters, digits, - and .".into())
+    }
 }
 
 impl Node {
     pub(crate) fn name(&self) -> Result<String, portwatch_host::Error> {
-        self.node_name.clone().map_or_else(portwatch_host::host_name, Ok)
+        self.node_name
+            .clone()
+            .map_or_else(portwatch_host::host_name, Ok)
     }
 
     pub(crate) fn ebpf(&self) -> EbpfMode {
@@ -106,10 +120,20 @@ pub(crate) struct Common {
     #[arg(long, env = "PORTWATCH_METRICS_LISTEN", value_name = "ADDR:PORT", value_parser = listen_address)]
     pub(crate) metrics_listen: Option<SocketAddr>,
     /// How to write the log
-    #[arg(long, env = "PORTWATCH_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    #[arg(
+        long,
+        env = "PORTWATCH_LOG_FORMAT",
+        value_name = "FORMAT",
+        default_value = "text"
+    )]
     log_format: LogFormat,
     /// error, warn, info or debug
-    #[arg(long, env = "PORTWATCH_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    #[arg(
+        long,
+        env = "PORTWATCH_LOG_LEVEL",
+        value_name = "LEVEL",
+        default_value = "info"
+    )]
     log_level: LevelFilter,
     #[command(flatten)]
     pub(crate) ready: ReadyFile,
@@ -117,15 +141,26 @@ pub(crate) struct Common {
 
 /// `:9464` means every IPv4 address, as it does for other exporters.
 fn listen_address(text: &str) -> Result<SocketAddr, String> {
-    let full = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.into() };
-    full.parse().map_err(|_| "expected an address and a port, such as 0.0.0.0:9464".into())
+    let full = if text.starts_with(':') {
+        format!("0.0.0.0{text}")
+    } else {
+        text.into()
+    };
+    full.parse()
+        .map_err(|_| "expected an address and a port, such as 0.0.0.0:9464".into())
 }
 
 impl Common {
     /// Libraries log each retry, so only portwatch's own lines are kept, and theirs at the debug level.
     pub(crate) fn start_logging(&self) {
-        let libraries = if self.log_level >= LevelFilter::DEBUG { LevelFilter::INFO } else { LevelFilter::OFF };
-        let filter = Targets::new().with_target("portwatch", self.log_level).with_default(libraries);
+        let libraries = if self.log_level >= LevelFilter::DEBUG {
+            LevelFilter::INFO
+        } else {
+            LevelFilter::OFF
+        };
+        let filter = Targets::new()
+            .with_target("portwatch", self.log_level)
+            .with_default(libraries);
         let lines = tracing_subscriber::fmt::layer().with_target(false);
         let registry = tracing_subscriber::registry().with(filter);
         match self.log_format {
@@ -146,19 +181,30 @@ pub(crate) struct ReadyFile {
 impl ReadyFile {
     /// The file outlives a container's restart.
     pub(crate) fn clear(&self) -> anyhow::Result<()> {
-        let Some(path) = &self.ready_file else { return Ok(()) };
+        let Some(path) = &self.ready_file else {
+            return Ok(());
+        };
         match std::fs::remove_file(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            result => result.with_context(|| format!("cannot remove --ready-file {}", path.display())),
+            result => {
+                result.with_context(|| format!("cannot remove --ready-file {}", path.display()))
+            }
         }
     }
 
     pub(crate) fn set(&self) -> anyhow::Result<()> {
-        let Some(path) = &self.ready_file else { return Ok(()) };
-        std::fs::write(path, "").with_context(|| format!("cannot write --ready-file {}", path.display()))
+        let Some(path) = &self.ready_file else {
+            return Ok(());
+        };
+        std::fs::write(path, "")
+            .with_context(|| format!("cannot write --ready-file {}", path.display()))
     }
 
     pub(crate) fn is_set(&self) -> anyhow::Result<bool> {
-        Ok(self.ready_file.as_ref().context("--ready-file or PORTWATCH_READY_FILE must name the file")?.exists())
+        Ok(self
+            .ready_file
+            .as_ref()
+            .context("--ready-file or PORTWATCH_READY_FILE must name the file")?
+            .exists())
     }
 }

@@ -10,8 +10,16 @@ fn has_colour() -> bool {
 }
 
 pub(crate) fn paint(text: &str, severity: Severity) -> String {
-    let colour = if severity == Severity::Warning { 31 } else { 33 };
-    if has_colour() { format!("\x1b[{colour}m{text}\x1b[0m") } else { text.into() }
+    let colour = if severity == Severity::Warning {
+        31
+    } else {
+        33
+    };
+    if has_colour() {
+        format!("\x1b[{colour}m{text}\x1b[0m")
+    } else {
+        text.into()
+    }
 }
 
 pub(crate) struct Table<const N: usize> {
@@ -22,7 +30,10 @@ pub(crate) struct Table<const N: usize> {
 
 impl<const N: usize> Table<N> {
     pub(crate) fn new(titles: [&str; N]) -> Table<N> {
-        Table { rows: vec![(titles.map(String::from), None)], hidden: Vec::new() }
+        Table {
+            rows: vec![(titles.map(String::from), None)],
+            hidden: Vec::new(),
+        }
     }
 
     pub(crate) fn hide_unless(mut self, is_shown: bool, titles: &[&'static str]) -> Table<N> {
@@ -31,12 +42,22 @@ impl<const N: usize> Table<N> {
     }
 
     pub(crate) fn add(&mut self, cells: [String; N], severity: Option<Severity>) {
-        self.rows.push((cells.map(|cell| if cell.is_empty() { "-".into() } else { cell }), severity));
+        self.rows.push((
+            cells.map(|cell| if cell.is_empty() { "-".into() } else { cell }),
+            severity,
+        ));
     }
 
     pub(crate) fn render(&self) -> String {
-        let shown = (0..N).filter(|column| !self.hidden.contains(&self.rows[0].0[*column].as_str()));
-        let width = |column: usize| self.rows.iter().map(|(cells, _)| cells[column].chars().count()).max().unwrap_or(0);
+        let shown =
+            (0..N).filter(|column| !self.hidden.contains(&self.rows[0].0[*column].as_str()));
+        let width = |column: usize| {
+            self.rows
+                .iter()
+                .map(|(cells, _)| cells[column].chars().count())
+                .max()
+                .unwrap_or(0)
+        };
         let columns: Vec<_> = shown.map(|column| (column, width(column))).collect();
         let mut text = String::new();
         for (cells, severity) in &self.rows {
@@ -44,8 +65,9 @@ impl<const N: usize> Table<N> {
             for &(column, width) in &columns {
                 let cell = &cells[column];
                 text.extend(std::iter::repeat_n(' ', padding));
-                text +=
-                    &severity.filter(|_| column == 0).map_or_else(|| cell.clone(), |severity| paint(cell, severity));
+                text += &severity
+                    .filter(|_| column == 0)
+                    .map_or_else(|| cell.clone(), |severity| paint(cell, severity));
                 padding = width - cell.chars().count() + 3;
             }
             text.push('\n');

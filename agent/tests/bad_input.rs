@@ -17,16 +17,32 @@ fn each_mistake_is_named_in_one_line() {
         ("agent --metrics-listen=nowhere", None, "--metrics-listen"),
         ("agent --kubeconfig=/no/such/file", None, "/no/such/file"),
         ("agent", Some(("PORTWATCH_LOG_FORMAT", "xml")), "'xml'"),
-        ("agent", Some(("OTEL_EXPORTER_OTLP_ENDPOINT", "not a url")), "OTEL_EXPORTER_OTLP_ENDPOINT"),
+        (
+            "agent",
+            Some(("OTEL_EXPORTER_OTLP_ENDPOINT", "not a url")),
+            "OTEL_EXPORTER_OTLP_ENDPOINT",
+        ),
     ] {
         let mut command = Command::new(env!("CARGO_BIN_EXE_portwatch"));
-        let output = command.args(arguments.split(' ')).env_clear().envs(variable).output().unwrap();
+        let output = command
+            .args(arguments.split(' '))
+            .env_clear()
+            .envs(variable)
+            .output()
+            .unwrap();
         let error = String::from_utf8(output.stderr).unwrap();
         assert_eq!(
-            (output.status.code(), error.lines().count(), &output.stdout[..]),
+            (
+                output.status.code(),
+                error.lines().count(),
+                &output.stdout[..]
+            ),
             (Some(2), 1, &[][..]),
             "{arguments}: {error}"
         );
-        assert!(error.starts_with("portwatch: ") && error.contains(named), "{arguments}: {error}");
+        assert!(
+            error.starts_with("portwatch: ") && error.contains(named),
+            "{arguments}: {error}"
+        );
     }
 }

@@ -15,11 +15,11 @@ struct Folder(PathBuf);
 
 impl Folder {
     fn new(name: &str) -> Folder {
-        let folder = Folder(PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(format!("check-{name}")));
+        let folder =
+            Folder(PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(format!("check-{name}")));
         let _ = std::fs::remove_dir_all(&folder.0);
         let status = serde_json::from_str::<Value>(PORT_MAP).unwrap()["status"].take();
-        let maps =
-            json!({"format": 1, "savedAt": status["heartbeat"], "nodes": [{"name": "node-a", "portMap": status}]});
+        let maps = json!({"format": 1, "savedAt": status["heartbeat"], "nodes": [{"name": "node-a", "portMap": status}]});
         folder.write("maps.json", &maps.to_string());
         folder
     }
@@ -33,8 +33,17 @@ impl Folder {
     /// The exit status, standard output and standard error.
     fn run(&self, arguments: &str, input: &str) -> (i32, String, String) {
         let mut command = Command::new(env!("CARGO_BIN_EXE_portwatch"));
-        command.args(arguments.split(' ')).current_dir(&self.0).env_clear().env("HOME", &self.0);
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        command
+            .args(arguments.split(' '))
+            .current_dir(&self.0)
+            .env_clear()
+            .env("HOME", &self.0);
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
         let output = child.wait_with_output().unwrap();
         (
@@ -46,7 +55,11 @@ impl Folder {
 
     fn refusal(&self, arguments: &str, input: &str) -> String {
         let (status, output, error) = self.run(arguments, input);
-        assert_eq!((status, output.as_str(), error.lines().count()), (2, "", 1), "{error}");
+        assert_eq!(
+            (status, output.as_str(), error.lines().count()),
+            (2, "", 1),
+            "{error}"
+        );
         error.trim_start_matches("portwatch: ").trim_end().into()
     }
 }
@@ -67,24 +80,56 @@ fn without_a_cluster_it_checks_what_it_can_and_says_so() {
         "{output}"
     );
     assert!(
-        notes.starts_with("Note: Only the checks that need no cluster ran, since no cluster is configured"),
+        notes.starts_with(
+            "Note: Only the checks that need no cluster ran, since no cluster is configured"
+        ),
         "{notes}"
     );
-    assert_eq!(folder.run("check -f - --fail-on warning", &pod("web", 49500)).0, 0);
-    assert_eq!(folder.run("check -f - --ignore 49500", &pod("web", 49500)).0, 0);
-    assert!(folder.refusal("check -f - --require-cluster", &pod("web", 22623)).starts_with("no cluster is configured"));
-    assert!(folder.refusal("who 80", "").starts_with("no cluster is configured"));
+    assert_eq!(
+        folder
+            .run("check -f - --fail-on warning", &pod("web", 49500))
+            .0,
+        0
+    );
+    assert_eq!(
+        folder
+            .run("check -f - --ignore 49500", &pod("web", 49500))
+            .0,
+        0
+    );
+    assert!(
+        folder
+            .refusal("check -f - --require-cluster", &pod("web", 22623))
+            .starts_with("no cluster is configured")
+    );
+    assert!(
+        folder
+            .refusal("who 80", "")
+            .starts_with("no cluster is configured")
+    );
 }
 
 #[test]
 fn saved_maps_stand_in_for_the_cluster() {
     let folder = Folder::new("maps");
-    assert_eq!(folder.run("check -f - --maps maps.json", &pod("web", 49500)).0, 0);
-    let (status, output, _) = folder.run("check -f - --maps maps.json -o json", &format!("---\n{}", pod("web", 22)));
+    assert_eq!(
+        folder
+            .run("check -f - --maps maps.json", &pod("web", 49500))
+            .0,
+        0
+    );
+    let (status, output, _) = folder.run(
+        "check -f - --maps maps.json -o json",
+        &format!("---\n{}", pod("web", 22)),
+    );
     let answer: Value = serde_json::from_str(&output).unwrap();
     assert_eq!(
         (status, &answer["cluster"], &answer["unseen"]),
-        (1, &json!(true), &json!([{"node": "node-a", "reason": "cut"}]))
+        (
+            1,
+            &json!(true),
+            &json!([{"node": "node-a", "reason": "cut"}])
+        )
     );
     assert_eq!(
         answer["findings"],
@@ -98,10 +143,21 @@ fn saved_maps_stand_in_for_the_cluster() {
     );
     assert!(
         folder
-            .refusal("check -f - --maps maps.json --require-cluster", &pod("web", 22623))
+            .refusal(
+                "check -f - --maps maps.json --require-cluster",
+                &pod("web", 22623)
+            )
             .contains("node-a is cut short")
     );
-    assert_eq!(folder.run("check -f - --maps maps.json --require-cluster --allow-unseen", &pod("web", 22623)).0, 0);
+    assert_eq!(
+        folder
+            .run(
+                "check -f - --maps maps.json --require-cluster --allow-unseen",
+                &pod("web", 22623)
+            )
+            .0,
+        0
+    );
 }
 
 #[test]
@@ -114,8 +170,14 @@ fn a_folder_is_read_in_depth_and_what_is_no_manifest_is_passed_over() {
     folder.write("app/.git/c.yaml", "{{");
     let (status, output, notes) = folder.run("check -f app", "");
     assert_eq!((status, output.lines().count()), (1, 1));
-    assert!(output.starts_with("app/deep/b.YML:1: warning: HostPortBlocked: pod/b: "), "{output}");
-    assert!(notes.contains("Skipped app/values.yaml:1: this is not a Kubernetes object"), "{notes}");
+    assert!(
+        output.starts_with("app/deep/b.YML:1: warning: HostPortBlocked: pod/b: "),
+        "{output}"
+    );
+    assert!(
+        notes.contains("Skipped app/values.yaml:1: this is not a Kubernetes object"),
+        "{notes}"
+    );
 }
 
 #[test]
@@ -131,9 +193,19 @@ fn bad_input_gets_one_line_with_its_place() {
         folder.refusal("check -f values.yaml", ""),
         "values.yaml:1: this is not a Kubernetes object: it needs apiVersion and kind"
     );
-    assert_eq!(folder.refusal("check -f -", "# nothing\n"), "there is no Kubernetes object in <stdin>");
-    assert!(folder.refusal("check -f missing.yaml", "").starts_with("cannot read missing.yaml: No such file"));
-    assert_eq!(folder.refusal("check -f /dev/zero", ""), "/dev/zero: the input is over 64 MiB; check it in parts");
+    assert_eq!(
+        folder.refusal("check -f -", "# nothing\n"),
+        "there is no Kubernetes object in <stdin>"
+    );
+    assert!(
+        folder
+            .refusal("check -f missing.yaml", "")
+            .starts_with("cannot read missing.yaml: No such file")
+    );
+    assert_eq!(
+        folder.refusal("check -f /dev/zero", ""),
+        "/dev/zero: the input is over 64 MiB; check it in parts"
+    );
     assert!(
         folder
             .refusal("check -f - --maps values.yaml", &pod("web", 80))
@@ -144,18 +216,33 @@ fn bad_input_gets_one_line_with_its_place() {
             .refusal("check -f - --kubeconfig missing", &pod("web", 80))
             .starts_with("cannot use the kubeconfig missing")
     );
-    assert!(folder.refusal("who 80/tpc", "").contains("a protocol is tcp, udp or sctp"));
+    assert!(
+        folder
+            .refusal("who 80/tpc", "")
+            .contains("a protocol is tcp, udp or sctp")
+    );
 }
 
 #[test]
 fn kubectl_can_complete_commands_flags_and_formats() {
     let folder = Folder::new("completion");
     folder.write("complete", &folder.run("completion kubectl", "").1);
-    let complete =
-        |words: &[&str]| Command::new("sh").arg(folder.0.join("complete")).args(words).output().unwrap().stdout;
+    let complete = |words: &[&str]| {
+        Command::new("sh")
+            .arg(folder.0.join("complete"))
+            .args(words)
+            .output()
+            .unwrap()
+            .stdout
+    };
     assert_eq!(complete(&["f"]), b"findings\nfree\n:4\n");
     assert_eq!(complete(&["check", "--req"]), b"--require-cluster\n:4\n");
     assert_eq!(complete(&["who", "80", "-o", "j"]), b"json\n:4\n");
     assert_eq!(complete(&["check", "-f", ""]), b":0\n");
-    assert!(folder.run("completion bash", "").1.contains("--require-cluster"));
+    assert!(
+        folder
+            .run("completion bash", "")
+            .1
+            .contains("--require-cluster")
+    );
 }

@@ -48,15 +48,20 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let mut terminate = signal(SignalKind::terminate()).context("cannot catch SIGTERM")?;
     let mut interrupt = signal(SignalKind::interrupt()).context("cannot catch SIGINT")?;
     let node = args.node.name()?;
-    let cluster = portwatch_cluster::connect(common.api_server.as_deref(), common.kubeconfig.as_deref()).await?;
+    let cluster =
+        portwatch_cluster::connect(common.api_server.as_deref(), common.kubeconfig.as_deref())
+            .await?;
     let telemetry = Telemetry::start(Role::Agent { node: node.clone() }, common.metrics_listen)?;
     if cluster.is_none() {
-        tracing::info!("No cluster is configured, so findings go to the log and the metrics alone.");
+        tracing::info!(
+            "No cluster is configured, so findings go to the log and the metrics alone."
+        );
     }
     let writable = cluster.as_ref().filter(|_| common.events == Switch::On);
     let mut pods = cluster.as_ref().map(|cluster| cluster.watch_pods(&node));
     let mut outlets = Outlets {
-        events: writable.map(|cluster| cluster.publish_events(Reporter::Agent, &node, common.redact)),
+        events: writable
+            .map(|cluster| cluster.publish_events(Reporter::Agent, &node, common.redact)),
         port_map: writable.map(|cluster| cluster.write_port_map(&node)),
         cluster,
         telemetry,
@@ -97,22 +102,35 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
 async fn pod_changes(watch: Option<&mut Watch<PodChange>>) -> Option<Vec<PodChange>> {
     let watch = watch?;
     let first = watch.next().await;
-    Some([first].into_iter().chain(std::iter::from_fn(|| watch.try_next())).collect())
+    Some(
+        [first]
+            .into_iter()
+            .chain(std::iter::from_fn(|| watch.try_next()))
+            .collect(),
+    )
 }
 
 impl Outlets {
     fn take(&mut self, output: Output) {
         match output {
             Output::Events(changes) => {
-                self.events.iter().for_each(|events| changes.iter().for_each(|change| events.record(change)));
+                self.events
+                    .iter()
+                    .for_each(|events| changes.iter().for_each(|change| events.record(change)));
             }
             Output::State { state, knows_pods } => self.show(state.0, &state.1, knows_pods),
         }
     }
 
     fn show(&mut self, mut map: NodeMap, stats: &NodeStats, knows_pods: bool) {
-        map.agent.limits.extend(self.cluster.iter().flat_map(Cluster::limits));
-        self.telemetry.show_node(&map, stats, self.events.as_ref().map_or(0, Publisher::dropped));
+        map.agent
+            .limits
+            .extend(self.cluster.iter().flat_map(Cluster::limits));
+        self.telemetry.show_node(
+            &map,
+            stats,
+            self.events.as_ref().map_or(0, Publisher::dropped),
+        );
         if let Some(writer) = self.port_map.as_ref().filter(|_| knows_pods) {
             writer.show(map);
         }
@@ -120,8 +138,12 @@ impl Outlets {
 
     async fn flush(self) {
         let deadline = Instant::now() + FLUSH;
-        let events = futures::future::OptionFuture::from(self.events.as_ref().map(|events| events.flush(deadline)));
-        let map = futures::future::OptionFuture::from(self.port_map.as_ref().map(|map| map.flush(deadline)));
+        let events = futures::future::OptionFuture::from(
+            self.events.as_ref().map(|events| events.flush(deadline)),
+        );
+        let map = futures::future::OptionFuture::from(
+            self.port_map.as_ref().map(|map| map.flush(deadline)),
+        );
         tokio::join!(events, map, self.telemetry.shutdown(FLUSH));
     }
 }

@@ -18,7 +18,12 @@ pub(super) struct Pulse {
 impl Pulse {
     pub(super) fn pair(now: Instant) -> (Pulse, Pulse) {
         let (a, b) = (Arc::<AtomicBool>::default(), Arc::<AtomicBool>::default());
-        let pulse = |own, other| Pulse { own, other, checked: now, misses: 0 };
+        let pulse = |own, other| Pulse {
+            own,
+            other,
+            checked: now,
+            misses: 0,
+        };
         (pulse(a.clone(), b.clone()), pulse(b, a))
     }
 
@@ -27,7 +32,11 @@ impl Pulse {
         self.own.store(true, Ordering::Relaxed);
         if now >= self.checked + CHECK_EVERY {
             self.checked = now;
-            self.misses = if self.other.swap(false, Ordering::Relaxed) { 0 } else { self.misses + 1 };
+            self.misses = if self.other.swap(false, Ordering::Relaxed) {
+                0
+            } else {
+                self.misses + 1
+            };
         }
         self.misses < MISSES
     }
@@ -44,7 +53,9 @@ mod tests {
         let resumed = start + Duration::from_secs(3600);
         assert!(main.beat(resumed));
         assert!(watcher.beat(resumed));
-        let lives: Vec<_> = (1..=7).map(|check| main.beat(resumed + CHECK_EVERY * check)).collect();
+        let lives: Vec<_> = (1..=7)
+            .map(|check| main.beat(resumed + CHECK_EVERY * check))
+            .collect();
         assert_eq!(lives, [true, true, true, true, true, true, false]);
     }
 }

@@ -9,7 +9,9 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::Context;
 use portwatch_diagnose::{Settings, Tracker};
 use portwatch_host::{EbpfMode, Host, Purpose};
-use portwatch_model::{AgentState, Change, Ebpf, Limit, NodeMap, NodeStats, Observation, OpenFinding, PodChange, Time};
+use portwatch_model::{
+    AgentState, Change, Ebpf, Limit, NodeMap, NodeStats, Observation, OpenFinding, PodChange, Time,
+};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Interval, MissedTickBehavior};
 
@@ -44,19 +46,36 @@ pub(super) struct Watcher {
 
 impl Watcher {
     pub(super) fn start(settings: Settings, ebpf: EbpfMode) -> anyhow::Result<Watcher> {
-        let ((inputs, their_inputs), (their_outputs, outputs)) = (mpsc::channel(), unbounded_channel());
+        let ((inputs, their_inputs), (their_outputs, outputs)) =
+            (mpsc::channel(), unbounded_channel());
         let (bell, their_bell) = UnixStream::pair().context("cannot make a socket pair")?;
-        bell.set_nonblocking(true).and(their_bell.set_nonblocking(true)).context("cannot set up a socket pair")?;
+        bell.set_nonblocking(true)
+            .and(their_bell.set_nonblocking(true))
+            .context("cannot set up a socket pair")?;
         let (pulse, their_pulse) = Pulse::pair(Instant::now());
-        let mut thread = Thread { inputs: their_inputs, bell: their_bell, outputs: their_outputs, pulse: their_pulse };
+        let mut thread = Thread {
+            inputs: their_inputs,
+            bell: their_bell,
+            outputs: their_outputs,
+            pulse: their_pulse,
+        };
         let work = move || match Host::open(Purpose::Watch, ebpf) {
             Ok(host) => thread.watch(host, settings),
             Err(error) => drop(thread.outputs.send(Err(error.into()))),
         };
-        std::thread::Builder::new().name("watcher".into()).spawn(work).context("cannot start a thread")?;
+        std::thread::Builder::new()
+            .name("watcher".into())
+            .spawn(work)
+            .context("cannot start a thread")?;
         let mut checks = tokio::time::interval(pulse::CHECK_EVERY + Duration::from_millis(100));
         checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        Ok(Watcher { inputs, bell, outputs, pulse, checks })
+        Ok(Watcher {
+            inputs,
+            bell,
+            outputs,
+            pulse,
+            checks,
+        })
     }
 
     pub(super) fn tell(&mut self, input: Input) {
@@ -101,14 +120,30 @@ fn now() -> Time {
 impl Thread {
     fn watch(&mut self, mut host: Host, settings: Settings) {
         announce(&settings.node, &host.ebpf());
-        let mut tracker = Tracker::new(Settings { has_tracer: host.ebpf().is_on(), ..settings }, now());
+        let mut tracker = Tracker::new(
+            Settings {
+                has_tracer: host.ebpf().is_on(),
+                ..settings
+            },
+            now(),
+        );
         let (mut answers, mut told, mut sweeps) = (Vec::new(), Vec::new(), 0);
         while !self.outputs.is_closed() {
             if !self.pulse.beat(Instant::now()) {
-                let _ = writeln!(std::io::stderr(), "portwatch: the main thread has stalled for two minutes");
+                let _ = writeln!(
+                    std::io::stderr(),
+                    "portwatch: the main thread has stalled for two minutes"
+                );
                 std::process::exit(crate::FAILED.into());
             }
-            let step = tracker.step(now(), Observation { answers, traces: host.traces(), ..self.news() });
+            let step = tracker.step(
+                now(),
+                Observation {
+                    answers,
+                    traces: host.traces(),
+                    ..self.news()
+                },
+            );
             if !step.events.is_empty() {
                 let _ = self.outputs.send(Ok(Output::Events(step.events)));
             }
@@ -117,10 +152,16 @@ impl Thread {
                 let state = Box::new(state(&host, &tracker));
                 tell_limits(&state.0.agent.limits, &mut told);
                 if std::mem::replace(&mut sweeps, tracker.sweeps()) != sweeps {
-                    tracing::debug!(microseconds = state.1.scan_time.as_micros() as u64, "Swept all namespaces.");
+                    tracing::debug!(
+                        microseconds = state.1.scan_time.as_micros() as u64,
+                        "Swept all namespaces."
+                    );
                     portwatch_host::release_memory();
                 }
-                let _ = self.outputs.send(Ok(Output::State { state, knows_pods: tracker.knows_pods() }));
+                let _ = self.outputs.send(Ok(Output::State {
+                    state,
+                    knows_pods: tracker.knows_pods(),
+                }));
             }
             answers = if step.queries.is_empty() {
                 host.wait(self.bell.as_fd(), step.wake.since(now()).min(LONGEST_WAIT));
@@ -145,20 +186,40 @@ impl Thread {
 }
 
 fn state(host: &Host, tracker: &Tracker) -> (NodeMap, NodeStats) {
-    let agent = AgentState { version: env!("CARGO_PKG_VERSION").into(), ebpf: host.ebpf(), limits: host.limits() };
+    let agent = AgentState {
+        version: env!("CARGO_PKG_VERSION").into(),
+        ebpf: host.ebpf(),
+        limits: host.limits(),
+    };
     let (counts, stats) = (host.counts(), tracker.stats());
     let reports_dropped = stats.reports_dropped + counts.dropped;
-    (tracker.map(agent), NodeStats { bind_failures: counts.failures, reports_dropped, ..stats })
+    (
+        tracker.map(agent),
+        NodeStats {
+            bind_failures: counts.failures,
+            reports_dropped,
+            ..stats
+        },
+    )
 }
 
 fn announce(node: &str, ebpf: &Ebpf) {
     let (version, state) = (env!("CARGO_PKG_VERSION"), ebpf.as_str());
-    let without = "Failed binds are not traced: conflicts are inferred from crashes and declared ports.";
+    let without =
+        "Failed binds are not traced: conflicts are inferred from crashes and declared ports.";
     match ebpf {
         Ebpf::Fexit | Ebpf::Tracepoint => tracing::info!(version, ebpf = state, "Watching {node}."),
-        Ebpf::Disabled => tracing::info!(version, ebpf = state, "Watching {node} with --ebpf=off. {without}"),
+        Ebpf::Disabled => tracing::info!(
+            version,
+            ebpf = state,
+            "Watching {node} with --ebpf=off. {without}"
+        ),
         Ebpf::Unavailable(why) => {
-            tracing::warn!(version, ebpf = state, "Watching {node} without eBPF: {why}. {without}")
+            tracing::warn!(
+                version,
+                ebpf = state,
+                "Watching {node} without eBPF: {why}. {without}"
+            )
         }
     }
 }

@@ -60,38 +60,64 @@ pub(crate) struct Args {
 
 pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut notes = Notes::default();
-    let cluster = if args.maps.is_some() { Err(anyhow!(NO_CLUSTER)) } else { connect(&args.source).await };
-    let namespace = args.namespace.as_deref().or(cluster.as_ref().ok().map(Cluster::namespace)).unwrap_or("default");
+    let cluster = if args.maps.is_some() {
+        Err(anyhow!(NO_CLUSTER))
+    } else {
+        connect(&args.source).await
+    };
+    let namespace = args
+        .namespace
+        .as_deref()
+        .or(cluster.as_ref().ok().map(Cluster::namespace))
+        .unwrap_or("default");
     let input = Input::read(&args.filename, namespace, &mut notes)?;
     let view = match (&args.maps, cluster) {
         (Some(path), _) => Ok(saved(path, &mut notes)?),
-        (None, Ok(cluster)) => read_ports(&cluster, args.source.filter(None, Depth::Whole), &mut notes).await,
+        (None, Ok(cluster)) => {
+            read_ports(&cluster, args.source.filter(None, Depth::Whole), &mut notes).await
+        }
         (None, Err(error)) => Err(error),
     };
     let view = match view {
         Ok(view) => view,
         Err(error) if args.require_cluster || args.source.is_named() => return Err(error),
         Err(error) => {
-            notes.add(format!("Only the checks that need no cluster ran, since {error:#}."));
+            notes.add(format!(
+                "Only the checks that need no cluster ran, since {error:#}."
+            ));
             ClusterView::default()
         }
     };
 
     let mut findings = check(&input.planned, &view, args.trust.node_port_range);
-    findings.retain(|(_, finding)| !args.ignore.as_ref().is_some_and(|ignore| ignore.covers(finding)));
+    findings.retain(|(_, finding)| {
+        !args
+            .ignore
+            .as_ref()
+            .is_some_and(|ignore| ignore.covers(finding))
+    });
     let has_cluster = !view.nodes.is_empty();
     note_reach(&input.planned, view, &mut notes);
-    let fails =
-        findings.iter().any(|(_, it)| args.fail_on == FailOn::Risk || it.reason.severity() == Severity::Warning);
+    let fails = findings
+        .iter()
+        .any(|(_, it)| args.fail_on == FailOn::Risk || it.reason.severity() == Severity::Warning);
     if args.require_cluster && !args.trust.allow_unseen && !fails {
         notes.refuse_gaps("pass the manifests")?;
     }
     let data = || {
-        let findings: Value = findings.iter().map(|(index, finding)| to_json(finding, &input.places[*index])).collect();
+        let findings: Value = findings
+            .iter()
+            .map(|(index, finding)| to_json(finding, &input.places[*index]))
+            .collect();
         json!({"findings": findings, "objects": input.objects, "cluster": has_cluster})
     };
-    args.output.print(&notes, data, || report(&findings, &input))?;
-    Ok(if fails { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    args.output
+        .print(&notes, data, || report(&findings, &input))?;
+    Ok(if fails {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    })
 }
 
 async fn connect(source: &Source) -> anyhow::Result<Cluster> {
@@ -115,18 +141,29 @@ fn note_reach(planned: &[Planned], mut view: ClusterView, notes: &mut Notes) {
     let (mut placements, mut reaches_all) = (Vec::new(), false);
     for planned in planned {
         match planned {
-            Planned::Workload(workload) => {
-                placements.extend(workload.template.iter().map(|it| (&workload.object, &it.placement)))
-            }
+            Planned::Workload(workload) => placements.extend(
+                workload
+                    .template
+                    .iter()
+                    .map(|it| (&workload.object, &it.placement)),
+            ),
             Planned::Service(service) => reaches_all |= service.touches_nodes(),
         }
     }
     for (object, placement) in placements.iter().filter(|_| !view.nodes.is_empty()) {
         if !view.nodes.values().any(|node| placement.admits(node)) {
-            notes.add(format!("No node admits {}, so it was not checked against any.", object_name(object)));
+            notes.add(format!(
+                "No node admits {}, so it was not checked against any.",
+                object_name(object)
+            ));
         }
     }
-    view.nodes.retain(|_, node| reaches_all || placements.iter().any(|(_, placement)| placement.admits(node)));
+    view.nodes.retain(|_, node| {
+        reaches_all
+            || placements
+                .iter()
+                .any(|(_, placement)| placement.admits(node))
+    });
     notes.add_nodes(&view);
 }
 
@@ -141,7 +178,10 @@ fn report(findings: &[(usize, Finding)], input: &Input) -> String {
     let line = |(index, finding): &(usize, Finding)| {
         let ((file, line), severity) = (&input.places[*index], finding.reason.severity());
         let (label, object) = (paint(severity.as_str(), severity), object_name(&finding.on));
-        format!("{file}:{line}: {label}: {}: {object}: {}\n", finding.reason, finding.message)
+        format!(
+            "{file}:{line}: {label}: {}: {object}: {}\n",
+            finding.reason, finding.message
+        )
     };
     match (findings, input.objects) {
         ([], 1) => "No problems found in 1 object.\n".into(),

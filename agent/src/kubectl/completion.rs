@@ -43,12 +43,21 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
 /// `:4` not to.
 fn for_kubectl() -> String {
     let cli = Cli::command();
-    let commands =
-        || cli.get_subcommands().filter(|it| <super::Command as clap::Subcommand>::has_subcommand(it.get_name()));
+    let commands = || {
+        cli.get_subcommands()
+            .filter(|it| <super::Command as clap::Subcommand>::has_subcommand(it.get_name()))
+    };
     let arm = |command: &clap::Command| {
-        let flags = command.get_arguments().filter(|it| !it.is_hide_set()).filter_map(clap::Arg::get_long);
+        let flags = command
+            .get_arguments()
+            .filter(|it| !it.is_hide_set())
+            .filter_map(clap::Arg::get_long);
         let flags: Vec<_> = flags.map(|flag| format!("--{flag}")).collect();
-        format!("{}:*:-*) choices='{}' ;;\n", command.get_name(), flags.join(" "))
+        format!(
+            "{}:*:-*) choices='{}' ;;\n",
+            command.get_name(),
+            flags.join(" ")
+        )
     };
     let names: Vec<_> = commands().map(clap::Command::get_name).collect();
     format!(

@@ -22,7 +22,11 @@ pub(super) struct Input {
 }
 
 pub(super) fn name(path: &Path) -> String {
-    if path == "-" { "<stdin>".into() } else { printable(path.as_os_str().as_encoded_bytes()) }
+    if path == "-" {
+        "<stdin>".into()
+    } else {
+        printable(path.as_os_str().as_encoded_bytes())
+    }
 }
 
 /// Reads a file or `-`, and stops one byte past `limit`.
@@ -37,7 +41,11 @@ pub(super) fn read_at_most(path: &Path, limit: u64) -> anyhow::Result<Vec<u8>> {
 }
 
 impl Input {
-    pub(super) fn read(paths: &[PathBuf], namespace: &str, notes: &mut Notes) -> anyhow::Result<Input> {
+    pub(super) fn read(
+        paths: &[PathBuf],
+        namespace: &str,
+        notes: &mut Notes,
+    ) -> anyhow::Result<Input> {
         let mut input = Input::default();
         for path in paths {
             if path != "-" && path.is_dir() {
@@ -49,17 +57,37 @@ impl Input {
             }
         }
         // A `helm template` that fails prints nothing, and that must not pass for a clean manifest.
-        let names = || paths.iter().map(|path| name(path)).collect::<Vec<_>>().join(", ");
-        ensure!(input.objects > 0, "there is no Kubernetes object in {}", names());
+        let names = || {
+            paths
+                .iter()
+                .map(|path| name(path))
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
+        ensure!(
+            input.objects > 0,
+            "there is no Kubernetes object in {}",
+            names()
+        );
         Ok(input)
     }
 
     /// In a folder, which has `notes`, a document that is no whole object is passed over.
-    fn add(&mut self, path: &Path, namespace: &str, mut notes: Option<&mut Notes>) -> anyhow::Result<()> {
+    fn add(
+        &mut self,
+        path: &Path,
+        namespace: &str,
+        mut notes: Option<&mut Notes>,
+    ) -> anyhow::Result<()> {
         let (name, bytes) = (name(path), read_at_most(path, MAX_INPUT - self.bytes)?);
         self.bytes += bytes.len() as u64;
-        ensure!(self.bytes <= MAX_INPUT, "{name}: the input is over {} MiB; check it in parts", MAX_INPUT >> 20);
-        let manifests = read_manifests(&bytes, namespace).map_err(|error| anyhow::anyhow!("{name}:{error}"))?;
+        ensure!(
+            self.bytes <= MAX_INPUT,
+            "{name}: the input is over {} MiB; check it in parts",
+            MAX_INPUT >> 20
+        );
+        let manifests =
+            read_manifests(&bytes, namespace).map_err(|error| anyhow::anyhow!("{name}:{error}"))?;
         for fragment in manifests.fragments {
             match &mut notes {
                 Some(notes) => notes.add(format!("Skipped {name}:{fragment}.")),
@@ -81,12 +109,20 @@ fn manifests_under(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
     let mut entries = entries.with_context(|| format!("cannot read {}", name(folder)))?;
     entries.sort_by_key(std::fs::DirEntry::file_name);
     let mut files = Vec::new();
-    for entry in entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
+    for entry in entries
+        .iter()
+        .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
+    {
         let path = entry.path();
-        let has_extension = |known: &&str| path.extension().is_some_and(|it| it.eq_ignore_ascii_case(known));
+        let has_extension = |known: &&str| {
+            path.extension()
+                .is_some_and(|it| it.eq_ignore_ascii_case(known))
+        };
         if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
             files.extend(manifests_under(&path)?);
-        } else if ["yaml", "yml", "json"].iter().any(has_extension) && (path.is_file() || !path.exists()) {
+        } else if ["yaml", "yml", "json"].iter().any(has_extension)
+            && (path.is_file() || !path.exists())
+        {
             files.push(path);
         }
     }

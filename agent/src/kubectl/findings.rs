@@ -30,7 +30,15 @@ pub(crate) struct Args {
     output: Output,
 }
 
-pub(super) async fn run(Args { pod, ignore, mut scope, source, output }: Args) -> anyhow::Result<()> {
+pub(super) async fn run(
+    Args {
+        pod,
+        ignore,
+        mut scope,
+        source,
+        output,
+    }: Args,
+) -> anyhow::Result<()> {
     let pod = pod.as_deref().map(|given| match given.split_once('/') {
         Some(("pod" | "pods" | "po", name)) => name,
         Some((namespace, name)) => {
@@ -44,47 +52,78 @@ pub(super) async fn run(Args { pod, ignore, mut scope, source, output }: Args) -
     // Whether a rollout or a Pending pod has room depends on every node, so the selector applies afterwards.
     let mut view = read_ports(&cluster, NodeFilter::default(), &mut notes).await?;
     read_workloads(&cluster, &mut view, &mut notes).await?;
-    let silence = Silence { everywhere: ignore.unwrap_or_default(), ..Silence::default() };
+    let silence = Silence {
+        everywhere: ignore.unwrap_or_default(),
+        ..Silence::default()
+    };
     let mut found = open_findings(&view, &silence);
     match pod {
-        Some(name) => {
-            keep_those_of_pod(&mut found, &view, &|pod| pod.name == name && scope.includes(Some(&pod.namespace)))
-        }
+        Some(name) => keep_those_of_pod(&mut found, &view, &|pod| {
+            pod.name == name && scope.includes(Some(&pod.namespace))
+        }),
         None => found.retain(|it| scope.includes(it.finding.on.namespace.as_deref())),
     }
     if let Some(selector) = &source.selector {
-        let chosen =
-            cluster.list_nodes(source.filter(None, Depth::Metadata)).await.map_err(|error| explain(error, "nodes"))?;
+        let chosen = cluster
+            .list_nodes(source.filter(None, Depth::Metadata))
+            .await
+            .map_err(|error| explain(error, "nodes"))?;
         anyhow::ensure!(!chosen.is_empty(), "no node matches {selector:?}");
-        view.nodes = chosen.into_iter().map(|node| (node.name.clone(), node)).collect();
-        found.retain(|it| it.nodes.is_empty() || it.nodes.iter().any(|node| view.nodes.contains_key(node)));
+        view.nodes = chosen
+            .into_iter()
+            .map(|node| (node.name.clone(), node))
+            .collect();
+        found.retain(|it| {
+            it.nodes.is_empty() || it.nodes.iter().any(|node| view.nodes.contains_key(node))
+        });
     }
     notes.add_nodes(&view);
     for (node, map) in view.live_maps().filter(|(_, map)| map.findings_cut > 0) {
-        notes.add(format!("The port map of {} has no room for {} more findings.", node.name, map.findings_cut));
+        notes.add(format!(
+            "The port map of {} has no room for {} more findings.",
+            node.name, map.findings_cut
+        ));
     }
     let text = || match found[..] {
         [] => nothing(&format!(
             "No findings{}{}.",
-            pod.map(|name| format!(" for pod {name}")).unwrap_or_default(),
+            pod.map(|name| format!(" for pod {name}"))
+                .unwrap_or_default(),
             scope.phrase()
         )),
         _ => table(&found, &view, output.is_wide()),
     };
-    output.print(&notes, || json!({"findings": found.iter().map(to_json).collect::<Value>()}), text)
+    output.print(
+        &notes,
+        || json!({"findings": found.iter().map(to_json).collect::<Value>()}),
+        text,
+    )
 }
 
 /// The agents' Warnings, and what the controller's rules make of the same view. Warnings come first.
 fn open_findings(view: &ClusterView, silence: &Silence) -> Vec<Found> {
     let of_agents = view.live_maps().flat_map(|(_, map)| &map.findings);
     let of_agents = of_agents.filter(|open| open.finding.reason.severity() == Severity::Warning);
-    let of_agents = of_agents.map(|open| Found { since: Some(open.since), ..Finding::clone(&open.finding).into() });
-    let of_cluster = rules::findings(view).into_iter().filter(|it| !rules::is_ignored(view, &it.finding));
+    let of_agents = of_agents.map(|open| Found {
+        since: Some(open.since),
+        ..Finding::clone(&open.finding).into()
+    });
+    let of_cluster = rules::findings(view)
+        .into_iter()
+        .filter(|it| !rules::is_ignored(view, &it.finding));
     let mut keys = BTreeSet::new();
     let all = of_agents.chain(of_cluster);
-    let mut found: Vec<_> = all.filter(|it| !silence.covers(&it.finding) && keys.insert(it.finding.key())).collect();
+    let mut found: Vec<_> = all
+        .filter(|it| !silence.covers(&it.finding) && keys.insert(it.finding.key()))
+        .collect();
     found.sort_by_cached_key(|Found { finding, .. }| {
-        (finding.reason.severity(), finding.on.namespace.clone(), finding.on.name.clone(), finding.reason, finding.port)
+        (
+            finding.reason.severity(),
+            finding.on.namespace.clone(),
+            finding.on.name.clone(),
+            finding.reason,
+            finding.port,
+        )
     });
     found
 }
@@ -96,14 +135,15 @@ fn keep_those_of_pod(found: &mut Vec<Found>, view: &ClusterView, is_it: &dyn Fn(
             .filter_map(|listener| listener.owner.pod())
             .chain(map.claims.iter().map(|claim| &claim.pod))
     });
-    let pods: Vec<_> =
-        mapped.chain(view.pending.values().map(|pending| &pending.pod)).filter(|pod| is_it(pod)).collect();
+    let pods: Vec<_> = mapped
+        .chain(view.pending.values().map(|pending| &pending.pod))
+        .filter(|pod| is_it(pod))
+        .collect();
     let controls = |object: &ObjectRef, pod: &PodRef| {
         object.namespace.as_ref() == Some(&pod.namespace)
-            && pod
-                .workload
-                .as_ref()
-                .is_some_and(|workload| workload.kind == object.kind && workload.name == object.name)
+            && pod.workload.as_ref().is_some_and(|workload| {
+                workload.kind == object.kind && workload.name == object.name
+            })
     };
     found.retain(|Found { finding, .. }| {
         let is_party = [&finding.owner].into_iter().chain(&finding.holder).filter_map(Owner::pod).any(|pod| is_it(pod));
@@ -119,17 +159,38 @@ fn to_json(found: &Found) -> Value {
 }
 
 fn table(found: &[Found], view: &ClusterView, is_wide: bool) -> String {
-    let table = Table::new(["SEVERITY", "REASON", "NAMESPACE", "OBJECT", "AGE", "PORT", "CAUSE", "NODES", "MESSAGE"]);
+    let table = Table::new([
+        "SEVERITY",
+        "REASON",
+        "NAMESPACE",
+        "OBJECT",
+        "AGE",
+        "PORT",
+        "CAUSE",
+        "NODES",
+        "MESSAGE",
+    ]);
     let mut table = table.hide_unless(is_wide, &["PORT", "CAUSE", "NODES"]);
-    for Found { finding, since, nodes } in found {
+    for Found {
+        finding,
+        since,
+        nodes,
+    } in found
+    {
         let severity = finding.reason.severity();
         let cells = [
             severity.as_str().into(),
             finding.reason.to_string(),
             finding.on.namespace.clone().unwrap_or_default(),
             object_name(&finding.on),
-            since.map(|since| span(view.now.since(since))).unwrap_or_default(),
-            finding.port.zip(finding.protocol).map(|(port, protocol)| port_name(port, protocol)).unwrap_or_default(),
+            since
+                .map(|since| span(view.now.since(since)))
+                .unwrap_or_default(),
+            finding
+                .port
+                .zip(finding.protocol)
+                .map(|(port, protocol)| port_name(port, protocol))
+                .unwrap_or_default(),
             finding.cause.clone(),
             name_nodes(nodes),
             finding.message.clone(),

@@ -46,7 +46,11 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut notes = Notes::default();
     let view = args.source.read(None, Depth::Metadata, &mut notes).await?;
     notes.add_nodes(&view);
-    let safety = Safety::new(&view, args.port.and_then(|query| query.protocol), args.trust.node_port_range);
+    let safety = Safety::new(
+        &view,
+        args.port.and_then(|query| query.protocol),
+        args.trust.node_port_range,
+    );
     match args.port {
         Some(query) => judge(&args, query, &safety, &view, notes),
         None => offer(&args, &safety, notes).map(|()| ExitCode::SUCCESS),
@@ -69,7 +73,10 @@ fn judge(
         notes.add("A port below 1024 needs root or NET_BIND_SERVICE to bind.".into());
     }
     let data = || {
-        let problems: Value = objections.iter().map(|it| json!({"kind": it.kind, "message": it.message})).collect();
+        let problems: Value = objections
+            .iter()
+            .map(|it| json!({"kind": it.kind, "message": it.message}))
+            .collect();
         json!({"port": query.port.get(), "safe": is_safe, "problems": problems})
     };
     let text = || {
@@ -81,11 +88,21 @@ fn judge(
                 if seen == 1 { "" } else { "s" }
             );
         }
-        let reasons: String = objections.iter().map(|it| format!("  {}\n", it.message)).collect();
-        format!("Port {query} is {}.\n{reasons}", paint("not safe", Severity::Warning))
+        let reasons: String = objections
+            .iter()
+            .map(|it| format!("  {}\n", it.message))
+            .collect();
+        format!(
+            "Port {query} is {}.\n{reasons}",
+            paint("not safe", Severity::Warning)
+        )
     };
     args.output.print(&notes, data, text)?;
-    Ok(if is_safe { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if is_safe {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }
 
 fn offer(args: &Args, safety: &Safety, mut notes: Notes) -> anyhow::Result<()> {
@@ -100,12 +117,18 @@ fn offer(args: &Args, safety: &Safety, mut notes: Notes) -> anyhow::Result<()> {
             ));
             (Vec::new(), Some((port.get(), command)))
         }
-        Offer::Nothing => bail!("every port in the range is in use, a NodePort or a well-known default; widen --range"),
+        Offer::Nothing => bail!(
+            "every port in the range is in use, a NodePort or a well-known default; widen --range"
+        ),
     };
     if (1..usize::from(args.count)).contains(&ports.len()) {
         notes.add("No more ports are safe.".into());
     }
     let data = || json!({"ports": ports, "reserve": reserve.as_ref().map(|(port, command)| json!({"port": port, "command": command}))});
-    let lines = ports.iter().map(ToString::to_string).chain(reserve.iter().map(|(_, command)| command.clone()));
-    args.output.print(&notes, data, || lines.map(|line| line + "\n").collect())
+    let lines = ports
+        .iter()
+        .map(ToString::to_string)
+        .chain(reserve.iter().map(|(_, command)| command.clone()));
+    args.output
+        .print(&notes, data, || lines.map(|line| line + "\n").collect())
 }

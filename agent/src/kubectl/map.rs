@@ -20,8 +20,17 @@ pub(crate) struct Args {
     output: Output,
 }
 
-pub(super) async fn run(Args { node, scope, source, output }: Args) -> anyhow::Result<()> {
-    let node = node.as_deref().map(|name| name.strip_prefix("node/").unwrap_or(name));
+pub(super) async fn run(
+    Args {
+        node,
+        scope,
+        source,
+        output,
+    }: Args,
+) -> anyhow::Result<()> {
+    let node = node
+        .as_deref()
+        .map(|name| name.strip_prefix("node/").unwrap_or(name));
     let mut notes = Notes::default();
     let mut view = source.read(node, Depth::Whole, &mut notes).await?;
     notes.add_nodes(&view);
@@ -31,26 +40,46 @@ pub(super) async fn run(Args { node, scope, source, output }: Args) -> anyhow::R
     let text = || {
         let stored = node.and_then(|node| view.maps.get(node)?.as_ref().ok());
         let ports = match &uses(&view, &|_, _| true)[..] {
-            [] => nothing(&format!("No port map or Service shows a port{}.", scope.phrase())),
+            [] => nothing(&format!(
+                "No port map or Service shows a port{}.",
+                scope.phrase()
+            )),
             uses => table(uses, output.is_wide(), node.is_none()),
         };
-        stored.map(|stored| heading(stored, &view)).unwrap_or_default() + &ports
+        stored
+            .map(|stored| heading(stored, &view))
+            .unwrap_or_default()
+            + &ports
     };
     output.print(&notes, || save_snapshot(&view), text)
 }
 
 fn narrow(view: &mut ClusterView, scope: &Scope) {
-    view.services.retain(|_, service| scope.includes(service.object.namespace.as_deref()));
+    view.services
+        .retain(|_, service| scope.includes(service.object.namespace.as_deref()));
     for StoredMap { map, .. } in view.maps.values_mut().flatten() {
-        map.listeners.retain(|listener| scope.includes(listener.owner.pod().map(|pod| pod.namespace.as_str())));
-        map.claims.retain(|claim| scope.includes(Some(&claim.pod.namespace)));
-        map.findings.retain(|open| scope.includes(open.finding.on.namespace.as_deref()));
+        map.listeners.retain(|listener| {
+            scope.includes(listener.owner.pod().map(|pod| pod.namespace.as_str()))
+        });
+        map.claims
+            .retain(|claim| scope.includes(Some(&claim.pod.namespace)));
+        map.findings
+            .retain(|open| scope.includes(open.finding.on.namespace.as_deref()));
     }
 }
 
 fn heading(StoredMap { map, heartbeat }: &StoredMap, view: &ClusterView) -> String {
-    let reserved: Vec<String> = map.ephemeral.reserved.iter().map(ToString::to_string).collect();
-    let reserved = if reserved.is_empty() { String::new() } else { format!(" (reserved: {})", reserved.join(",")) };
+    let reserved: Vec<String> = map
+        .ephemeral
+        .reserved
+        .iter()
+        .map(ToString::to_string)
+        .collect();
+    let reserved = if reserved.is_empty() {
+        String::new()
+    } else {
+        format!(" (reserved: {})", reserved.join(","))
+    };
     format!(
         "{}: ephemeral range {}{reserved}, NodePort range {}, eBPF {}, written {} ago\n\n",
         map.node,

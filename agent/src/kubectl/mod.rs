@@ -36,8 +36,14 @@ pub(crate) enum Command {
 
 pub(crate) async fn run(command: Command) -> anyhow::Result<ExitCode> {
     // The cluster crate warns of an object that it cannot read.
-    let lines = tracing_subscriber::fmt::layer().with_target(false).without_time().with_writer(std::io::stderr);
-    tracing_subscriber::registry().with(Targets::new().with_target("portwatch", LevelFilter::WARN)).with(lines).init();
+    let lines = tracing_subscriber::fmt::layer()
+        .with_target(false)
+        .without_time()
+        .with_writer(std::io::stderr);
+    tracing_subscriber::registry()
+        .with(Targets::new().with_target("portwatch", LevelFilter::WARN))
+        .with(lines)
+        .init();
     let done = |()| ExitCode::SUCCESS;
     match command {
         Command::Findings(args) => findings::run(args).await.map(done),
@@ -61,8 +67,13 @@ impl FromStr for PortQuery {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<PortQuery, Invalid> {
-        let (port, protocol) = text.split_once('/').map_or((text, None), |(port, protocol)| (port, Some(protocol)));
-        Ok(PortQuery { port: port.parse()?, protocol: protocol.map(str::parse).transpose()? })
+        let (port, protocol) = text
+            .split_once('/')
+            .map_or((text, None), |(port, protocol)| (port, Some(protocol)));
+        Ok(PortQuery {
+            port: port.parse()?,
+            protocol: protocol.map(str::parse).transpose()?,
+        })
     }
 }
 

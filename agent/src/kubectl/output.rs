@@ -44,8 +44,16 @@ impl Output {
         data: impl FnOnce() -> T,
         text: impl FnOnce() -> String,
     ) -> anyhow::Result<()> {
-        let unseen = notes.unseen.iter().map(|it| json!({"node": it.node, "reason": it.why.as_str()})).collect();
-        let document = || Document { answer: data(), unseen, notes: &notes.lines };
+        let unseen = notes
+            .unseen
+            .iter()
+            .map(|it| json!({"node": it.node, "reason": it.why.as_str()}))
+            .collect();
+        let document = || Document {
+            answer: data(),
+            unseen,
+            notes: &notes.lines,
+        };
         let printed = match self.output {
             Some(Format::Json) => serde_json::to_string_pretty(&document())? + "\n",
             Some(Format::Yaml) => serde_saphyr::to_string(&serde_json::to_value(document())?)?,
@@ -53,8 +61,13 @@ impl Output {
         };
         // A reader that stops early must not turn a failed check into a success.
         match std::io::stdout().write_all(printed.as_bytes()) {
-            Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => return Err(error.into()),
-            _ => notes.lines.iter().for_each(|note| remark(&format!("Note: {note}"))),
+            Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+                return Err(error.into());
+            }
+            _ => notes
+                .lines
+                .iter()
+                .for_each(|note| remark(&format!("Note: {note}"))),
         }
         Ok(())
     }
@@ -106,12 +119,18 @@ impl Notes {
             groups.entry(why).or_default().push(node);
         }
         let line = |(why, nodes): (&Blindness, Vec<&str>)| match (why, name_nodes(&nodes)) {
-            (Blindness::Missing, nodes) => format!("There is no port map for {nodes}: is the agent running there?"),
+            (Blindness::Missing, nodes) => {
+                format!("There is no port map for {nodes}: is the agent running there?")
+            }
             (Blindness::Stale, nodes) => {
                 format!("The port map of {nodes} is stale: no agent has written it for 15 minutes.")
             }
-            (Blindness::Unreadable(why), nodes) => format!("The port map of {nodes} cannot be read: {why}."),
-            (Blindness::Cut, nodes) => format!("The port map of {nodes} is cut short: an owner has too many ports."),
+            (Blindness::Unreadable(why), nodes) => {
+                format!("The port map of {nodes} cannot be read: {why}.")
+            }
+            (Blindness::Cut, nodes) => {
+                format!("The port map of {nodes} is cut short: an owner has too many ports.")
+            }
         };
         for line in groups.into_iter().map(line).collect::<Vec<_>>() {
             self.add_gap(line);
@@ -119,11 +138,18 @@ impl Notes {
         let mut limits: BTreeMap<&str, (&str, BTreeSet<&str>)> = BTreeMap::new();
         for (node, map) in view.live_maps() {
             for limit in &map.agent.limits {
-                limits.entry(&limit.kind).or_insert((&limit.detail, BTreeSet::new())).1.insert(&node.name);
+                limits
+                    .entry(&limit.kind)
+                    .or_insert((&limit.detail, BTreeSet::new()))
+                    .1
+                    .insert(&node.name);
             }
         }
         for (detail, nodes) in limits.into_values() {
-            self.add(format!("The agent on {} is limited. {detail}", name_nodes(&Vec::from_iter(nodes))));
+            self.add(format!(
+                "The agent on {} is limited. {detail}",
+                name_nodes(&Vec::from_iter(nodes))
+            ));
         }
     }
 }
@@ -138,7 +164,9 @@ pub(super) fn port_name(port: Port, protocol: Protocol) -> String {
 }
 
 pub(super) fn timestamp(time: Time) -> Option<String> {
-    jiff::Timestamp::from_second((time.0 / 1000).try_into().ok()?).ok().map(|time| time.to_string())
+    jiff::Timestamp::from_second((time.0 / 1000).try_into().ok()?)
+        .ok()
+        .map(|time| time.to_string())
 }
 
 pub(super) fn finding_json(finding: &Finding) -> Value {

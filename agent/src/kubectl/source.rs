@@ -24,7 +24,8 @@ pub(super) struct Source {
     pub(super) selector: Option<String>,
 }
 
-pub(super) const NO_CLUSTER: &str = "no cluster is configured: set KUBECONFIG, or give --kubeconfig";
+pub(super) const NO_CLUSTER: &str =
+    "no cluster is configured: set KUBECONFIG, or give --kubeconfig";
 
 impl Source {
     pub(super) async fn connect(&self) -> anyhow::Result<Option<Cluster>> {
@@ -37,7 +38,11 @@ impl Source {
     }
 
     pub(super) fn filter<'a>(&'a self, name: Option<&'a str>, depth: Depth) -> NodeFilter<'a> {
-        NodeFilter { name, labels: self.selector.as_deref(), depth }
+        NodeFilter {
+            name,
+            labels: self.selector.as_deref(),
+            depth,
+        }
     }
 
     pub(super) async fn read(
@@ -46,14 +51,21 @@ impl Source {
         depth: Depth,
         notes: &mut Notes,
     ) -> anyhow::Result<ClusterView> {
-        read_ports(&self.connect().await?.context(NO_CLUSTER)?, self.filter(node, depth), notes).await
+        read_ports(
+            &self.connect().await?.context(NO_CLUSTER)?,
+            self.filter(node, depth),
+            notes,
+        )
+        .await
     }
 }
 
 pub(super) fn explain(error: ApiError, resource: &str) -> anyhow::Error {
     match error.code() {
         Some(401) => anyhow!("the API server does not accept your credentials; log in again"),
-        Some(403) => anyhow!("you may not list {resource}; ask for a ClusterRole that grants \"list\" on {resource}"),
+        Some(403) => anyhow!(
+            "you may not list {resource}; ask for a ClusterRole that grants \"list\" on {resource}"
+        ),
         _ => anyhow::Error::new(error).context(format!("cannot list {resource}")),
     }
 }
@@ -80,8 +92,11 @@ pub(super) async fn read_ports(
     filter: NodeFilter<'_>,
     notes: &mut Notes,
 ) -> anyhow::Result<ClusterView> {
-    let (maps, nodes, services) =
-        tokio::join!(cluster.list_maps(filter.name), cluster.list_nodes(filter), cluster.list_services());
+    let (maps, nodes, services) = tokio::join!(
+        cluster.list_maps(filter.name),
+        cluster.list_nodes(filter),
+        cluster.list_services()
+    );
     let maps = maps.map_err(|error| explain(error, "portmaps.portwatch.kube"))?;
     let nodes = nodes.map_err(|error| explain(error, "nodes"))?;
     if nodes.is_empty() {
@@ -91,25 +106,51 @@ pub(super) async fn read_ports(
             (None, None) => bail!("the cluster has no nodes"),
         }
     }
-    let services = optional(services, "services", "NodePorts and external IPs are left out", notes)?;
+    let services = optional(
+        services,
+        "services",
+        "NodePorts and external IPs are left out",
+        notes,
+    )?;
     Ok(ClusterView {
         now: SystemTime::now().into(),
-        nodes: nodes.into_iter().map(|node| (node.name.clone(), node)).collect(),
+        nodes: nodes
+            .into_iter()
+            .map(|node| (node.name.clone(), node))
+            .collect(),
         maps: maps.into_iter().collect(),
-        services: services.into_iter().map(|service| (name_of(&service.object), service)).collect(),
+        services: services
+            .into_iter()
+            .map(|service| (name_of(&service.object), service))
+            .collect(),
         ..ClusterView::default()
     })
 }
 
 /// Adds workloads and Pending pods.
-pub(super) async fn read_workloads(cluster: &Cluster, view: &mut ClusterView, notes: &mut Notes) -> anyhow::Result<()> {
+pub(super) async fn read_workloads(
+    cluster: &Cluster,
+    view: &mut ClusterView,
+    notes: &mut Notes,
+) -> anyhow::Result<()> {
     let workloads = join_all(WORKLOAD_KINDS.map(|kind| cluster.list_workloads(kind)));
     let (workloads, pending) = tokio::join!(workloads, cluster.list_pending_pods());
     for (kind, list) in WORKLOAD_KINDS.iter().zip(workloads) {
-        let list = optional(list, kind.resource, &format!("The specs of {} are left out", kind.resource), notes)?;
-        view.workloads.extend(list.into_iter().map(|workload| (name_of(&workload.object), workload)));
+        let list = optional(
+            list,
+            kind.resource,
+            &format!("The specs of {} are left out", kind.resource),
+            notes,
+        )?;
+        view.workloads.extend(
+            list.into_iter()
+                .map(|workload| (name_of(&workload.object), workload)),
+        );
     }
     let pending = optional(pending, "pods", "Pending pods are left out", notes)?;
-    view.pending = pending.into_iter().map(|pending| (pending.pod.uid.clone(), pending)).collect();
+    view.pending = pending
+        .into_iter()
+        .map(|pending| (pending.pod.uid.clone(), pending))
+        .collect();
     Ok(())
 }

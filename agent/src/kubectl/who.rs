@@ -35,23 +35,40 @@ pub(super) struct Scope {
 
 impl Scope {
     pub(super) fn includes(&self, namespace: Option<&str>) -> bool {
-        self.namespace.as_deref().is_none_or(|wanted| namespace == Some(wanted))
+        self.namespace
+            .as_deref()
+            .is_none_or(|wanted| namespace == Some(wanted))
     }
 
     /// ` in namespace billing`, or nothing.
     pub(super) fn phrase(&self) -> String {
-        self.namespace.as_ref().map(|name| format!(" in namespace {name}")).unwrap_or_default()
+        self.namespace
+            .as_ref()
+            .map(|name| format!(" in namespace {name}"))
+            .unwrap_or_default()
     }
 }
 
-pub(super) async fn run(Args { port: query, scope, source, output }: Args) -> anyhow::Result<()> {
+pub(super) async fn run(
+    Args {
+        port: query,
+        scope,
+        source,
+        output,
+    }: Args,
+) -> anyhow::Result<()> {
     let mut notes = Notes::default();
     let view = source.read(None, Depth::Metadata, &mut notes).await?;
     notes.add_nodes(&view);
-    let mut uses = uses(&view, &|port, protocol| port == query.port && query.protocol.is_none_or(|it| it == protocol));
+    let mut uses = uses(&view, &|port, protocol| {
+        port == query.port && query.protocol.is_none_or(|it| it == protocol)
+    });
     uses.retain(|used| scope.includes(used.party.namespace.as_deref()));
     let text = || match uses[..] {
-        [] => nothing(&format!("No port map or Service shows port {query}{}.", scope.phrase())),
+        [] => nothing(&format!(
+            "No port map or Service shows port {query}{}.",
+            scope.phrase()
+        )),
         _ => table(&uses, output.is_wide(), true),
     };
     output.print(
@@ -82,8 +99,19 @@ fn to_json(used: &Use) -> Value {
 
 pub(super) fn table(uses: &[Use], is_wide: bool, shows_nodes: bool) -> String {
     let some = |names: &BTreeSet<String>| name_nodes(&Vec::from_iter(names));
-    let table = Table::new(["PORT", "ADDRESS", "USE", "OWNER", "PROCESS", "CONTAINER", "PODS", "NODES"]);
-    let mut table = table.hide_unless(is_wide, &["CONTAINER", "PODS"]).hide_unless(shows_nodes, &["NODES"]);
+    let table = Table::new([
+        "PORT",
+        "ADDRESS",
+        "USE",
+        "OWNER",
+        "PROCESS",
+        "CONTAINER",
+        "PODS",
+        "NODES",
+    ]);
+    let mut table = table
+        .hide_unless(is_wide, &["CONTAINER", "PODS"])
+        .hide_unless(shows_nodes, &["NODES"]);
     for used in uses {
         let party = &used.party;
         let address = match (used.addresses.first(), used.addresses.len()) {
@@ -91,9 +119,15 @@ pub(super) fn table(uses: &[Use], is_wide: bool, shows_nodes: bool) -> String {
             (Some(only), 1) => only.to_string(),
             (Some(first), count) => format!("{first} and {} more", count - 1),
         };
-        let way = if used.way == Way::UnboundHostPort { "hostPort (not bound)" } else { used.way.as_str() };
+        let way = if used.way == Way::UnboundHostPort {
+            "hostPort (not bound)"
+        } else {
+            used.way.as_str()
+        };
         let owner = match (used.pods.first(), &party.namespace) {
-            (Some(pod), Some(namespace)) if used.pods.len() == 1 && !is_wide => format!("pod {namespace}/{pod}"),
+            (Some(pod), Some(namespace)) if used.pods.len() == 1 && !is_wide => {
+                format!("pod {namespace}/{pod}")
+            }
             _ => party.to_string(),
         };
         let nodes = match used.nodes.len() {
@@ -101,8 +135,10 @@ pub(super) fn table(uses: &[Use], is_wide: bool, shows_nodes: bool) -> String {
             _ if is_wide => Vec::from_iter(used.nodes.iter().map(String::as_str)).join(","),
             _ => some(&used.nodes),
         };
-        let (process, container) =
-            (party.process.clone().unwrap_or_default(), party.container.clone().unwrap_or_default());
+        let (process, container) = (
+            party.process.clone().unwrap_or_default(),
+            party.container.clone().unwrap_or_default(),
+        );
         table.add(
             [
                 port_name(used.port, used.protocol),

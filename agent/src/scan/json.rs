@@ -83,13 +83,28 @@ pub(super) fn print(report: &Report, out: &mut impl Write) -> io::Result<()> {
         node: &report.node,
         ports: report.rows.iter().map(|row| socket(report, row)).collect(),
         findings: report.findings.iter().map(found).collect(),
-        limits: report.limits.iter().map(|limit| Limit { kind: &limit.kind, detail: &limit.detail }).collect(),
+        limits: report
+            .limits
+            .iter()
+            .map(|limit| Limit {
+                kind: &limit.kind,
+                detail: &limit.detail,
+            })
+            .collect(),
     };
     serde_json::to_writer_pretty(&mut *out, &scan)?;
     writeln!(out)
 }
 
-fn socket<'a>(report: &'a Report, Row { netns, network, socket, connections }: &'a Row) -> Socket<'a> {
+fn socket<'a>(
+    report: &'a Report,
+    Row {
+        netns,
+        network,
+        socket,
+        connections,
+    }: &'a Row,
+) -> Socket<'a> {
     Socket {
         protocol: socket.binding.protocol.as_str(),
         address: socket.binding.address.ip(),
@@ -99,7 +114,11 @@ fn socket<'a>(report: &'a Report, Row { netns, network, socket, connections }: &
         peer: socket.state.peer(),
         host_network: *network == Network::Host,
         network_namespace: netns.0,
-        network_pod: if let Network::Pod(uid) = network { Some(pod(report, uid)) } else { None },
+        network_pod: if let Network::Pod(uid) = network {
+            Some(pod(report, uid))
+        } else {
+            None
+        },
         fixed: socket.options.map(|options| options.fixed),
         connections: *connections,
         held_by: match socket.holders {
@@ -108,7 +127,12 @@ fn socket<'a>(report: &'a Report, Row { netns, network, socket, connections }: &
             Holders::Nobody => "nobody",
             Holders::Unknown => "unknown",
         },
-        owners: socket.holders.processes().iter().map(|process| owner(report, process)).collect(),
+        owners: socket
+            .holders
+            .processes()
+            .iter()
+            .map(|process| owner(report, process))
+            .collect(),
     }
 }
 
@@ -116,7 +140,11 @@ fn owner<'a>(report: &'a Report, process: &'a Process) -> Owner<'a> {
     Owner {
         pid: process.pid,
         process: &process.name,
-        unit: if let Origin::Host { unit } = &process.origin { unit.as_deref() } else { None },
+        unit: if let Origin::Host { unit } = &process.origin {
+            unit.as_deref()
+        } else {
+            None
+        },
         pod: process.origin.pod().map(|uid| pod(report, uid)),
         container_id: process.origin.container_id(),
     }
@@ -124,7 +152,11 @@ fn owner<'a>(report: &'a Report, process: &'a Process) -> Owner<'a> {
 
 fn pod<'a>(report: &'a Report, uid: &'a PodUid) -> Pod<'a> {
     let known = report.pods.get(uid);
-    Pod { uid: &uid.0, namespace: known.map(|pod| &*pod.namespace), name: known.map(|pod| &*pod.name) }
+    Pod {
+        uid: &uid.0,
+        namespace: known.map(|pod| &*pod.namespace),
+        name: known.map(|pod| &*pod.name),
+    }
 }
 
 fn found(finding: &Finding) -> Found<'_> {

@@ -10,7 +10,8 @@ use std::sync::Arc;
 use portwatch_diagnose::Tracker;
 use portwatch_host::{Host, Purpose};
 use portwatch_model::{
-    Answer, Depth, Finding, Limit, NetnsId, Network, PodRef, PodUid, Port, Protocol, Query, Reply, Socket, State,
+    Answer, Depth, Finding, Limit, NetnsId, Network, PodRef, PodUid, Port, Protocol, Query, Reply,
+    Socket, State,
 };
 
 use crate::settings::{Node, Rules};
@@ -61,7 +62,11 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
         Format::Table => text::print(&report, args, &mut out)?,
     }
     out.flush()?;
-    for limit in report.limits.iter().filter(|_| args.output == Format::Table) {
+    for limit in report
+        .limits
+        .iter()
+        .filter(|_| args.output == Format::Table)
+    {
         let _ = writeln!(std::io::stderr(), "portwatch: {}", limit.detail);
     }
     Ok(())
@@ -75,59 +80,125 @@ fn scan(args: &Args) -> anyhow::Result<Report> {
         Some(Reply::Namespaces { all, .. }) => all.keys().copied().collect(),
         _ => Vec::new(),
     };
-    let mut queries: Vec<_> = namespaces.iter().map(|&netns| Query::Listeners { netns, lazy: false }).collect();
-    for (port, protocol) in args.port.into_iter().flat_map(|port| [(port, Protocol::Tcp), (port, Protocol::Udp)]) {
-        queries.extend(namespaces.iter().map(|&netns| Query::Port { netns, protocol, port, listeners_only: false }));
+    let mut queries: Vec<_> = namespaces
+        .iter()
+        .map(|&netns| Query::Listeners { netns, lazy: false })
+        .collect();
+    for (port, protocol) in args
+        .port
+        .into_iter()
+        .flat_map(|port| [(port, Protocol::Tcp), (port, Protocol::Udp)])
+    {
+        queries.extend(namespaces.iter().map(|&netns| Query::Port {
+            netns,
+            protocol,
+            port,
+            listeners_only: false,
+        }));
     }
     answers.extend(host.answer(&queries));
     let count = |answer: &Answer| {
-        let Reply::Listeners(listeners) = &answer.reply else { return None };
+        let Reply::Listeners(listeners) = &answer.reply else {
+            return None;
+        };
         let is_shown = |socket: &Socket| args.port.is_none_or(|port| port == socket.binding.port);
         let is_asked_for = args.connections && listeners.sockets.iter().flatten().any(is_shown);
-        let is_crowded = listeners.ephemeral.is_mostly_used_by(listeners.sockets_in_use);
-        answer.query.netns().filter(|_| is_asked_for || is_crowded).map(Query::Connections)
+        let is_crowded = listeners
+            .ephemeral
+            .is_mostly_used_by(listeners.sockets_in_use);
+        answer
+            .query
+            .netns()
+            .filter(|_| is_asked_for || is_crowded)
+            .map(Query::Connections)
     };
     answers.extend(host.answer(&answers.iter().filter_map(count).collect::<Vec<_>>()));
 
     let pods = portwatch_host::pod_names();
     let mut rows = rows(&answers, args);
-    let mut findings = Tracker::scan(&node, args.rules.node_port_range, &args.rules.silence(), &pods, answers);
+    let mut findings = Tracker::scan(
+        &node,
+        args.rules.node_port_range,
+        &args.rules.silence(),
+        &pods,
+        answers,
+    );
     findings.retain(|finding| args.port.is_none() || finding.port == args.port);
     let pods: BTreeMap<_, _> = pods.into_iter().map(|pod| (pod.uid.clone(), pod)).collect();
     rows.sort_by_cached_key(|row| {
         let (rank, name) = match &row.network {
             Network::Host => (0, None),
-            Network::Pod(uid) => (1, Some(pods.get(uid).map_or_else(|| uid.to_string(), ToString::to_string))),
+            Network::Pod(uid) => (
+                1,
+                Some(
+                    pods.get(uid)
+                        .map_or_else(|| uid.to_string(), ToString::to_string),
+                ),
+            ),
             _ => (2, None),
         };
-        let pid = row.socket.holders.processes().first().map(|process| process.pid);
-        (rank, name, row.netns, row.socket.binding, row.socket.state, pid)
+        let pid = row
+            .socket
+            .holders
+            .processes()
+            .first()
+            .map(|process| process.pid);
+        (
+            rank,
+            name,
+            row.netns,
+            row.socket.binding,
+            row.socket.state,
+            pid,
+        )
     });
-    Ok(Report { node, rows, pods, findings, limits: host.limits() })
+    Ok(Report {
+        node,
+        rows,
+        pods,
+        findings,
+        limits: host.limits(),
+    })
 }
 
 fn rows(answers: &[Answer], args: &Args) -> Vec<Row> {
     let counts: BTreeMap<_, _> = answers
         .iter()
-        .filter_map(
-            |it| if let Reply::Connections(counts) = &it.reply { Some((it.query.netns()?, counts)) } else { None },
-        )
+        .filter_map(|it| {
+            if let Reply::Connections(counts) = &it.reply {
+                Some((it.query.netns()?, counts))
+            } else {
+                None
+            }
+        })
         .collect();
     let mut rows = Vec::new();
     for answer in answers {
         let (Some(netns), network, sockets) = (match &answer.reply {
-            Reply::Listeners(it) if args.port.is_none() => (answer.query.netns(), &it.network, it.sockets.as_ref()),
+            Reply::Listeners(it) if args.port.is_none() => {
+                (answer.query.netns(), &it.network, it.sockets.as_ref())
+            }
             Reply::Sockets { network, sockets } => (answer.query.netns(), network, Some(sockets)),
             _ => continue,
         }) else {
             continue;
         };
         rows.extend(sockets.into_iter().flatten().map(|socket| {
-            let is_counted =
-                args.connections && socket.state == State::Listening && socket.binding.protocol == Protocol::Tcp;
-            let accepted = counts.get(&netns).filter(|_| is_counted).map(|counts| &counts.accepted);
-            let connections = accepted.map(|accepted| accepted.get(&socket.binding).copied().unwrap_or(0));
-            Row { netns, network: network.clone(), socket: socket.clone(), connections }
+            let is_counted = args.connections
+                && socket.state == State::Listening
+                && socket.binding.protocol == Protocol::Tcp;
+            let accepted = counts
+                .get(&netns)
+                .filter(|_| is_counted)
+                .map(|counts| &counts.accepted);
+            let connections =
+                accepted.map(|accepted| accepted.get(&socket.binding).copied().unwrap_or(0));
+            Row {
+                netns,
+                network: network.clone(),
+                socket: socket.clone(),
+                connections,
+            }
         }));
     }
     rows

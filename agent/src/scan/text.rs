@@ -16,21 +16,48 @@ pub(super) fn print(report: &Report, args: &Args, out: &mut impl Write) -> io::R
             None => writeln!(out, "Nothing listens."),
         };
     }
-    let titles = ["NETWORK", "PROTO", "ADDRESS", "PORT", "STATE", "PEER", "CONNECTIONS", "PROCESS", "PID", "OWNER"];
+    let titles = [
+        "NETWORK",
+        "PROTO",
+        "ADDRESS",
+        "PORT",
+        "STATE",
+        "PEER",
+        "CONNECTIONS",
+        "PROCESS",
+        "PID",
+        "OWNER",
+    ];
     let mut table = Table::new(titles)
         .hide_unless(args.port.is_some(), &["STATE", "PEER"])
         .hide_unless(args.connections, &["CONNECTIONS"]);
-    report.rows.iter().for_each(|row| table.add(cells(report, row), None));
+    report
+        .rows
+        .iter()
+        .for_each(|row| table.add(cells(report, row), None));
     out.write_all(table.render().as_bytes())?;
     for finding in &report.findings {
         let (severity, object) = (finding.reason.severity(), crate::log::object(&finding.on));
         let reason = paint(finding.reason.as_str(), severity);
-        writeln!(out, "\n{reason} ({}) on {object}\n  {}", severity.as_str(), finding.message)?;
+        writeln!(
+            out,
+            "\n{reason} ({}) on {object}\n  {}",
+            severity.as_str(),
+            finding.message
+        )?;
     }
     Ok(())
 }
 
-fn cells(report: &Report, Row { netns, network, socket, connections }: &Row) -> [String; 10] {
+fn cells(
+    report: &Report,
+    Row {
+        netns,
+        network,
+        socket,
+        connections,
+    }: &Row,
+) -> [String; 10] {
     let pod = |uid: &PodUid| match report.pods.get(uid) {
         Some(pod) => format!("pod {pod}"),
         None => format!("pod {}", uid.0.get(..8).unwrap_or(&uid.0)),
@@ -43,17 +70,41 @@ fn cells(report: &Report, Row { netns, network, socket, connections }: &Row) -> 
             _ => format!("netns {}", netns.0),
         },
         binding.protocol.to_string(),
-        format!("{}{}", binding.address.ip(), if binding.address.is_v6only() { " (v6 only)" } else { "" }),
+        format!(
+            "{}{}",
+            binding.address.ip(),
+            if binding.address.is_v6only() {
+                " (v6 only)"
+            } else {
+                ""
+            }
+        ),
         binding.port.to_string(),
         super::state_name(socket.state).into(),
-        socket.state.peer().map(|peer| peer.to_string()).unwrap_or_default(),
-        connections.map(|count| count.to_string()).unwrap_or_default(),
+        socket
+            .state
+            .peer()
+            .map(|peer| peer.to_string())
+            .unwrap_or_default(),
+        connections
+            .map(|count| count.to_string())
+            .unwrap_or_default(),
         match socket.holders {
             Holders::Kernel => "(kernel)".into(),
             Holders::Unknown => "(unknown)".into(),
-            _ => brief(processes.iter().map(|process| process.name.clone()).collect()),
+            _ => brief(
+                processes
+                    .iter()
+                    .map(|process| process.name.clone())
+                    .collect(),
+            ),
         },
-        brief(processes.iter().map(|process| process.pid.to_string()).collect()),
+        brief(
+            processes
+                .iter()
+                .map(|process| process.pid.to_string())
+                .collect(),
+        ),
         match processes.first().map(|process| &process.origin) {
             Some(Origin::Pod { uid, .. }) => pod(uid),
             Some(Origin::Host { unit: Some(unit) }) => unit.clone(),
@@ -66,5 +117,9 @@ fn cells(report: &Report, Row { netns, network, socket, connections }: &Row) -> 
 fn brief(mut items: Vec<String>) -> String {
     items.dedup();
     let more = items.split_off(MAX_LISTED.min(items.len())).len();
-    if more == 0 { items.join(",") } else { format!("{} +{more}", items.join(",")) }
+    if more == 0 {
+        items.join(",")
+    } else {
+        format!("{} +{more}", items.join(","))
+    }
 }

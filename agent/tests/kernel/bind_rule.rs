@@ -33,18 +33,49 @@ struct Recipe {
 }
 
 fn recipe() -> impl Strategy<Value = Recipe> {
-    let ips = ["0.0.0.0", "127.0.0.1", "127.0.0.2", "::", "::", "::1", "::ffff:127.0.0.1", "::ffff:0.0.0.0"];
+    let ips = [
+        "0.0.0.0",
+        "127.0.0.1",
+        "127.0.0.2",
+        "::",
+        "::",
+        "::1",
+        "::ffff:127.0.0.1",
+        "::ffff:0.0.0.0",
+    ];
     let devices = prop_oneof![6 => Just(None), 1 => Just(Some("lo")), 1 => Just(Some("one"))];
-    let stages = select(vec![Stage::Bound, Stage::Listening, Stage::Connected, Stage::TimeWait]);
+    let stages = select(vec![
+        Stage::Bound,
+        Stage::Listening,
+        Stage::Connected,
+        Stage::TimeWait,
+    ]);
     let flags = (any::<bool>(), any::<bool>(), any::<bool>());
-    (prop::bool::weighted(0.7), select(ips.to_vec()), flags, select(vec![0, 0, 0, 1000]), devices, stages).prop_map(
-        |(is_tcp, ip, (v6only, reuse_addr, reuse_port), uid, device, stage)| {
-            // ::1 is only on lo.
-            let device = device.filter(|&name| name == "lo" || ip != "::1");
-            let v6only = v6only && !ip.starts_with("::ffff");
-            Recipe { is_tcp, ip: ip.parse().unwrap(), v6only, reuse_addr, reuse_port, uid, device, stage }
-        },
+    (
+        prop::bool::weighted(0.7),
+        select(ips.to_vec()),
+        flags,
+        select(vec![0, 0, 0, 1000]),
+        devices,
+        stages,
     )
+        .prop_map(
+            |(is_tcp, ip, (v6only, reuse_addr, reuse_port), uid, device, stage)| {
+                // ::1 is only on lo.
+                let device = device.filter(|&name| name == "lo" || ip != "::1");
+                let v6only = v6only && !ip.starts_with("::ffff");
+                Recipe {
+                    is_tcp,
+                    ip: ip.parse().unwrap(),
+                    v6only,
+                    reuse_addr,
+                    reuse_port,
+                    uid,
+                    device,
+                    stage,
+                }
+            },
+        )
 }
 
 /// A socket on the port, and the far end that keeps it connected.
@@ -56,8 +87,21 @@ struct Made {
 
 impl Recipe {
     fn socket(&self) -> Socket {
-        let kind = if self.is_tcp { Type::STREAM } else { Type::DGRAM };
-        let socket = Socket::new(if self.ip.is_ipv6() { Domain::IPV6 } else { Domain::IPV4 }, kind, None).unwrap();
+        let kind = if self.is_tcp {
+            Type::STREAM
+        } else {
+            Type::DGRAM
+        };
+        let socket = Socket::new(
+            if self.ip.is_ipv6() {
+                Domain::IPV6
+            } else {
+                Domain::IPV4
+            },
+            kind,
+            None,
+        )
+        .unwrap();
         if self.ip.is_ipv6() {
             socket.set_only_v6(self.v6only).unwrap();
         }
@@ -71,7 +115,11 @@ impl Recipe {
     /// What a server does.
     fn serve(&self, socket: &Socket, port: u16) -> io::Result<()> {
         socket.bind(&SocketAddr::new(self.ip, port).into())?;
-        if self.is_tcp { socket.listen(1) } else { Ok(()) }
+        if self.is_tcp {
+            socket.listen(1)
+        } else {
+            Ok(())
+        }
     }
 
     /// None where the sockets before it are in its way.
@@ -79,11 +127,19 @@ impl Recipe {
         let socket = self.socket();
         let cookie = socket.cookie().unwrap();
         if self.stage == Stage::Listening || self.device == Some("one") {
-            return self.serve(&socket, port).ok().map(|()| Made { cookie, socket: Some(socket), _far: None });
+            return self.serve(&socket, port).ok().map(|()| Made {
+                cookie,
+                socket: Some(socket),
+                _far: None,
+            });
         }
         socket.bind(&SocketAddr::new(self.ip, port).into()).ok()?;
         if self.stage == Stage::Bound {
-            return Some(Made { cookie, socket: Some(socket), _far: None });
+            return Some(Made {
+                cookie,
+                socket: Some(socket),
+                _far: None,
+            });
         }
         let server = TcpListener::bind("[::]:0").unwrap();
         let peer = match self.ip {
@@ -91,34 +147,60 @@ impl Recipe {
             ip if ip.to_canonical().is_ipv4() => "::ffff:127.0.0.1",
             _ => "::1",
         };
-        socket.connect(&SocketAddr::new(peer.parse().unwrap(), server.local_addr().unwrap().port()).into()).unwrap();
+        socket
+            .connect(
+                &SocketAddr::new(peer.parse().unwrap(), server.local_addr().unwrap().port()).into(),
+            )
+            .unwrap();
         let mut far = self.is_tcp.then(|| server.accept().unwrap().0);
         if let Some(far) = far.as_mut().filter(|_| self.stage == Stage::TimeWait) {
             drop(socket);
             assert_eq!(far.read(&mut [0]).unwrap(), 0);
-            return Some(Made { cookie, socket: None, _far: None });
+            return Some(Made {
+                cookie,
+                socket: None,
+                _far: None,
+            });
         }
         // Closing it must free the port at once.
         if self.is_tcp {
             socket.set_linger(Some(Duration::ZERO)).unwrap();
         }
-        Some(Made { cookie, socket: Some(socket), _far: far })
+        Some(Made {
+            cookie,
+            socket: Some(socket),
+            _far: far,
+        })
     }
 
     fn is_refused(&self, port: u16) -> bool {
-        self.serve(&self.socket(), port).inspect_err(|error| assert_eq!(error.kind(), ErrorKind::AddrInUse)).is_err()
+        self.serve(&self.socket(), port)
+            .inspect_err(|error| assert_eq!(error.kind(), ErrorKind::AddrInUse))
+            .is_err()
     }
 
     fn attempt(&self, port: u16) -> Attempt {
-        let device = self.socket().device_index_v4().unwrap().map_or(0, |index| index.get());
+        let device = self
+            .socket()
+            .device_index_v4()
+            .unwrap()
+            .map_or(0, |index| index.get());
         Attempt {
-            protocol: if self.is_tcp { Protocol::Tcp } else { Protocol::Udp },
+            protocol: if self.is_tcp {
+                Protocol::Tcp
+            } else {
+                Protocol::Udp
+            },
             address: Address::new(self.ip, self.v6only),
             port: Port::new(port),
             inode: 0,
             device,
             uid: self.uid,
-            options: Options { reuse_addr: self.reuse_addr, reuse_port: self.reuse_port, ..Options::default() },
+            options: Options {
+                reuse_addr: self.reuse_addr,
+                reuse_port: self.reuse_port,
+                ..Options::default()
+            },
         }
     }
 }
@@ -128,7 +210,11 @@ impl Recipe {
 fn the_blockers_are_what_makes_the_kernel_refuse() {
     super::sealed(|| {
         let (host, netns) = super::open_host(EbpfMode::On);
-        let (host, last_port, named_states) = (RefCell::new(host), Cell::new(2000), RefCell::new(BTreeSet::new()));
+        let (host, last_port, named_states) = (
+            RefCell::new(host),
+            Cell::new(2000),
+            RefCell::new(BTreeSet::new()),
+        );
         let fresh_port = || last_port.replace(last_port.get() + 1);
         let config = Config {
             cases: 1000,
@@ -137,10 +223,14 @@ fn the_blockers_are_what_makes_the_kernel_refuse() {
             max_shrink_iters: 200,
             ..Config::default()
         };
-        let result =
-            TestRunner::new(config).run(&(prop::collection::vec(recipe(), 3..=6), recipe()), |(recipes, newcomer)| {
+        let result = TestRunner::new(config).run(
+            &(prop::collection::vec(recipe(), 3..=6), recipe()),
+            |(recipes, newcomer)| {
                 let port = fresh_port();
-                let mut made: Vec<_> = recipes.iter().filter_map(|recipe| Some((recipe, recipe.make(port)?))).collect();
+                let mut made: Vec<_> = recipes
+                    .iter()
+                    .filter_map(|recipe| Some((recipe, recipe.make(port)?)))
+                    .collect();
                 if !newcomer.is_refused(port) {
                     return Ok(());
                 }
@@ -151,10 +241,14 @@ fn the_blockers_are_what_makes_the_kernel_refuse() {
                     port: attempt.port.unwrap(),
                     listeners_only: false,
                 };
-                let Reply::Sockets { sockets, .. } = super::ask(&mut host.borrow_mut(), query) else { panic!() };
+                let Reply::Sockets { sockets, .. } = super::ask(&mut host.borrow_mut(), query)
+                else {
+                    panic!()
+                };
                 let blockers = blockers(&attempt, &sockets);
-                let named =
-                    blockers.first().ok_or_else(|| TestCaseError::fail(format!("no blocker among {sockets:?}")))?;
+                let named = blockers
+                    .first()
+                    .ok_or_else(|| TestCaseError::fail(format!("no blocker among {sockets:?}")))?;
                 named_states.borrow_mut().insert(match named.state {
                     State::Listening => 0,
                     State::Bound => 1,
@@ -162,21 +256,44 @@ fn the_blockers_are_what_makes_the_kernel_refuse() {
                     State::TimeWait(_) => 3,
                 });
 
-                let (alone, port_for_it) = (made.iter().find(|(_, it)| it.cookie == named.id).unwrap().0, fresh_port());
+                let (alone, port_for_it) = (
+                    made.iter().find(|(_, it)| it.cookie == named.id).unwrap().0,
+                    fresh_port(),
+                );
                 let _alone = alone.make(port_for_it).unwrap();
-                prop_assert!(newcomer.is_refused(port_for_it), "{alone:?} does not block alone");
+                prop_assert!(
+                    newcomer.is_refused(port_for_it),
+                    "{alone:?} does not block alone"
+                );
 
-                let closed: Vec<_> =
-                    made.extract_if(.., |(_, it)| blockers.iter().any(|blocker| blocker.id == it.cookie)).collect();
-                let has_time_wait = closed.into_iter().filter(|(_, it)| it.socket.is_none()).count() > 0;
+                let closed: Vec<_> = made
+                    .extract_if(.., |(_, it)| {
+                        blockers.iter().any(|blocker| blocker.id == it.cookie)
+                    })
+                    .collect();
+                let has_time_wait = closed
+                    .into_iter()
+                    .filter(|(_, it)| it.socket.is_none())
+                    .count()
+                    > 0;
                 // TIME_WAIT cannot be closed, so then the others are made again on another port.
                 let port = if has_time_wait { fresh_port() } else { port };
-                let _others: Vec<_> =
-                    made.iter().filter(|_| has_time_wait).map(|(recipe, _)| recipe.make(port)).collect();
-                prop_assert!(!newcomer.is_refused(port), "still refused without {blockers:?}");
+                let _others: Vec<_> = made
+                    .iter()
+                    .filter(|_| has_time_wait)
+                    .map(|(recipe, _)| recipe.make(port))
+                    .collect();
+                prop_assert!(
+                    !newcomer.is_refused(port),
+                    "still refused without {blockers:?}"
+                );
                 Ok(())
-            });
+            },
+        );
         result.unwrap_or_else(|error| panic!("{error}"));
-        assert!(named_states.borrow().is_superset(&[0, 2, 3].into()), "the cases miss a state");
+        assert!(
+            named_states.borrow().is_superset(&[0, 2, 3].into()),
+            "the cases miss a state"
+        );
     });
 }

@@ -20,20 +20,44 @@ fn sealed(test: impl FnOnce()) {
     }
     let script = "ip link set lo up && ip link add one type veth peer name two && \"$@\"; exit $?";
     let output = Command::new("unshare")
-        .args(["--net", "--pid", "--fork", "--mount-proc", "sh", "-c", script, "sh"])
+        .args([
+            "--net",
+            "--pid",
+            "--fork",
+            "--mount-proc",
+            "sh",
+            "-c",
+            script,
+            "sh",
+        ])
         .arg(std::env::current_exe().unwrap())
-        .args(["--exact", std::thread::current().name().unwrap(), "--include-ignored"])
+        .args([
+            "--exact",
+            std::thread::current().name().unwrap(),
+            "--include-ignored",
+        ])
         .env(MARK, "1")
         .output()
         .unwrap();
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(output.status.success() && text.contains("1 passed"), "{text}");
+    assert!(
+        output.status.success() && text.contains("1 passed"),
+        "{text}"
+    );
 }
 
 fn open_host(ebpf: EbpfMode) -> (Host, NetnsId) {
     let mut host = Host::open(Purpose::Watch, ebpf).unwrap();
-    let Reply::Namespaces { all, .. } = ask(&mut host, Query::Namespaces(Depth::All)) else { panic!() };
-    (host, all.into_iter().find(|(_, network)| *network == Network::Host).unwrap().0)
+    let Reply::Namespaces { all, .. } = ask(&mut host, Query::Namespaces(Depth::All)) else {
+        panic!()
+    };
+    (
+        host,
+        all.into_iter()
+            .find(|(_, network)| *network == Network::Host)
+            .unwrap()
+            .0,
+    )
 }
 
 fn ask(host: &mut Host, query: Query) -> Reply {

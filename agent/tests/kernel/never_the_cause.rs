@@ -15,17 +15,23 @@ fn a_server_restarts_10000_times_under_a_flat_out_scan() {
             let scanner = scope.spawn(|| {
                 let (mut host, netns) = super::open_host(EbpfMode::On);
                 while !is_done.load(Ordering::Relaxed) {
-                    let Reply::Listeners(listeners) = super::ask(&mut host, Query::Listeners { netns, lazy: false })
+                    let Reply::Listeners(listeners) =
+                        super::ask(&mut host, Query::Listeners { netns, lazy: false })
                     else {
                         panic!()
                     };
-                    let is_seen =
-                        listeners.sockets.iter().flatten().any(|socket| !socket.holders.processes().is_empty());
+                    let is_seen = listeners
+                        .sockets
+                        .iter()
+                        .flatten()
+                        .any(|socket| !socket.holders.processes().is_empty());
                     sightings.fetch_add(is_seen.into(), Ordering::Relaxed);
                 }
             });
             let (mut restarts, mut failures) = (0, 0);
-            while (restarts < 10_000 || sightings.load(Ordering::Relaxed) < 2000) && !scanner.is_finished() {
+            while (restarts < 10_000 || sightings.load(Ordering::Relaxed) < 2000)
+                && !scanner.is_finished()
+            {
                 let server = TcpListener::bind("127.0.0.1:8080");
                 failures += u32::from(server.is_err());
                 restarts += u32::from(sightings.load(Ordering::Relaxed) > 0);

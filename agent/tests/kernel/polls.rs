@@ -7,8 +7,16 @@ use portwatch_model::{Depth, NetnsId, Network, Query, Reply};
 
 fn ports(host: &mut Host, netns: NetnsId) -> Option<Vec<u16>> {
     super::ask(host, Query::Namespaces(Depth::Hinted));
-    let Reply::Listeners(listeners) = super::ask(host, Query::Listeners { netns, lazy: true }) else { panic!() };
-    listeners.sockets.map(|sockets| sockets.iter().map(|socket| socket.binding.port.get()).collect())
+    let Reply::Listeners(listeners) = super::ask(host, Query::Listeners { netns, lazy: true })
+    else {
+        panic!()
+    };
+    listeners.sockets.map(|sockets| {
+        sockets
+            .iter()
+            .map(|socket| socket.binding.port.get())
+            .collect()
+    })
 }
 
 /// Listens on each port that it reads, in place of the last.
@@ -39,14 +47,24 @@ fn a_pods_poll_that_may_skip_its_dump_still_sees_a_port_open_move_and_close() {
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();
-        let (mut orders, mut replies) = (pod.stdin.take().unwrap(), BufReader::new(pod.stdout.take().unwrap()));
+        let (mut orders, mut replies) = (
+            pod.stdin.take().unwrap(),
+            BufReader::new(pod.stdout.take().unwrap()),
+        );
         let mut listen = |port: u16| {
             writeln!(orders, "{port}").unwrap();
             assert_eq!(replies.read_line(&mut String::new()).unwrap(), 1);
         };
         listen(80);
-        let Reply::Namespaces { all, .. } = super::ask(&mut host, Query::Namespaces(Depth::Hinted)) else { panic!() };
-        let netns = all.into_iter().find(|(_, network)| matches!(network, Network::Pod(_))).unwrap().0;
+        let Reply::Namespaces { all, .. } = super::ask(&mut host, Query::Namespaces(Depth::Hinted))
+        else {
+            panic!()
+        };
+        let netns = all
+            .into_iter()
+            .find(|(_, network)| matches!(network, Network::Pod(_)))
+            .unwrap()
+            .0;
         let mut seen = vec![ports(&mut host, netns), ports(&mut host, netns)];
         for port in [81, 0] {
             listen(port);
@@ -63,15 +81,35 @@ fn a_pods_poll_that_may_skip_its_dump_still_sees_a_port_open_move_and_close() {
 fn connections_of_both_families_are_counted_once_for_their_listener() {
     super::sealed(|| {
         let (mut host, netns) = super::open_host(EbpfMode::Off);
-        let servers = ["[::]:8080", "127.0.0.1:9090"].map(|address| TcpListener::bind(address).unwrap());
-        let _connections = [(0, "127.0.0.1:8080"), (0, "[::1]:8080"), (0, "[::1]:8080"), (1, "127.0.0.1:9090")]
-            .map(|(server, address)| (TcpStream::connect(address).unwrap(), servers[server].accept().unwrap()));
-        let Reply::Connections(counts) = super::ask(&mut host, Query::Connections(netns)) else { panic!() };
+        let servers =
+            ["[::]:8080", "127.0.0.1:9090"].map(|address| TcpListener::bind(address).unwrap());
+        let _connections = [
+            (0, "127.0.0.1:8080"),
+            (0, "[::1]:8080"),
+            (0, "[::1]:8080"),
+            (1, "127.0.0.1:9090"),
+        ]
+        .map(|(server, address)| {
+            (
+                TcpStream::connect(address).unwrap(),
+                servers[server].accept().unwrap(),
+            )
+        });
+        let Reply::Connections(counts) = super::ask(&mut host, Query::Connections(netns)) else {
+            panic!()
+        };
         assert_eq!(
-            counts.accepted.iter().map(|(binding, &count)| (binding.port.get(), count)).collect::<Vec<_>>(),
+            counts
+                .accepted
+                .iter()
+                .map(|(binding, &count)| (binding.port.get(), count))
+                .collect::<Vec<_>>(),
             [(8080, 3), (9090, 1)]
         );
         let busiest = counts.busiest_peer.unwrap();
-        assert_eq!((busiest.peer, busiest.ports), ("[::1]:8080".parse().ok(), 2));
+        assert_eq!(
+            (busiest.peer, busiest.ports),
+            ("[::1]:8080".parse().ok(), 2)
+        );
     });
 }

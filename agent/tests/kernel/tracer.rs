@@ -11,7 +11,13 @@ fn address(text: &str) -> socket2::SockAddr {
 fn failures(traces: Vec<Trace>) -> Vec<FailedBind> {
     traces
         .into_iter()
-        .filter_map(|trace| if let Trace::Failed(failure) = trace { Some(failure) } else { None })
+        .filter_map(|trace| {
+            if let Trace::Failed(failure) = trace {
+                Some(failure)
+            } else {
+                None
+            }
+        })
         .collect()
 }
 
@@ -22,7 +28,10 @@ fn a_failed_listen_and_a_failed_bind_are_reported_with_their_sockets_options() {
         let (mut host, netns) = super::open_host(EbpfMode::On);
         let [first, second] = [(); 2].map(|()| {
             let socket = Socket::new(Domain::IPV6, Type::STREAM, None).unwrap();
-            socket.set_reuse_address(true).and(socket.set_only_v6(true)).unwrap();
+            socket
+                .set_reuse_address(true)
+                .and(socket.set_only_v6(true))
+                .unwrap();
             socket.bind(&address("[::]:8080")).unwrap();
             socket
         });
@@ -32,7 +41,10 @@ fn a_failed_listen_and_a_failed_bind_are_reported_with_their_sockets_options() {
         let seen: Vec<_> = failures(host.traces())
             .into_iter()
             .map(|it| {
-                assert_eq!((it.netns, it.process.pid, it.transparent), (netns, std::process::id(), false));
+                assert_eq!(
+                    (it.netns, it.process.pid, it.transparent),
+                    (netns, std::process::id(), false)
+                );
                 (
                     it.error,
                     it.attempt.binding().unwrap().to_string(),
@@ -42,7 +54,18 @@ fn a_failed_listen_and_a_failed_bind_are_reported_with_their_sockets_options() {
             })
             .collect();
         let listen = (BindError::InUse, "tcp [::]:8080".to_owned(), true, true);
-        assert_eq!(seen, [listen, (BindError::NoSuchAddress, "udp [2001:db8::1]:53".to_owned(), false, false)]);
+        assert_eq!(
+            seen,
+            [
+                listen,
+                (
+                    BindError::NoSuchAddress,
+                    "udp [2001:db8::1]:53".to_owned(),
+                    false,
+                    false
+                )
+            ]
+        );
     });
 }
 
@@ -51,11 +74,19 @@ fn a_failed_listen_and_a_failed_bind_are_reported_with_their_sockets_options() {
 fn a_transparent_proxys_bind_is_marked() {
     super::sealed(|| {
         let (mut host, _) = super::open_host(EbpfMode::On);
-        let (_holder, proxy) =
-            (UdpSocket::bind("0.0.0.0:5300").unwrap(), Socket::new(Domain::IPV4, Type::DGRAM, None).unwrap());
+        let (_holder, proxy) = (
+            UdpSocket::bind("0.0.0.0:5300").unwrap(),
+            Socket::new(Domain::IPV4, Type::DGRAM, None).unwrap(),
+        );
         proxy.set_ip_transparent_v4(true).unwrap();
         proxy.bind(&address("10.244.0.5:5300")).unwrap_err();
-        assert_eq!(failures(host.traces()).iter().map(|failure| failure.transparent).collect::<Vec<_>>(), [true]);
+        assert_eq!(
+            failures(host.traces())
+                .iter()
+                .map(|failure| failure.transparent)
+                .collect::<Vec<_>>(),
+            [true]
+        );
     });
 }
 
@@ -70,9 +101,18 @@ fn a_flood_is_counted_in_full_and_cut_in_the_kernel() {
             reported += host.traces().len() as u64;
         }
         let counts = host.counts();
-        assert_eq!((counts.failures[&BindError::NoSuchAddress], counts.dropped + reported), (15_000, 15_000));
+        assert_eq!(
+            (
+                counts.failures[&BindError::NoSuchAddress],
+                counts.dropped + reported
+            ),
+            (15_000, 15_000)
+        );
         // A burst of 40, and then ten a second.
-        assert!((40..=41 + start.elapsed().as_millis() as u64 / 100).contains(&reported), "{reported}");
+        assert!(
+            (40..=41 + start.elapsed().as_millis() as u64 / 100).contains(&reported),
+            "{reported}"
+        );
     });
 }
 
@@ -94,16 +134,21 @@ fn whether_a_port_was_chosen_is_read_from_sockets_older_than_the_agent() {
             go("127.0.0.4:0"),
         );
         let (mut host, netns) = super::open_host(EbpfMode::On);
-        let Reply::Listeners(listeners) = super::ask(&mut host, Query::Listeners { netns, lazy: false }) else {
+        let Reply::Listeners(listeners) =
+            super::ask(&mut host, Query::Listeners { netns, lazy: false })
+        else {
             panic!()
         };
         let mut sockets = listeners.sockets.unwrap();
         sockets.sort_by_key(|socket| socket.binding.address);
-        assert!(
-            sockets.iter().all(|it| matches!(&it.holders, Holders::Processes(it) if it[0].pid == std::process::id()))
-        );
+        assert!(sockets.iter().all(
+            |it| matches!(&it.holders, Holders::Processes(it) if it[0].pid == std::process::id())
+        ));
         assert_eq!(
-            sockets.iter().map(|socket| socket.options.unwrap().fixed).collect::<Vec<_>>(),
+            sockets
+                .iter()
+                .map(|socket| socket.options.unwrap().fixed)
+                .collect::<Vec<_>>(),
             [true, false, true, false]
         );
     });

@@ -46,7 +46,11 @@ pub(crate) struct Fault {
 
 impl Fault {
     pub(crate) fn new(kind: &'static str, job: &str) -> Fault {
-        Fault { kind, job: job.into(), detail: Arc::default() }
+        Fault {
+            kind,
+            job: job.into(),
+            detail: Arc::default(),
+        }
     }
 
     pub(crate) fn raise(&self, error: &ApiError) {
@@ -65,7 +69,10 @@ impl Fault {
     }
 
     pub(crate) fn limit(&self) -> Option<Limit> {
-        lock(&self.detail).clone().map(|detail| Limit { kind: self.kind.into(), detail })
+        lock(&self.detail).clone().map(|detail| Limit {
+            kind: self.kind.into(),
+            detail,
+        })
     }
 }
 
@@ -77,8 +84,14 @@ mod tests {
     fn waits_double_up_to_a_ceiling_and_differ() {
         fastrand::seed(1);
         let mut backoff = Backoff::default();
-        let waits = [1.0, 2.0, 4.0, 8.0, 16.0, 30.0, 30.0].map(|ceiling| (backoff.next().as_secs_f64(), ceiling));
-        assert!(waits.iter().all(|(wait, ceiling)| (ceiling / 2.0..=*ceiling).contains(wait)), "{waits:?}");
+        let waits = [1.0, 2.0, 4.0, 8.0, 16.0, 30.0, 30.0]
+            .map(|ceiling| (backoff.next().as_secs_f64(), ceiling));
+        assert!(
+            waits
+                .iter()
+                .all(|(wait, ceiling)| (ceiling / 2.0..=*ceiling).contains(wait)),
+            "{waits:?}"
+        );
         assert_ne!(waits[5], waits[6]);
     }
 }

@@ -59,15 +59,22 @@ mod tests {
     #[test]
     fn items_are_the_same_wherever_the_chunks_end() {
         let expected = [r#"{"a":"}]\"\\","b":[{"c":{}}]}"#, "{}"];
-        let list =
-            format!(r#"{{"kind":"[","items":[{}, {}],"metadata":{{"x":{{"y":[1]}}}}}}"#, expected[0], expected[1]);
+        let list = format!(
+            r#"{{"kind":"[","items":[{}, {}],"metadata":{{"x":{{"y":[1]}}}}}}"#,
+            expected[0], expected[1]
+        );
         for size in 1..=list.len() {
             let (mut items, mut found) = (Items::default(), Vec::new());
             for chunk in list.as_bytes().chunks(size) {
-                items.feed(chunk, &mut |item| found.push(String::from_utf8(item.into()).unwrap()));
+                items.feed(chunk, &mut |item| {
+                    found.push(String::from_utf8(item.into()).unwrap())
+                });
             }
             assert_eq!(found, expected, "chunks of {size}");
-            assert_eq!(items.envelope, br#"{"kind":"[","items":[],"metadata":{"x":{"y":[1]}}}"#);
+            assert_eq!(
+                items.envelope,
+                br#"{"kind":"[","items":[],"metadata":{"x":{"y":[1]}}}"#
+            );
         }
     }
 }

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use portwatch_model::cluster::{ClusterView, Node, ObjectName, PendingPod, Service, WorkloadSpec, name_of};
+use portwatch_model::cluster::{
+    ClusterView, Node, ObjectName, PendingPod, Service, WorkloadSpec, name_of,
+};
 use portwatch_model::{PodUid, Port, Protocol, Time};
 
 use crate::resources::{self, NamedMap, NodeFilter, WORKLOAD_KINDS, WorkloadKind};
@@ -40,21 +42,46 @@ impl Cluster {
     /// Watches nodes, PortMaps, Services, workloads and the pods that have no node.
     pub fn mirror(&self) -> Mirror {
         let (sender, changes) = Watch::new();
-        spawn(self, resources::nodes(NodeFilter::default()), sender.clone(), Change::Nodes);
-        spawn(self, resources::maps(None), sender.clone(), |update| Change::Maps(update.into()));
-        spawn(self, resources::services(), sender.clone(), Change::Services);
-        spawn(self, resources::unscheduled_pods(), sender.clone(), Change::Pods);
+        spawn(
+            self,
+            resources::nodes(NodeFilter::default()),
+            sender.clone(),
+            Change::Nodes,
+        );
+        spawn(self, resources::maps(None), sender.clone(), |update| {
+            Change::Maps(update.into())
+        });
+        spawn(
+            self,
+            resources::services(),
+            sender.clone(),
+            Change::Services,
+        );
+        spawn(
+            self,
+            resources::unscheduled_pods(),
+            sender.clone(),
+            Change::Pods,
+        );
         for kind in WORKLOAD_KINDS {
-            spawn(self, kind.collection(), sender.clone(), move |update| Change::Workloads(kind, update));
+            spawn(self, kind.collection(), sender.clone(), move |update| {
+                Change::Workloads(kind, update)
+            });
         }
-        Mirror { changes, state: State::default() }
+        Mirror {
+            changes,
+            state: State::default(),
+        }
     }
 }
 
 impl Mirror {
     /// Takes in changes, and returns after one that matters. Safe to cancel.
     pub async fn changed(&mut self) {
-        while !self.state.apply(self.changes.next().await, crate::time::now()) {}
+        while !self
+            .state
+            .apply(self.changes.next().await, crate::time::now())
+        {}
     }
 
     /// Each watch has listed its objects, or has failed to.
@@ -65,7 +92,11 @@ impl Mirror {
     /// None while a watch is broken, since rules would take old facts for new. Without the CRD there are no maps.
     pub fn view(&mut self, now: Time) -> Option<&ClusterView> {
         let has_no_maps = self.state.view.maps.is_empty();
-        let is_whole = self.state.is_live.iter().all(|(name, is_live)| *is_live || *name == "portmaps" && has_no_maps);
+        let is_whole = self
+            .state
+            .is_live
+            .iter()
+            .all(|(name, is_live)| *is_live || *name == "portmaps" && has_no_maps);
         (self.has_started() && is_whole).then(|| self.state.at(now))
     }
 }
@@ -78,7 +109,11 @@ fn apply<T, K: Ord, V: PartialEq>(
 ) -> bool {
     match update {
         Update::Listed(all) => {
-            *table = all.into_iter().map(entry).filter_map(|(key, value)| Some((key, value?))).collect();
+            *table = all
+                .into_iter()
+                .map(entry)
+                .filter_map(|(key, value)| Some((key, value?)))
+                .collect();
             true
         }
         Update::Applied(object) => match entry(object) {
@@ -96,18 +131,23 @@ fn apply<T, K: Ord, V: PartialEq>(
 
 impl State {
     fn note<T>(&mut self, resource: &'static str, update: &Update<T>) {
-        self.is_live.insert(resource, !matches!(update, Update::Lost));
+        self.is_live
+            .insert(resource, !matches!(update, Update::Lost));
     }
 
     fn apply(&mut self, change: Change, now: Time) -> bool {
         match change {
             Change::Nodes(update) => {
                 self.note("nodes", &update);
-                apply(&mut self.view.nodes, update, |node| (node.name.clone(), Some(node)))
+                apply(&mut self.view.nodes, update, |node| {
+                    (node.name.clone(), Some(node))
+                })
             }
             Change::Maps(update) => {
                 self.note("portmaps", &update);
-                apply(&mut self.view.maps, *update, |(node, map)| (node, Some(map)))
+                apply(&mut self.view.maps, *update, |(node, map)| {
+                    (node, Some(map))
+                })
             }
             Change::Pods(update) => {
                 self.note("pods", &update);
@@ -116,13 +156,23 @@ impl State {
             Change::Services(update) => {
                 self.note("services", &update);
                 let before: Vec<&Service> = match &update {
-                    Update::Applied(it) | Update::Deleted(it) => {
-                        self.view.services.get(&name_of(&it.object)).into_iter().collect()
-                    }
+                    Update::Applied(it) | Update::Deleted(it) => self
+                        .view
+                        .services
+                        .get(&name_of(&it.object))
+                        .into_iter()
+                        .collect(),
                     _ => self.view.services.values().collect(),
                 };
-                self.node_ports_seen.extend(before.into_iter().flat_map(Service::node_ports).map(|port| (port, now)));
-                apply(&mut self.view.services, update, |it| (name_of(&it.object), it.touches_nodes().then_some(it)))
+                self.node_ports_seen.extend(
+                    before
+                        .into_iter()
+                        .flat_map(Service::node_ports)
+                        .map(|port| (port, now)),
+                );
+                apply(&mut self.view.services, update, |it| {
+                    (name_of(&it.object), it.touches_nodes().then_some(it))
+                })
             }
             Change::Workloads(kind, update) => {
                 self.note(kind.resource, &update);
@@ -133,8 +183,18 @@ impl State {
 
     fn apply_workloads(&mut self, kind: &str, update: Update<WorkloadSpec>, now: Time) -> bool {
         let (gone, present): (Vec<ObjectName>, _) = match update {
-            Update::Listed(all) => (self.view.workloads.keys().filter(|name| name.1 == kind).cloned().collect(), all),
-            Update::Applied(workload) if self.view.workloads.get(&name_of(&workload.object)) == Some(&workload) => {
+            Update::Listed(all) => (
+                self.view
+                    .workloads
+                    .keys()
+                    .filter(|name| name.1 == kind)
+                    .cloned()
+                    .collect(),
+                all,
+            ),
+            Update::Applied(workload)
+                if self.view.workloads.get(&name_of(&workload.object)) == Some(&workload) =>
+            {
                 return false;
             }
             Update::Applied(workload) => (Vec::new(), vec![workload]),
@@ -156,10 +216,14 @@ impl State {
     }
 
     fn at(&mut self, now: Time) -> &ClusterView {
-        for (name, _) in self.deleted_workloads.extract_if(.., |_, at| now.since(*at) > AFTERLIFE) {
+        for (name, _) in self
+            .deleted_workloads
+            .extract_if(.., |_, at| now.since(*at) > AFTERLIFE)
+        {
             self.view.workloads.remove(&name);
         }
-        self.node_ports_seen.retain(|_, at| now.since(*at) <= AFTERLIFE);
+        self.node_ports_seen
+            .retain(|_, at| now.since(*at) <= AFTERLIFE);
         self.view.former_node_ports = self.node_ports_seen.keys().copied().collect();
         for port in self.view.services.values().flat_map(Service::node_ports) {
             self.view.former_node_ports.remove(&port);
@@ -179,7 +243,9 @@ mod tests {
     #[test]
     fn a_health_check_port_is_remembered_for_a_while_after_its_service() {
         let json = json!({"metadata": {"name": "shop"}, "spec": {"healthCheckNodePort": 31555}});
-        let service = serde_json::from_value::<objects::Service>(json).unwrap().into_model();
+        let service = serde_json::from_value::<objects::Service>(json)
+            .unwrap()
+            .into_model();
         let mut state = State::default();
         assert!(state.apply(Change::Services(Update::Applied(service.clone())), Time(0)));
         assert!(!state.apply(Change::Services(Update::Applied(service.clone())), Time(0)));
@@ -193,14 +259,30 @@ mod tests {
     fn a_list_ends_only_the_workloads_of_its_kind_that_it_lacks() {
         let workload = |kind, name| {
             let json = json!({"metadata": {"name": name}});
-            serde_json::from_value::<objects::Workload>(json).unwrap().into_model("apps/v1", kind, "")
+            serde_json::from_value::<objects::Workload>(json)
+                .unwrap()
+                .into_model("apps/v1", kind, "")
         };
         let mut state = State::default();
         state.apply_workloads("Job", Update::Listed(vec![workload("Job", "job")]), Time(0));
-        let both = vec![workload("Deployment", "gone"), workload("Deployment", "kept")];
+        let both = vec![
+            workload("Deployment", "gone"),
+            workload("Deployment", "kept"),
+        ];
         state.apply_workloads("Deployment", Update::Listed(both), Time(0));
-        state.apply_workloads("Deployment", Update::Listed(vec![workload("Deployment", "kept")]), Time(0));
-        let mut deleted = |now| state.at(now).workloads.values().map(|it| it.is_deleted).collect::<Vec<_>>();
+        state.apply_workloads(
+            "Deployment",
+            Update::Listed(vec![workload("Deployment", "kept")]),
+            Time(0),
+        );
+        let mut deleted = |now| {
+            state
+                .at(now)
+                .workloads
+                .values()
+                .map(|it| it.is_deleted)
+                .collect::<Vec<_>>()
+        };
         assert_eq!(deleted(Time(1000)), [true, false, false]);
         assert_eq!(deleted(Time(301_000)), [false, false]);
     }

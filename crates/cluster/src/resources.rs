@@ -25,7 +25,9 @@ macro_rules! workload_kind {
             resource: $resource,
             kind: $kind,
             api_version: $api_version,
-            read: |json| Ok(from_slice::<objects::Workload>(json)?.into_model($api_version, $kind, "")),
+            read: |json| {
+                Ok(from_slice::<objects::Workload>(json)?.into_model($api_version, $kind, ""))
+            },
         }
     };
 }
@@ -57,12 +59,26 @@ pub struct NodeFilter<'a> {
 }
 
 fn by_name(name: Option<&str>) -> String {
-    name.map(|name| format!("fieldSelector={}", escaped(&format!("metadata.name={name}")))).unwrap_or_default()
+    name.map(|name| {
+        format!(
+            "fieldSelector={}",
+            escaped(&format!("metadata.name={name}"))
+        )
+    })
+    .unwrap_or_default()
 }
 
 pub(crate) fn nodes(filter: NodeFilter) -> Resource<Node> {
-    let path = format!("/api/v1/nodes?{}&labelSelector={}", by_name(filter.name), escaped(filter.labels.unwrap_or("")));
-    Resource { name: "nodes", path, read: |json| Ok(from_slice::<objects::Node>(json)?.into_model()) }
+    let path = format!(
+        "/api/v1/nodes?{}&labelSelector={}",
+        by_name(filter.name),
+        escaped(filter.labels.unwrap_or(""))
+    );
+    Resource {
+        name: "nodes",
+        path,
+        read: |json| Ok(from_slice::<objects::Node>(json)?.into_model()),
+    }
 }
 
 pub(crate) fn maps(node: Option<&str>) -> Resource<NamedMap> {
@@ -75,12 +91,23 @@ pub(crate) fn maps(node: Option<&str>) -> Resource<NamedMap> {
 
 pub(crate) fn services() -> Resource<Service> {
     let read = |json: &[u8]| Ok(from_slice::<objects::Service>(json)?.into_model());
-    Resource { name: "services", path: "/api/v1/services?".into(), read }
+    Resource {
+        name: "services",
+        path: "/api/v1/services?".into(),
+        read,
+    }
 }
 
 pub(crate) fn unscheduled_pods() -> Resource<(PodUid, Option<PendingPod>)> {
-    let path = format!("/api/v1/pods?fieldSelector={}", escaped("spec.nodeName=,status.phase=Pending"));
-    Resource { name: "pods", path, read: |json| Ok(from_slice::<objects::Pod>(json)?.into_pending()) }
+    let path = format!(
+        "/api/v1/pods?fieldSelector={}",
+        escaped("spec.nodeName=,status.phase=Pending")
+    );
+    Resource {
+        name: "pods",
+        path,
+        read: |json| Ok(from_slice::<objects::Pod>(json)?.into_pending()),
+    }
 }
 
 impl Cluster {
@@ -95,7 +122,8 @@ impl Cluster {
                 // The server also answers so while it fills its cache of a kind.
                 Err(error) if error.code() == Some(429) && retries > 0 => {
                     retries -= 1;
-                    tokio::time::sleep(error.retry_after().min(std::time::Duration::from_secs(5))).await;
+                    tokio::time::sleep(error.retry_after().min(std::time::Duration::from_secs(5)))
+                        .await;
                 }
                 result => return Ok(result?.0),
             }
@@ -113,7 +141,12 @@ impl Cluster {
 
     /// Those that take ports on nodes.
     pub async fn list_services(&self) -> Result<Vec<Service>, ApiError> {
-        Ok(self.list(services()).await?.into_iter().filter(Service::touches_nodes).collect())
+        Ok(self
+            .list(services())
+            .await?
+            .into_iter()
+            .filter(Service::touches_nodes)
+            .collect())
     }
 
     pub async fn list_workloads(&self, kind: WorkloadKind) -> Result<Vec<WorkloadSpec>, ApiError> {
@@ -121,6 +154,11 @@ impl Cluster {
     }
 
     pub async fn list_pending_pods(&self) -> Result<Vec<PendingPod>, ApiError> {
-        Ok(self.list(unscheduled_pods()).await?.into_iter().filter_map(|(_, pending)| pending).collect())
+        Ok(self
+            .list(unscheduled_pods())
+            .await?
+            .into_iter()
+            .filter_map(|(_, pending)| pending)
+            .collect())
     }
 }

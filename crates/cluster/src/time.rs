@@ -10,14 +10,18 @@ pub(crate) struct Stamp(pub(crate) Time);
 
 impl Serialize for Stamp {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let time = i64::try_from(self.0.0).ok().and_then(|millis| Timestamp::from_millisecond(millis).ok());
+        let time = i64::try_from(self.0.0)
+            .ok()
+            .and_then(|millis| Timestamp::from_millisecond(millis).ok());
         serializer.collect_str(&format_args!("{:.6}", time.unwrap_or(Timestamp::MAX)))
     }
 }
 
 impl<'de> Deserialize<'de> for Stamp {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Stamp, D::Error> {
-        let time: Timestamp = String::deserialize(deserializer)?.parse().map_err(de::Error::custom)?;
+        let time: Timestamp = String::deserialize(deserializer)?
+            .parse()
+            .map_err(de::Error::custom)?;
         Ok(Stamp(Time(time.as_millisecond().try_into().unwrap_or(0))))
     }
 }

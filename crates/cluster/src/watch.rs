@@ -70,8 +70,17 @@ impl<T> Watch<T> {
 impl<T> Resource<T> {
     /// Every object, and the version to watch from. Any `version` is served from the API server's cache, which spares
     /// etcd; the answer is no older than it.
-    pub(crate) async fn list(&self, api: &Api, version: &str, depth: Depth) -> Result<(Vec<T>, String), ApiError> {
-        let path = format!("{}&resourceVersion={}&resourceVersionMatch=NotOlderThan", self.path, escaped(version));
+    pub(crate) async fn list(
+        &self,
+        api: &Api,
+        version: &str,
+        depth: Depth,
+    ) -> Result<(Vec<T>, String), ApiError> {
+        let path = format!(
+            "{}&resourceVersion={}&resourceVersionMatch=NotOlderThan",
+            self.path,
+            escaped(version)
+        );
         let answer = match depth {
             Depth::Whole => api.stream(&path).await,
             Depth::Metadata => api.stream_metadata(&path).await,
@@ -79,19 +88,33 @@ impl<T> Resource<T> {
         let mut answer = answer.map_err(|error| self.explain(error))?;
         let (mut items, mut objects) = (Items::default(), Vec::new());
         while let Some(chunk) = answer.chunk(PATIENCE).await? {
-            items.feed(chunk.as_ref(), &mut |json| objects.extend(self.read_or_warn(json)));
+            items.feed(chunk.as_ref(), &mut |json| {
+                objects.extend(self.read_or_warn(json))
+            });
         }
-        Ok((objects, serde_json::from_slice::<Versioned>(&items.envelope)?.metadata.resource_version))
+        Ok((
+            objects,
+            serde_json::from_slice::<Versioned>(&items.envelope)?
+                .metadata
+                .resource_version,
+        ))
     }
 
     fn explain(&self, error: ApiError) -> ApiError {
-        if self.name == "portmaps" { error.or_no_crd() } else { error }
+        if self.name == "portmaps" {
+            error.or_no_crd()
+        } else {
+            error
+        }
     }
 
     /// One object that cannot be read must not hide the others.
     fn read_or_warn(&self, json: &[u8]) -> Option<T> {
         let warn = |error: &serde_json::Error| {
-            let name = serde_json::from_slice::<Versioned>(json).unwrap_or_default().metadata.name;
+            let name = serde_json::from_slice::<Versioned>(json)
+                .unwrap_or_default()
+                .metadata
+                .name;
             tracing::warn!(
                 "Skipped {}/{}, which cannot be read: {}.",
                 self.name,
@@ -110,10 +133,23 @@ pub(crate) fn spawn<T: Send + 'static, U: Send + 'static>(
     wrap: impl Fn(Update<T>) -> U + Send + Sync + 'static,
 ) {
     let wrap = Box::new(wrap);
-    let kind = if resource.name == "portmaps" { "port-map" } else { "api-server" };
+    let kind = if resource.name == "portmaps" {
+        "port-map"
+    } else {
+        "api-server"
+    };
     let fault = cluster.fault(kind, &format!("watch {}", resource.name));
     let (api, version, backoff) = (cluster.api.clone(), "0".into(), Backoff::default());
-    let watcher = Watcher { api, resource, sender: sender.clone(), wrap, fault, backoff, version, is_lost: false };
+    let watcher = Watcher {
+        api,
+        resource,
+        sender: sender.clone(),
+        wrap,
+        fault,
+        backoff,
+        version,
+        is_lost: false,
+    };
     tokio::spawn(async move {
         tokio::select! {
             () = watcher.run() => {}
@@ -163,7 +199,10 @@ impl<T, U> Watcher<T, U> {
     }
 
     async fn list_and_watch(&mut self) -> Result<std::convert::Infallible, ApiError> {
-        let (objects, version) = self.resource.list(&self.api, &self.version, Depth::Whole).await?;
+        let (objects, version) = self
+            .resource
+            .list(&self.api, &self.version, Depth::Whole)
+            .await?;
         (self.version, self.is_lost) = (version, false);
         self.send(Update::Listed(objects)).await;
         loop {
@@ -185,7 +224,11 @@ impl<T, U> Watcher<T, U> {
             escaped(&self.version),
             jittered(Duration::from_secs(1200)).as_secs()
         );
-        let mut answer = self.api.stream(&path).await.map_err(|error| self.resource.explain(error))?;
+        let mut answer = self
+            .api
+            .stream(&path)
+            .await
+            .map_err(|error| self.resource.explain(error))?;
         self.fault.clear();
         let mut line = Vec::new();
         loop {
@@ -207,12 +250,16 @@ impl<T, U> Watcher<T, U> {
         let line: Line = serde_json::from_slice(line)?;
         let json = line.object.get().as_bytes();
         let update = match line.r#type {
-            "ERROR" => return Err(serde_json::from_slice::<Status>(json)?.into_error(Duration::ZERO)),
+            "ERROR" => {
+                return Err(serde_json::from_slice::<Status>(json)?.into_error(Duration::ZERO));
+            }
             "ADDED" | "MODIFIED" => self.resource.read_or_warn(json).map(Update::Applied),
             "DELETED" => self.resource.read_or_warn(json).map(Update::Deleted),
             _ => None,
         };
-        self.version = serde_json::from_slice::<Versioned>(json)?.metadata.resource_version;
+        self.version = serde_json::from_slice::<Versioned>(json)?
+            .metadata
+            .resource_version;
         if let Some(update) = update {
             self.send(update).await;
         }

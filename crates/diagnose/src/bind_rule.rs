@@ -14,17 +14,25 @@ pub fn blockers<'a>(attempt: &Attempt, sockets: &'a [Socket]) -> Vec<&'a Socket>
 }
 
 pub(crate) fn surely_blocks(attempt: &Attempt, socket: &Socket) -> bool {
-    let willing = Options { reuse_addr: true, reuse_port: true, v6only: true, ..Options::default() };
+    let willing = Options {
+        reuse_addr: true,
+        reuse_port: true,
+        v6only: true,
+        ..Options::default()
+    };
     blocks(attempt, socket, socket.options.unwrap_or(willing))
 }
 
 fn blocks(attempt: &Attempt, holder: &Socket, options: Options) -> bool {
     // An IPv6 connection keeps the IPv4 wildcard from its port too, unless it was bound to its address or is v6only.
     let is_dual_stack = holder.state.peer().is_some() && !options.v6only;
-    let overlaps = attempt.binding().is_some_and(|wanted| {
-        wanted.overlaps(holder.binding)
-            || is_dual_stack && wanted.same_port(holder.binding) && wanted.address.ip() == Ipv4Addr::UNSPECIFIED
-    }) && (attempt.device == 0 || holder.device == 0 || attempt.device == holder.device);
+    let overlaps =
+        attempt.binding().is_some_and(|wanted| {
+            wanted.overlaps(holder.binding)
+                || is_dual_stack
+                    && wanted.same_port(holder.binding)
+                    && wanted.address.ip() == Ipv4Addr::UNSPECIFIED
+        }) && (attempt.device == 0 || holder.device == 0 || attempt.device == holder.device);
     let is_itself = holder.inode != 0 && holder.inode == attempt.inode;
     let is_tcp_listener = attempt.protocol == Protocol::Tcp && holder.state == State::Listening;
     let shares_address = attempt.options.reuse_addr && options.reuse_addr && !is_tcp_listener;

@@ -20,7 +20,12 @@ struct Entry {
 
 impl Entry {
     fn change(&self, kind: ChangeKind, at: Time) -> Change {
-        Change { kind, at, finding: self.open.finding.clone(), silenced: self.silenced }
+        Change {
+            kind,
+            at,
+            finding: self.open.finding.clone(),
+            silenced: self.silenced,
+        }
     }
 }
 
@@ -51,21 +56,34 @@ impl Ledger {
                 }
                 earlier => {
                     changes.extend(earlier.map(|entry| entry.change(ChangeKind::Closed, now)));
-                    let entry =
-                        Entry { open: OpenFinding { finding: Arc::new(finding), since: at }, occurred, silenced };
+                    let entry = Entry {
+                        open: OpenFinding {
+                            finding: Arc::new(finding),
+                            since: at,
+                        },
+                        occurred,
+                        silenced,
+                    };
                     changes.push(entry.change(ChangeKind::Opened, at));
                     entry
                 }
             };
             self.open.insert(key, entry);
         }
-        changes.extend(before.values().map(|entry| entry.change(ChangeKind::Closed, now)));
+        changes.extend(
+            before
+                .values()
+                .map(|entry| entry.change(ChangeKind::Closed, now)),
+        );
         changes
     }
 
     /// The open findings that are not silenced.
     pub fn open(&self) -> impl Iterator<Item = &OpenFinding> {
-        self.open.values().filter(|entry| !entry.silenced).map(|entry| &entry.open)
+        self.open
+            .values()
+            .filter(|entry| !entry.silenced)
+            .map(|entry| &entry.open)
     }
 
     /// How many open findings are silenced.

@@ -16,7 +16,12 @@ pub(crate) fn listeners<'a>(
 ) -> (Vec<Listener>, Vec<Cut>) {
     let (mut all, mut cuts) = (Vec::new(), BTreeMap::<String, Cut>::new());
     let mut cut = |owner: &Owner, ports| {
-        cuts.entry(owner.identity()).or_insert_with(|| Cut { owner: owner.clone(), ports: 0 }).ports += ports;
+        cuts.entry(owner.identity())
+            .or_insert_with(|| Cut {
+                owner: owner.clone(),
+                ports: 0,
+            })
+            .ports += ports;
     };
     for namespace in namespaces {
         for listener in &namespace.listeners {
@@ -25,15 +30,30 @@ pub(crate) fn listeners<'a>(
                 || node.has_lasted(listener, UDP_SECONDS)
                 || node.pods.holder_declares(socket)
             {
-                let (owner, fixed) = (node.owner(listener).without_pid(), node.is_fixed(socket, &namespace.ephemeral));
-                all.push(Listener { binding: socket.binding, owner, fixed });
+                let (owner, fixed) = (
+                    node.owner(listener).without_pid(),
+                    node.is_fixed(socket, &namespace.ephemeral),
+                );
+                all.push(Listener {
+                    binding: socket.binding,
+                    owner,
+                    fixed,
+                });
             }
         }
-        namespace.cuts.iter().for_each(|(holders, ports)| cut(&node.holder(holders).without_pid(), *ports));
+        namespace
+            .cuts
+            .iter()
+            .for_each(|(holders, ports)| cut(&node.holder(holders).without_pid(), *ports));
     }
     all.sort();
     all.dedup();
-    share_out(&mut all, MAX_MAPPED_PORTS, |listener| listener.owner.identity(), |listener| cut(&listener.owner, 1));
+    share_out(
+        &mut all,
+        MAX_MAPPED_PORTS,
+        |listener| listener.owner.identity(),
+        |listener| cut(&listener.owner, 1),
+    );
     (all, cuts.into_values().collect())
 }
 
@@ -41,10 +61,17 @@ pub(crate) fn listeners<'a>(
 pub(crate) fn claims(node: &NodeView, cuts: &mut Vec<Cut>) -> Vec<Claim> {
     let mut claims = Vec::new();
     for pod in node.pods.all().filter(|pod| !pod.finished) {
-        let is_unseen = is_sandboxed(pod) || !node.namespace_of(pod).is_some_and(|namespace| namespace.is_in_sight);
+        let is_unseen = is_sandboxed(pod)
+            || !node
+                .namespace_of(pod)
+                .is_some_and(|namespace| namespace.is_in_sight);
         for (container, declared) in declared_ports(pod) {
-            let Some(port) = declared.host_port else { continue };
-            let mut open = node.listeners_of(pod).map(|it| (it.socket.binding.protocol, it.socket.binding.port));
+            let Some(port) = declared.host_port else {
+                continue;
+            };
+            let mut open = node
+                .listeners_of(pod)
+                .map(|it| (it.socket.binding.protocol, it.socket.binding.port));
             claims.push(Claim {
                 port,
                 protocol: declared.protocol,
@@ -60,18 +87,36 @@ pub(crate) fn claims(node: &NodeView, cuts: &mut Vec<Cut>) -> Vec<Claim> {
         }
     }
     claims.sort();
-    let cut = |claim: &Claim| match cuts.iter_mut().find(|cut| cut.owner.pod_uid() == Some(&claim.pod.uid)) {
+    let cut = |claim: &Claim| match cuts
+        .iter_mut()
+        .find(|cut| cut.owner.pod_uid() == Some(&claim.pod.uid))
+    {
         Some(cut) => cut.ports += 1,
-        None => {
-            cuts.push(Cut { owner: Owner::Pod { pod: claim.pod.clone(), container: None, program: None }, ports: 1 })
-        }
+        None => cuts.push(Cut {
+            owner: Owner::Pod {
+                pod: claim.pod.clone(),
+                container: None,
+                program: None,
+            },
+            ports: 1,
+        }),
     };
-    share_out(&mut claims, MAX_MAPPED_PORTS, |claim| claim.pod.uid.0.clone(), cut);
+    share_out(
+        &mut claims,
+        MAX_MAPPED_PORTS,
+        |claim| claim.pod.uid.0.clone(),
+        cut,
+    );
     claims
 }
 
 /// Keeps `room` items, in their order. Those who have most lose theirs first.
-pub(crate) fn share_out<T>(items: &mut Vec<T>, room: usize, owner: impl Fn(&T) -> String, mut cut: impl FnMut(&T)) {
+pub(crate) fn share_out<T>(
+    items: &mut Vec<T>,
+    room: usize,
+    owner: impl Fn(&T) -> String,
+    mut cut: impl FnMut(&T),
+) {
     if items.len() <= room {
         return;
     }
@@ -96,7 +141,12 @@ pub(crate) fn share_out<T>(items: &mut Vec<T>, room: usize, owner: impl Fn(&T) -
 
 /// The pods that the agent cannot see into.
 pub(crate) fn limits(node: &NodeView) -> Option<Limit> {
-    let pods: Vec<_> = node.pods.all().filter(|pod| !pod.finished && is_sandboxed(pod)).map(|pod| &pod.id).collect();
+    let pods: Vec<_> = node
+        .pods
+        .all()
+        .filter(|pod| !pod.finished && is_sandboxed(pod))
+        .map(|pod| &pod.id)
+        .collect();
     (!pods.is_empty()).then(|| Limit {
         kind: "sandboxed-pod".into(),
         detail: format!(

@@ -24,13 +24,24 @@ pub(crate) struct MapChanges {
 
 impl MapChanges {
     pub(crate) fn notice(&mut self, node: &NodeView) -> Option<Finding> {
-        if self.last.is_some_and(|last| last <= node.now && node.now.since(last) < AT_MOST_EVERY) {
+        if self
+            .last
+            .is_some_and(|last| last <= node.now && node.now.since(last) < AT_MOST_EVERY)
+        {
             return None;
         }
-        let fixed =
-            crate::map::listeners(node, node.host().into_iter()).0.into_iter().filter(|listener| listener.fixed);
-        let ports: Ports =
-            fixed.map(|listener| ((listener.binding, listener.owner.identity()), listener.owner)).collect();
+        let fixed = crate::map::listeners(node, node.host().into_iter())
+            .0
+            .into_iter()
+            .filter(|listener| listener.fixed);
+        let ports: Ports = fixed
+            .map(|listener| {
+                (
+                    (listener.binding, listener.owner.identity()),
+                    listener.owner,
+                )
+            })
+            .collect();
         let (first, told) = self.told.get_or_insert_with(|| (node.now, ports.clone()));
         let before = std::mem::replace(told, ports.clone());
         let only_in = |these: &Ports, those: &Ports| -> Vec<_> {
@@ -41,21 +52,36 @@ impl MapChanges {
                 .collect()
         };
         let (mut opened, closed) = (only_in(&ports, &before), only_in(&before, &ports));
-        opened.retain(|(binding, _)| binding.protocol == Protocol::Tcp || node.now.since(*first) > UDP_WARM_UP);
+        opened.retain(|(binding, _)| {
+            binding.protocol == Protocol::Tcp || node.now.since(*first) > UDP_WARM_UP
+        });
         if opened.is_empty() && closed.is_empty() {
             return None;
         }
         self.last = Some(node.now);
         let sentence = |verb: &str, ports: &[(Binding, Owner)], voice: &Voice| {
-            let ports: Vec<_> =
-                ports.iter().map(|(binding, owner)| format!("{binding} of {}", voice.owner(owner))).collect();
+            let ports: Vec<_> = ports
+                .iter()
+                .map(|(binding, owner)| format!("{binding} of {}", voice.owner(owner)))
+                .collect();
             (!ports.is_empty()).then(|| format!("{verb} {}.", some_of(&ports, 4)))
         };
         // Each is an Event of its own, so the time is part of its key.
-        let draft = Draft::on_node(Reason::PortMapChanged, &node.name, Owner::Object(ObjectRef::node(&node.name)));
+        let draft = Draft::on_node(
+            Reason::PortMapChanged,
+            &node.name,
+            Owner::Object(ObjectRef::node(&node.name)),
+        );
         Some(draft.cause(&node.now.0.to_string()).says(|voice| {
-            let sentences = [sentence("Opened", &opened, voice), sentence("Closed", &closed, voice)];
-            sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")
+            let sentences = [
+                sentence("Opened", &opened, voice),
+                sentence("Closed", &closed, voice),
+            ];
+            sentences
+                .into_iter()
+                .flatten()
+                .collect::<Vec<_>>()
+                .join(" ")
         }))
     }
 }

@@ -54,7 +54,8 @@ fn is_due(last: Option<Time>, interval: Duration, now: Time) -> bool {
 
 impl Schedule {
     pub(crate) fn sweep_interval(&self) -> Duration {
-        let mean = self.recent_costs.iter().sum::<Duration>() / self.recent_costs.len().max(1) as u32;
+        let mean =
+            self.recent_costs.iter().sum::<Duration>() / self.recent_costs.len().max(1) as u32;
         SWEEP.max(mean * CORE_SHARE)
     }
 
@@ -70,7 +71,9 @@ impl Schedule {
         if matches!(answer.query, Query::Listeners { .. }) {
             self.batch_cost += answer.cost;
         }
-        if let (Some(total), Reply::Listeners(_) | Reply::Namespaces { .. }) = (&mut self.sweeping, &answer.reply) {
+        if let (Some(total), Reply::Listeners(_) | Reply::Namespaces { .. }) =
+            (&mut self.sweeping, &answer.reply)
+        {
             *total += answer.cost;
         }
     }
@@ -80,7 +83,9 @@ impl Schedule {
         let now = node.now;
         while self.queue.is_empty() {
             self.phase = match self.phase {
-                Phase::Resting if self.ticked.is_some_and(|at| at <= now && now < at + TICK) => return Vec::new(),
+                Phase::Resting if self.ticked.is_some_and(|at| at <= now && now < at + TICK) => {
+                    return Vec::new();
+                }
                 Phase::Resting => {
                     let thorough = is_due(self.searched, THOROUGH, now);
                     self.ticked = Some(now);
@@ -88,14 +93,27 @@ impl Schedule {
                     if is_due(self.swept, self.sweep_interval(), now) {
                         (self.swept, self.sweeping) = (self.ticked, Some(Duration::ZERO));
                     }
-                    let depth = if self.sweeping.is_some() || is_stirring(node) { Depth::New } else { Depth::Hinted };
-                    self.queue.push_back(Query::Namespaces(if thorough { Depth::All } else { depth }));
+                    let depth = if self.sweeping.is_some() || is_stirring(node) {
+                        Depth::New
+                    } else {
+                        Depth::Hinted
+                    };
+                    self.queue.push_back(Query::Namespaces(if thorough {
+                        Depth::All
+                    } else {
+                        depth
+                    }));
                     Phase::Namespaces
                 }
                 Phase::Namespaces => {
-                    let due =
-                        node.namespaces.iter().filter(|(_, it)| wants_listeners(node, it, self.sweeping.is_some()));
-                    self.queue.extend(due.map(|(&netns, it)| Query::Listeners { netns, lazy: it.is_in_sight }));
+                    let due = node
+                        .namespaces
+                        .iter()
+                        .filter(|(_, it)| wants_listeners(node, it, self.sweeping.is_some()));
+                    self.queue.extend(due.map(|(&netns, it)| Query::Listeners {
+                        netns,
+                        lazy: it.is_in_sight,
+                    }));
                     Phase::Listeners
                 }
                 Phase::Listeners => {
@@ -106,8 +124,11 @@ impl Schedule {
                         }
                         (self.sweep_cost, self.sweeps) = (total, self.sweeps + 1);
                     }
-                    self.queue
-                        .extend(node.namespaces.iter().flat_map(|(&id, namespace)| follow_ups(id, namespace, now)));
+                    self.queue.extend(
+                        node.namespaces
+                            .iter()
+                            .flat_map(|(&id, namespace)| follow_ups(id, namespace, now)),
+                    );
                     Phase::FollowUps
                 }
                 Phase::FollowUps => {
@@ -130,23 +151,42 @@ impl Schedule {
 /// Whether a pod has just come or restarted, and so may have a namespace that is not known.
 fn is_stirring(node: &NodeView) -> bool {
     node.pods.all().any(|pod| {
-        let starts = pod.containers.iter().filter_map(|container| container.running_since);
-        starts.chain([pod.created]).any(|start| node.now.since(start) < YOUNG)
+        let starts = pod
+            .containers
+            .iter()
+            .filter_map(|container| container.running_since);
+        starts
+            .chain([pod.created])
+            .any(|start| node.now.since(start) < YOUNG)
     })
 }
 
 fn wants_listeners(node: &NodeView, namespace: &Namespace, is_sweep: bool) -> bool {
     let is_young = |since: Option<Time>| since.is_some_and(|since| node.now.since(since) < YOUNG);
     let is_restless = namespace.pod().is_none_or(|uid| {
-        let containers = node.pods.get(uid).filter(|pod| !pod.finished).into_iter().flat_map(|pod| &pod.containers);
-        let mut serving = containers.filter(|it| matches!(it.kind, ContainerKind::Regular | ContainerKind::Sidecar));
+        let containers = node
+            .pods
+            .get(uid)
+            .filter(|pod| !pod.finished)
+            .into_iter()
+            .flat_map(|pod| &pod.containers);
+        let mut serving = containers
+            .filter(|it| matches!(it.kind, ContainerKind::Regular | ContainerKind::Sidecar));
         serving.any(|container| !container.ready || is_young(container.running_since))
     });
-    let has_news = namespace.has_changed || is_young(namespace.appeared) || !namespace.closed.is_empty();
+    let has_news =
+        namespace.has_changed || is_young(namespace.appeared) || !namespace.closed.is_empty();
     // The first poll finds every holder, so it says little of what the next will take.
-    let cost =
-        if node.now.since(namespace.appeared.unwrap_or_default()) < 2 * TICK { Duration::ZERO } else { namespace.cost };
-    let is_affordable = is_due(namespace.polled, (cost * CORE_SHARE).clamp(TICK, SWEEP), node.now);
+    let cost = if node.now.since(namespace.appeared.unwrap_or_default()) < 2 * TICK {
+        Duration::ZERO
+    } else {
+        namespace.cost
+    };
+    let is_affordable = is_due(
+        namespace.polled,
+        (cost * CORE_SHARE).clamp(TICK, SWEEP),
+        node.now,
+    );
     namespace.polled.is_none() || is_sweep || is_affordable && (is_restless || has_news)
 }
 

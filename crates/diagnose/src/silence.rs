@@ -2,7 +2,9 @@
 
 use std::str::FromStr;
 
-use portwatch_model::{Finding, IGNORE_ANNOTATION, Invalid, ObjectRef, Owner, PortRange, Protocol, Reason, printable};
+use portwatch_model::{
+    Finding, IGNORE_ANNOTATION, Invalid, ObjectRef, Owner, PortRange, Protocol, Reason, printable,
+};
 
 use crate::Draft;
 
@@ -25,8 +27,9 @@ impl Entry {
             None if text.starts_with(|first: char| first.is_ascii_digit()) => (None, Some(text)),
             None => (Some(text), None),
         };
-        let (ports, protocol) =
-            ports.and_then(|text| text.split_once('/')).map_or((ports, None), |(a, b)| (Some(a), Some(b)));
+        let (ports, protocol) = ports
+            .and_then(|text| text.split_once('/'))
+            .map_or((ports, None), |(a, b)| (Some(a), Some(b)));
         Ok(Entry {
             reason: reason.map(str::parse).transpose()?,
             ports: ports.map(str::parse).transpose()?,
@@ -37,17 +40,29 @@ impl Entry {
     fn covers(&self, finding: &Finding) -> bool {
         // Whoever silenced a conflict does not want to hear that it ended.
         let also = (finding.reason == Reason::PortConflictResolved).then_some(Reason::PortConflict);
-        self.reason.is_none_or(|reason| reason == finding.reason || Some(reason) == also)
-            && self.ports.is_none_or(|ports| finding.port.is_some_and(|port| ports.contains(port)))
-            && self.protocol.is_none_or(|protocol| finding.protocol == Some(protocol))
+        self.reason
+            .is_none_or(|reason| reason == finding.reason || Some(reason) == also)
+            && self
+                .ports
+                .is_none_or(|ports| finding.port.is_some_and(|port| ports.contains(port)))
+            && self
+                .protocol
+                .is_none_or(|protocol| finding.protocol == Some(protocol))
     }
 }
 
 /// Parses each item of a list. An error quotes its item.
 fn list<T>(text: &str, parse: impl Fn(&str) -> Result<T, Invalid>) -> Result<Vec<T>, Invalid> {
-    let items = text.split([',', '\n']).map(str::trim).filter(|item| !item.is_empty());
+    let items = text
+        .split([',', '\n'])
+        .map(str::trim)
+        .filter(|item| !item.is_empty());
     let quote = |item: &str| printable(item.chars().take(60).collect::<String>().as_bytes());
-    items.map(|item| parse(item).map_err(|why| Invalid(format!("cannot read \"{}\": {why}", quote(item))))).collect()
+    items
+        .map(|item| {
+            parse(item).map_err(|why| Invalid(format!("cannot read \"{}\": {why}", quote(item))))
+        })
+        .collect()
 }
 
 impl FromStr for Ignore {
@@ -65,7 +80,9 @@ impl Ignore {
 
     /// Whether an annotation silences `finding`. A malformed one silences nothing.
     pub fn annotation_covers(annotation: Option<&str>, finding: &Finding) -> bool {
-        annotation.and_then(|text| text.parse::<Ignore>().ok()).is_some_and(|ignore| ignore.covers(finding))
+        annotation
+            .and_then(|text| text.parse::<Ignore>().ok())
+            .is_some_and(|ignore| ignore.covers(finding))
     }
 
     /// The finding for a malformed annotation on `on`.
@@ -111,7 +128,8 @@ impl Silence {
             || match &finding.owner {
                 Owner::Pod { pod, .. } => Ignore::annotation_covers(pod.ignore.as_deref(), finding),
                 Owner::Host { unit, program } => self.processes.0.iter().any(|(name, entry)| {
-                    let is_unit = |unit: &str| unit == name || unit.strip_suffix(".service") == Some(name);
+                    let is_unit =
+                        |unit: &str| unit == name || unit.strip_suffix(".service") == Some(name);
                     // The kernel keeps 15 bytes of a process's name.
                     let is_program = program.name == *name || name.get(..15) == Some(&program.name);
                     (is_program || unit.as_deref().is_some_and(is_unit)) && entry.covers(finding)
@@ -130,9 +148,17 @@ mod tests {
     use super::*;
 
     fn finding(reason: Reason, protocol: Protocol, port: u16) -> Finding {
-        let program = Program { name: "systemd-resolve".into(), pid: Some(7) };
-        let owner = Owner::Host { unit: Some("dns.service".into()), program };
-        Draft::on_node(reason, "node-a", owner).port(protocol, Port::new(port)).says(|_| String::new())
+        let program = Program {
+            name: "systemd-resolve".into(),
+            pid: Some(7),
+        };
+        let owner = Owner::Host {
+            unit: Some("dns.service".into()),
+            program,
+        };
+        Draft::on_node(reason, "node-a", owner)
+            .port(protocol, Port::new(port))
+            .says(|_| String::new())
     }
 
     #[test]
@@ -150,15 +176,23 @@ mod tests {
             ("PortConflict:53", false),
             ("PortShared:54", false),
         ] {
-            assert_eq!(text.parse::<Ignore>().unwrap().covers(&shared), expected, "{text}");
+            assert_eq!(
+                text.parse::<Ignore>().unwrap().covers(&shared),
+                expected,
+                "{text}"
+            );
         }
     }
 
     #[test]
     fn one_bad_entry_makes_the_annotation_silence_nothing() {
         let shared = finding(Reason::PortShared, Protocol::Udp, 53);
-        assert!(!Ignore::annotation_covers(Some("PortShared, PortShard"), &shared));
-        let complaint = Ignore::complaint("PortShared, Port\x1bShard", shared.on, shared.owner).unwrap();
+        assert!(!Ignore::annotation_covers(
+            Some("PortShared, PortShard"),
+            &shared
+        ));
+        let complaint =
+            Ignore::complaint("PortShared, Port\x1bShard", shared.on, shared.owner).unwrap();
         assert_eq!(
             complaint.message,
             "The annotation portwatch.kube/ignore silences nothing: cannot read \"Port\\x1bShard\": it is not a reason \
@@ -176,7 +210,10 @@ mod tests {
             ("dns:54", false),
             ("systemd", false),
         ] {
-            let silence = Silence { processes: text.parse().unwrap(), ..Silence::default() };
+            let silence = Silence {
+                processes: text.parse().unwrap(),
+                ..Silence::default()
+            };
             assert_eq!(silence.covers(&shared), expected, "{text}");
         }
     }

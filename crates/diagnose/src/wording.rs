@@ -2,7 +2,9 @@
 
 use std::net::SocketAddr;
 
-use portwatch_model::{Binding, Finding, ObjectRef, Owner, PodRef, Port, Program, Protocol, Reason, Time};
+use portwatch_model::{
+    Binding, Finding, ObjectRef, Owner, PodRef, Port, Program, Protocol, Reason, Time,
+};
 
 /// A finding that lacks its message.
 pub struct Draft(Finding);
@@ -28,7 +30,9 @@ impl Draft {
 
     /// A finding whose Event goes on the owner's pod, or on the Node for an owner in no pod.
     pub fn on_node(reason: Reason, node: &str, owner: Owner) -> Draft {
-        let on = owner.pod().map_or_else(|| ObjectRef::node(node), |pod| ObjectRef::pod(pod));
+        let on = owner
+            .pod()
+            .map_or_else(|| ObjectRef::node(node), |pod| ObjectRef::pod(pod));
         Draft::new(reason, on, owner).node(node)
     }
 
@@ -65,7 +69,9 @@ impl Draft {
     /// `sentence` runs twice: in full, and for a reader who may see only the Event's own namespace.
     pub fn says(mut self, sentence: impl Fn(&Voice) -> String) -> Finding {
         self.0.message = sentence(&Voice { reader: None });
-        self.0.redacted = sentence(&Voice { reader: Some(&self.0.on) });
+        self.0.redacted = sentence(&Voice {
+            reader: Some(&self.0.on),
+        });
         self.0
     }
 }
@@ -81,18 +87,27 @@ impl Voice<'_> {
 
     /// Whether the reader may know of things in `namespace`. None is the node itself.
     pub fn may_name(&self, namespace: Option<&str>) -> bool {
-        self.reader.is_none_or(|reader| reader.namespace.as_deref() == namespace)
+        self.reader
+            .is_none_or(|reader| reader.namespace.as_deref() == namespace)
     }
 
     /// `pod billing/recorder`
     pub fn pod(&self, pod: &PodRef) -> String {
-        if self.may_name(Some(&pod.namespace)) { format!("pod {pod}") } else { "a pod in another namespace".into() }
+        if self.may_name(Some(&pod.namespace)) {
+            format!("pod {pod}")
+        } else {
+            "a pod in another namespace".into()
+        }
     }
 
     /// `pod billing/recorder (process otelsvc, pid 2222)`
     pub fn owner(&self, owner: &Owner) -> String {
         match owner {
-            Owner::Pod { pod, program: Some(program), .. } if self.may_name(Some(&pod.namespace)) => {
+            Owner::Pod {
+                pod,
+                program: Some(program),
+                ..
+            } if self.may_name(Some(&pod.namespace)) => {
                 format!("pod {pod} ({})", process(program))
             }
             Owner::Pod { pod, .. } => self.pod(pod),
@@ -101,7 +116,10 @@ impl Voice<'_> {
             }
             Owner::UnlistedPod { .. } => "another pod".into(),
             Owner::Host { unit, program } if self.may_name(None) => {
-                let details = [program.pid.map(|pid| format!("pid {pid}")), unit.as_ref().map(|u| format!("unit {u}"))];
+                let details = [
+                    program.pid.map(|pid| format!("pid {pid}")),
+                    unit.as_ref().map(|u| format!("unit {u}")),
+                ];
                 match details.into_iter().flatten().collect::<Vec<_>>().join(", ") {
                     details if details.is_empty() => format!("host process {}", program.name),
                     details => format!("host process {} ({details})", program.name),
@@ -123,14 +141,24 @@ impl Voice<'_> {
     /// The affected party, to start a sentence on its own Event: `Container recorder`.
     pub fn subject(&self, owner: &Owner) -> String {
         match owner {
-            Owner::Pod { container: Some(container), .. } => format!("Container {container}"),
-            Owner::Pod { program: Some(program), .. } => format!("Process {}", program.name),
+            Owner::Pod {
+                container: Some(container),
+                ..
+            } => format!("Container {container}"),
+            Owner::Pod {
+                program: Some(program),
+                ..
+            } => format!("Process {}", program.name),
             _ => capitalised(&self.owner(&owner.clone().without_pid())),
         }
     }
 
     pub fn peer(&self, peer: SocketAddr) -> String {
-        if self.reader.is_none() { peer.to_string() } else { "a peer".into() }
+        if self.reader.is_none() {
+            peer.to_string()
+        } else {
+            "a peer".into()
+        }
     }
 
     pub fn is_redacting(&self) -> bool {
@@ -148,11 +176,25 @@ pub(crate) fn process(program: &Program) -> String {
 
 pub(crate) fn capitalised(text: &str) -> String {
     let mut characters = text.chars();
-    characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
+    characters
+        .next()
+        .into_iter()
+        .flat_map(char::to_uppercase)
+        .chain(characters)
+        .collect()
 }
 
 /// `a, b, c and 4 more`
 pub(crate) fn some_of(items: &[impl std::fmt::Display], most: usize) -> String {
-    let named = items.iter().take(most).map(ToString::to_string).collect::<Vec<_>>().join(", ");
-    if items.len() > most { format!("{named} and {} more", items.len() - most) } else { named }
+    let named = items
+        .iter()
+        .take(most)
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(", ");
+    if items.len() > most {
+        format!("{named} and {} more", items.len() - most)
+    } else {
+        named
+    }
 }

@@ -23,7 +23,10 @@ pub(crate) struct Life {
 }
 
 impl Life {
-    pub(crate) const NOBODY: Life = Life { pid: 0, incarnation: 0 };
+    pub(crate) const NOBODY: Life = Life {
+        pid: 0,
+        incarnation: 0,
+    };
 }
 
 #[derive(Clone, Copy)]
@@ -44,27 +47,59 @@ pub(crate) struct Census {
 
 impl Census {
     pub(crate) fn open() -> Result<Census, Error> {
-        let proc = process::open_dir(CWD, "/proc").map_err(|source| Error::Read { path: "/proc", source })?;
+        let proc = process::open_dir(CWD, "/proc").map_err(|source| Error::Read {
+            path: "/proc",
+            source,
+        })?;
         let init_cgroups = process::read_text(&proc, "1/cgroup").unwrap_or_default();
-        Ok(Census { proc, init_cgroups, members: BTreeMap::new() })
+        Ok(Census {
+            proc,
+            init_cgroups,
+            members: BTreeMap::new(),
+        })
     }
 
     /// Reads the namespace of each process that is new or that `doubt` picks.
     pub(crate) fn count(&mut self, doubt: impl Fn(&Member) -> bool) -> io::Result<()> {
         let (now, mut listed) = (Instant::now(), Vec::with_capacity(self.members.len() + 16));
-        process::numbered_entries(&process::open_dir(&self.proc, ".")?, |pid, _, incarnation| {
-            listed.push(Life { pid, incarnation });
-        })?;
+        process::numbered_entries(
+            &process::open_dir(&self.proc, ".")?,
+            |pid, _, incarnation| {
+                listed.push(Life { pid, incarnation });
+            },
+        )?;
         let recount = |life: Life| {
-            let known = self.members.get(&life.pid).filter(|member| member.life == life);
-            if let Some(member) = known.filter(|member| member.settled.is_none() && !doubt(member)) {
-                return (life.pid, Member { fresh: false, ..*member });
+            let known = self
+                .members
+                .get(&life.pid)
+                .filter(|member| member.life == life);
+            if let Some(member) = known.filter(|member| member.settled.is_none() && !doubt(member))
+            {
+                return (
+                    life.pid,
+                    Member {
+                        fresh: false,
+                        ..*member
+                    },
+                );
             }
-            let settled = known.map_or(Some(now + SETTLING), |member| member.settled.filter(|&time| time > now));
+            let settled = known.map_or(Some(now + SETTLING), |member| {
+                member.settled.filter(|&time| time > now)
+            });
             let netns = process::netns_of(&self.proc, life.pid);
             // The kernel also says EACCES of a process that has just been reaped.
-            let refused = netns == Err(Errno::ACCESS) && ProcessDir::open(&self.proc, life.pid).is_ok();
-            (life.pid, Member { life, netns: netns.ok().flatten(), fresh: true, refused, settled })
+            let refused =
+                netns == Err(Errno::ACCESS) && ProcessDir::open(&self.proc, life.pid).is_ok();
+            (
+                life.pid,
+                Member {
+                    life,
+                    netns: netns.ok().flatten(),
+                    fresh: true,
+                    refused,
+                    settled,
+                },
+            )
         };
         self.members = listed.into_iter().map(recount).collect();
         Ok(())
@@ -81,7 +116,8 @@ impl Census {
 
     /// As of the latest count.
     pub(crate) fn has(&self, life: Life) -> bool {
-        self.member(life.pid).is_some_and(|member| member.life == life)
+        self.member(life.pid)
+            .is_some_and(|member| member.life == life)
     }
 
     /// How many processes could not be looked into.
@@ -96,6 +132,9 @@ impl Census {
     }
 
     pub(crate) fn origin(&self, pid: u32) -> Option<Origin> {
-        ProcessDir::open(&self.proc, pid).ok()?.origin(&self.init_cgroups).ok()
+        ProcessDir::open(&self.proc, pid)
+            .ok()?
+            .origin(&self.init_cgroups)
+            .ok()
     }
 }

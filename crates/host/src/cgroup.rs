@@ -7,21 +7,32 @@ use portwatch_model::{Origin, PodUid, printable};
 /// What the two share is skipped: on a nested node it names the outer pod or container. Of the rest, the outermost pod
 /// counts, since a workload can name the cgroups below its own as it likes.
 pub(crate) fn origin(path: &str, init: &str) -> Origin {
-    let shared = names(path).zip(names(init)).take_while(|(a, b)| a == b).count();
+    let shared = names(path)
+        .zip(names(init))
+        .take_while(|(a, b)| a == b)
+        .count();
     let mut names = names(path).skip(shared);
     let mut unit = None;
     while let Some(name) = names.next() {
         // The mixed form, `kubepods-pod<uid>.slice:cri-containerd:<id>`.
-        let (slice, tail) = name.split_once(".slice:").map_or((name, None), |(slice, tail)| (slice, Some(tail)));
+        let (slice, tail) = name
+            .split_once(".slice:")
+            .map_or((name, None), |(slice, tail)| (slice, Some(tail)));
         if let Some(uid) = pod_uid(slice) {
-            return Origin::Pod { uid, container_id: tail.or(names.next()).and_then(container_id) };
+            return Origin::Pod {
+                uid,
+                container_id: tail.or(names.next()).and_then(container_id),
+            };
         }
         if name.ends_with(".service") {
             unit = Some(printable(name.as_bytes()));
         }
         // All below belongs to a user, or to a container that is not this kubelet's.
         if name.starts_with("user@") {
-            unit = names.filter(|name| name.ends_with(".service")).last().map(|name| printable(name.as_bytes()));
+            unit = names
+                .filter(|name| name.ends_with(".service"))
+                .last()
+                .map(|name| printable(name.as_bytes()));
             break;
         }
         if container_id(name).is_some() {
@@ -38,14 +49,23 @@ fn names(path: &str) -> impl Iterator<Item = &str> {
 /// `pod<uid>`, or `kubepods-burstable-pod<uid with underscores>.slice`. A static pod's uid is 32 hex digits.
 fn pod_uid(name: &str) -> Option<PodUid> {
     let name = name.strip_suffix(".slice").unwrap_or(name);
-    let uid = name.strip_prefix("pod").or_else(|| name.rsplit_once("-pod").map(|(_, uid)| uid))?;
-    let is_uid = (32..=36).contains(&uid.len()) && uid.bytes().all(|b| b.is_ascii_hexdigit() || b == b'-' || b == b'_');
+    let uid = name
+        .strip_prefix("pod")
+        .or_else(|| name.rsplit_once("-pod").map(|(_, uid)| uid))?;
+    let is_uid = (32..=36).contains(&uid.len())
+        && uid
+            .bytes()
+            .all(|b| b.is_ascii_hexdigit() || b == b'-' || b == b'_');
     is_uid.then(|| PodUid(uid.replace('_', "-")))
 }
 
 /// `<id>`, `<runtime>-<id>.scope` or `<runtime>:<id>`. CRI-O's monitor is in the pod, and in no container.
 fn container_id(name: &str) -> Option<String> {
-    let id = name.strip_suffix(".scope").unwrap_or(name).rsplit(['-', ':']).next()?;
+    let id = name
+        .strip_suffix(".scope")
+        .unwrap_or(name)
+        .rsplit(['-', ':'])
+        .next()?;
     let is_id = id.len() == 64 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
     (is_id && !name.contains("conmon")).then(|| id.to_owned())
 }
@@ -55,7 +75,9 @@ pub(crate) fn origin_in_file(file: &str, init_file: &str) -> Origin {
     let mut unit = None;
     // Runtimes and systemd use the v2 tree, v1 trees or both.
     for hierarchy in ["", "name=systemd", "pids"] {
-        let Some(path) = path_in(file, hierarchy) else { continue };
+        let Some(path) = path_in(file, hierarchy) else {
+            continue;
+        };
         match origin(path, path_in(init_file, hierarchy).unwrap_or("/")) {
             pod @ Origin::Pod { .. } => return pod,
             Origin::Host { unit: found } => unit = unit.or(found),
@@ -67,7 +89,10 @@ pub(crate) fn origin_in_file(file: &str, init_file: &str) -> Origin {
 fn path_in<'a>(file: &'a str, hierarchy: &str) -> Option<&'a str> {
     file.split('\n').find_map(|line| {
         let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
-        controllers.split(',').any(|name| name == hierarchy).then(|| path.trim_end_matches(" (deleted)"))
+        controllers
+            .split(',')
+            .any(|name| name == hierarchy)
+            .then(|| path.trim_end_matches(" (deleted)"))
     })
 }
 
@@ -81,11 +106,16 @@ mod tests {
     const UID: &str = "0f3c1a2b-1111-4222-8333-444455556666";
 
     fn spell(path: &str) -> String {
-        path.replace("UID", UID).replace("U_D", &UID.replace('-', "_")).replace("CID", &"c".repeat(64))
+        path.replace("UID", UID)
+            .replace("U_D", &UID.replace('-', "_"))
+            .replace("CID", &"c".repeat(64))
     }
 
     fn container() -> Origin {
-        Origin::Pod { uid: PodUid(UID.into()), container_id: Some("c".repeat(64)) }
+        Origin::Pod {
+            uid: PodUid(UID.into()),
+            container_id: Some("c".repeat(64)),
+        }
     }
 
     const FORMS: [&str; 10] = [
@@ -111,37 +141,69 @@ mod tests {
     #[test]
     fn a_static_pod_is_known_by_its_hash() {
         let hash = "9d2f".repeat(8);
-        assert_eq!(origin(&spell(&format!("/kubepods/pod{hash}/CID")), "/").pod(), Some(&PodUid(hash)));
+        assert_eq!(
+            origin(&spell(&format!("/kubepods/pod{hash}/CID")), "/").pod(),
+            Some(&PodUid(hash))
+        );
     }
 
     #[test]
     fn the_monitor_of_crio_is_in_no_container() {
         let path = spell("/kubepods.slice/kubepods-podU_D.slice/crio-conmon-CID.scope");
-        assert_eq!(origin(&path, "/"), Origin::Pod { uid: PodUid(UID.into()), container_id: None });
+        assert_eq!(
+            origin(&path, "/"),
+            Origin::Pod {
+                uid: PodUid(UID.into()),
+                container_id: None
+            }
+        );
     }
 
     #[test]
     fn a_nested_node_is_not_its_outer_pod() {
         let node = format!("/kubepods/pod{}/{}", "1".repeat(32), "2".repeat(64));
         let init = format!("{node}/init.scope");
-        assert_eq!(origin(&format!("{node}{}", spell(FORMS[1])), &init), container());
+        assert_eq!(
+            origin(&format!("{node}{}", spell(FORMS[1])), &init),
+            container()
+        );
         let kubelet = origin(&format!("{node}/system.slice/kubelet.service"), &init);
-        assert_eq!(kubelet, Origin::Host { unit: Some("kubelet.service".into()) });
+        assert_eq!(
+            kubelet,
+            Origin::Host {
+                unit: Some("kubelet.service".into())
+            }
+        );
     }
 
     #[test]
     fn host_processes_have_their_unit_and_cannot_pose_as_pods() {
         for (path, unit) in [
             ("/system.slice/sshd.service", Some("sshd.service")),
-            ("/system.slice/system-getty.slice/getty@tty1.service/child", Some("getty@tty1.service")),
+            (
+                "/system.slice/system-getty.slice/getty@tty1.service/child",
+                Some("getty@tty1.service"),
+            ),
             ("/user.slice/user-1000.slice/session-3.scope", None),
-            ("/user.slice/user-1000.slice/user@1000.service/app.slice/syncthing.service", Some("syncthing.service")),
-            ("/user.slice/user-1000.slice/user@1000.service/kubepods/podUID/CID", None),
+            (
+                "/user.slice/user-1000.slice/user@1000.service/app.slice/syncthing.service",
+                Some("syncthing.service"),
+            ),
+            (
+                "/user.slice/user-1000.slice/user@1000.service/kubepods/podUID/CID",
+                None,
+            ),
             ("/system.slice/docker-CID.scope/kubepods/podUID/CID", None),
             ("/system.slice/podman.service", Some("podman.service")),
             ("/", None),
         ] {
-            assert_eq!(origin(&spell(path), "/init.scope"), Origin::Host { unit: unit.map(Into::into) }, "{path}");
+            assert_eq!(
+                origin(&spell(path), "/init.scope"),
+                Origin::Host {
+                    unit: unit.map(Into::into)
+                },
+                "{path}"
+            );
         }
     }
 
@@ -153,7 +215,11 @@ mod tests {
             "5:cpu,pids:/kubepods/podUID/CID\n1:name=systemd:/system.slice/containerd.service\n",
             "3:pids:/kubepods/podUID/CID\n0::/system.slice/containerd.service\n",
         ] {
-            assert_eq!(origin_in_file(&spell(file), "0::/init.scope\n"), container(), "{file}");
+            assert_eq!(
+                origin_in_file(&spell(file), "0::/init.scope\n"),
+                container(),
+                "{file}"
+            );
         }
     }
 

@@ -19,19 +19,33 @@ pub(crate) fn count(
     ephemeral: &Ephemeral,
     tw_reuse: Option<&str>,
 ) -> io::Result<(Connections, Vec<Entry>)> {
-    let select = |protocol, kind| Selection { protocol, kind, port: None };
+    let select = |protocol, kind| Selection {
+        protocol,
+        kind,
+        port: None,
+    };
     let mut listeners = BTreeMap::<Port, Vec<Binding>>::new();
     let mut listening = 0;
     sockets.for_each(select(Protocol::Tcp, Kind::Listeners), |entry| {
         listening += 1;
-        listeners.entry(entry.binding.port).or_default().push(entry.binding);
+        listeners
+            .entry(entry.binding.port)
+            .or_default()
+            .push(entry.binding);
     })?;
     let accepted_by = |entry: &Entry| {
-        let covering =
-            listeners.get(&entry.binding.port)?.iter().filter(|l| l.address.covers(entry.binding.address.ip()));
+        let covering = listeners
+            .get(&entry.binding.port)?
+            .iter()
+            .filter(|l| l.address.covers(entry.binding.address.ip()));
         // The kernel prefers a listener on the very address, and then one of the same family.
         covering
-            .min_by_key(|listener| (listener.address.ip().is_unspecified(), listener.address.ip().is_ipv6()))
+            .min_by_key(|listener| {
+                (
+                    listener.address.ip().is_unspecified(),
+                    listener.address.ip().is_ipv6(),
+                )
+            })
             .copied()
     };
     let takes_a_port = |entry: &Entry| {
@@ -45,7 +59,9 @@ pub(crate) fn count(
     let mut peers = HashMap::<(IpAddr, SocketAddr), u32>::new();
     let mut users = vec![0u8; 1 << 16];
     let tally = sockets.tally;
-    let has_only_listeners = tally.tcp[0].zip(tally.tcp[1]).is_some_and(|(v4, v6)| v4 + v6 == listening);
+    let has_only_listeners = tally.tcp[0]
+        .zip(tally.tcp[1])
+        .is_some_and(|(v4, v6)| v4 + v6 == listening);
     if !has_only_listeners || tally.time_wait > 0 || ephemeral.is_mostly_used_by(tally.used) {
         sockets.for_each(select(Protocol::Tcp, Kind::Others), |entry| {
             if let Some(listener) = accepted_by(&entry).filter(|_| entry.is_established) {
@@ -60,18 +76,28 @@ pub(crate) fn count(
             }
         })?;
     }
-    let port_use = |protocol, peer, ports| PortUse { protocol, peer, ports };
+    let port_use = |protocol, peer, ports| PortUse {
+        protocol,
+        peer,
+        ports,
+    };
     let busiest = peers.into_iter().max_by_key(|&(key, count)| (count, key));
-    connections.busiest_peer = busiest.map(|((_, peer), ports)| port_use(Protocol::Tcp, Some(peer), ports));
+    connections.busiest_peer =
+        busiest.map(|((_, peer), ports)| port_use(Protocol::Tcp, Some(peer), ports));
 
     // sock_diag does not say whether a socket was bound before it connected. But connect() shares ports between
     // peers, which leaves at most 37% of them with exactly one socket, while bind() never shares.
-    let mut exclusive = port_use(Protocol::Tcp, None, users.iter().filter(|&&users| users == 1).count() as u32);
+    let mut exclusive = port_use(
+        Protocol::Tcp,
+        None,
+        users.iter().filter(|&&users| users == 1).count() as u32,
+    );
     if ephemeral.is_mostly_used_by(tally.udp.into_iter().flatten().sum()) {
         users.fill(0);
         for kind in [Kind::Listeners, Kind::Others] {
             sockets.for_each(select(Protocol::Udp, kind), |entry| {
-                users[usize::from(entry.binding.port.get())] = ephemeral.hands_out(entry.binding.port).into();
+                users[usize::from(entry.binding.port.get())] =
+                    ephemeral.hands_out(entry.binding.port).into();
             })?;
         }
         let ports = users.iter().filter(|&&users| users == 1).count() as u32;
@@ -86,11 +112,15 @@ pub(crate) fn count(
         let (step, mut seen) = (high.ports.div_ceil(SAMPLE), 0);
         for kind in [Kind::Listeners, Kind::Others] {
             sockets.for_each(select(high.protocol, kind), |entry| {
-                let counts = high.protocol == Protocol::Udp && ephemeral.hands_out(entry.binding.port)
-                    || takes_a_port(&entry) && (high.peer.is_none() || high.peer == entry.state.peer());
+                let counts = high.protocol == Protocol::Udp
+                    && ephemeral.hands_out(entry.binding.port)
+                    || takes_a_port(&entry)
+                        && (high.peer.is_none() || high.peer == entry.state.peer());
                 if counts && entry.inode != 0 {
                     seen += 1;
-                    sample.extend((seen % step == 0 && sample.len() < 2 * SAMPLE as usize).then_some(entry));
+                    sample.extend(
+                        (seen % step == 0 && sample.len() < 2 * SAMPLE as usize).then_some(entry),
+                    );
                 }
             })?;
         }

@@ -11,8 +11,16 @@ fn assert_is_text(text: &str) {
 fn assert_is_sound(origin: &Origin) {
     match origin {
         Origin::Pod { uid, container_id } => {
-            assert!(uid.0.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-'));
-            assert!(container_id.as_ref().is_none_or(|id| id.len() == 64 && id.is_ascii()));
+            assert!(
+                uid.0
+                    .bytes()
+                    .all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
+            );
+            assert!(
+                container_id
+                    .as_ref()
+                    .is_none_or(|id| id.len() == 64 && id.is_ascii())
+            );
         }
         Origin::Host { unit } => assert_is_text(unit.as_deref().unwrap_or_default()),
     }
@@ -24,12 +32,16 @@ pub fn cgroup(bytes: &[u8]) {
     assert_is_sound(&crate::cgroup::origin_in_file(file, init));
     assert_is_sound(&crate::cgroup::origin(file, init));
     let real = format!("/kubepods/pod{}/{}", "a".repeat(32), "b".repeat(64));
-    assert_eq!(crate::cgroup::origin(&format!("{real}/{file}"), "/"), crate::cgroup::origin(&real, "/"));
+    assert_eq!(
+        crate::cgroup::origin(&format!("{real}/{file}"), "/"),
+        crate::cgroup::origin(&real, "/")
+    );
 }
 
 pub fn tracer_record(bytes: &[u8]) {
     assert_eq!(record::found(bytes).is_some(), bytes.len() >= 24);
-    if let Some(Record::Trace(Trace::Failed(failure))) = record::record(bytes, "/init.scope", Time) {
+    if let Some(Record::Trace(Trace::Failed(failure))) = record::record(bytes, "/init.scope", Time)
+    {
         assert_is_text(&failure.process.name);
         assert_is_sound(&failure.process.origin);
     }
@@ -44,7 +56,11 @@ pub fn netlink(bytes: &[u8]) {
 #[cfg(test)]
 pub(crate) fn seeded() -> proptest::prelude::ProptestConfig {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::prelude::ProptestConfig { rng_seed, failure_persistence: None, ..Default::default() }
+    proptest::prelude::ProptestConfig {
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
 }
 
 #[cfg(test)]

@@ -27,7 +27,10 @@ pub use pod_names::pod_names;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot read {path}")]
-    Read { path: &'static str, source: io::Error },
+    Read {
+        path: &'static str,
+        source: io::Error,
+    },
     #[error("--ebpf=on, but eBPF is unavailable: {0}")]
     Ebpf(String),
 }

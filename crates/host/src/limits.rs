@@ -20,6 +20,11 @@ impl Limits {
 
     pub(crate) fn current(&self) -> Vec<Limit> {
         let current = self.0.iter().filter(|(_, met)| met.elapsed() < LASTS);
-        current.map(|((kind, detail), _)| Limit { kind: (*kind).into(), detail: detail.clone() }).collect()
+        current
+            .map(|((kind, detail), _)| Limit {
+                kind: (*kind).into(),
+                detail: detail.clone(),
+            })
+            .collect()
     }
 }

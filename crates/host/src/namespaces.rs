@@ -36,21 +36,30 @@ pub(crate) struct Namespaces {
 
 impl Namespaces {
     pub(crate) fn new(home: NetnsId) -> Namespaces {
-        Namespaces { home, all: BTreeMap::new(), mounts: BTreeMap::new() }
+        Namespaces {
+            home,
+            all: BTreeMap::new(),
+            mounts: BTreeMap::new(),
+        }
     }
 
     /// Follows the census. Mounts are read again if `thorough`, or if a namespace has lost its last process.
     ///
     /// Inode numbers are reused, so what is known of a namespace stands only while the process that told it lives there.
     pub(crate) fn update(&mut self, census: &Census, thorough: bool) {
-        let host = census.member(1).and_then(|init| init.netns).unwrap_or(self.home);
+        let host = census
+            .member(1)
+            .and_then(|init| init.netns)
+            .unwrap_or(self.home);
         let mut members = BTreeMap::<NetnsId, Vec<_>>::from([(self.home, Vec::new())]);
         for member in census.members() {
             if let Some(netns) = member.netns {
                 members.entry(netns).or_default().push(member);
             }
         }
-        let was_left = |(id, old): (_, &Namespace)| old.network != Network::Vacant && !members.contains_key(id);
+        let was_left = |(id, old): (_, &Namespace)| {
+            old.network != Network::Vacant && !members.contains_key(id)
+        };
         if thorough || self.all.iter().any(was_left) {
             self.mounts = mounts(census);
         }
@@ -61,14 +70,26 @@ impl Namespaces {
                 Door::Home => !thorough,
                 Door::Mount(_) => false,
             });
-            let mut asked = members.iter().filter(|member| known.is_none() || member.fresh).take(MAX_ASKED);
+            let mut asked = members
+                .iter()
+                .filter(|member| known.is_none() || member.fresh)
+                .take(MAX_ASKED);
             let mut namespace = match known {
                 Some(ref known) if known.network != Network::Other => known.clone(),
-                _ if id == host => Namespace { network: Network::Host, door: Door::Process(first_or_home(members)) },
-                _ => asked.find_map(|member| pod_namespace(census, member.life)).unwrap_or_else(|| Namespace {
-                    network: if id == self.home { Network::Own } else { Network::Other },
+                _ if id == host => Namespace {
+                    network: Network::Host,
                     door: Door::Process(first_or_home(members)),
-                }),
+                },
+                _ => asked
+                    .find_map(|member| pod_namespace(census, member.life))
+                    .unwrap_or_else(|| Namespace {
+                        network: if id == self.home {
+                            Network::Own
+                        } else {
+                            Network::Other
+                        },
+                        door: Door::Process(first_or_home(members)),
+                    }),
             };
             if id == self.home {
                 namespace.door = Door::Home;
@@ -76,15 +97,25 @@ impl Namespaces {
             all.insert(id, namespace);
         }
         for (&id, path) in &self.mounts {
-            all.entry(id).or_insert_with(|| Namespace { network: Network::Vacant, door: Door::Mount(path.clone()) });
+            all.entry(id).or_insert_with(|| Namespace {
+                network: Network::Vacant,
+                door: Door::Mount(path.clone()),
+            });
         }
         self.all = all;
     }
 
     /// The containers that have a process in `netns`.
     pub(crate) fn containers(census: &Census, netns: NetnsId) -> Vec<String> {
-        let members = census.members().filter(|member| member.netns == Some(netns));
-        let ids = members.filter_map(|member| census.origin(member.life.pid)?.container_id().map(String::from));
+        let members = census
+            .members()
+            .filter(|member| member.netns == Some(netns));
+        let ids = members.filter_map(|member| {
+            census
+                .origin(member.life.pid)?
+                .container_id()
+                .map(String::from)
+        });
         ids.collect::<BTreeSet<_>>().into_iter().collect()
     }
 }
@@ -98,19 +129,38 @@ fn first_or_home(members: &[&Member]) -> Life {
 /// One that the workload made itself has only processes whose parents are in the pod too.
 fn pod_namespace(census: &Census, life: Life) -> Option<Namespace> {
     let dir = census.dir(life)?;
-    let Origin::Pod { uid, container_id: Some(_) } = dir.origin(&census.init_cgroups).ok()? else { return None };
+    let Origin::Pod {
+        uid,
+        container_id: Some(_),
+    } = dir.origin(&census.init_cgroups).ok()?
+    else {
+        return None;
+    };
     let parent = dir.parent().and_then(|pid| census.origin(pid));
-    let is_inner = parent.is_some_and(|parent| parent.pod() == Some(&uid) && parent.container_id().is_some());
-    (!is_inner).then_some(Namespace { network: Network::Pod(uid), door: Door::Process(life) })
+    let is_inner =
+        parent.is_some_and(|parent| parent.pod() == Some(&uid) && parent.container_id().is_some());
+    (!is_inner).then_some(Namespace {
+        network: Network::Pod(uid),
+        door: Door::Process(life),
+    })
 }
 
 fn mounts(census: &Census) -> BTreeMap<NetnsId, PathBuf> {
-    let Ok(file) = process::open(&census.proc, "1/mountinfo") else { return BTreeMap::new() };
+    let Ok(file) = process::open(&census.proc, "1/mountinfo") else {
+        return BTreeMap::new();
+    };
     let lines = BufReader::new(file).split(b'\n').map_while(Result::ok);
     let parse = |line: Vec<u8>| {
-        let line = str::from_utf8(&line).ok().filter(|line| line.contains(" - nsfs "))?;
+        let line = str::from_utf8(&line)
+            .ok()
+            .filter(|line| line.contains(" - nsfs "))?;
         let mount = MountInfo::from_line(line).ok()?;
-        let id = mount.root.strip_prefix("net:[")?.strip_suffix(']')?.parse().ok()?;
+        let id = mount
+            .root
+            .strip_prefix("net:[")?
+            .strip_suffix(']')?
+            .parse()
+            .ok()?;
         Some((NetnsId(id), mount.mount_point))
     };
     lines.filter_map(parse).collect()

@@ -29,19 +29,28 @@ impl ProcessDir {
     }
 
     pub(crate) fn origin(&self, init_cgroups: &str) -> io::Result<Origin> {
-        Ok(cgroup::origin_in_file(&read_text(&self.0, "cgroup")?, init_cgroups))
+        Ok(cgroup::origin_in_file(
+            &read_text(&self.0, "cgroup")?,
+            init_cgroups,
+        ))
     }
 
     pub(crate) fn describe(&self, pid: u32, init_cgroups: &str) -> io::Result<Process> {
         let comm = read(&self.0, "comm")?;
         let name = printable(comm.strip_suffix(b"\n").unwrap_or(&comm));
-        Ok(Process { pid, name, origin: self.origin(init_cgroups)? })
+        Ok(Process {
+            pid,
+            name,
+            origin: self.origin(init_cgroups)?,
+        })
     }
 
     /// The kernel escapes line breaks in the name, so no name can pose as this line.
     pub(crate) fn parent(&self) -> Option<u32> {
         let status = read_text(&self.0, "status").ok()?;
-        status.split('\n').find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok())
+        status
+            .split('\n')
+            .find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok())
     }
 
     pub(crate) fn holds(&self, fd: u32, inode: u32) -> bool {
@@ -65,12 +74,19 @@ pub(crate) fn link_number(
 ) -> rustix::io::Result<Option<u32>> {
     let mut target = [0; 32];
     let length = rustix::fs::readlinkat_raw(dir, name, &mut target)?;
-    let digits = target[..length].strip_prefix(prefix.as_bytes()).and_then(|rest| rest.strip_suffix(b"]"));
+    let digits = target[..length]
+        .strip_prefix(prefix.as_bytes())
+        .and_then(|rest| rest.strip_suffix(b"]"));
     Ok(digits.and_then(|digits| str::from_utf8(digits).ok()?.parse().ok()))
 }
 
 pub(crate) fn open_dir(dir: impl AsFd, path: &str) -> io::Result<OwnedFd> {
-    Ok(rustix::fs::openat(dir, path, OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?)
+    Ok(rustix::fs::openat(
+        dir,
+        path,
+        OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC,
+        Mode::empty(),
+    )?)
 }
 
 pub(crate) fn open(dir: impl AsFd, path: &str) -> io::Result<File> {
@@ -89,12 +105,20 @@ pub(crate) fn read_text(dir: impl AsFd, path: &str) -> io::Result<String> {
 }
 
 /// Calls `each` with the number, name and inode of every entry whose name is a number.
-pub(crate) fn numbered_entries(dir: &OwnedFd, mut each: impl FnMut(u32, &CStr, u64)) -> io::Result<()> {
+pub(crate) fn numbered_entries(
+    dir: &OwnedFd,
+    mut each: impl FnMut(u32, &CStr, u64),
+) -> io::Result<()> {
     let mut buffer = [MaybeUninit::uninit(); 8192];
     let mut entries = RawDir::new(dir, &mut buffer);
     while let Some(entry) = entries.next() {
         let entry = entry?;
-        if let Some(number) = entry.file_name().to_str().ok().and_then(|name| name.parse().ok()) {
+        if let Some(number) = entry
+            .file_name()
+            .to_str()
+            .ok()
+            .and_then(|name| name.parse().ok())
+        {
             each(number, entry.file_name(), entry.ino());
         }
     }

@@ -41,9 +41,15 @@ impl Visitor {
         let home_id = id_of(&home).map_err(fail)?;
         // From PID 1's cgroup namespace, paths start at the node's root. Without the privilege they start with `/..`.
         if let Ok(cgroups) = open(CWD, "/proc/1/ns/cgroup") {
-            let _ = move_into_link_name_space(cgroups.as_fd(), Some(LinkNameSpaceType::ControlGroup));
+            let _ =
+                move_into_link_name_space(cgroups.as_fd(), Some(LinkNameSpaceType::ControlGroup));
         }
-        Ok(Visitor { home, home_id, is_away: false, this_thread: PhantomData })
+        Ok(Visitor {
+            home,
+            home_id,
+            is_away: false,
+            this_thread: PhantomData,
+        })
     }
 
     /// `NotFound` means that the door no longer leads to `id`.
@@ -52,24 +58,41 @@ impl Visitor {
         let (namespace, process) = match door {
             Door::Home => {
                 self.go_home()?;
-                return Ok(Visit { process: own_folder()?, is_inside: true });
+                return Ok(Visit {
+                    process: own_folder()?,
+                    is_inside: true,
+                });
             }
             Door::Process(life) => {
                 let process = census.dir(*life).ok_or(ErrorKind::NotFound)?.into_fd();
                 // The process is gone if this is refused, since the census could read the link.
-                (open(&process, "ns/net").map_err(|_| ErrorKind::NotFound)?.into(), Some(process))
+                (
+                    open(&process, "ns/net")
+                        .map_err(|_| ErrorKind::NotFound)?
+                        .into(),
+                    Some(process),
+                )
             }
             Door::Mount(path) => (open_mount(census, path)?, None),
         };
         if id_of(&namespace)? != id {
             return Err(ErrorKind::NotFound.into());
         }
-        match (move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network)), process) {
+        match (
+            move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network)),
+            process,
+        ) {
             (Ok(()), _) => {
                 self.is_away = true;
-                Ok(Visit { process: own_folder()?, is_inside: true })
+                Ok(Visit {
+                    process: own_folder()?,
+                    is_inside: true,
+                })
             }
-            (Err(Errno::PERM), Some(process)) => Ok(Visit { process, is_inside: false }),
+            (Err(Errno::PERM), Some(process)) => Ok(Visit {
+                process,
+                is_inside: false,
+            }),
             (Err(error), _) => Err(error.into()),
         }
     }
@@ -85,13 +108,20 @@ impl Visitor {
 }
 
 fn id_of(namespace: &OwnedFd) -> io::Result<NetnsId> {
-    u32::try_from(rustix::fs::fstat(namespace)?.st_ino).map(NetnsId).map_err(|_| ErrorKind::NotFound.into())
+    u32::try_from(rustix::fs::fstat(namespace)?.st_ino)
+        .map(NetnsId)
+        .map_err(|_| ErrorKind::NotFound.into())
 }
 
 /// Walks the path from the kernel's cache alone, so that a hung mount on the way cannot stop the scan.
 /// Before Linux 5.12 that is not possible, and only paths in /run, which is in memory, are opened.
 fn open_mount(census: &Census, path: &Path) -> io::Result<OwnedFd> {
-    let root = rustix::fs::openat(&census.proc, "1/root", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+    let root = rustix::fs::openat(
+        &census.proc,
+        "1/root",
+        OFlags::PATH | OFlags::CLOEXEC,
+        Mode::empty(),
+    )?;
     let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOFOLLOW;
     let relative = path.strip_prefix("/").unwrap_or(path);
     let cached = ResolveFlags::CACHED | ResolveFlags::NO_SYMLINKS;
@@ -108,15 +138,26 @@ fn open_mount(census: &Census, path: &Path) -> io::Result<OwnedFd> {
 impl Visit {
     /// `/proc/sys/net` shows the namespace of the thread that reads it.
     pub(crate) fn sysctl(&self, name: &str) -> Option<String> {
-        self.is_inside.then(|| read_text(CWD, &format!("/proc/sys/net/ipv4/{name}")).ok()).flatten()
+        self.is_inside
+            .then(|| read_text(CWD, &format!("/proc/sys/net/ipv4/{name}")).ok())
+            .flatten()
     }
 
     pub(crate) fn ephemeral(&self) -> Option<Ephemeral> {
         let range = self.sysctl("ip_local_port_range")?;
         let mut ends = range.split_whitespace().map(str::parse);
-        let range = PortRange { first: ends.next()?.ok()?, last: ends.next()?.ok()? };
+        let range = PortRange {
+            first: ends.next()?.ok()?,
+            last: ends.next()?.ok()?,
+        };
         let reserved = self.sysctl("ip_local_reserved_ports").unwrap_or_default();
-        Some(Ephemeral { range, reserved: reserved.split(',').filter_map(|item| item.trim().parse().ok()).collect() })
+        Some(Ephemeral {
+            range,
+            reserved: reserved
+                .split(',')
+                .filter_map(|item| item.trim().parse().ok())
+                .collect(),
+        })
     }
 
     pub(crate) fn addresses(&self) -> Option<Vec<IpAddr>> {
@@ -125,7 +166,11 @@ impl Visit {
             let v4 = address.as_sockaddr_in().map(|v4| IpAddr::from(v4.ip()));
             v4.or_else(|| address.as_sockaddr_in6().map(|v6| v6.ip().into()))
         };
-        Some(interfaces.filter_map(|interface| ip(interface.address?)).collect())
+        Some(
+            interfaces
+                .filter_map(|interface| ip(interface.address?))
+                .collect(),
+        )
     }
 
     pub(crate) fn read(&self, path: &str) -> io::Result<String> {

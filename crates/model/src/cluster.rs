@@ -35,8 +35,14 @@ pub enum Operator {
 
 impl Requirement {
     fn accepts(&self, value: Option<&str>) -> bool {
-        let is_listed = || value.is_some_and(|value| self.values.iter().any(|listed| listed == value));
-        let numbers = || Some((value?.parse::<i64>().ok()?, self.values.first()?.parse::<i64>().ok()?));
+        let is_listed =
+            || value.is_some_and(|value| self.values.iter().any(|listed| listed == value));
+        let numbers = || {
+            Some((
+                value?.parse::<i64>().ok()?,
+                self.values.first()?.parse::<i64>().ok()?,
+            ))
+        };
         match self.operator {
             Operator::In => is_listed(),
             Operator::NotIn => !is_listed(),
@@ -50,12 +56,18 @@ impl Requirement {
 
 impl Selector {
     pub fn exactly(labels: Labels) -> Selector {
-        let equals = |(key, value)| Requirement { key, operator: Operator::In, values: vec![value] };
+        let equals = |(key, value)| Requirement {
+            key,
+            operator: Operator::In,
+            values: vec![value],
+        };
         Selector(labels.into_iter().map(equals).collect())
     }
 
     pub fn matches(&self, labels: &Labels) -> bool {
-        self.0.iter().all(|requirement| requirement.accepts(labels.get(&requirement.key).map(String::as_str)))
+        self.0.iter().all(|requirement| {
+            requirement.accepts(labels.get(&requirement.key).map(String::as_str))
+        })
     }
 }
 
@@ -96,9 +108,13 @@ pub struct Toleration {
 
 impl Toleration {
     fn tolerates(&self, taint: &Taint) -> bool {
-        [(&self.key, &taint.key), (&self.value, &taint.value), (&self.effect, &taint.effect)]
-            .into_iter()
-            .all(|(wanted, actual)| wanted.as_ref().is_none_or(|wanted| wanted == actual))
+        [
+            (&self.key, &taint.key),
+            (&self.value, &taint.value),
+            (&self.effect, &taint.effect),
+        ]
+        .into_iter()
+        .all(|(wanted, actual)| wanted.as_ref().is_none_or(|wanted| wanted == actual))
     }
 }
 
@@ -125,14 +141,27 @@ impl Placement {
         let matches = |term: &NodeTerm| {
             !(term.labels.0.is_empty() && term.name.0.is_empty())
                 && term.labels.matches(&node.labels)
-                && term.name.0.iter().all(|requirement| requirement.accepts(Some(&node.name)))
+                && term
+                    .name
+                    .0
+                    .iter()
+                    .all(|requirement| requirement.accepts(Some(&node.name)))
         };
         // A pod that names its node passes the scheduler by, and the kubelet heeds only NoExecute.
-        let mut taints = node.taints.iter().filter(|taint| self.node_name.is_none() || taint.effect == "NoExecute");
-        self.node_name.as_ref().is_none_or(|name| *name == node.name)
+        let mut taints = node
+            .taints
+            .iter()
+            .filter(|taint| self.node_name.is_none() || taint.effect == "NoExecute");
+        self.node_name
+            .as_ref()
+            .is_none_or(|name| *name == node.name)
             && (self.terms.is_empty() || self.terms.iter().any(matches))
             && self.node_selector.matches(&node.labels)
-            && taints.all(|taint| self.tolerations.iter().any(|toleration| toleration.tolerates(taint)))
+            && taints.all(|taint| {
+                self.tolerations
+                    .iter()
+                    .any(|toleration| toleration.tolerates(taint))
+            })
     }
 }
 
@@ -154,20 +183,32 @@ impl HostPort {
 
     /// Where its traffic arrives.
     pub fn binding(self) -> Binding {
-        Binding { port: self.port, protocol: self.protocol, address: self.host_ip.map_or(Address::ANY, Address::from) }
+        Binding {
+            port: self.port,
+            protocol: self.protocol,
+            address: self.host_ip.map_or(Address::ANY, Address::from),
+        }
     }
 }
 
 impl From<&Claim> for HostPort {
     fn from(claim: &Claim) -> HostPort {
-        HostPort { port: claim.port, protocol: claim.protocol, host_ip: claim.host_ip }
+        HostPort {
+            port: claim.port,
+            protocol: claim.protocol,
+            host_ip: claim.host_ip,
+        }
     }
 }
 
 impl std::fmt::Display for HostPort {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         let address = self.host_ip.unwrap_or(Ipv4Addr::UNSPECIFIED.into()).into();
-        Binding { address, ..self.binding() }.fmt(f)
+        Binding {
+            address,
+            ..self.binding()
+        }
+        .fmt(f)
     }
 }
 
@@ -229,7 +270,11 @@ pub struct WorkloadSpec {
 pub type ObjectName = (String, String, String);
 
 pub fn name_of(object: &ObjectRef) -> ObjectName {
-    (object.namespace.clone().unwrap_or_default(), object.kind.clone(), object.name.clone())
+    (
+        object.namespace.clone().unwrap_or_default(),
+        object.kind.clone(),
+        object.name.clone(),
+    )
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -256,8 +301,14 @@ pub struct ServicePort {
 impl Service {
     /// Its NodePorts and its health check's port.
     pub fn node_ports(&self) -> impl Iterator<Item = (Protocol, Port)> {
-        let node_ports = self.ports.iter().filter_map(|port| Some((port.protocol, port.node_port?)));
-        node_ports.chain(self.health_check_node_port.map(|port| (Protocol::Tcp, port)))
+        let node_ports = self
+            .ports
+            .iter()
+            .filter_map(|port| Some((port.protocol, port.node_port?)));
+        node_ports.chain(
+            self.health_check_node_port
+                .map(|port| (Protocol::Tcp, port)),
+        )
     }
 
     pub fn touches_nodes(&self) -> bool {
@@ -267,7 +318,10 @@ impl Service {
     pub fn selects(&self, namespace: &str, labels: &Labels) -> bool {
         self.object.namespace.as_deref() == Some(namespace)
             && !self.selector.is_empty()
-            && self.selector.iter().all(|(key, value)| labels.get(key) == Some(value))
+            && self
+                .selector
+                .iter()
+                .all(|(key, value)| labels.get(key) == Some(value))
     }
 }
 
@@ -309,12 +363,18 @@ impl ClusterView {
     }
 
     pub fn live_maps(&self) -> impl Iterator<Item = (&Node, &NodeMap)> {
-        self.nodes.values().filter_map(|node| Some((node, self.live_map(&node.name)?)))
+        self.nodes
+            .values()
+            .filter_map(|node| Some((node, self.live_map(&node.name)?)))
     }
 
     pub fn workload_of(&self, pod: &PodRef) -> Option<&WorkloadSpec> {
         let workload = pod.workload.as_ref()?;
-        self.workloads.get(&(pod.namespace.clone(), workload.kind.clone(), workload.name.clone()))
+        self.workloads.get(&(
+            pod.namespace.clone(),
+            workload.kind.clone(),
+            workload.name.clone(),
+        ))
     }
 }
 

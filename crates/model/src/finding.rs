@@ -26,7 +26,11 @@ impl Severity {
 
     /// The `type` of its Event.
     pub fn event_type(self) -> &'static str {
-        if self == Severity::Warning { "Warning" } else { "Normal" }
+        if self == Severity::Warning {
+            "Warning"
+        } else {
+            "Normal"
+        }
     }
 }
 
@@ -86,8 +90,12 @@ impl FromStr for Reason {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Reason, Invalid> {
-        let known = Reason::ALL.iter().find(|reason| reason.as_str().eq_ignore_ascii_case(text));
-        known.copied().ok_or_else(|| Invalid("it is not a reason that portwatch reports".into()))
+        let known = Reason::ALL
+            .iter()
+            .find(|reason| reason.as_str().eq_ignore_ascii_case(text));
+        known
+            .copied()
+            .ok_or_else(|| Invalid("it is not a reason that portwatch reports".into()))
     }
 }
 
@@ -121,7 +129,11 @@ pub struct Key(pub String);
 impl Finding {
     pub fn key(&self) -> Key {
         // Host processes share the Node, so there the owner tells findings apart.
-        let owner = if self.on.namespace.is_none() { self.owner.identity() } else { String::new() };
+        let owner = if self.on.namespace.is_none() {
+            self.owner.identity()
+        } else {
+            String::new()
+        };
         Key(format!(
             "{}\n{}\n{owner}\n{}\n{}\n{}\n{}",
             self.reason,
@@ -129,7 +141,10 @@ impl Finding {
             self.protocol.map_or("", Protocol::as_str),
             self.port.map_or(0, Port::get),
             self.cause,
-            self.holder.as_ref().map(Owner::identity).unwrap_or_default(),
+            self.holder
+                .as_ref()
+                .map(Owner::identity)
+                .unwrap_or_default(),
         ))
     }
 }

@@ -3,7 +3,9 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{BindError, Binding, Ephemeral, OpenFinding, Owner, PodRef, Port, PortRange, Protocol, Reason};
+use crate::{
+    BindError, Binding, Ephemeral, OpenFinding, Owner, PodRef, Port, PortRange, Protocol, Reason,
+};
 
 /// The most listeners, and the most claims, in one [`NodeMap`].
 pub const MAX_MAPPED_PORTS: usize = 1000;

@@ -3,8 +3,8 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use crate::{
-    Address, Binding, Ephemeral, Holders, OpenFinding, Options, PodChange, PodUid, Port, Process, Protocol, Socket,
-    Time,
+    Address, Binding, Ephemeral, Holders, OpenFinding, Options, PodChange, PodUid, Port, Process,
+    Protocol, Socket, Time,
 };
 
 /// All that was learnt since the last step.
@@ -74,8 +74,12 @@ impl Query {
     pub fn netns(self) -> Option<NetnsId> {
         match self {
             Query::Namespaces(_) => None,
-            Query::Listeners { netns, .. } | Query::Port { netns, .. } | Query::Peers { netns, .. } => Some(netns),
-            Query::Connections(netns) | Query::Addresses(netns) | Query::Containers(netns) => Some(netns),
+            Query::Listeners { netns, .. }
+            | Query::Port { netns, .. }
+            | Query::Peers { netns, .. } => Some(netns),
+            Query::Connections(netns) | Query::Addresses(netns) | Query::Containers(netns) => {
+                Some(netns)
+            }
         }
     }
 }
@@ -140,7 +144,10 @@ pub struct PortUse {
 impl Connections {
     /// The use that takes most of the range, if one does.
     pub fn high_use(&self, ephemeral: &Ephemeral) -> Option<&PortUse> {
-        self.busiest_peer.iter().chain(&self.exclusive).find(|it| ephemeral.is_mostly_used_by(it.ports))
+        self.busiest_peer
+            .iter()
+            .chain(&self.exclusive)
+            .find(|it| ephemeral.is_mostly_used_by(it.ports))
     }
 }
 
@@ -177,8 +184,12 @@ pub enum BindError {
 }
 
 impl BindError {
-    pub const ALL: [BindError; 4] =
-        [BindError::InUse, BindError::Denied, BindError::NoSuchAddress, BindError::Forbidden];
+    pub const ALL: [BindError; 4] = [
+        BindError::InUse,
+        BindError::Denied,
+        BindError::NoSuchAddress,
+        BindError::Forbidden,
+    ];
 
     pub fn as_str(self) -> &'static str {
         match self {
@@ -220,6 +231,10 @@ pub struct Attempt {
 
 impl Attempt {
     pub fn binding(&self) -> Option<Binding> {
-        Some(Binding { port: self.port?, protocol: self.protocol, address: self.address })
+        Some(Binding {
+            port: self.port?,
+            protocol: self.protocol,
+            address: self.address,
+        })
     }
 }

@@ -65,7 +65,10 @@ impl Owner {
     }
 
     pub fn without_pid(mut self) -> Owner {
-        if let Owner::Pod { program: Some(program), .. }
+        if let Owner::Pod {
+            program: Some(program),
+            ..
+        }
         | Owner::UnlistedPod { program, .. }
         | Owner::Host { program, .. } = &mut self
         {
@@ -79,8 +82,13 @@ impl Owner {
         match self {
             Owner::Pod { pod, .. } => format!("pod {}", pod.uid),
             Owner::UnlistedPod { uid, .. } => format!("pod {uid}"),
-            Owner::Host { unit: Some(unit), .. } => format!("unit {unit}"),
-            Owner::Host { unit: None, program } => format!("process {}", program.name),
+            Owner::Host {
+                unit: Some(unit), ..
+            } => format!("unit {unit}"),
+            Owner::Host {
+                unit: None,
+                program,
+            } => format!("process {}", program.name),
             Owner::Kernel => "kernel".into(),
             Owner::Unknown => "unknown".into(),
             Owner::Object(object) => object.identity(),
@@ -122,7 +130,10 @@ impl ObjectRef {
     }
 
     pub fn identity(&self) -> String {
-        let (namespace, uid) = (self.namespace.as_deref().unwrap_or(""), self.uid.as_deref().unwrap_or(""));
+        let (namespace, uid) = (
+            self.namespace.as_deref().unwrap_or(""),
+            self.uid.as_deref().unwrap_or(""),
+        );
         format!("{} {namespace}/{} {uid}", self.kind, self.name)
     }
 }

@@ -42,7 +42,9 @@ pub struct PodRef {
 impl PodRef {
     /// Whether one workload controls both.
     pub fn is_sibling_of(&self, other: &PodRef) -> bool {
-        self.workload.is_some() && self.workload == other.workload && self.namespace == other.namespace
+        self.workload.is_some()
+            && self.workload == other.workload
+            && self.namespace == other.namespace
     }
 }
 

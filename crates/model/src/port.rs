@@ -31,7 +31,9 @@ impl FromStr for Port {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Port, Invalid> {
-        text.parse().map(Port).map_err(|_| Invalid("a port is a number from 1 to 65535".into()))
+        text.parse()
+            .map(Port)
+            .map_err(|_| Invalid("a port is a number from 1 to 65535".into()))
     }
 }
 
@@ -79,7 +81,10 @@ pub struct PortRange {
 
 impl PortRange {
     /// The API server's default. No API reports the real one.
-    pub const NODE_PORTS: PortRange = PortRange { first: 30000, last: 32767 };
+    pub const NODE_PORTS: PortRange = PortRange {
+        first: 30000,
+        last: 32767,
+    };
 
     pub fn contains(self, port: Port) -> bool {
         (self.first..=self.last).contains(&port.get())
@@ -92,7 +97,11 @@ impl PortRange {
 
 impl fmt::Display for PortRange {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        if self.first == self.last { write!(f, "{}", self.first) } else { write!(f, "{}-{}", self.first, self.last) }
+        if self.first == self.last {
+            write!(f, "{}", self.first)
+        } else {
+            write!(f, "{}-{}", self.first, self.last)
+        }
     }
 }
 
@@ -102,9 +111,14 @@ impl FromStr for PortRange {
     /// Reads `8080` or `30000-32767`.
     fn from_str(text: &str) -> Result<PortRange, Invalid> {
         let (first, last) = text.split_once('-').unwrap_or((text, text));
-        let (first, last) = (first.trim().parse::<Port>()?.get(), last.trim().parse::<Port>()?.get());
+        let (first, last) = (
+            first.trim().parse::<Port>()?.get(),
+            last.trim().parse::<Port>()?.get(),
+        );
         if first > last {
-            return Err(Invalid("a range goes from low to high, as in 30000-32767".into()));
+            return Err(Invalid(
+                "a range goes from low to high, as in 30000-32767".into(),
+            ));
         }
         Ok(PortRange { first, last })
     }
@@ -121,7 +135,13 @@ pub struct Ephemeral {
 
 impl Default for Ephemeral {
     fn default() -> Ephemeral {
-        Ephemeral { range: PortRange { first: 32768, last: 60999 }, reserved: Vec::new() }
+        Ephemeral {
+            range: PortRange {
+                first: 32768,
+                last: 60999,
+            },
+            reserved: Vec::new(),
+        }
     }
 }
 
@@ -132,9 +152,13 @@ impl Ephemeral {
 
     /// How many ports it hands out.
     pub fn size(&self) -> u32 {
-        let inside =
-            |r: &PortRange| PortRange { first: r.first.max(self.range.first), last: r.last.min(self.range.last) };
-        self.range.size().saturating_sub(self.reserved.iter().map(|range| inside(range).size()).sum())
+        let inside = |r: &PortRange| PortRange {
+            first: r.first.max(self.range.first),
+            last: r.last.min(self.range.last),
+        };
+        self.range
+            .size()
+            .saturating_sub(self.reserved.iter().map(|range| inside(range).size()).sum())
     }
 }
 
@@ -147,11 +171,17 @@ pub struct Address {
 
 impl Address {
     /// The dual-stack wildcard, which covers every address.
-    pub const ANY: Address = Address { ip: IpAddr::V6(Ipv6Addr::UNSPECIFIED), v6only: false };
+    pub const ANY: Address = Address {
+        ip: IpAddr::V6(Ipv6Addr::UNSPECIFIED),
+        v6only: false,
+    };
 
     /// `v6only` matters for `::` alone.
     pub fn new(ip: IpAddr, v6only: bool) -> Address {
-        Address { ip: ip.to_canonical(), v6only: v6only && ip == Address::ANY.ip }
+        Address {
+            ip: ip.to_canonical(),
+            v6only: v6only && ip == Address::ANY.ip,
+        }
     }
 
     pub fn ip(self) -> IpAddr {
@@ -231,14 +261,23 @@ mod tests {
             ("127.0.0.1", false, "10.0.0.1", false),
         ] {
             let (a, b) = (address(a, v6only), address(b, false));
-            assert_eq!((a.overlaps(b), b.overlaps(a)), (expected, expected), "{a:?} {b:?}");
+            assert_eq!(
+                (a.overlaps(b), b.overlaps(a)),
+                (expected, expected),
+                "{a:?} {b:?}"
+            );
         }
     }
 
     #[test]
     fn reserved_ports_leave_the_ephemeral_range() {
-        let reserved = ["22", "32000-32769", "49500"].map(|text| text.parse().unwrap()).into();
-        let ephemeral = Ephemeral { reserved, ..Ephemeral::default() };
+        let reserved = ["22", "32000-32769", "49500"]
+            .map(|text| text.parse().unwrap())
+            .into();
+        let ephemeral = Ephemeral {
+            reserved,
+            ..Ephemeral::default()
+        };
         assert_eq!(ephemeral.size(), 28232 - 3);
         assert!(!ephemeral.hands_out(Port::new(49500).unwrap()));
         assert!(ephemeral.hands_out(Port::new(49501).unwrap()));

@@ -84,8 +84,13 @@ pub struct Process {
 /// What a process's cgroup says of it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Origin {
-    Pod { uid: PodUid, container_id: Option<String> },
-    Host { unit: Option<String> },
+    Pod {
+        uid: PodUid,
+        container_id: Option<String>,
+    },
+    Host {
+        unit: Option<String>,
+    },
 }
 
 impl Origin {

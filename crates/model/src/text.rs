@@ -34,7 +34,10 @@ mod tests {
     #[test]
     fn hostile_names_stay_text() {
         assert_eq!(printable(b"\x1b[2J\n\"a\"\xff"), r#"\x1b[2J\x0a"a"\xff"#);
-        assert_eq!(printable("a\u{202e}b\u{9b}".as_bytes()), r"a\xe2\x80\xaeb\xc2\x9b");
+        assert_eq!(
+            printable("a\u{202e}b\u{9b}".as_bytes()),
+            r"a\xe2\x80\xaeb\xc2\x9b"
+        );
         assert_eq!(printable("café: worker".as_bytes()), "café: worker");
     }
 }

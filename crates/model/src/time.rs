@@ -14,7 +14,12 @@ impl Time {
     /// The time of day, as `14:03:59 UTC`.
     pub fn of_day(self) -> String {
         let seconds = self.0 / 1000;
-        format!("{:02}:{:02}:{:02} UTC", seconds / 3600 % 24, seconds / 60 % 60, seconds % 60)
+        format!(
+            "{:02}:{:02}:{:02} UTC",
+            seconds / 3600 % 24,
+            seconds / 60 % 60,
+            seconds % 60
+        )
     }
 }
 
@@ -22,7 +27,10 @@ impl Add<Duration> for Time {
     type Output = Time;
 
     fn add(self, span: Duration) -> Time {
-        Time(self.0.saturating_add(u64::try_from(span.as_millis()).unwrap_or(u64::MAX)))
+        Time(
+            self.0
+                .saturating_add(u64::try_from(span.as_millis()).unwrap_or(u64::MAX)),
+        )
     }
 }
 

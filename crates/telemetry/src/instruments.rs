@@ -9,7 +9,9 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::metrics::data::ResourceMetrics;
 use opentelemetry_sdk::metrics::reader::MetricReader;
-use opentelemetry_sdk::metrics::{InstrumentKind, ManualReader, Pipeline, SdkMeterProvider, Stream, Temporality};
+use opentelemetry_sdk::metrics::{
+    InstrumentKind, ManualReader, Pipeline, SdkMeterProvider, Stream, Temporality,
+};
 use portwatch_model::MAX_MAPPED_PORTS;
 
 use crate::series::{Attribute, Series};
@@ -89,14 +91,32 @@ pub(crate) struct Sdk {
 
 impl Sdk {
     pub(crate) fn new(resource: Resource, temporality: Temporality) -> Sdk {
-        let counters = Provider::new(resource.clone(), temporality, |kind| kind == Kind::Counter, 64);
-        Sdk { resource, temporality, counters }
+        let counters = Provider::new(
+            resource.clone(),
+            temporality,
+            |kind| kind == Kind::Counter,
+            64,
+        );
+        Sdk {
+            resource,
+            temporality,
+            counters,
+        }
     }
 
     /// The gauges and the counters.
     pub(crate) fn collect(&self, series: &Arc<Series>) -> [ResourceMetrics; 2] {
-        let most = Instrument::ALL.iter().map(|&instrument| series.of(instrument).count()).max().unwrap_or(0);
-        let gauges = Provider::new(self.resource.clone(), self.temporality, |kind| kind != Kind::Counter, most + 1);
+        let most = Instrument::ALL
+            .iter()
+            .map(|&instrument| series.of(instrument).count())
+            .max()
+            .unwrap_or(0);
+        let gauges = Provider::new(
+            self.resource.clone(),
+            self.temporality,
+            |kind| kind != Kind::Counter,
+            most + 1,
+        );
         [gauges.collect(series), self.counters.collect(series)]
     }
 }
@@ -109,24 +129,43 @@ struct Provider {
 
 impl Provider {
     /// The SDK folds an instrument's series over `limit` into one.
-    fn new(resource: Resource, temporality: Temporality, has: fn(Kind) -> bool, limit: usize) -> Provider {
-        let reader = SharedReader(Arc::new(ManualReader::builder().with_temporality(temporality).build()));
+    fn new(
+        resource: Resource,
+        temporality: Temporality,
+        has: fn(Kind) -> bool,
+        limit: usize,
+    ) -> Provider {
+        let reader = SharedReader(Arc::new(
+            ManualReader::builder()
+                .with_temporality(temporality)
+                .build(),
+        ));
         let provider = SdkMeterProvider::builder()
             .with_resource(resource)
             .with_reader(reader.clone())
             .with_view(move |_| Stream::builder().with_cardinality_limit(limit).build().ok())
             .build();
-        let scope = InstrumentationScope::builder("portwatch").with_version(env!("CARGO_PKG_VERSION")).build();
+        let scope = InstrumentationScope::builder("portwatch")
+            .with_version(env!("CARGO_PKG_VERSION"))
+            .build();
         let meter = provider.meter_with_scope(scope);
         let observed = Arc::default();
-        for &instrument in Instrument::ALL.iter().filter(|instrument| has(instrument.kind())) {
+        for &instrument in Instrument::ALL
+            .iter()
+            .filter(|instrument| has(instrument.kind()))
+        {
             register(&meter, instrument, Arc::clone(&observed));
         }
-        Provider { observed, reader, _provider: provider }
+        Provider {
+            observed,
+            reader,
+            _provider: provider,
+        }
     }
 
     fn collect(&self, series: &Arc<Series>) -> ResourceMetrics {
-        let observe = |series| *self.observed.lock().unwrap_or_else(PoisonError::into_inner) = series;
+        let observe =
+            |series| *self.observed.lock().unwrap_or_else(PoisonError::into_inner) = series;
         let mut metrics = ResourceMetrics::default();
         observe(Arc::clone(series));
         if let Err(error) = self.reader.collect(&mut metrics) {
@@ -139,7 +178,11 @@ impl Provider {
 
 fn register(meter: &Meter, instrument: Instrument, observed: Arc<Mutex<Arc<Series>>>) {
     let each = move |observe: &dyn Fn(u64, &[KeyValue])| {
-        for (attributes, value) in observed.lock().unwrap_or_else(PoisonError::into_inner).of(instrument) {
+        for (attributes, value) in observed
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .of(instrument)
+        {
             let pair = |(key, value): &(&'static str, Attribute)| match value {
                 Attribute::Text(text) => KeyValue::new(*key, Arc::clone(text)),
                 Attribute::Number(number) => KeyValue::new(*key, i64::from(*number)),
@@ -149,11 +192,17 @@ fn register(meter: &Meter, instrument: Instrument, observed: Arc<Mutex<Arc<Serie
     };
     let (name, kind, unit, description) = instrument.definition();
     if kind == Kind::Seconds {
-        let gauge = meter.f64_observable_gauge(name).with_unit(unit).with_description(description);
-        gauge.with_callback(move |to| each(&|micros, pairs| to.observe(micros as f64 / 1e6, pairs))).build();
+        let gauge = meter
+            .f64_observable_gauge(name)
+            .with_unit(unit)
+            .with_description(description);
+        gauge
+            .with_callback(move |to| each(&|micros, pairs| to.observe(micros as f64 / 1e6, pairs)))
+            .build();
         return;
     }
-    let callback = move |to: &dyn AsyncInstrument<u64>| each(&|value, pairs| to.observe(value, pairs));
+    let callback =
+        move |to: &dyn AsyncInstrument<u64>| each(&|value, pairs| to.observe(value, pairs));
     if kind == Kind::Counter {
         meter
             .u64_observable_counter(name)
@@ -162,7 +211,12 @@ fn register(meter: &Meter, instrument: Instrument, observed: Arc<Mutex<Arc<Serie
             .with_callback(callback)
             .build();
     } else {
-        meter.u64_observable_gauge(name).with_unit(unit).with_description(description).with_callback(callback).build();
+        meter
+            .u64_observable_gauge(name)
+            .with_unit(unit)
+            .with_description(description)
+            .with_callback(callback)
+            .build();
     }
 }
 

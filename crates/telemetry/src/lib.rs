@@ -74,7 +74,12 @@ impl Telemetry {
         if let Some(listener) = listener {
             serving.spawn(scrape::serve(listener, shown.subscribe()));
         }
-        Ok(Telemetry { shown, stop, pushing, _serving: serving })
+        Ok(Telemetry {
+            shown,
+            stop,
+            pushing,
+            _serving: serving,
+        })
     }
 
     /// Whether anything reads what is shown. If not, the caller need not gather it.
@@ -84,24 +89,40 @@ impl Telemetry {
 
     /// The agent's present state. `events_dropped` counts from the agent's start.
     pub fn show_node(&self, map: &NodeMap, stats: &NodeStats, events_dropped: u64) {
-        self.show(events_dropped, || View::Node(Box::new((map.clone(), stats.clone()))));
+        self.show(events_dropped, || {
+            View::Node(Box::new((map.clone(), stats.clone())))
+        });
     }
 
     /// The controller's present state: its open findings, and how many more are silenced.
-    pub fn show_findings(&self, open: &[OpenFinding], silenced: &BTreeMap<Reason, u32>, events_dropped: u64) {
-        self.show(events_dropped, || View::Cluster { open: open.to_vec(), silenced: silenced.clone() });
+    pub fn show_findings(
+        &self,
+        open: &[OpenFinding],
+        silenced: &BTreeMap<Reason, u32>,
+        events_dropped: u64,
+    ) {
+        self.show(events_dropped, || View::Cluster {
+            open: open.to_vec(),
+            silenced: silenced.clone(),
+        });
     }
 
     fn show(&self, events_dropped: u64, view: impl FnOnce() -> View) {
         if self.is_on() {
-            self.shown.send_replace(Shown { view: Some(view()), events_dropped });
+            self.shown.send_replace(Shown {
+                view: Some(view()),
+                events_dropped,
+            });
         }
     }
 
     /// Pushes once more, and returns after `deadline` at the latest.
     pub async fn shutdown(mut self, deadline: Duration) {
         let _ = self.stop.send(());
-        if tokio::time::timeout(deadline, self.pushing.join_next()).await.is_err() {
+        if tokio::time::timeout(deadline, self.pushing.join_next())
+            .await
+            .is_err()
+        {
             tracing::warn!("The collector did not take the last metrics within {deadline:?}.");
         }
     }

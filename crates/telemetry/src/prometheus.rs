@@ -22,17 +22,30 @@ pub(crate) fn text(metrics: &ResourceMetrics) -> String {
 
 fn family<T: Copy + Display>(text: &mut String, metric: &Metric, data: &MetricData<T>) {
     let (kind, suffix, mut samples): (_, _, Vec<String>) = match data {
-        MetricData::Gauge(gauge) => {
-            ("gauge", "", gauge.data_points().map(|point| sample(point.attributes(), &point.value())).collect())
-        }
-        MetricData::Sum(sum) => {
-            ("counter", "_total", sum.data_points().map(|point| sample(point.attributes(), &point.value())).collect())
-        }
+        MetricData::Gauge(gauge) => (
+            "gauge",
+            "",
+            gauge
+                .data_points()
+                .map(|point| sample(point.attributes(), &point.value()))
+                .collect(),
+        ),
+        MetricData::Sum(sum) => (
+            "counter",
+            "_total",
+            sum.data_points()
+                .map(|point| sample(point.attributes(), &point.value()))
+                .collect(),
+        ),
         MetricData::Histogram(_) | MetricData::ExponentialHistogram(_) => return,
     };
     let unit = if metric.unit() == "s" { "_seconds" } else { "" };
     let name = format!("{}{unit}{suffix}", metric.name().replace('.', "_"));
-    let _ = writeln!(text, "# HELP {name} {}\n# TYPE {name} {kind}", metric.description());
+    let _ = writeln!(
+        text,
+        "# HELP {name} {}\n# TYPE {name} {kind}",
+        metric.description()
+    );
     samples.sort();
     for sample in samples {
         let _ = writeln!(text, "{name}{sample}");
@@ -41,7 +54,12 @@ fn family<T: Copy + Display>(text: &mut String, metric: &Metric, data: &MetricDa
 
 fn sample<'a>(attributes: impl Iterator<Item = &'a KeyValue>, value: &dyn Display) -> String {
     let label = |pair: &KeyValue| {
-        let escaped = pair.value.as_str().replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+        let escaped = pair
+            .value
+            .as_str()
+            .replace('\\', r"\\")
+            .replace('"', "\\\"")
+            .replace('\n', r"\n");
         format!("{}=\"{escaped}\"", pair.key.as_str().replace('.', "_"))
     };
     match attributes.map(label).collect::<Vec<_>>().join(",") {

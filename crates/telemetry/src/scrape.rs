@@ -32,7 +32,11 @@ pub(crate) fn bind(address: SocketAddr) -> Result<TcpListener, Error> {
         listener.set_nonblocking(true)?;
         TcpListener::from_std(listener)
     };
-    listen().map_err(|error| Error(format!("cannot listen on --metrics-listen {address}: {error}")))
+    listen().map_err(|error| {
+        Error(format!(
+            "cannot listen on --metrics-listen {address}: {error}"
+        ))
+    })
 }
 
 struct Page {
@@ -45,11 +49,21 @@ impl Page {
     /// None before the first scan.
     fn text(&self) -> Option<Bytes> {
         let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
-        if latest.as_ref().is_none_or(|(made, _)| made.elapsed() >= PAGE_LIFE) {
+        if latest
+            .as_ref()
+            .is_none_or(|(made, _)| made.elapsed() >= PAGE_LIFE)
+        {
             let shown = self.shown.borrow();
             shown.view.as_ref()?;
             let metrics = self.sdk.collect(&Arc::new(Series::new(&shown)));
-            *latest = Some((Instant::now(), metrics.iter().map(prometheus::text).collect::<String>().into()));
+            *latest = Some((
+                Instant::now(),
+                metrics
+                    .iter()
+                    .map(prometheus::text)
+                    .collect::<String>()
+                    .into(),
+            ));
         }
         latest.as_ref().map(|(_, text)| text.clone())
     }
@@ -60,7 +74,11 @@ pub(crate) async fn serve(listener: TcpListener, shown: watch::Receiver<Shown>) 
         tracing::info!("Serving metrics on http://{address}/metrics.");
     }
     let sdk = Sdk::new(Resource::builder_empty().build(), Temporality::Cumulative);
-    let page = Arc::new(Page { sdk, shown, latest: Mutex::default() });
+    let page = Arc::new(Page {
+        sdk,
+        shown,
+        latest: Mutex::default(),
+    });
     let (mut tasks, mut clients) = (JoinSet::new(), VecDeque::<AbortHandle>::new());
     let mut failing = false;
     loop {
@@ -98,18 +116,30 @@ async fn answer(mut stream: TcpStream, page: Arc<Page>) -> io::Result<()> {
         }
         let mut headers = [httparse::EMPTY_HEADER; 64];
         let mut head = httparse::Request::new(&mut headers);
-        let refuse = |status| (status, Bytes::from_static(b"portwatch serves GET /metrics.\n"));
+        let refuse = |status| {
+            (
+                status,
+                Bytes::from_static(b"portwatch serves GET /metrics.\n"),
+            )
+        };
         let (status, body) = match head.parse(&request[..length]) {
             Ok(httparse::Status::Partial) if length < MAX_REQUEST => continue,
             Ok(httparse::Status::Partial) | Err(httparse::Error::TooManyHeaders) => {
                 refuse("431 Request Header Fields Too Large")
             }
             Err(_) => refuse("400 Bad Request"),
-            Ok(_) if head.path.and_then(|path| path.split('?').next()) != Some("/metrics") => refuse("404 Not Found"),
-            Ok(_) if !matches!(head.method, Some("GET" | "HEAD")) => refuse("405 Method Not Allowed"),
+            Ok(_) if head.path.and_then(|path| path.split('?').next()) != Some("/metrics") => {
+                refuse("404 Not Found")
+            }
+            Ok(_) if !matches!(head.method, Some("GET" | "HEAD")) => {
+                refuse("405 Method Not Allowed")
+            }
             Ok(_) => match page.text() {
                 Some(text) => ("200 OK", text),
-                None => ("503 Service Unavailable", Bytes::from_static(b"portwatch is starting.\n")),
+                None => (
+                    "503 Service Unavailable",
+                    Bytes::from_static(b"portwatch is starting.\n"),
+                ),
             },
         };
         break (status, body, head.method == Some("HEAD"));

@@ -5,8 +5,8 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use portwatch_model::{
-    BindError, Claim, Ebpf, Finding, Listener, MAX_MAPPED_PORTS, NodeMap, NodeStats, OpenFinding, Owner, PodRef, Port,
-    Protocol, Reason, printable,
+    BindError, Claim, Ebpf, Finding, Listener, MAX_MAPPED_PORTS, NodeMap, NodeStats, OpenFinding,
+    Owner, PodRef, Port, Protocol, Reason, printable,
 };
 
 use crate::instruments::{Instrument, Kind, MAX_SERIES, MAX_VANISHED};
@@ -21,7 +21,10 @@ pub(crate) struct Shown {
 #[derive(Debug)]
 pub(crate) enum View {
     Node(Box<(NodeMap, NodeStats)>),
-    Cluster { open: Vec<OpenFinding>, silenced: BTreeMap<Reason, u32> },
+    Cluster {
+        open: Vec<OpenFinding>,
+        silenced: BTreeMap<Reason, u32>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,9 +37,22 @@ type Pairs = Vec<(&'static str, Attribute)>;
 
 /// The keys for a party's kind, name, namespace, pod, container and process.
 type Party = [&'static str; 6];
-const OWNER: Party = ["owner.kind", "owner.name", "owner.namespace", "owner.pod", "owner.container", "owner.process"];
-const HOLDER: Party =
-    ["holder.kind", "holder.name", "holder.namespace", "holder.pod", "holder.container", "holder.process"];
+const OWNER: Party = [
+    "owner.kind",
+    "owner.name",
+    "owner.namespace",
+    "owner.pod",
+    "owner.container",
+    "owner.process",
+];
+const HOLDER: Party = [
+    "holder.kind",
+    "holder.name",
+    "holder.namespace",
+    "holder.pod",
+    "holder.container",
+    "holder.process",
+];
 
 #[derive(Clone, Default)]
 struct Attributes(Pairs);
@@ -45,15 +61,25 @@ impl Attributes {
     /// Prometheus takes an empty label for a missing one, so both outputs leave it out.
     fn text(mut self, key: &'static str, value: &str) -> Attributes {
         if !value.is_empty() {
-            self.0.push((key, Attribute::Text(printable(value.as_bytes()).into())));
+            self.0
+                .push((key, Attribute::Text(printable(value.as_bytes()).into())));
         }
         self
     }
 
-    fn port(mut self, protocol: Option<Protocol>, address: Option<IpAddr>, port: Option<Port>) -> Attributes {
-        self.0.extend(port.map(|port| ("network.local.port", Attribute::Number(port.get()))));
+    fn port(
+        mut self,
+        protocol: Option<Protocol>,
+        address: Option<IpAddr>,
+        port: Option<Port>,
+    ) -> Attributes {
+        self.0
+            .extend(port.map(|port| ("network.local.port", Attribute::Number(port.get()))));
         self.text("network.transport", protocol.map_or("", Protocol::as_str))
-            .text("network.local.address", &address.map(|ip| ip.to_string()).unwrap_or_default())
+            .text(
+                "network.local.address",
+                &address.map(|ip| ip.to_string()).unwrap_or_default(),
+            )
     }
 
     /// A party's kind and name are of what outlives a pod, so that an agent's risk and the controller's match.
@@ -70,8 +96,13 @@ impl Attributes {
         let named = match owner {
             Owner::Pod { pod, .. } => self.pod(keys, pod),
             Owner::UnlistedPod { uid, .. } => self.text(kind, "UnlistedPod").text(name, &uid.0),
-            Owner::Host { unit: Some(unit), .. } => self.text(kind, "Unit").text(name, &without_peer(unit)),
-            Owner::Host { unit: None, program } => self.text(kind, "Process").text(name, &program.name),
+            Owner::Host {
+                unit: Some(unit), ..
+            } => self.text(kind, "Unit").text(name, &without_peer(unit)),
+            Owner::Host {
+                unit: None,
+                program,
+            } => self.text(kind, "Process").text(name, &program.name),
             Owner::Kernel => self.text(kind, "Kernel"),
             Owner::Unknown => self.text(kind, "Unknown"),
             Owner::Object(object) => self
@@ -86,14 +117,21 @@ impl Attributes {
 
     fn listener(self, listener: &Listener, network: &str) -> Attributes {
         let binding = listener.binding;
-        self.port(Some(binding.protocol), Some(binding.address.ip()), Some(binding.port))
-            .text("port.network", network)
-            .party(OWNER, &listener.owner)
+        self.port(
+            Some(binding.protocol),
+            Some(binding.address.ip()),
+            Some(binding.port),
+        )
+        .text("port.network", network)
+        .party(OWNER, &listener.owner)
     }
 
     fn claim(self, claim: &Claim) -> Attributes {
         self.port(Some(claim.protocol), claim.host_ip, Some(claim.port))
-            .text("port.network", if claim.host_network { "host" } else { "pod" })
+            .text(
+                "port.network",
+                if claim.host_network { "host" } else { "pod" },
+            )
             .text("claim.state", if claim.bound { "bound" } else { "unbound" })
             .pod(OWNER, &claim.pod)
             .text("owner.container", &claim.container)
@@ -106,14 +144,21 @@ impl Attributes {
             .text("finding.cause", &finding.cause)
             .port(finding.protocol, finding.address, port)
             .party(OWNER, &finding.owner);
-        finding.holder.iter().fold(attributes, |attributes, holder| attributes.party(HOLDER, holder))
+        finding
+            .holder
+            .iter()
+            .fold(attributes, |attributes, holder| {
+                attributes.party(HOLDER, holder)
+            })
     }
 }
 
 /// systemd names a socket-activated instance after its connection, as in `sshd@3-10.0.0.1:22-10.0.0.9:51234.service`.
 fn without_peer(unit: &str) -> String {
     match (unit.split_once('@'), unit.rsplit_once('.')) {
-        (Some((template, instance)), Some((_, suffix))) if instance.contains(':') => format!("{template}@.{suffix}"),
+        (Some((template, instance)), Some((_, suffix))) if instance.contains(':') => {
+            format!("{template}@.{suffix}")
+        }
         _ => unit.into(),
     }
 }
@@ -134,13 +179,21 @@ impl Series {
     }
 
     pub(crate) fn of(&self, instrument: Instrument) -> impl Iterator<Item = (&Pairs, u64)> {
-        self.0.get(&instrument).into_iter().flatten().map(|(attributes, value)| (attributes, *value))
+        self.0
+            .get(&instrument)
+            .into_iter()
+            .flatten()
+            .map(|(attributes, value)| (attributes, *value))
     }
 
     /// Adds a 0 for each gauge of `earlier` that is missing here.
     pub(crate) fn zero_vanished(&mut self, earlier: &Series) {
         let mut room = MAX_VANISHED;
-        for (instrument, points) in earlier.0.iter().filter(|(instrument, _)| instrument.kind() == Kind::Gauge) {
+        for (instrument, points) in earlier
+            .0
+            .iter()
+            .filter(|(instrument, _)| instrument.kind() == Kind::Gauge)
+        {
             let present = self.0.entry(*instrument).or_default();
             for attributes in points.keys() {
                 if room > 0 && !present.contains_key(attributes) {
@@ -153,13 +206,19 @@ impl Series {
 
     /// Forgets the series that need no last 0.
     pub(crate) fn drop_zeros(&mut self) {
-        self.0.values_mut().for_each(|points| points.retain(|_, value| *value > 0));
+        self.0
+            .values_mut()
+            .for_each(|points| points.retain(|_, value| *value > 0));
     }
 
     fn point(&mut self, instrument: Instrument, Attributes(mut pairs): Attributes) -> &mut u64 {
         // The SDK keeps a second copy of attributes that are not sorted.
         pairs.sort_by_key(|(key, _)| *key);
-        self.0.entry(instrument).or_default().entry(pairs).or_default()
+        self.0
+            .entry(instrument)
+            .or_default()
+            .entry(pairs)
+            .or_default()
     }
 
     fn set(&mut self, instrument: Instrument, attributes: Attributes, value: u64) {
@@ -167,7 +226,10 @@ impl Series {
     }
 
     fn add_cut(&mut self, source: &Attributes, instrument: Instrument, count: usize) {
-        *self.point(Instrument::SeriesCut, source.clone().text("metric.name", instrument.name())) += count as u64;
+        *self.point(
+            Instrument::SeriesCut,
+            source.clone().text("metric.name", instrument.name()),
+        ) += count as u64;
     }
 
     fn add_silenced(&mut self, source: &Attributes, silenced: &BTreeMap<Reason, u32>) {
@@ -183,17 +245,36 @@ impl Series {
         source: &Attributes,
         open: &'a [OpenFinding],
     ) -> impl Iterator<Item = &'a Finding> + use<'a> {
-        self.add_cut(source, Instrument::FindingOpen, open.len().saturating_sub(MAX_SERIES));
+        self.add_cut(
+            source,
+            Instrument::FindingOpen,
+            open.len().saturating_sub(MAX_SERIES),
+        );
         let mut sorted: Vec<&OpenFinding> = open.iter().collect();
         sorted.sort_by_key(|open| (open.finding.reason.severity(), open.since));
-        sorted.into_iter().take(MAX_SERIES).map(|open| &*open.finding)
+        sorted
+            .into_iter()
+            .take(MAX_SERIES)
+            .map(|open| &*open.finding)
     }
 
-    fn add_cluster(&mut self, open: &[OpenFinding], silenced: &BTreeMap<Reason, u32>) -> Attributes {
+    fn add_cluster(
+        &mut self,
+        open: &[OpenFinding],
+        silenced: &BTreeMap<Reason, u32>,
+    ) -> Attributes {
         let source = Attributes::default();
-        self.set(Instrument::ControllerInfo, source.clone().text("portwatch.version", env!("CARGO_PKG_VERSION")), 1);
+        self.set(
+            Instrument::ControllerInfo,
+            source
+                .clone()
+                .text("portwatch.version", env!("CARGO_PKG_VERSION")),
+            1,
+        );
         for finding in self.capped(&source, open) {
-            let node = source.clone().text("k8s.node.name", finding.node.as_deref().unwrap_or(""));
+            let node = source
+                .clone()
+                .text("k8s.node.name", finding.node.as_deref().unwrap_or(""));
             *self.point(Instrument::FindingOpen, node.finding(finding, finding.port)) += 1;
         }
         self.add_silenced(&source, silenced);
@@ -205,30 +286,51 @@ impl Series {
         let node = Attributes::default().text("k8s.node.name", &map.node);
         self.add_ports(&node, map, stats);
         for finding in self.capped(&node, &map.findings) {
-            let port = finding.port.filter(|_| !is_on_a_kernel_chosen_port(finding, map));
+            let port = finding
+                .port
+                .filter(|_| !is_on_a_kernel_chosen_port(finding, map));
             *self.point(Instrument::FindingOpen, node.clone().finding(finding, port)) += 1;
         }
         self.add_cut(&node, Instrument::FindingOpen, map.findings_cut as usize);
         self.add_silenced(&node, &stats.silenced);
         for error in BindError::ALL {
             let count = stats.bind_failures.get(&error).copied().unwrap_or(0);
-            self.set(Instrument::BindFailures, node.clone().text("error.type", error.as_str()), count);
+            self.set(
+                Instrument::BindFailures,
+                node.clone().text("error.type", error.as_str()),
+                count,
+            );
         }
         for (instrument, value) in [
             (Instrument::BusiestPeer, stats.busiest_peer.into()),
             (Instrument::EphemeralLimit, map.ephemeral.size().into()),
             (Instrument::ScanDuration, stats.scan_time.as_micros() as u64),
-            (Instrument::ScanInterval, stats.scan_interval.as_micros() as u64),
+            (
+                Instrument::ScanInterval,
+                stats.scan_interval.as_micros() as u64,
+            ),
             (Instrument::ReportsDropped, stats.reports_dropped),
         ] {
             self.set(instrument, node.clone(), value);
         }
         let agent = &map.agent;
-        let info = node.clone().text("portwatch.version", &agent.version).text("ebpf.state", agent.ebpf.as_str());
+        let info = node
+            .clone()
+            .text("portwatch.version", &agent.version)
+            .text("ebpf.state", agent.ebpf.as_str());
         self.set(Instrument::AgentInfo, info, 1);
         let ebpf = matches!(agent.ebpf, Ebpf::Unavailable(_)).then_some("ebpf");
-        for kind in agent.limits.iter().map(|limit| limit.kind.as_str()).chain(ebpf) {
-            self.set(Instrument::AgentDegraded, node.clone().text("limit.kind", kind), 1);
+        for kind in agent
+            .limits
+            .iter()
+            .map(|limit| limit.kind.as_str())
+            .chain(ebpf)
+        {
+            self.set(
+                Instrument::AgentDegraded,
+                node.clone().text("limit.kind", kind),
+                1,
+            );
         }
         node
     }
@@ -239,25 +341,42 @@ impl Series {
             for listener in fixed.by_ref().take(MAX_MAPPED_PORTS) {
                 let attributes = node.clone().listener(listener, network);
                 if network == "host" && listener.binding.protocol == Protocol::Tcp {
-                    let count = stats.connections.get(&listener.binding).copied().unwrap_or(0);
-                    self.set(Instrument::PortConnections, attributes.clone(), count.into());
+                    let count = stats
+                        .connections
+                        .get(&listener.binding)
+                        .copied()
+                        .unwrap_or(0);
+                    self.set(
+                        Instrument::PortConnections,
+                        attributes.clone(),
+                        count.into(),
+                    );
                 }
                 self.set(Instrument::PortBound, attributes, 1);
             }
             self.add_cut(node, Instrument::PortBound, fixed.count());
         }
-        self.add_cut(node, Instrument::PortBound, map.cuts.iter().map(|cut| cut.ports as usize).sum());
+        self.add_cut(
+            node,
+            Instrument::PortBound,
+            map.cuts.iter().map(|cut| cut.ports as usize).sum(),
+        );
         for claim in map.claims.iter().take(MAX_MAPPED_PORTS) {
             self.set(Instrument::PortClaimed, node.clone().claim(claim), 1);
         }
-        self.add_cut(node, Instrument::PortClaimed, map.claims.len().saturating_sub(MAX_MAPPED_PORTS));
+        self.add_cut(
+            node,
+            Instrument::PortClaimed,
+            map.claims.len().saturating_sub(MAX_MAPPED_PORTS),
+        );
     }
 }
 
 /// Other findings are about a port that somebody asked for, whoever holds it.
 fn is_on_a_kernel_chosen_port(finding: &Finding, map: &NodeMap) -> bool {
     let is_on_port = |listener: &&Listener| {
-        Some(listener.binding.port) == finding.port && Some(listener.binding.protocol) == finding.protocol
+        Some(listener.binding.port) == finding.port
+            && Some(listener.binding.protocol) == finding.protocol
     };
     let mut listeners = map.listeners.iter().filter(is_on_port).peekable();
     matches!(finding.reason, Reason::PortOrphaned | Reason::PortShared)

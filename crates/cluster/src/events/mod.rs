@@ -51,11 +51,29 @@ struct Shared {
 pub struct Publisher(Arc<Shared>);
 
 impl Publisher {
-    pub(crate) fn start(cluster: &Cluster, reporter: Reporter, instance: &str, redact: bool) -> Publisher {
+    pub(crate) fn start(
+        cluster: &Cluster,
+        reporter: Reporter,
+        instance: &str,
+        redact: bool,
+    ) -> Publisher {
         let queue = Mutex::new(Queue::new(reporter.capacity(), Instant::now()));
-        let shared = Arc::new(Shared { queue, recorded: Notify::new(), idle: Notify::new() });
-        let sender = Sender { api: cluster.api.clone(), reporter, instance: instance.into(), redact };
-        tokio::spawn(publish(shared.clone(), sender, cluster.fault("api-server", "publish Events")));
+        let shared = Arc::new(Shared {
+            queue,
+            recorded: Notify::new(),
+            idle: Notify::new(),
+        });
+        let sender = Sender {
+            api: cluster.api.clone(),
+            reporter,
+            instance: instance.into(),
+            redact,
+        };
+        tokio::spawn(publish(
+            shared.clone(),
+            sender,
+            cluster.fault("api-server", "publish Events"),
+        ));
         Publisher(shared)
     }
 
@@ -65,7 +83,9 @@ impl Publisher {
         let had_dropped = queue.dropped() > 0;
         queue.record(change, Instant::now());
         if !had_dropped && queue.dropped() > 0 {
-            tracing::warn!("Too many Events are waiting, so those of the noisiest objects are dropped and counted.");
+            tracing::warn!(
+                "Too many Events are waiting, so those of the noisiest objects are dropped and counted."
+            );
         }
         self.0.recorded.notify_one();
     }

@@ -14,10 +14,19 @@ const REFRESH: Duration = Duration::from_secs(30 * 60);
 /// The wait between two patches of a series doubles from the first to the second.
 const SERIES_GAPS: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(10 * 60));
 const FINDINGS_PER_OBJECT: usize = 50;
-const OBJECT_RATE: Rate = Rate { burst: 25, every: Duration::from_secs(30) };
+const OBJECT_RATE: Rate = Rate {
+    burst: 25,
+    every: Duration::from_secs(30),
+};
 /// Patches leave part of an object's burst for its new findings.
-const PATCH_RATE: Rate = Rate { burst: 15, ..OBJECT_RATE };
-const TOTAL_RATE: Rate = Rate { burst: 100, every: Duration::from_millis(50) };
+const PATCH_RATE: Rate = Rate {
+    burst: 15,
+    ..OBJECT_RATE
+};
+const TOTAL_RATE: Rate = Rate {
+    burst: 100,
+    every: Duration::from_millis(50),
+};
 /// Requests at once. An object has one at most.
 const REQUESTS: usize = 4;
 const REQUESTS_PER_NAMESPACE: usize = 3;
@@ -32,7 +41,10 @@ struct Bucket(Instant);
 
 impl Bucket {
     fn allows_at(&self, rate: &Rate, now: Instant) -> Instant {
-        now + self.0.saturating_duration_since(now).saturating_sub(rate.every * (rate.burst - 1))
+        now + self
+            .0
+            .saturating_duration_since(now)
+            .saturating_sub(rate.every * (rate.burst - 1))
     }
 
     fn take(&mut self, rate: &Rate, now: Instant) {
@@ -79,11 +91,17 @@ struct Entry {
 
 impl Entry {
     fn due(&self) -> Instant {
-        self.touched + if self.job.unsent > 0 { self.gap } else { REFRESH }
+        self.touched
+            + if self.job.unsent > 0 {
+                self.gap
+            } else {
+                REFRESH
+            }
     }
 
     fn is_done(&self) -> bool {
-        self.job.unsent == 0 && !(self.is_open && self.job.finding.reason.severity() == Severity::Warning)
+        self.job.unsent == 0
+            && !(self.is_open && self.job.finding.reason.severity() == Severity::Warning)
     }
 }
 
@@ -132,7 +150,10 @@ pub(super) struct Queue {
 fn place(finding: &Finding) -> (String, String) {
     match &finding.on.namespace {
         Some(namespace) => (namespace.clone(), finding.on.identity()),
-        None => (String::new(), format!("{} {}", finding.on.name, finding.owner.identity())),
+        None => (
+            String::new(),
+            format!("{} {}", finding.on.name, finding.owner.identity()),
+        ),
     }
 }
 
@@ -153,18 +174,31 @@ impl Queue {
     }
 
     pub(super) fn unsent(&self) -> usize {
-        let objects = self.namespaces.values().flat_map(|namespace| namespace.objects.values());
-        objects.flat_map(|object| &object.entries).filter(|entry| entry.job.unsent > 0).count()
+        let objects = self
+            .namespaces
+            .values()
+            .flat_map(|namespace| namespace.objects.values());
+        objects
+            .flat_map(|object| &object.entries)
+            .filter(|entry| entry.job.unsent > 0)
+            .count()
     }
 
     pub(super) fn is_held_up(&self) -> bool {
-        self.pause.until.is_some() || self.namespaces.values().any(|namespace| namespace.pause.until.is_some())
+        self.pause.until.is_some()
+            || self
+                .namespaces
+                .values()
+                .any(|namespace| namespace.pause.until.is_some())
     }
 
     pub(super) fn record(&mut self, change: &Change, now: Instant) {
         let ((namespace, object), key) = (place(&change.finding), change.finding.key());
         let is_open = change.kind != ChangeKind::Closed;
-        let known = self.namespaces.get_mut(&namespace).and_then(|namespace| namespace.objects.get_mut(&object));
+        let known = self
+            .namespaces
+            .get_mut(&namespace)
+            .and_then(|namespace| namespace.objects.get_mut(&object));
         let entries = known.map_or(&mut [][..], |object| &mut object.entries);
         let own = entries.len();
         if let Some(entry) = entries.iter_mut().find(|entry| entry.key == key) {
@@ -182,23 +216,65 @@ impl Queue {
             self.dropped += 1;
             return;
         }
-        let job = Job { finding: change.finding.clone(), first: change.at, last: change.at, stored: 0, unsent: 1 };
+        let job = Job {
+            finding: change.finding.clone(),
+            first: change.at,
+            last: change.at,
+            stored: 0,
+            unsent: 1,
+        };
         let namespace = self.namespaces.entry(namespace).or_default();
-        let fresh = || Object { entries: Vec::new(), bucket: Bucket(now), is_busy: false, turn: 0 };
-        let entry = Entry { key, job, is_open, touched: now, gap: Duration::ZERO };
-        namespace.objects.entry(object).or_insert_with(fresh).entries.push(entry);
+        let fresh = || Object {
+            entries: Vec::new(),
+            bucket: Bucket(now),
+            is_busy: false,
+            turn: 0,
+        };
+        let entry = Entry {
+            key,
+            job,
+            is_open,
+            touched: now,
+            gap: Duration::ZERO,
+        };
+        namespace
+            .objects
+            .entry(object)
+            .or_insert_with(fresh)
+            .entries
+            .push(entry);
         namespace.entries += 1;
     }
 
     /// A full queue takes from the largest object of the largest namespace, unless the newcomer's is as large.
     fn make_room(&mut self, namespace: &str, own: usize) -> bool {
-        if self.namespaces.values().map(|namespace| namespace.entries).sum::<usize>() < self.capacity {
+        if self
+            .namespaces
+            .values()
+            .map(|namespace| namespace.entries)
+            .sum::<usize>()
+            < self.capacity
+        {
             return true;
         }
-        let neighbours = self.namespaces.get(namespace).map_or(0, |namespace| namespace.entries);
-        let largest = self.namespaces.iter_mut().max_by_key(|(name, it)| (it.entries, *name == namespace));
-        let Some((_, largest)) = largest else { return false };
-        let Some(object) = largest.objects.values_mut().max_by_key(|object| object.entries.len()) else { return false };
+        let neighbours = self
+            .namespaces
+            .get(namespace)
+            .map_or(0, |namespace| namespace.entries);
+        let largest = self
+            .namespaces
+            .iter_mut()
+            .max_by_key(|(name, it)| (it.entries, *name == namespace));
+        let Some((_, largest)) = largest else {
+            return false;
+        };
+        let Some(object) = largest
+            .objects
+            .values_mut()
+            .max_by_key(|object| object.entries.len())
+        else {
+            return false;
+        };
         if largest.entries <= neighbours + 1 && object.entries.len() <= own + 1 {
             return false;
         }
@@ -213,7 +289,11 @@ impl Queue {
         self.pause.until = self.pause.until.map(|_| now);
         for namespace in self.namespaces.values_mut() {
             namespace.pause.until = namespace.pause.until.map(|_| now);
-            for entry in namespace.objects.values_mut().flat_map(|object| &mut object.entries) {
+            for entry in namespace
+                .objects
+                .values_mut()
+                .flat_map(|object| &mut object.entries)
+            {
                 entry.gap = Duration::ZERO;
             }
         }
@@ -225,7 +305,11 @@ impl Queue {
                 object.entries.retain(|entry| !entry.is_done());
                 !object.entries.is_empty() || object.is_busy || object.bucket.0 > now
             });
-            namespace.entries = namespace.objects.values().map(|object| object.entries.len()).sum();
+            namespace.entries = namespace
+                .objects
+                .values()
+                .map(|object| object.entries.len())
+                .sum();
             !namespace.objects.is_empty()
         });
     }
@@ -235,20 +319,48 @@ impl Queue {
         self.forget_what_is_done(now);
         let mut wake = now + REFRESH;
         // While the server is down, one request at a time finds out whether it is back.
-        let most = if self.pause.until.is_some() { 1 } else { REQUESTS };
-        if self.namespaces.values().map(|namespace| namespace.requests).sum::<usize>() >= most {
+        let most = if self.pause.until.is_some() {
+            1
+        } else {
+            REQUESTS
+        };
+        if self
+            .namespaces
+            .values()
+            .map(|namespace| namespace.requests)
+            .sum::<usize>()
+            >= most
+        {
             return Next::Wait(wake);
         }
-        let start = self.bucket.allows_at(&TOTAL_RATE, now).max(self.pause.until.unwrap_or(now));
+        let start = self
+            .bucket
+            .allows_at(&TOTAL_RATE, now)
+            .max(self.pause.until.unwrap_or(now));
         let mut best = None;
-        for (name, namespace) in self.namespaces.iter().filter(|(_, it)| it.requests < REQUESTS_PER_NAMESPACE) {
+        for (name, namespace) in self
+            .namespaces
+            .iter()
+            .filter(|(_, it)| it.requests < REQUESTS_PER_NAMESPACE)
+        {
             let start = start.max(namespace.pause.until.unwrap_or(now));
-            for (id, object) in namespace.objects.iter().filter(|(_, object)| !object.is_busy) {
+            for (id, object) in namespace
+                .objects
+                .iter()
+                .filter(|(_, object)| !object.is_busy)
+            {
                 for (index, entry) in object.entries.iter().enumerate() {
                     let is_patch = entry.job.stored > 0;
-                    let allowed = object.bucket.allows_at(if is_patch { &PATCH_RATE } else { &OBJECT_RATE }, now);
+                    let allowed = object
+                        .bucket
+                        .allows_at(if is_patch { &PATCH_RATE } else { &OBJECT_RATE }, now);
                     let due = entry.due().max(allowed).max(start);
-                    let candidate = ((is_patch, namespace.turn, object.turn, entry.touched), name, id, index);
+                    let candidate = (
+                        (is_patch, namespace.turn, object.turn, entry.touched),
+                        name,
+                        id,
+                        index,
+                    );
                     if due > now {
                         wake = wake.min(due);
                     } else if best.is_none_or(|best| candidate < best) {
@@ -263,7 +375,14 @@ impl Queue {
             .map_or(Next::Wait(wake), Next::Send)
     }
 
-    fn begin(&mut self, namespace: &str, object: &str, index: usize, now: Instant, time: Time) -> Option<Job> {
+    fn begin(
+        &mut self,
+        namespace: &str,
+        object: &str,
+        index: usize,
+        now: Instant,
+        time: Time,
+    ) -> Option<Job> {
         let namespace = self.namespaces.get_mut(namespace)?;
         let object = namespace.objects.get_mut(object)?;
         let job = &mut object.entries.get_mut(index)?.job;
@@ -279,8 +398,12 @@ impl Queue {
 
     pub(super) fn finish(&mut self, job: &Job, outcome: &Outcome, now: Instant) {
         let ((namespace, object), key) = (place(&job.finding), job.finding.key());
-        let Some(namespace) = self.namespaces.get_mut(&namespace) else { return };
-        let Some(object) = namespace.objects.get_mut(&object) else { return };
+        let Some(namespace) = self.namespaces.get_mut(&namespace) else {
+            return;
+        };
+        let Some(object) = namespace.objects.get_mut(&object) else {
+            return;
+        };
         object.is_busy = false;
         namespace.requests -= 1;
         if let Outcome::Outage(error) = outcome {
@@ -292,7 +415,9 @@ impl Queue {
         }
         namespace.pause = Pause::default();
         object.bucket.take(&OBJECT_RATE, now);
-        let Some(entry) = object.entries.iter_mut().find(|entry| entry.key == key) else { return };
+        let Some(entry) = object.entries.iter_mut().find(|entry| entry.key == key) else {
+            return;
+        };
         entry.job.unsent = entry.job.unsent.saturating_sub(job.unsent);
         (entry.touched, entry.gap) = (now, (entry.gap * 2).clamp(SERIES_GAPS.0, SERIES_GAPS.1));
         match outcome {

@@ -26,7 +26,10 @@ pub struct ManifestError {
 
 impl ManifestError {
     pub(crate) fn new(line: usize, cause: &str) -> ManifestError {
-        ManifestError { line: line.max(1), cause: one_line(cause) }
+        ManifestError {
+            line: line.max(1),
+            cause: one_line(cause),
+        }
     }
 }
 
@@ -48,17 +51,27 @@ pub struct Manifests {
 /// Reads YAML or JSON. An object that names no namespace is put in `namespace`.
 pub fn read_manifests(bytes: &[u8], namespace: &str) -> Result<Manifests, ManifestError> {
     let mut manifests = Manifests::default();
-    yaml::each_document(&decode(bytes)?, &mut |document| manifests.add(document, None, namespace))?;
+    yaml::each_document(&decode(bytes)?, &mut |document| {
+        manifests.add(document, None, namespace)
+    })?;
     Ok(manifests)
 }
 
 /// UTF-8, or what a byte order mark says: PowerShell's `>` writes UTF-16.
 pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, ManifestError> {
     let (text, encoding, has_errors) = encoding_rs::UTF_8.decode(bytes);
-    match text.find(|character| character == '\0' || has_errors && character == char::REPLACEMENT_CHARACTER) {
+    match text.find(|character| {
+        character == '\0' || has_errors && character == char::REPLACEMENT_CHARACTER
+    }) {
         Some(bad) => {
             let line = text[..bad].matches('\n').count() + 1;
-            Err(ManifestError::new(line, &format!("this is not {} text; save the file as UTF-8", encoding.name())))
+            Err(ManifestError::new(
+                line,
+                &format!(
+                    "this is not {} text; save the file as UTF-8",
+                    encoding.name()
+                ),
+            ))
         }
         // Files that were joined keep their marks.
         None if text.contains("\n\u{feff}") => Ok(text.replace("\n\u{feff}", "\n").into()),
@@ -68,12 +81,24 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, ManifestError> {
 
 impl Manifests {
     /// The items of a `DeploymentList` take their type, `implied`, from it.
-    fn add(&mut self, node: &Node, implied: Option<(&str, &str)>, namespace: &str) -> Result<(), ManifestError> {
+    fn add(
+        &mut self,
+        node: &Node,
+        implied: Option<(&str, &str)>,
+        namespace: &str,
+    ) -> Result<(), ManifestError> {
         let field = |name| node.get(name).and_then(Node::text);
-        let (api_version, kind) = match (&node.shape, field("apiVersion").zip(field("kind")).or(implied)) {
+        let (api_version, kind) = match (
+            &node.shape,
+            field("apiVersion").zip(field("kind")).or(implied),
+        ) {
             (Shape::Null, _) => return Ok(()),
             (Shape::Map(entries), _) if entries.is_empty() => return Ok(()),
-            (Shape::List(items), _) => return items.iter().try_for_each(|item| self.add(item, implied, namespace)),
+            (Shape::List(items), _) => {
+                return items
+                    .iter()
+                    .try_for_each(|item| self.add(item, implied, namespace));
+            }
             (Shape::Map(_), Some(name)) => name,
             _ => {
                 self.fragments.push(ManifestError::new(
@@ -84,26 +109,41 @@ impl Manifests {
             }
         };
         if let Some((of, items)) = kind.strip_suffix("List").zip(node.get("items")) {
-            return self.add(items, (!of.is_empty()).then_some((api_version, of)), namespace);
+            return self.add(
+                items,
+                (!of.is_empty()).then_some((api_version, of)),
+                namespace,
+            );
         }
         self.objects += 1;
         // Other groups have kinds of the same names, such as Knative's Service.
         let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
         let (has_containers, mut planned) = match (group, kind) {
-            ("", "Service") => (true, Planned::Service(typed::<objects::Service>(node)?.into_model())),
+            ("", "Service") => (
+                true,
+                Planned::Service(typed::<objects::Service>(node)?.into_model()),
+            ),
             ("", "Pod") => {
                 let pod: objects::Pod = typed(node)?;
-                (pod.has_containers(), Planned::Workload(pod.into_workload(namespace)))
+                (
+                    pod.has_containers(),
+                    Planned::Workload(pod.into_workload(namespace)),
+                )
             }
             ("apps" | "extensions", "Deployment" | "DaemonSet" | "StatefulSet" | "ReplicaSet")
             | ("batch", "Job" | "CronJob")
             | ("", "ReplicationController") => {
                 let workload: objects::Workload = typed(node)?;
-                (workload.has_containers(), Planned::Workload(workload.into_model(api_version, kind, namespace)))
+                (
+                    workload.has_containers(),
+                    Planned::Workload(workload.into_model(api_version, kind, namespace)),
+                )
             }
             _ => {
                 let cause = format!("{api_version} has no kind \"{kind}\"");
-                self.fragments.extend(is_misspelt(group, kind).then(|| ManifestError::new(node.line, &cause)));
+                self.fragments.extend(
+                    is_misspelt(group, kind).then(|| ManifestError::new(node.line, &cause)),
+                );
                 return Ok(());
             }
         };
@@ -113,11 +153,20 @@ impl Manifests {
         };
         object.namespace.get_or_insert_with(|| namespace.into());
         if object.name.is_empty() {
-            self.fragments.push(ManifestError::new(node.line, &format!("this {kind} has no metadata.name")));
+            self.fragments.push(ManifestError::new(
+                node.line,
+                &format!("this {kind} has no metadata.name"),
+            ));
         } else if !has_containers {
-            self.fragments.push(ManifestError::new(node.line, &format!("{kind} {} has no containers", object.name)));
+            self.fragments.push(ManifestError::new(
+                node.line,
+                &format!("{kind} {} has no containers", object.name),
+            ));
         } else {
-            self.planned.push(Located { line: node.line, planned });
+            self.planned.push(Located {
+                line: node.line,
+                planned,
+            });
         }
         Ok(())
     }
@@ -136,7 +185,10 @@ fn is_misspelt(group: &str, kind: &str) -> bool {
         "Service",
         "StatefulSet",
     ];
-    let is_name = !kind.is_empty() && kind.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+    let is_name = !kind.is_empty()
+        && kind
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
     let is_custom = group.trim_end_matches('.').contains('.');
     !is_name || !is_custom && READ.iter().any(|known| known.eq_ignore_ascii_case(kind))
 }
@@ -147,19 +199,30 @@ fn typed<T: DeserializeOwned>(node: &Node) -> Result<T, ManifestError> {
         for segment in error.path() {
             let inner = match (segment, &place.shape) {
                 (Segment::Map { key }, _) => place.get(key),
-                (Segment::Seq { index }, Shape::List(items)) => items.get(*index).map(|item| &**item),
+                (Segment::Seq { index }, Shape::List(items)) => {
+                    items.get(*index).map(|item| &**item)
+                }
                 _ => None,
             };
             let Some(inner) = inner else { break };
             place = inner;
         }
-        ManifestError::new(place.line, &format!("{}: {}", error.path(), in_yaml_terms(&error.inner().to_string())))
+        ManifestError::new(
+            place.line,
+            &format!(
+                "{}: {}",
+                error.path(),
+                in_yaml_terms(&error.inner().to_string())
+            ),
+        )
     })
 }
 
 /// serde names Rust's types.
 fn in_yaml_terms(error: &str) -> String {
-    let Some((found, expected)) = error.rsplit_once(", expected ") else { return error.into() };
+    let Some((found, expected)) = error.rsplit_once(", expected ") else {
+        return error.into();
+    };
     let expected = match expected {
         "u16" | "a nonzero u16" => "a port from 1 to 65535",
         "u32" | "i32" | "i64" => "a whole number",
@@ -167,6 +230,10 @@ fn in_yaml_terms(error: &str) -> String {
         _ if expected.starts_with("struct ") => "a map",
         _ => expected,
     };
-    let found = ["invalid type: ", "invalid value: ", "unknown variant "].iter().find_map(|it| found.strip_prefix(it));
-    found.map_or(error.into(), |found| format!("expected {expected}, found {found}"))
+    let found = ["invalid type: ", "invalid value: ", "unknown variant "]
+        .iter()
+        .find_map(|it| found.strip_prefix(it));
+    found.map_or(error.into(), |found| {
+        format!("expected {expected}, found {found}")
+    })
 }

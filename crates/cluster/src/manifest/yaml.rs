@@ -33,11 +33,19 @@ pub(super) enum Shape {
 
 impl Node {
     pub(super) fn get(&self, key: &str) -> Option<&Node> {
-        if let Shape::Map(entries) = &self.shape { entries.get(key).map(|node| &**node) } else { None }
+        if let Shape::Map(entries) = &self.shape {
+            entries.get(key).map(|node| &**node)
+        } else {
+            None
+        }
     }
 
     pub(super) fn text(&self) -> Option<&str> {
-        if let Shape::Scalar(text, _) = &self.shape { Some(text) } else { None }
+        if let Shape::Scalar(text, _) = &self.shape {
+            Some(text)
+        } else {
+            None
+        }
     }
 
     /// To Kubernetes, a field that is null is not there.
@@ -48,8 +56,12 @@ impl Node {
             Shape::Scalar(text, false) => text.as_str().into(),
             Shape::List(items) => items.iter().map(|item| item.to_json()).collect(),
             Shape::Map(entries) => {
-                let present = entries.iter().filter(|(_, value)| !matches!(value.shape, Shape::Null));
-                present.map(|(key, value)| (key.clone(), value.to_json())).collect()
+                let present = entries
+                    .iter()
+                    .filter(|(_, value)| !matches!(value.shape, Shape::Null));
+                present
+                    .map(|(key, value)| (key.clone(), value.to_json()))
+                    .collect()
             }
         }
     }
@@ -58,20 +70,34 @@ impl Node {
 /// kubectl reads YAML 1.1, where `yes` is true and `010` is eight.
 fn plain(text: &str) -> Value {
     match text {
-        "true" | "True" | "TRUE" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "y" | "Y" => return true.into(),
-        "false" | "False" | "FALSE" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "n" | "N" => return false.into(),
-        _ if !text.starts_with(|first: char| first.is_ascii_digit() || first == '-' || first == '+') => {
+        "true" | "True" | "TRUE" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "y" | "Y" => {
+            return true.into();
+        }
+        "false" | "False" | "FALSE" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "n" | "N" => {
+            return false.into();
+        }
+        _ if !text
+            .starts_with(|first: char| first.is_ascii_digit() || first == '-' || first == '+') =>
+        {
             return text.into();
         }
         _ => {}
     }
     let digits = text.replace('_', "");
     let prefixes = [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8), ("", 10)];
-    let whole =
-        prefixes.iter().find_map(|(prefix, radix)| i64::from_str_radix(digits.strip_prefix(prefix)?, *radix).ok());
+    let whole = prefixes
+        .iter()
+        .find_map(|(prefix, radix)| i64::from_str_radix(digits.strip_prefix(prefix)?, *radix).ok());
     // Helm prints some whole numbers as 8080.0 or 1e+06.
-    let float = || digits.parse::<f64>().ok().filter(|number| number.fract() == 0.0 && number.abs() < 1e15);
-    whole.or_else(|| float().map(|number| number as i64)).map_or_else(|| text.into(), Value::from)
+    let float = || {
+        digits
+            .parse::<f64>()
+            .ok()
+            .filter(|number| number.fract() == 0.0 && number.abs() < 1e15)
+    };
+    whole
+        .or_else(|| float().map(|number| number as i64))
+        .map_or_else(|| text.into(), Value::from)
 }
 
 /// Also takes JSON objects one after another, as `jq` prints them.
@@ -80,7 +106,10 @@ pub(super) fn each_document(
     each: &mut dyn FnMut(&Node) -> Result<(), ManifestError>,
 ) -> Result<(), ManifestError> {
     let mut builder = Builder::default();
-    let (mut stream, mut ends) = (serde_json::Deserializer::from_str(text).into_iter::<&RawValue>(), Vec::new());
+    let (mut stream, mut ends) = (
+        serde_json::Deserializer::from_str(text).into_iter::<&RawValue>(),
+        Vec::new(),
+    );
     while text.trim_start().starts_with('{') && matches!(stream.next(), Some(Ok(_))) {
         ends.push(stream.byte_offset());
     }
@@ -118,11 +147,17 @@ impl Builder {
         for event in Parser::new_from_str(text) {
             let (event, span) = event.map_err(|error| {
                 // The scanner looks ahead, so it can meet its own limit on nesting before this one is reached.
-                let cause = if error.info().contains("recursion limit") { too_deep() } else { error.info() };
+                let cause = if error.info().contains("recursion limit") {
+                    too_deep()
+                } else {
+                    error.info()
+                };
                 ManifestError::new(self.lines_before + error.marker().line(), &cause)
             })?;
             let line = self.lines_before + span.start.line();
-            let Some(node) = self.take(event, line)? else { continue };
+            let Some(node) = self.take(event, line)? else {
+                continue;
+            };
             if self.open.len() + node.depth > MAX_DEPTH {
                 return Err(ManifestError::new(line, &too_deep()));
             }
@@ -143,30 +178,68 @@ impl Builder {
         let refuse = |cause: &str| ManifestError::new(line, cause);
         let (node, anchor) = match event {
             Event::Scalar(text, style, anchor, tag) => {
-                let is_plain =
-                    tag.map_or(style == ScalarStyle::Plain, |tag| matches!(tag.suffix(), "int" | "bool" | "null"));
+                let is_plain = tag.map_or(style == ScalarStyle::Plain, |tag| {
+                    matches!(tag.suffix(), "int" | "bool" | "null")
+                });
                 let is_null = is_plain && matches!(&*text, "" | "~" | "null" | "Null" | "NULL");
                 let weight = 1 + text.len() / 32;
-                let shape = if is_null { Shape::Null } else { Shape::Scalar(text.into_owned(), is_plain) };
-                (Node { line, shape, weight, depth: 0 }, anchor)
+                let shape = if is_null {
+                    Shape::Null
+                } else {
+                    Shape::Scalar(text.into_owned(), is_plain)
+                };
+                (
+                    Node {
+                        line,
+                        shape,
+                        weight,
+                        depth: 0,
+                    },
+                    anchor,
+                )
             }
             Event::SequenceStart(_, anchor, _) | Event::MappingStart(_, anchor, _) => {
-                self.open.push(Open { line, anchor, children: Vec::new() });
-                return if self.open.len() > MAX_DEPTH { Err(refuse(&too_deep())) } else { Ok(None) };
+                self.open.push(Open {
+                    line,
+                    anchor,
+                    children: Vec::new(),
+                });
+                return if self.open.len() > MAX_DEPTH {
+                    Err(refuse(&too_deep()))
+                } else {
+                    Ok(None)
+                };
             }
             Event::SequenceEnd | Event::MappingEnd => {
-                let Some(Open { line, anchor, children }) = self.open.pop() else { return Ok(None) };
+                let Some(Open {
+                    line,
+                    anchor,
+                    children,
+                }) = self.open.pop()
+                else {
+                    return Ok(None);
+                };
                 let weight = 1 + children.iter().map(|child| child.weight).sum::<usize>();
                 let depth = 1 + children.iter().map(|child| child.depth).max().unwrap_or(0);
-                let shape =
-                    if event == Event::SequenceEnd { Shape::List(children) } else { Shape::Map(entries(&children)?) };
-                (Node { line, shape, weight, depth }, anchor)
+                let shape = if event == Event::SequenceEnd {
+                    Shape::List(children)
+                } else {
+                    Shape::Map(entries(&children)?)
+                };
+                (
+                    Node {
+                        line,
+                        shape,
+                        weight,
+                        depth,
+                    },
+                    anchor,
+                )
             }
             Event::Alias(anchor) => {
-                let node = self
-                    .anchors
-                    .get(&anchor)
-                    .ok_or_else(|| refuse("this alias is inside its own anchor, or in another document"))?;
+                let node = self.anchors.get(&anchor).ok_or_else(|| {
+                    refuse("this alias is inside its own anchor, or in another document")
+                })?;
                 self.aliased += node.weight;
                 if self.aliased > MAX_ALIASED {
                     return Err(refuse("aliases expand to more than a million values"));
@@ -177,7 +250,9 @@ impl Builder {
         };
         self.values += 1;
         if self.values > MAX_VALUES {
-            return Err(refuse("this document has more than four million values; split it with ---"));
+            return Err(refuse(
+                "this document has more than four million values; split it with ---",
+            ));
         }
         let node = Rc::new(node);
         if anchor != 0 {
@@ -197,8 +272,11 @@ fn entries(children: &[Rc<Node>]) -> Result<BTreeMap<String, Rc<Node>>, Manifest
     for [key, value] in children.as_chunks().0 {
         match &key.shape {
             Shape::Scalar(name, true) if name == "<<" => {
-                let sources =
-                    if let Shape::List(sources) = &value.shape { sources } else { std::slice::from_ref(value) };
+                let sources = if let Shape::List(sources) = &value.shape {
+                    sources
+                } else {
+                    std::slice::from_ref(value)
+                };
                 for source in sources {
                     let Shape::Map(merged) = &source.shape else {
                         return Err(ManifestError::new(key.line, "<< can only merge maps"));
@@ -211,8 +289,7 @@ fn entries(children: &[Rc<Node>]) -> Result<BTreeMap<String, Rc<Node>>, Manifest
             Shape::Scalar(name, _) => drop(entries.insert(name.clone(), value.clone())),
             Shape::Null => {}
             _ => {
-                let cause =
-                    "a map's key must be text; if this is a chart's template, check the output of `helm template`";
+                let cause = "a map's key must be text; if this is a chart's template, check the output of `helm template`";
                 return Err(ManifestError::new(key.line, cause));
             }
         }

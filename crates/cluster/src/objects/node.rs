@@ -43,15 +43,35 @@ struct Address {
 
 impl Node {
     pub(crate) fn into_model(self) -> cluster::Node {
-        let firm = self.spec.taints.into_iter().filter(|taint| taint.effect != "PreferNoSchedule");
-        let mut taints: Vec<_> = firm.map(|NodeTaint { key, value, effect }| Taint { key, value, effect }).collect();
-        let cordon =
-            Taint { key: "node.kubernetes.io/unschedulable".into(), value: String::new(), effect: "NoSchedule".into() };
+        let firm = self
+            .spec
+            .taints
+            .into_iter()
+            .filter(|taint| taint.effect != "PreferNoSchedule");
+        let mut taints: Vec<_> = firm
+            .map(|NodeTaint { key, value, effect }| Taint { key, value, effect })
+            .collect();
+        let cordon = Taint {
+            key: "node.kubernetes.io/unschedulable".into(),
+            value: String::new(),
+            effect: "NoSchedule".into(),
+        };
         if self.spec.unschedulable && !taints.contains(&cordon) {
             taints.push(cordon);
         }
-        let internal = self.status.addresses.iter().filter(|address| address.r#type == "InternalIP");
-        let addresses = internal.filter_map(|address| address.address.parse().ok()).collect();
-        cluster::Node { name: self.metadata.name, labels: self.metadata.labels, taints, addresses }
+        let internal = self
+            .status
+            .addresses
+            .iter()
+            .filter(|address| address.r#type == "InternalIP");
+        let addresses = internal
+            .filter_map(|address| address.address.parse().ok())
+            .collect();
+        cluster::Node {
+            name: self.metadata.name,
+            labels: self.metadata.labels,
+            taints,
+            addresses,
+        }
     }
 }

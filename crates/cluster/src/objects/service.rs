@@ -44,17 +44,25 @@ impl Service {
                 node_port: Port::new(port.node_port),
                 target_port: match port.target_port {
                     None => Port::new(port.port),
-                    Some(NumberOrText::Number(number)) => number.try_into().ok().and_then(Port::new),
+                    Some(NumberOrText::Number(number)) => {
+                        number.try_into().ok().and_then(Port::new)
+                    }
                     Some(NumberOrText::Text(_)) => None,
                 },
             })
         };
         // A manifest may leave the families to the cluster.
-        let serves = |family: &str| spec.ip_families.is_empty() || spec.ip_families.iter().any(|it| it == family);
+        let serves = |family: &str| {
+            spec.ip_families.is_empty() || spec.ip_families.iter().any(|it| it == family)
+        };
         cluster::Service {
             object: metadata.object("v1", "Service"),
             ports: spec.ports.iter().filter_map(port).collect(),
-            external_ips: spec.external_ips.iter().filter_map(|ip| ip.parse().ok()).collect(),
+            external_ips: spec
+                .external_ips
+                .iter()
+                .filter_map(|ip| ip.parse().ok())
+                .collect(),
             health_check_node_port: Port::new(spec.health_check_node_port),
             ipv4: serves("IPv4"),
             ipv6: serves("IPv6"),

@@ -73,7 +73,10 @@ impl<'de> Deserialize<'de> for ProtocolName {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<ProtocolName, D::Error> {
         match String::deserialize(deserializer)?.as_str() {
             "" => Ok(ProtocolName::default()),
-            name => name.parse().map(ProtocolName).map_err(|_| de::Error::custom("a protocol is TCP, UDP or SCTP")),
+            name => name
+                .parse()
+                .map(ProtocolName)
+                .map_err(|_| de::Error::custom("a protocol is TCP, UDP or SCTP")),
         }
     }
 }
@@ -167,8 +170,11 @@ enum OperatorName {
 
 fn selector(labels: &Labels, expressions: &[Expression]) -> Selector {
     let mut selector = Selector::exactly(labels.clone());
-    let requirement =
-        |it: &Expression| Requirement { key: it.key.clone(), operator: it.operator, values: it.values.clone() };
+    let requirement = |it: &Expression| Requirement {
+        key: it.key.clone(),
+        operator: it.operator,
+        values: it.values.clone(),
+    };
     selector.0.extend(expressions.iter().map(requirement));
     selector
 }
@@ -176,27 +182,57 @@ fn selector(labels: &Labels, expressions: &[Expression]) -> Selector {
 impl PodSpec {
     /// Init containers first.
     pub(super) fn containers(&self) -> impl Iterator<Item = (&Container, ContainerKind)> {
-        let init_kind =
-            |it: &Container| if it.restart_policy == "Always" { ContainerKind::Sidecar } else { ContainerKind::Init };
-        let init = self.init_containers.iter().map(move |container| (container, init_kind(container)));
-        init.chain(self.containers.iter().map(|container| (container, ContainerKind::Regular)))
-            .chain(self.ephemeral_containers.iter().map(|container| (container, ContainerKind::Ephemeral)))
+        let init_kind = |it: &Container| {
+            if it.restart_policy == "Always" {
+                ContainerKind::Sidecar
+            } else {
+                ContainerKind::Init
+            }
+        };
+        let init = self
+            .init_containers
+            .iter()
+            .map(move |container| (container, init_kind(container)));
+        init.chain(
+            self.containers
+                .iter()
+                .map(|container| (container, ContainerKind::Regular)),
+        )
+        .chain(
+            self.ephemeral_containers
+                .iter()
+                .map(|container| (container, ContainerKind::Ephemeral)),
+        )
     }
 
     /// None unless the pod uses the host network or a host port.
     pub(super) fn template(&self, namespace: &str, metadata: &Metadata) -> Option<Template> {
         let lasting = || {
-            let containers =
-                self.containers().filter(|(_, kind)| matches!(kind, ContainerKind::Regular | ContainerKind::Sidecar));
+            let containers = self.containers().filter(|(_, kind)| {
+                matches!(kind, ContainerKind::Regular | ContainerKind::Sidecar)
+            });
             containers.map(|(container, _)| container)
         };
-        let claim =
-            |it: DeclaredPort| Some(HostPort { port: it.host_port?, protocol: it.protocol, host_ip: it.host_ip });
-        let claims: Vec<_> =
-            lasting().flat_map(|container| container.ports(self.host_network)).filter_map(claim).collect();
-        let probes = lasting().filter(|_| self.host_network).flat_map(Container::probes);
+        let claim = |it: DeclaredPort| {
+            Some(HostPort {
+                port: it.host_port?,
+                protocol: it.protocol,
+                host_ip: it.host_ip,
+            })
+        };
+        let claims: Vec<_> = lasting()
+            .flat_map(|container| container.ports(self.host_network))
+            .filter_map(claim)
+            .collect();
+        let probes = lasting()
+            .filter(|_| self.host_network)
+            .flat_map(Container::probes);
         let mut probed: Vec<_> = probes.filter_map(|probe| own_target(&probe)).collect();
-        probed.retain(|port| !claims.iter().any(|claim| claim.binding().same_port(port.binding())));
+        probed.retain(|port| {
+            !claims
+                .iter()
+                .any(|claim| claim.binding().same_port(port.binding()))
+        });
         probed.sort();
         probed.dedup();
         (self.host_network || !claims.is_empty()).then(|| Template {
@@ -224,24 +260,48 @@ impl PodSpec {
         Placement {
             node_name: given(&self.node_name),
             node_selector: Selector::exactly(self.node_selector.clone()),
-            terms: self.affinity.node_affinity.required.node_selector_terms.iter().map(term).collect(),
+            terms: self
+                .affinity
+                .node_affinity
+                .required
+                .node_selector_terms
+                .iter()
+                .map(term)
+                .collect(),
             tolerations: self.tolerations.iter().map(toleration).collect(),
         }
     }
 
     pub(super) fn repels(&self, namespace: &str, labels: &Labels) -> Repels {
-        let own = self.affinity.pod_anti_affinity.required.iter().filter(|term| {
-            // Namespaces' labels are not read, so a selector of namespaces is taken to include the pod's own.
-            let is_here = term.namespace_selector.is_some()
-                || term.namespaces.is_empty()
-                || term.namespaces.iter().any(|name| name == namespace);
-            let selects = |it: &LabelSelector| selector(&it.match_labels, &it.match_expressions).matches(labels);
-            is_here && term.label_selector.as_ref().is_some_and(selects)
-        });
-        let is_by_revision = |term: &PodTerm| term.match_label_keys.iter().any(|key| key.ends_with("-hash"));
-        own.map(|term| if is_by_revision(term) { Repels::OwnRevision } else { Repels::Siblings })
-            .max()
-            .unwrap_or_default()
+        let own = self
+            .affinity
+            .pod_anti_affinity
+            .required
+            .iter()
+            .filter(|term| {
+                // Namespaces' labels are not read, so a selector of namespaces is taken to include the pod's own.
+                let is_here = term.namespace_selector.is_some()
+                    || term.namespaces.is_empty()
+                    || term.namespaces.iter().any(|name| name == namespace);
+                let selects = |it: &LabelSelector| {
+                    selector(&it.match_labels, &it.match_expressions).matches(labels)
+                };
+                is_here && term.label_selector.as_ref().is_some_and(selects)
+            });
+        let is_by_revision = |term: &PodTerm| {
+            term.match_label_keys
+                .iter()
+                .any(|key| key.ends_with("-hash"))
+        };
+        own.map(|term| {
+            if is_by_revision(term) {
+                Repels::OwnRevision
+            } else {
+                Repels::Siblings
+            }
+        })
+        .max()
+        .unwrap_or_default()
     }
 }
 
@@ -252,7 +312,11 @@ fn own_target(probe: &model::Probe) -> Option<HostPort> {
         Some("localhost") => Some(Ipv4Addr::LOCALHOST.into()),
         Some(host) => Some(host.parse().ok().filter(IpAddr::is_loopback)?),
     };
-    Some(HostPort { port: probe.port?, protocol: Protocol::Tcp, host_ip })
+    Some(HostPort {
+        port: probe.port?,
+        protocol: Protocol::Tcp,
+        host_ip,
+    })
 }
 
 impl Container {
@@ -262,8 +326,16 @@ impl Container {
                 protocol: port.protocol.0,
                 container_port: Port::new(port.container_port.get())?,
                 // The API server fills this in for a Pod, and not for a template.
-                host_port: Port::new(if host_network { port.container_port.get() } else { port.host_port }),
-                host_ip: port.host_ip.parse::<IpAddr>().ok().filter(|ip| *ip != Ipv4Addr::UNSPECIFIED),
+                host_port: Port::new(if host_network {
+                    port.container_port.get()
+                } else {
+                    port.host_port
+                }),
+                host_ip: port
+                    .host_ip
+                    .parse::<IpAddr>()
+                    .ok()
+                    .filter(|ip| *ip != Ipv4Addr::UNSPECIFIED),
             })
         };
         self.ports.iter().filter_map(declared).collect()
@@ -275,14 +347,23 @@ impl Container {
             (ProbeKind::Readiness, &self.readiness_probe),
             (ProbeKind::Liveness, &self.liveness_probe),
         ];
-        probes.into_iter().filter_map(|(kind, probe)| Some(self.probe(kind, probe.as_ref()?))).collect()
+        probes
+            .into_iter()
+            .filter_map(|(kind, probe)| Some(self.probe(kind, probe.as_ref()?)))
+            .collect()
     }
 
     fn probe(&self, kind: ProbeKind, probe: &Probe) -> model::Probe {
-        let target = [&probe.http_get, &probe.tcp_socket, &probe.grpc].into_iter().find_map(Option::as_ref);
+        let target = [&probe.http_get, &probe.tcp_socket, &probe.grpc]
+            .into_iter()
+            .find_map(Option::as_ref);
         let port = target.and_then(|target| match &target.port {
             NumberOrText::Number(number) => Port::new((*number).try_into().ok()?),
-            NumberOrText::Text(name) => match self.ports.iter().find(|port| port.name.as_ref() == Some(name)) {
+            NumberOrText::Text(name) => match self
+                .ports
+                .iter()
+                .find(|port| port.name.as_ref() == Some(name))
+            {
                 Some(port) => Port::new(port.container_port.get()),
                 None => name.parse().ok(),
             },
@@ -290,7 +371,9 @@ impl Container {
         model::Probe {
             kind,
             port,
-            host: target.and_then(|target| target.host.clone()).filter(|host| !host.is_empty()),
+            host: target
+                .and_then(|target| target.host.clone())
+                .filter(|host| !host.is_empty()),
             initial_delay: Duration::from_secs(probe.initial_delay_seconds.into()),
             period: Duration::from_secs(probe.period_seconds.unwrap_or(10).into()),
             failure_threshold: probe.failure_threshold.unwrap_or(3),

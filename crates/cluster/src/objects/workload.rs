@@ -80,8 +80,12 @@ impl TryFrom<NumberOrText> for Amount {
         match value {
             NumberOrText::Number(pods) => Ok(Amount::Pods(pods)),
             NumberOrText::Text(text) => {
-                let percent = text.strip_suffix('%').and_then(|number| number.parse().ok());
-                percent.map(Amount::Percent).ok_or("expected a number of pods, or a percentage such as 25%")
+                let percent = text
+                    .strip_suffix('%')
+                    .and_then(|number| number.parse().ok());
+                percent
+                    .map(Amount::Percent)
+                    .ok_or("expected a number of pods, or a percentage such as 25%")
             }
         }
     }
@@ -98,47 +102,91 @@ impl Amount {
 
 impl Spec {
     fn rollout(&self, kind: &str) -> Option<Rollout> {
-        let strategy = if kind == "DaemonSet" { &self.update_strategy } else { &self.strategy };
-        let RollingUpdate { max_surge, max_unavailable } = strategy.rolling_update;
+        let strategy = if kind == "DaemonSet" {
+            &self.update_strategy
+        } else {
+            &self.strategy
+        };
+        let RollingUpdate {
+            max_surge,
+            max_unavailable,
+        } = strategy.rolling_update;
         let (surge, unavailable) = match kind {
             _ if strategy.r#type != StrategyType::RollingUpdate => return None,
             "Deployment" => {
                 let replicas = self.replicas.unwrap_or(1);
-                let surge = max_surge.unwrap_or(Amount::Percent(25)).of(replicas, u32::div_ceil);
-                (surge, max_unavailable.unwrap_or(Amount::Percent(25)).of(replicas, |a, b| a / b))
+                let surge = max_surge
+                    .unwrap_or(Amount::Percent(25))
+                    .of(replicas, u32::div_ceil);
+                (
+                    surge,
+                    max_unavailable
+                        .unwrap_or(Amount::Percent(25))
+                        .of(replicas, |a, b| a / b),
+                )
             }
             // A DaemonSet that surges never takes a ready pod down first. Only zero or not matters here.
             "DaemonSet" => (max_surge.unwrap_or(Amount::Pods(0)).of(1, u32::div_ceil), 0),
             _ => return None,
         };
-        Some(Rollout { surge, unavailable: if surge == 0 { unavailable.max(1) } else { unavailable } })
+        Some(Rollout {
+            surge,
+            unavailable: if surge == 0 {
+                unavailable.max(1)
+            } else {
+                unavailable
+            },
+        })
     }
 }
 
 impl Workload {
     fn pod_maker(&self) -> &Spec {
-        self.spec.job_template.as_ref().map_or(&self.spec, |job| &job.spec)
+        self.spec
+            .job_template
+            .as_ref()
+            .map_or(&self.spec, |job| &job.spec)
     }
 
     pub(crate) fn has_containers(&self) -> bool {
         self.pod_maker().template.spec.containers().next().is_some()
     }
 
-    pub(crate) fn into_model(self, api_version: &str, kind: &str, default_namespace: &str) -> WorkloadSpec {
+    pub(crate) fn into_model(
+        self,
+        api_version: &str,
+        kind: &str,
+        default_namespace: &str,
+    ) -> WorkloadSpec {
         let (object, spec) = (self.metadata.object(api_version, kind), self.pod_maker());
         let namespace = object.namespace.as_deref().unwrap_or(default_namespace);
-        let mut template = spec.template.spec.template(namespace, &spec.template.metadata);
+        let mut template = spec
+            .template
+            .spec
+            .template(namespace, &spec.template.metadata);
         if let Some(template) = template.as_mut().filter(|_| kind == "DaemonSet") {
-            let network = template.host_network.then_some(&("network-unavailable", "NoSchedule"));
-            template.placement.tolerations.extend(DAEMONS_TOLERATE.iter().chain(network).map(|(name, effect)| {
-                Toleration {
-                    key: Some(format!("node.kubernetes.io/{name}")),
-                    value: None,
-                    effect: Some((*effect).into()),
-                }
-            }));
+            let network = template
+                .host_network
+                .then_some(&("network-unavailable", "NoSchedule"));
+            template
+                .placement
+                .tolerations
+                .extend(
+                    DAEMONS_TOLERATE
+                        .iter()
+                        .chain(network)
+                        .map(|(name, effect)| Toleration {
+                            key: Some(format!("node.kubernetes.io/{name}")),
+                            value: None,
+                            effect: Some((*effect).into()),
+                        }),
+                );
         }
-        let cron_job = self.metadata.owner_references.iter().find(|owner| owner.controller && owner.kind == "CronJob");
+        let cron_job = self
+            .metadata
+            .owner_references
+            .iter()
+            .find(|owner| owner.controller && owner.kind == "CronJob");
         WorkloadSpec {
             parent: cron_job.map(|owner| ObjectRef {
                 api_version: owner.api_version.clone(),
@@ -150,9 +198,11 @@ impl Workload {
             is_deleted: self.metadata.deletion_timestamp.is_some(),
             replicas: match kind {
                 "DaemonSet" => Replicas::EveryNode,
-                "Job" | "CronJob" => {
-                    Replicas::Count(spec.parallelism.unwrap_or(1).min(spec.completions.unwrap_or(u32::MAX)))
-                }
+                "Job" | "CronJob" => Replicas::Count(
+                    spec.parallelism
+                        .unwrap_or(1)
+                        .min(spec.completions.unwrap_or(u32::MAX)),
+                ),
                 _ => Replicas::Count(spec.replicas.unwrap_or(1)),
             },
             rollout: spec.rollout(kind),
@@ -176,27 +226,61 @@ mod tests {
             ("Deployment", json!({}), Some((1, 0))),
             ("Deployment", json!({"replicas": 3}), Some((1, 0))),
             ("Deployment", json!({"replicas": 4}), Some((1, 1))),
-            ("Deployment", json!({"strategy": rolling(json!(0), json!("25%"))}), Some((0, 1))),
-            ("Deployment", json!({"strategy": {"type": "Recreate"}}), None),
+            (
+                "Deployment",
+                json!({"strategy": rolling(json!(0), json!("25%"))}),
+                Some((0, 1)),
+            ),
+            (
+                "Deployment",
+                json!({"strategy": {"type": "Recreate"}}),
+                None,
+            ),
             ("DaemonSet", json!({}), Some((0, 1))),
-            ("DaemonSet", json!({"updateStrategy": rolling(json!("10%"), json!(0))}), Some((1, 0))),
-            ("DaemonSet", json!({"updateStrategy": {"type": "OnDelete"}}), None),
+            (
+                "DaemonSet",
+                json!({"updateStrategy": rolling(json!("10%"), json!(0))}),
+                Some((1, 0)),
+            ),
+            (
+                "DaemonSet",
+                json!({"updateStrategy": {"type": "OnDelete"}}),
+                None,
+            ),
             ("StatefulSet", json!({}), None),
         ] {
-            let rollout = serde_json::from_value::<Spec>(spec.clone()).unwrap().rollout(kind);
-            assert_eq!(rollout.map(|it| (it.surge, it.unavailable)), expected, "{kind} {spec}");
+            let rollout = serde_json::from_value::<Spec>(spec.clone())
+                .unwrap()
+                .rollout(kind);
+            assert_eq!(
+                rollout.map(|it| (it.surge, it.unavailable)),
+                expected,
+                "{kind} {spec}"
+            );
         }
     }
 
     #[test]
     fn claims_are_those_that_the_scheduler_counts() {
-        let ports = |port: u16| json!([{"containerPort": 80, "hostPort": port}, {"containerPort": 81}]);
+        let ports =
+            |port: u16| json!([{"containerPort": 80, "hostPort": port}, {"containerPort": 81}]);
         let spec = json!({
             "initContainers": [{"ports": ports(1)}, {"ports": ports(2), "restartPolicy": "Always"}],
             "containers": [{"ports": ports(3)}],
         });
-        let workload: Workload = serde_json::from_value(json!({"spec": {"template": {"spec": spec}}})).unwrap();
-        let template = workload.into_model("apps/v1", "Deployment", "default").template.unwrap();
-        assert_eq!(template.claims.iter().map(|claim| claim.port.get()).collect::<Vec<_>>(), [2, 3]);
+        let workload: Workload =
+            serde_json::from_value(json!({"spec": {"template": {"spec": spec}}})).unwrap();
+        let template = workload
+            .into_model("apps/v1", "Deployment", "default")
+            .template
+            .unwrap();
+        assert_eq!(
+            template
+                .claims
+                .iter()
+                .map(|claim| claim.port.get())
+                .collect::<Vec<_>>(),
+            [2, 3]
+        );
     }
 }

@@ -33,14 +33,18 @@ pub(crate) fn read_object(json: &[u8]) -> serde_json::Result<(String, Result<Sto
 
     match serde_json::from_slice::<stored::PortMap>(json) {
         Ok(stored::PortMap { metadata, status }) => {
-            let map =
-                status.ok_or_else(|| "it has no status".into()).and_then(|it| read::stored_map(&metadata.name, it));
+            let map = status
+                .ok_or_else(|| "it has no status".into())
+                .and_then(|it| read::stored_map(&metadata.name, it));
             Ok((metadata.name, map))
         }
         Err(error) => {
             let Outline { metadata, status } = serde_json::from_slice(json)?;
             let unknown = status.and_then(|status| read::known_format(status.format).err());
-            Ok((metadata.name, Err(unknown.map_or_else(|| one_line(&error.to_string()), |why| why.0))))
+            Ok((
+                metadata.name,
+                Err(unknown.map_or_else(|| one_line(&error.to_string()), |why| why.0)),
+            ))
         }
     }
 }

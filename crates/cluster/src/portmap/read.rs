@@ -5,48 +5,92 @@ use std::sync::Arc;
 
 use portwatch_model::cluster::StoredMap;
 use portwatch_model::{
-    Address, AgentState, Binding, Claim, Cut, Ebpf, Ephemeral, Finding, Invalid, Limit, Listener, NodeMap, ObjectRef,
-    OpenFinding, Owner, PodRef, PodUid, Port, Program, Workload, printable,
+    Address, AgentState, Binding, Claim, Cut, Ebpf, Ephemeral, Finding, Invalid, Limit, Listener,
+    NodeMap, ObjectRef, OpenFinding, Owner, PodRef, PodUid, Port, Program, Workload, printable,
 };
 
 use super::stored;
 
 /// A PortMap's text comes from another machine, and goes to terminals.
 pub(super) fn text(text: String) -> String {
-    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) { text } else { printable(text.as_bytes()) }
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        text
+    } else {
+        printable(text.as_bytes())
+    }
 }
 
 pub(super) fn known_format(format: u32) -> Result<(), Invalid> {
     if format == stored::FORMAT {
         Ok(())
     } else {
-        Err(Invalid(format!("it has format {format}, which needs a newer portwatch")))
+        Err(Invalid(format!(
+            "it has format {format}, which needs a newer portwatch"
+        )))
     }
 }
 
 pub(super) fn stored_map(node: &str, status: stored::Status) -> Result<StoredMap, String> {
     let heartbeat = status.heartbeat.0;
-    map(node, status).map(|map| StoredMap { map, heartbeat }).map_err(|why| why.0)
+    map(node, status)
+        .map(|map| StoredMap { map, heartbeat })
+        .map_err(|why| why.0)
 }
 
 pub(super) fn map(node: &str, status: stored::Status) -> Result<NodeMap, Invalid> {
     known_format(status.format)?;
-    let pods = Pods(status.pods.into_iter().map(|pod| (pod.uid.clone(), Arc::new(pod_ref(pod)))).collect());
-    let reserved = status.reserved_ports.iter().map(|range| range.parse()).collect::<Result<_, _>>()?;
+    let pods = Pods(
+        status
+            .pods
+            .into_iter()
+            .map(|pod| (pod.uid.clone(), Arc::new(pod_ref(pod))))
+            .collect(),
+    );
+    let reserved = status
+        .reserved_ports
+        .iter()
+        .map(|range| range.parse())
+        .collect::<Result<_, _>>()?;
     let mut listeners = Vec::with_capacity(status.listeners.len());
-    listeners.extend(status.listeners.into_iter().filter_map(|listener| pods.listener(listener)));
-    let mut claims: Vec<_> = status.claims.into_iter().filter_map(|claim| pods.claim(claim)).collect();
+    listeners.extend(
+        status
+            .listeners
+            .into_iter()
+            .filter_map(|listener| pods.listener(listener)),
+    );
+    let mut claims: Vec<_> = status
+        .claims
+        .into_iter()
+        .filter_map(|claim| pods.claim(claim))
+        .collect();
     listeners.sort();
     claims.sort();
-    let limits = status.agent.limits.into_iter().map(|it| Limit { kind: text(it.kind), detail: text(it.detail) });
+    let limits = status.agent.limits.into_iter().map(|it| Limit {
+        kind: text(it.kind),
+        detail: text(it.detail),
+    });
     Ok(NodeMap {
         node: text(node.into()),
-        ephemeral: Ephemeral { range: status.ephemeral_range.parse()?, reserved },
+        ephemeral: Ephemeral {
+            range: status.ephemeral_range.parse()?,
+            reserved,
+        },
         node_ports: status.node_port_range.parse()?,
         listeners,
         claims,
-        findings: status.findings.into_iter().filter_map(|finding| pods.finding(node, finding)).collect(),
-        cuts: status.cuts.into_iter().map(|cut| Cut { owner: pods.owner(cut.owner), ports: cut.ports }).collect(),
+        findings: status
+            .findings
+            .into_iter()
+            .filter_map(|finding| pods.finding(node, finding))
+            .collect(),
+        cuts: status
+            .cuts
+            .into_iter()
+            .map(|cut| Cut {
+                owner: pods.owner(cut.owner),
+                ports: cut.ports,
+            })
+            .collect(),
         findings_cut: status.findings_cut,
         agent: AgentState {
             version: text(status.agent.version),
@@ -66,7 +110,10 @@ fn pod_ref(pod: stored::Pod) -> PodRef {
         namespace: text(pod.namespace),
         name: text(pod.name),
         uid: PodUid(text(pod.uid)),
-        workload: pod.workload.map(|it| Workload { kind: text(it.kind), name: text(it.name) }),
+        workload: pod.workload.map(|it| Workload {
+            kind: text(it.kind),
+            name: text(it.name),
+        }),
         labels: pod.labels,
         ignore: pod.ignore,
     }
@@ -86,26 +133,49 @@ struct Pods(HashMap<String, Arc<PodRef>>);
 
 impl Pods {
     fn owner(&self, owner: stored::Owner) -> Owner {
-        let program = owner.process.map(|name| Program { name: text(name), pid: None });
+        let program = owner.process.map(|name| Program {
+            name: text(name),
+            pid: None,
+        });
         match (owner.pod_uid, program) {
             (Some(uid), program) => match self.0.get(&uid) {
-                Some(pod) => Owner::Pod { pod: pod.clone(), container: owner.container.map(text), program },
+                Some(pod) => Owner::Pod {
+                    pod: pod.clone(),
+                    container: owner.container.map(text),
+                    program,
+                },
                 None => Owner::UnlistedPod {
                     uid: PodUid(text(uid)),
                     container_id: owner.container_id.map(text),
-                    program: program.unwrap_or(Program { name: String::new(), pid: None }),
+                    program: program.unwrap_or(Program {
+                        name: String::new(),
+                        pid: None,
+                    }),
                 },
             },
-            (None, Some(program)) => Owner::Host { unit: owner.unit.map(text), program },
+            (None, Some(program)) => Owner::Host {
+                unit: owner.unit.map(text),
+                program,
+            },
             (None, None) if owner.kernel => Owner::Kernel,
-            (None, None) => owner.object.map_or(Owner::Unknown, |other| Owner::Object(object(*other))),
+            (None, None) => owner
+                .object
+                .map_or(Owner::Unknown, |other| Owner::Object(object(*other))),
         }
     }
 
     fn listener(&self, listener: stored::Listener) -> Option<Listener> {
         let address = Address::new(listener.address, listener.v6only);
-        let binding = Binding { port: Port::new(listener.port)?, protocol: listener.protocol.parse().ok()?, address };
-        Some(Listener { binding, owner: self.owner(listener.owner), fixed: !listener.kernel_chosen })
+        let binding = Binding {
+            port: Port::new(listener.port)?,
+            protocol: listener.protocol.parse().ok()?,
+            address,
+        };
+        Some(Listener {
+            binding,
+            owner: self.owner(listener.owner),
+            fixed: !listener.kernel_chosen,
+        })
     }
 
     fn claim(&self, claim: stored::Claim) -> Option<Claim> {
@@ -137,6 +207,9 @@ impl Pods {
             message,
             occurred: stored.occurred.map(|stamp| stamp.0),
         };
-        Some(OpenFinding { finding: Arc::new(finding), since: stored.since.0 })
+        Some(OpenFinding {
+            finding: Arc::new(finding),
+            since: stored.since.0,
+        })
     }
 }

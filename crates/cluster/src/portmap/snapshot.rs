@@ -98,24 +98,57 @@ pub fn save_snapshot(view: &ClusterView) -> impl Serialize + use<> {
         ipv4: service.ipv4,
         ipv6: service.ipv6,
     };
-    let (nodes, services) = (view.nodes.values().map(node).collect(), view.services.values().map(service).collect());
-    Snapshot { format: stored::FORMAT, saved_at: Stamp(view.now), nodes, services }
+    let (nodes, services) = (
+        view.nodes.values().map(node).collect(),
+        view.services.values().map(service).collect(),
+    );
+    Snapshot {
+        format: stored::FORMAT,
+        saved_at: Stamp(view.now),
+        nodes,
+        services,
+    }
 }
 
 /// The view as it was when it was saved.
 pub fn load_snapshot(bytes: &[u8]) -> Result<ClusterView, ManifestError> {
-    let refuse =
-        |line, why: &str| ManifestError::new(line, &format!("it is not the output of `portwatch map -o json`: {why}"));
-    let snapshot: Snapshot =
-        serde_json::from_str(&manifest::decode(bytes)?).map_err(|it| refuse(it.line(), &it.to_string()))?;
+    let refuse = |line, why: &str| {
+        ManifestError::new(
+            line,
+            &format!("it is not the output of `portwatch map -o json`: {why}"),
+        )
+    };
+    let snapshot: Snapshot = serde_json::from_str(&manifest::decode(bytes)?)
+        .map_err(|it| refuse(it.line(), &it.to_string()))?;
     read::known_format(snapshot.format).map_err(|why| ManifestError::new(1, &why.0))?;
-    let mut view = ClusterView { now: snapshot.saved_at.0, ..ClusterView::default() };
-    for Node { name, labels, taints, addresses, port_map } in snapshot.nodes {
+    let mut view = ClusterView {
+        now: snapshot.saved_at.0,
+        ..ClusterView::default()
+    };
+    for Node {
+        name,
+        labels,
+        taints,
+        addresses,
+        port_map,
+    } in snapshot.nodes
+    {
         let name = text(name);
-        view.maps.extend(port_map.map(|status| (name.clone(), read::stored_map(&name, status))));
-        let taints =
-            taints.into_iter().map(|Taint { key, value, effect }| cluster::Taint { key, value, effect }).collect();
-        view.nodes.insert(name.clone(), cluster::Node { name, labels, taints, addresses });
+        view.maps
+            .extend(port_map.map(|status| (name.clone(), read::stored_map(&name, status))));
+        let taints = taints
+            .into_iter()
+            .map(|Taint { key, value, effect }| cluster::Taint { key, value, effect })
+            .collect();
+        view.nodes.insert(
+            name.clone(),
+            cluster::Node {
+                name,
+                labels,
+                taints,
+                addresses,
+            },
+        );
     }
     let port = |port: ServicePort| {
         Some(cluster::ServicePort {
@@ -125,14 +158,36 @@ pub fn load_snapshot(bytes: &[u8]) -> Result<ClusterView, ManifestError> {
             target_port: port.target_port.and_then(Port::new),
         })
     };
-    for Service { namespace, name, selector, ports, external_ips, health_check_node_port, ipv4, ipv6 } in
-        snapshot.services
+    for Service {
+        namespace,
+        name,
+        selector,
+        ports,
+        external_ips,
+        health_check_node_port,
+        ipv4,
+        ipv6,
+    } in snapshot.services
     {
         let (namespace, name) = (Some(text(namespace)), text(name));
-        let object = ObjectRef { api_version: "v1".into(), kind: "Service".into(), namespace, name, uid: None };
+        let object = ObjectRef {
+            api_version: "v1".into(),
+            kind: "Service".into(),
+            namespace,
+            name,
+            uid: None,
+        };
         let ports = ports.into_iter().filter_map(port).collect();
         let health_check_node_port = health_check_node_port.and_then(Port::new);
-        let service = cluster::Service { object, selector, ports, external_ips, health_check_node_port, ipv4, ipv6 };
+        let service = cluster::Service {
+            object,
+            selector,
+            ports,
+            external_ips,
+            health_check_node_port,
+            ipv4,
+            ipv6,
+        };
         view.services.insert(name_of(&service.object), service);
     }
     Ok(view)

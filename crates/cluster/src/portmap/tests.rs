@@ -22,7 +22,11 @@ fn read_edited(edit: impl FnOnce(&mut Value)) -> Result<StoredMap, String> {
 fn format_1_is_read_and_written_without_loss() {
     let StoredMap { map, heartbeat } = read_edited(|_| {}).unwrap();
     assert_eq!(heartbeat, Time(1_767_323_045_000));
-    let owners: Vec<_> = map.listeners.iter().map(|it| format!("{} {}", it.binding, it.owner.identity())).collect();
+    let owners: Vec<_> = map
+        .listeners
+        .iter()
+        .map(|it| format!("{} {}", it.binding, it.owner.identity()))
+        .collect();
     assert_eq!(
         owners,
         [
@@ -40,7 +44,10 @@ fn format_1_is_read_and_written_without_loss() {
         "PortConflict\nPod billing/recorder-7d4-hhn 1-1\n\ntcp\n8888\npod\npod 2-2"
     );
     let original: Value = serde_json::from_str(FORMAT_1).unwrap();
-    assert_eq!(serde_json::to_value(write::status(&map, heartbeat)).unwrap(), original["status"]);
+    assert_eq!(
+        serde_json::to_value(write::status(&map, heartbeat)).unwrap(),
+        original["status"]
+    );
 }
 
 #[test]
@@ -56,40 +63,76 @@ fn what_a_later_release_adds_is_passed_over() {
 fn another_format_is_refused_by_its_number() {
     let expected = Err("it has format 2, which needs a newer portwatch".into());
     assert_eq!(read_edited(|status| status["format"] = json!(2)), expected);
-    assert_eq!(read_edited(|status| *status = json!({"format": 2})), expected);
+    assert_eq!(
+        read_edited(|status| *status = json!({"format": 2})),
+        expected
+    );
 }
 
 #[test]
 fn text_from_a_map_cannot_drive_a_terminal() {
-    let map = read_edited(|status| status["listeners"][0]["owner"]["process"] = json!("\x1b[2J\n")).unwrap().map;
-    assert_eq!(map.listeners[0].owner.program().unwrap().name, r"\x1b[2J\x0a");
+    let map = read_edited(|status| status["listeners"][0]["owner"]["process"] = json!("\x1b[2J\n"))
+        .unwrap()
+        .map;
+    assert_eq!(
+        map.listeners[0].owner.program().unwrap().name,
+        r"\x1b[2J\x0a"
+    );
 }
 
 #[test]
 fn a_pods_labels_cannot_swell_the_map() {
-    let labels: Value = (0..10_000).map(|index| (format!("key-{index}"), "value")).collect();
-    let StoredMap { map, heartbeat } = read_edited(|status| status["pods"][0]["labels"] = labels).unwrap();
-    assert!(serde_json::to_vec(&write::status(&map, heartbeat)).unwrap().len() < 5000);
+    let labels: Value = (0..10_000)
+        .map(|index| (format!("key-{index}"), "value"))
+        .collect();
+    let StoredMap { map, heartbeat } =
+        read_edited(|status| status["pods"][0]["labels"] = labels).unwrap();
+    assert!(
+        serde_json::to_vec(&write::status(&map, heartbeat))
+            .unwrap()
+            .len()
+            < 5000
+    );
 }
 
 #[test]
 fn a_saved_view_loads_as_it_was_also_from_release_0_1() {
     let service = json!({"metadata": {"namespace": "shop", "name": "web"}, "spec": {"selector": {"app": "web"},
         "ports": [{"port": 80, "nodePort": 31000}], "externalIPs": ["10.0.0.1"], "healthCheckNodePort": 31001, "ipFamilies": ["IPv4"]}});
-    let service = serde_json::from_value::<crate::objects::Service>(service).unwrap().into_model();
+    let service = serde_json::from_value::<crate::objects::Service>(service)
+        .unwrap()
+        .into_model();
     let node = json!({"metadata": {"name": "node-a", "labels": {"pool": "edge"}}, "spec": {"unschedulable": true},
         "status": {"addresses": [{"type": "InternalIP", "address": "10.0.0.1"}]}});
-    let node = serde_json::from_value::<crate::objects::Node>(node).unwrap().into_model();
+    let node = serde_json::from_value::<crate::objects::Node>(node)
+        .unwrap()
+        .into_model();
     let mut view = ClusterView {
         now: Time(5000),
-        nodes: [("node-a".into(), node), ("node-b".into(), Node { name: "node-b".into(), ..Node::default() })].into(),
+        nodes: [
+            ("node-a".into(), node),
+            (
+                "node-b".into(),
+                Node {
+                    name: "node-b".into(),
+                    ..Node::default()
+                },
+            ),
+        ]
+        .into(),
         maps: [("node-a".into(), read_edited(|_| {}))].into(),
         services: [(portwatch_model::cluster::name_of(&service.object), service)].into(),
         ..ClusterView::default()
     };
-    assert_eq!(load_snapshot(&serde_json::to_vec(&save_snapshot(&view)).unwrap()), Ok(view.clone()));
+    assert_eq!(
+        load_snapshot(&serde_json::to_vec(&save_snapshot(&view)).unwrap()),
+        Ok(view.clone())
+    );
     view.maps.clear();
-    assert_eq!(load_snapshot(include_bytes!("../../samples/maps-1.json")), Ok(view));
+    assert_eq!(
+        load_snapshot(include_bytes!("../../samples/maps-1.json")),
+        Ok(view)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -99,24 +142,46 @@ async fn a_map_is_written_on_change_at_most_every_ten_seconds_and_else_only_as_a
     let map = read_edited(|_| {}).unwrap().map;
     assert_eq!(writer.inherited_findings().await, map.findings);
     for second in 0..1300 {
-        writer.show(NodeMap { findings_cut: second.min(15), ..map.clone() });
+        writer.show(NodeMap {
+            findings_cut: second.min(15),
+            ..map.clone()
+        });
         sleep(Duration::from_secs(1)).await;
     }
-    let writes: Vec<_> = lock(&requests).iter().filter(|it| it.method != "GET").map(|it| it.second).collect();
-    assert!(matches!(writes[..], [0, 10, 20, 610..=620, 1200..=1220]), "{writes:?}");
+    let writes: Vec<_> = lock(&requests)
+        .iter()
+        .filter(|it| it.method != "GET")
+        .map(|it| it.second)
+        .collect();
+    assert!(
+        matches!(writes[..], [0, 10, 20, 610..=620, 1200..=1220]),
+        "{writes:?}"
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_map_that_went_with_its_node_returns_under_the_new_node() {
-    let (api, requests) =
-        scripted::server(|request| match (request.method.as_str(), request.path.contains("/nodes/")) {
-            (_, true) => (200, json!({"metadata": {"uid": if request.second == 0 { "old" } else { "new" }}})),
+    let (api, requests) = scripted::server(|request| {
+        match (request.method.as_str(), request.path.contains("/nodes/")) {
+            (_, true) => (
+                200,
+                json!({"metadata": {"uid": if request.second == 0 { "old" } else { "new" }}}),
+            ),
             ("POST", _) => (201, json!({"metadata": {"resourceVersion": "1"}})),
             _ => (404, json!({})),
-        });
+        }
+    });
     let writer = Cluster::with(api).write_port_map("node-a");
     writer.show(read_edited(|_| {}).unwrap().map);
     sleep(Duration::from_secs(601)).await;
-    let owner = |request: &scripted::Request| request.body["metadata"]["ownerReferences"][0]["uid"].clone();
-    assert_eq!(lock(&requests).iter().filter(|it| it.method == "POST").map(owner).collect::<Vec<_>>(), ["old", "new"]);
+    let owner =
+        |request: &scripted::Request| request.body["metadata"]["ownerReferences"][0]["uid"].clone();
+    assert_eq!(
+        lock(&requests)
+            .iter()
+            .filter(|it| it.method == "POST")
+            .map(owner)
+            .collect::<Vec<_>>(),
+        ["old", "new"]
+    );
 }

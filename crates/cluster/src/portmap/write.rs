@@ -34,19 +34,36 @@ pub(super) fn status(map: &NodeMap, heartbeat: Time) -> stored::Status {
         terminating: claim.terminating,
     });
     let claims = claims.collect();
-    let count = |severity| map.findings.iter().filter(|open| open.finding.reason.severity() == severity).count();
-    let limits = map.agent.limits.iter().map(|it| stored::Limit { kind: it.kind.clone(), detail: it.detail.clone() });
+    let count = |severity| {
+        map.findings
+            .iter()
+            .filter(|open| open.finding.reason.severity() == severity)
+            .count()
+    };
+    let limits = map.agent.limits.iter().map(|it| stored::Limit {
+        kind: it.kind.clone(),
+        detail: it.detail.clone(),
+    });
     stored::Status {
         format: stored::FORMAT,
         heartbeat: Stamp(heartbeat),
         agent: stored::Agent {
             version: map.agent.version.clone(),
             ebpf: map.agent.ebpf.as_str().into(),
-            ebpf_error: if let Ebpf::Unavailable(why) = &map.agent.ebpf { note(why) } else { String::new() },
+            ebpf_error: if let Ebpf::Unavailable(why) = &map.agent.ebpf {
+                note(why)
+            } else {
+                String::new()
+            },
             limits: limits.collect(),
         },
         ephemeral_range: map.ephemeral.range.to_string(),
-        reserved_ports: map.ephemeral.reserved.iter().map(ToString::to_string).collect(),
+        reserved_ports: map
+            .ephemeral
+            .reserved
+            .iter()
+            .map(ToString::to_string)
+            .collect(),
         node_port_range: map.node_ports.to_string(),
         counts: stored::Counts {
             listeners: map.listeners.len(),
@@ -56,8 +73,19 @@ pub(super) fn status(map: &NodeMap, heartbeat: Time) -> stored::Status {
         },
         listeners,
         claims,
-        findings: map.findings.iter().map(|open| finding(open, &mut pods)).collect(),
-        cuts: map.cuts.iter().map(|cut| stored::Cut { owner: pods.owner(&cut.owner), ports: cut.ports }).collect(),
+        findings: map
+            .findings
+            .iter()
+            .map(|open| finding(open, &mut pods))
+            .collect(),
+        cuts: map
+            .cuts
+            .iter()
+            .map(|cut| stored::Cut {
+                owner: pods.owner(&cut.owner),
+                ports: cut.ports,
+            })
+            .collect(),
         findings_cut: map.findings_cut,
         pods: pods.0.into_values().collect(),
     }
@@ -82,8 +110,20 @@ fn finding(open: &OpenFinding, pods: &mut Pods) -> stored::Finding {
 }
 
 fn object(object: &ObjectRef) -> stored::Object {
-    let ObjectRef { api_version, kind, namespace, name, uid } = object.clone();
-    stored::Object { api_version, kind, namespace, name, uid }
+    let ObjectRef {
+        api_version,
+        kind,
+        namespace,
+        name,
+        uid,
+    } = object.clone();
+    stored::Object {
+        api_version,
+        kind,
+        namespace,
+        name,
+        uid,
+    }
 }
 
 /// Each pod that the map mentions, once.
@@ -102,8 +142,13 @@ impl Pods {
                 uid: pod.uid.0.clone(),
                 namespace: pod.namespace.clone(),
                 name: pod.name.clone(),
-                workload: pod.workload.clone().map(|it| stored::Workload { kind: it.kind, name: it.name }),
-                labels: labels.map(|(key, value)| (key.clone(), value.clone())).collect(),
+                workload: pod.workload.clone().map(|it| stored::Workload {
+                    kind: it.kind,
+                    name: it.name,
+                }),
+                labels: labels
+                    .map(|(key, value)| (key.clone(), value.clone()))
+                    .collect(),
                 ignore: pod.ignore.clone().filter(|text| text.len() <= IGNORE_BYTES),
             }
         });
@@ -111,12 +156,17 @@ impl Pods {
     }
 
     fn owner(&mut self, owner: &Owner) -> stored::Owner {
-        let mut stored = stored::Owner { process: owner.program().map(|it| it.name.clone()), ..Default::default() };
+        let mut stored = stored::Owner {
+            process: owner.program().map(|it| it.name.clone()),
+            ..Default::default()
+        };
         match owner {
             Owner::Pod { pod, container, .. } => {
                 (stored.pod_uid, stored.container) = (Some(self.uid(pod)), container.clone())
             }
-            Owner::UnlistedPod { uid, container_id, .. } => {
+            Owner::UnlistedPod {
+                uid, container_id, ..
+            } => {
                 (stored.pod_uid, stored.container_id) = (Some(uid.0.clone()), container_id.clone());
             }
             Owner::Host { unit, .. } => stored.unit.clone_from(unit),

@@ -37,9 +37,19 @@ impl MapWriter {
         let (done, written) = watch::channel(None);
         let (heir, inherited) = mpsc::channel(1);
         let fault = cluster.fault("port-map", "write this node's PortMap");
-        let task = Task { api: cluster.api.clone(), node: node.into(), fault, node_uid: None, version: None };
+        let task = Task {
+            api: cluster.api.clone(),
+            node: node.into(),
+            fault,
+            node_uid: None,
+            version: None,
+        };
         tokio::spawn(task.run(wishes, done, heir));
-        MapWriter { wanted, written, inherited }
+        MapWriter {
+            wanted,
+            written,
+            inherited,
+        }
     }
 
     /// The map is written if it differs from the last, at most every 10 s.
@@ -70,7 +80,11 @@ impl MapWriter {
         let wanted = self.wanted.borrow().map.clone();
         if wanted != *written.borrow() {
             self.wanted.send_modify(|wanted| wanted.is_urgent = true);
-            let _ = timeout_at(deadline.into(), written.wait_for(|written| *written == wanted)).await;
+            let _ = timeout_at(
+                deadline.into(),
+                written.wait_for(|written| *written == wanted),
+            )
+            .await;
         }
     }
 }
@@ -109,7 +123,11 @@ impl Task {
                 (wanted.map.clone(), wanted.is_urgent)
             };
             let is_new = map != *written.borrow();
-            let due = if is_new { earliest } else { heartbeat.max(earliest) };
+            let due = if is_new {
+                earliest
+            } else {
+                heartbeat.max(earliest)
+            };
             if !(is_urgent && is_new) {
                 tokio::select! {
                     result = wanted.changed() => if result.is_ok() { continue } else { return },
@@ -147,10 +165,14 @@ impl Task {
             match self.api.get::<stored::PortMap>(&self.path()).await {
                 Ok(stored) => {
                     self.version = Some(stored.metadata.resource_version);
-                    let map = stored.status.and_then(|status| read::map(&self.node, status).ok());
+                    let map = stored
+                        .status
+                        .and_then(|status| read::map(&self.node, status).ok());
                     return map.map(|map| map.findings).unwrap_or_default();
                 }
-                Err(ApiError::Refused { code: 404, .. } | ApiError::Unreadable(_)) => return Vec::new(),
+                Err(ApiError::Refused { code: 404, .. } | ApiError::Unreadable(_)) => {
+                    return Vec::new();
+                }
                 Err(error) => {
                     self.fault.raise(&error);
                     sleep(backoff.after(&error)).await;
@@ -176,10 +198,14 @@ impl Task {
 
     async fn put(&mut self, map: &NodeMap) -> Result<(), ApiError> {
         if self.node_uid.is_none() {
-            let node: Versioned = self.api.get_metadata(&format!("/api/v1/nodes/{}", escaped(&self.node))).await?;
+            let node: Versioned = self
+                .api
+                .get_metadata(&format!("/api/v1/nodes/{}", escaped(&self.node)))
+                .await?;
             self.node_uid = Some(node.metadata.uid);
         }
-        let owner = json!({"apiVersion": "v1", "kind": "Node", "name": self.node, "uid": self.node_uid});
+        let owner =
+            json!({"apiVersion": "v1", "kind": "Node", "name": self.node, "uid": self.node_uid});
         let body = Body {
             api_version: "portwatch.kube/v1",
             kind: "PortMap",
@@ -188,7 +214,11 @@ impl Task {
         };
         let stored: Versioned = match self.version {
             Some(_) => self.api.write(Method::PUT, &self.path(), &body).await?,
-            None => self.api.write(Method::POST, COLLECTION, &body).await.map_err(ApiError::or_no_crd)?,
+            None => self
+                .api
+                .write(Method::POST, COLLECTION, &body)
+                .await
+                .map_err(ApiError::or_no_crd)?,
         };
         self.version = Some(stored.metadata.resource_version);
         Ok(())

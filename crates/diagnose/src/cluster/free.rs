@@ -37,46 +37,84 @@ pub(super) struct Ranges<'a> {
 
 impl<'a> Ranges<'a> {
     /// With no map, the defaults of Linux and Kubernetes hold. `node_ports` overrides what the maps say.
-    pub(super) fn of(maps: impl Iterator<Item = &'a NodeMap>, node_ports: Option<PortRange>) -> Ranges<'a> {
+    pub(super) fn of(
+        maps: impl Iterator<Item = &'a NodeMap>,
+        node_ports: Option<PortRange>,
+    ) -> Ranges<'a> {
         let mut groups: BTreeMap<_, Vec<&str>> = BTreeMap::new();
         let mut reported = BTreeSet::new();
         for map in maps {
-            groups.entry((map.ephemeral.range, &map.ephemeral.reserved)).or_default().push(&map.node);
+            groups
+                .entry((map.ephemeral.range, &map.ephemeral.reserved))
+                .or_default()
+                .push(&map.node);
             reported.insert(map.node_ports);
         }
-        let group =
-            |((range, reserved), nodes): ((_, &Vec<_>), _)| (Ephemeral { range, reserved: reserved.clone() }, nodes);
+        let group = |((range, reserved), nodes): ((_, &Vec<_>), _)| {
+            (
+                Ephemeral {
+                    range,
+                    reserved: reserved.clone(),
+                },
+                nodes,
+            )
+        };
         let mut ephemeral: Vec<_> = groups.into_iter().map(group).collect();
         if ephemeral.is_empty() {
             ephemeral.push((Ephemeral::default(), Vec::new()));
             reported.insert(PortRange::NODE_PORTS);
         }
-        Ranges { ephemeral, node_ports: node_ports.map_or(reported, |range| [range].into()) }
+        Ranges {
+            ephemeral,
+            node_ports: node_ports.map_or(reported, |range| [range].into()),
+        }
     }
 
     fn hands_out(&self, port: Port) -> bool {
-        self.ephemeral.iter().any(|(ephemeral, _)| ephemeral.hands_out(port))
+        self.ephemeral
+            .iter()
+            .any(|(ephemeral, _)| ephemeral.hands_out(port))
     }
 
     /// `the ephemeral range 32768-60999 of node-a`
     pub(super) fn ephemeral_with(&self, port: Port) -> Option<String> {
-        let (ephemeral, names) = self.ephemeral.iter().find(|(ephemeral, _)| ephemeral.hands_out(port))?;
+        let (ephemeral, names) = self
+            .ephemeral
+            .iter()
+            .find(|(ephemeral, _)| ephemeral.hands_out(port))?;
         Some(match names[..] {
             [] => format!("Linux's default ephemeral range {}", ephemeral.range),
-            _ => format!("the ephemeral range {} of {}", ephemeral.range, nodes(names)),
+            _ => format!(
+                "the ephemeral range {} of {}",
+                ephemeral.range,
+                nodes(names)
+            ),
         })
     }
 
     pub(super) fn node_ports_with(&self, port: Port) -> Option<PortRange> {
-        self.node_ports.iter().copied().find(|range| range.contains(port))
+        self.node_ports
+            .iter()
+            .copied()
+            .find(|range| range.contains(port))
     }
 
     /// The sysctl replaces its whole list, so the command repeats what any node reserves now.
     pub(super) fn reserving(&self, port: Port) -> String {
-        let mut reserved: BTreeSet<_> = self.ephemeral.iter().flat_map(|(it, _)| it.reserved.iter().copied()).collect();
-        reserved.insert(PortRange { first: port.get(), last: port.get() });
+        let mut reserved: BTreeSet<_> = self
+            .ephemeral
+            .iter()
+            .flat_map(|(it, _)| it.reserved.iter().copied())
+            .collect();
+        reserved.insert(PortRange {
+            first: port.get(),
+            last: port.get(),
+        });
         let list: Vec<String> = reserved.iter().map(ToString::to_string).collect();
-        format!("sysctl -w net.ipv4.ip_local_reserved_ports={}", list.join(","))
+        format!(
+            "sysctl -w net.ipv4.ip_local_reserved_ports={}",
+            list.join(",")
+        )
     }
 }
 
@@ -89,8 +127,16 @@ pub struct Safety<'a> {
 }
 
 impl<'a> Safety<'a> {
-    pub fn new(view: &'a ClusterView, protocol: Option<Protocol>, node_ports: Option<PortRange>) -> Safety<'a> {
-        Safety { view, ranges: Ranges::of(maps(view), node_ports), protocol }
+    pub fn new(
+        view: &'a ClusterView,
+        protocol: Option<Protocol>,
+        node_ports: Option<PortRange>,
+    ) -> Safety<'a> {
+        Safety {
+            view,
+            ranges: Ranges::of(maps(view), node_ports),
+            protocol,
+        }
     }
 
     fn counts(&self, protocol: Protocol) -> bool {
@@ -99,7 +145,9 @@ impl<'a> Safety<'a> {
 
     /// Empty if the port is safe.
     pub fn objections(&self, port: Port) -> Vec<Objection> {
-        let uses = uses(self.view, &|used, protocol| used == port && self.counts(protocol));
+        let uses = uses(self.view, &|used, protocol| {
+            used == port && self.counts(protocol)
+        });
         let ephemeral = self.ranges.ephemeral_with(port).map(|range| {
             format!(
                 "It is in {range}, so an outgoing connection can take it first. To reserve it: {}",
@@ -107,48 +155,94 @@ impl<'a> Safety<'a> {
             )
         });
         let node_ports = self.ranges.node_ports_with(port);
-        let node_ports =
-            node_ports.map(|range| format!("It is in the NodePort range {range}, so a Service can take its traffic."));
+        let node_ports = node_ports.map(|range| {
+            format!("It is in the NodePort range {range}, so a Service can take its traffic.")
+        });
         let well_known = default_of(port).map(|name| format!("It is a default port of {name}."));
-        let others = [("ephemeral-range", ephemeral), ("node-port-range", node_ports), ("well-known", well_known)];
-        let all = uses.iter().map(|used| ("in-use", Some(describe(used)))).chain(others);
-        all.filter_map(|(kind, message)| Some(Objection { kind, message: message? })).collect()
+        let others = [
+            ("ephemeral-range", ephemeral),
+            ("node-port-range", node_ports),
+            ("well-known", well_known),
+        ];
+        let all = uses
+            .iter()
+            .map(|used| ("in-use", Some(describe(used))))
+            .chain(others);
+        all.filter_map(|(kind, message)| {
+            Some(Objection {
+                kind,
+                message: message?,
+            })
+        })
+        .collect()
     }
 
     pub fn offer(&self, count: usize, within: Option<PortRange>) -> Offer {
         let mut used = BTreeSet::new();
         for map in maps(self.view) {
             used.extend(
-                map.listeners.iter().map(|it| it.binding).filter(|it| self.counts(it.protocol)).map(|it| it.port),
+                map.listeners
+                    .iter()
+                    .map(|it| it.binding)
+                    .filter(|it| self.counts(it.protocol))
+                    .map(|it| it.port),
             );
-            used.extend(map.claims.iter().filter(|claim| self.counts(claim.protocol)).map(|claim| claim.port));
+            used.extend(
+                map.claims
+                    .iter()
+                    .filter(|claim| self.counts(claim.protocol))
+                    .map(|claim| claim.port),
+            );
         }
         for service in self.view.services.values() {
-            let external =
-                service.ports.iter().filter(|_| !service.external_ips.is_empty()).map(|it| (it.protocol, it.port));
-            used.extend(service.node_ports().chain(external).filter(|it| self.counts(it.0)).map(|(_, port)| port));
+            let external = service
+                .ports
+                .iter()
+                .filter(|_| !service.external_ips.is_empty())
+                .map(|it| (it.protocol, it.port));
+            used.extend(
+                service
+                    .node_ports()
+                    .chain(external)
+                    .filter(|it| self.counts(it.0))
+                    .map(|(_, port)| port),
+            );
         }
         let numbers: Vec<u16> = match within {
             Some(range) => (range.first..=range.last).collect(),
-            None => (FIRST_OFFER..=u16::MAX).chain((FIRST_UNPRIVILEGED..FIRST_OFFER).rev()).collect(),
+            None => (FIRST_OFFER..=u16::MAX)
+                .chain((FIRST_UNPRIVILEGED..FIRST_OFFER).rev())
+                .collect(),
         };
         let mut unused = numbers.into_iter().filter_map(Port::new).filter(|port| {
-            !used.contains(port) && self.ranges.node_ports_with(*port).is_none() && default_of(*port).is_none()
+            !used.contains(port)
+                && self.ranges.node_ports_with(*port).is_none()
+                && default_of(*port).is_none()
         });
-        let safe: Vec<Port> = unused.clone().filter(|port| !self.ranges.hands_out(*port)).take(count).collect();
+        let safe: Vec<Port> = unused
+            .clone()
+            .filter(|port| !self.ranges.hands_out(*port))
+            .take(count)
+            .collect();
         if !safe.is_empty() {
             return Offer::Ports(safe);
         }
-        unused.next().map_or(Offer::Nothing, |port| Offer::Reserve(port, self.ranges.reserving(port)))
+        unused.next().map_or(Offer::Nothing, |port| {
+            Offer::Reserve(port, self.ranges.reserving(port))
+        })
     }
 }
 
 fn maps(view: &ClusterView) -> impl Iterator<Item = &NodeMap> {
-    view.nodes.keys().filter_map(|node| Some(&view.maps.get(node)?.as_ref().ok()?.map))
+    view.nodes
+        .keys()
+        .filter_map(|node| Some(&view.maps.get(node)?.as_ref().ok()?.map))
 }
 
 fn describe(used: &Use) -> String {
-    let Use { protocol, party, .. } = used;
+    let Use {
+        protocol, party, ..
+    } = used;
     let places = nodes(&used.nodes.iter().collect::<Vec<_>>());
     let who = match &party.process {
         Some(process) if party.name.is_none() => format!("{party} {process}"),
@@ -157,7 +251,9 @@ fn describe(used: &Use) -> String {
     };
     match used.way {
         Way::Listener => format!("It is bound ({protocol}) by {who} on {places}."),
-        Way::HostPort | Way::UnboundHostPort => format!("It is claimed ({protocol}) by {who} on {places}."),
+        Way::HostPort | Way::UnboundHostPort => {
+            format!("It is claimed ({protocol}) by {who} on {places}.")
+        }
         Way::ExternalIp => format!("It is a port ({protocol}) on an external IP of {who}."),
         way => format!("It is the {} ({protocol}) of {who}.", way.as_str()),
     }

@@ -34,20 +34,37 @@ pub struct Found {
 
 impl From<Finding> for Found {
     fn from(finding: Finding) -> Found {
-        Found { since: None, nodes: finding.node.iter().cloned().collect(), finding }
+        Found {
+            since: None,
+            nodes: finding.node.iter().cloned().collect(),
+            finding,
+        }
     }
 }
 
 /// All that the controller publishes.
 pub fn findings(view: &ClusterView) -> Vec<Found> {
-    let live = view.workloads.values().filter(|workload| !workload.is_deleted);
-    let plain = rollout::find(view).into_iter().chain(shadowed::find(view)).chain(live.filter_map(complaint));
-    blocked::find(view).chain(risks::find(view)).chain(plain.map(Found::from)).collect()
+    let live = view
+        .workloads
+        .values()
+        .filter(|workload| !workload.is_deleted);
+    let plain = rollout::find(view)
+        .into_iter()
+        .chain(shadowed::find(view))
+        .chain(live.filter_map(complaint));
+    blocked::find(view)
+        .chain(risks::find(view))
+        .chain(plain.map(Found::from))
+        .collect()
 }
 
 fn complaint(workload: &WorkloadSpec) -> Option<Finding> {
     let on = workload.parent.as_ref().unwrap_or(&workload.object).clone();
-    Ignore::complaint(workload.ignore.as_deref()?, on, Owner::Object(workload.object.clone()))
+    Ignore::complaint(
+        workload.ignore.as_deref()?,
+        on,
+        Owner::Object(workload.object.clone()),
+    )
 }
 
 /// Whether the affected workload's annotation, or the one in its pod template, silences `finding`.
@@ -61,6 +78,11 @@ pub fn is_ignored(view: &ClusterView, finding: &Finding) -> bool {
 }
 
 fn ignores(workload: &WorkloadSpec, finding: &Finding) -> bool {
-    let of_pods = workload.template.as_ref().and_then(|template| template.ignore.as_deref());
-    [workload.ignore.as_deref(), of_pods].into_iter().any(|annotation| Ignore::annotation_covers(annotation, finding))
+    let of_pods = workload
+        .template
+        .as_ref()
+        .and_then(|template| template.ignore.as_deref());
+    [workload.ignore.as_deref(), of_pods]
+        .into_iter()
+        .any(|annotation| Ignore::annotation_covers(annotation, finding))
 }

@@ -11,8 +11,16 @@ pub(super) fn counted(count: usize, noun: &str) -> String {
 pub(super) fn listed(items: impl ExactSizeIterator<Item = String>) -> String {
     let more = items.len().saturating_sub(3);
     let mut shown: Vec<String> = items.take(3).collect();
-    let last = if more > 0 { format!("{more} more") } else { shown.pop().unwrap_or_default() };
-    if shown.is_empty() { last } else { format!("{} and {last}", shown.join(", ")) }
+    let last = if more > 0 {
+        format!("{more} more")
+    } else {
+        shown.pop().unwrap_or_default()
+    };
+    if shown.is_empty() {
+        last
+    } else {
+        format!("{} and {last}", shown.join(", "))
+    }
 }
 
 /// `node-a, node-b, node-c and 497 more`

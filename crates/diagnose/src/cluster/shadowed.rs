@@ -42,12 +42,27 @@ impl Rule<'_> {
     /// Proxies differ on loopback and on a node's further addresses, so only what all of them take counts.
     pub(super) fn takes(&self, binding: Binding, node: &Node) -> bool {
         let address = binding.address;
-        let serves = |ip: IpAddr| if ip.is_ipv4() { self.service.ipv4 } else { self.service.ipv6 };
-        let wildcards = [IpAddr::from(Ipv4Addr::UNSPECIFIED), Ipv6Addr::UNSPECIFIED.into()];
+        let serves = |ip: IpAddr| {
+            if ip.is_ipv4() {
+                self.service.ipv4
+            } else {
+                self.service.ipv6
+            }
+        };
+        let wildcards = [
+            IpAddr::from(Ipv4Addr::UNSPECIFIED),
+            Ipv6Addr::UNSPECIFIED.into(),
+        ];
         (binding.protocol, binding.port) == (self.protocol(), self.port)
             && match self.external_ip {
-                Some(ip) => address.ip() == ip || address.covers(ip) && node.addresses.contains(&ip),
-                None => node.addresses.iter().chain(&wildcards).any(|ip| serves(*ip) && address.covers(*ip)),
+                Some(ip) => {
+                    address.ip() == ip || address.covers(ip) && node.addresses.contains(&ip)
+                }
+                None => node
+                    .addresses
+                    .iter()
+                    .chain(&wildcards)
+                    .any(|ip| serves(*ip) && address.covers(*ip)),
             }
     }
 
@@ -68,13 +83,19 @@ impl Rule<'_> {
     }
 
     pub(super) fn cause(&self) -> &'static str {
-        if self.external_ip.is_some() { "external-ip" } else { "node-port" }
+        if self.external_ip.is_some() {
+            "external-ip"
+        } else {
+            "node-port"
+        }
     }
 
     pub(super) fn fix(&self) -> &'static str {
         match self.external_ip {
             Some(_) => "Give the Service another port or address, or move the listener.",
-            None => "Give the Service another nodePort, or move the listener out of the NodePort range.",
+            None => {
+                "Give the Service another nodePort, or move the listener out of the NodePort range."
+            }
         }
     }
 }
@@ -86,9 +107,22 @@ impl<'a> Rules<'a> {
         let mut rules: BTreeMap<Port, Vec<Rule>> = BTreeMap::new();
         for service in services {
             for declared in &service.ports {
-                let external = service.external_ips.iter().map(|ip| (declared.port, Some(*ip)));
-                for (port, external_ip) in declared.node_port.map(|port| (port, None)).into_iter().chain(external) {
-                    rules.entry(port).or_default().push(Rule { service, declared, port, external_ip });
+                let external = service
+                    .external_ips
+                    .iter()
+                    .map(|ip| (declared.port, Some(*ip)));
+                for (port, external_ip) in declared
+                    .node_port
+                    .map(|port| (port, None))
+                    .into_iter()
+                    .chain(external)
+                {
+                    rules.entry(port).or_default().push(Rule {
+                        service,
+                        declared,
+                        port,
+                        external_ip,
+                    });
                 }
             }
         }
@@ -103,9 +137,15 @@ impl<'a> Rules<'a> {
         self.0.values().flatten()
     }
 
-    pub(super) fn shadowing(&self, listener: &Listener, node: &Node) -> impl Iterator<Item = &Rule<'a>> {
+    pub(super) fn shadowing(
+        &self,
+        listener: &Listener,
+        node: &Node,
+    ) -> impl Iterator<Item = &Rule<'a>> {
         let rules = self.on(listener.binding.port);
-        rules.filter(|rule| rule.takes(listener.binding, node) && !rule.is_meant_for(&listener.owner))
+        rules.filter(|rule| {
+            rule.takes(listener.binding, node) && !rule.is_meant_for(&listener.owner)
+        })
     }
 }
 
@@ -114,8 +154,16 @@ pub(super) fn find(view: &ClusterView) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (node, map) in view.live_maps() {
         // A socket whose owner cannot be seen may be the proxy's own.
-        for listener in map.listeners.iter().filter(|listener| listener.owner != Owner::Unknown) {
-            findings.extend(rules.shadowing(listener, node).map(|rule| finding(node, listener, rule)));
+        for listener in map
+            .listeners
+            .iter()
+            .filter(|listener| listener.owner != Owner::Unknown)
+        {
+            findings.extend(
+                rules
+                    .shadowing(listener, node)
+                    .map(|rule| finding(node, listener, rule)),
+            );
         }
     }
     findings
@@ -124,15 +172,19 @@ pub(super) fn find(view: &ClusterView) -> Vec<Finding> {
 fn finding(node: &Node, listener: &Listener, rule: &Rule) -> Finding {
     let service = Owner::Object(rule.service.object.clone());
     let draft = Draft::on_node(Reason::PortShadowed, &node.name, listener.owner.clone());
-    draft.holder(service.clone()).binding(listener.binding).cause(rule.cause()).says(|voice| {
-        format!(
-            "{} listens on {} on {}, but {} of {} takes that traffic first. {}",
-            voice.subject(&listener.owner),
-            listener.binding,
-            node.name,
-            rule.name(),
-            voice.owner(&service),
-            rule.fix()
-        )
-    })
+    draft
+        .holder(service.clone())
+        .binding(listener.binding)
+        .cause(rule.cause())
+        .says(|voice| {
+            format!(
+                "{} listens on {} on {}, but {} of {} takes that traffic first. {}",
+                voice.subject(&listener.owner),
+                listener.binding,
+                node.name,
+                rule.name(),
+                voice.owner(&service),
+                rule.fix()
+            )
+        })
 }

@@ -38,5 +38,12 @@ pub fn unseen(view: &ClusterView) -> Vec<Unseen> {
         (_, Some(map)) => (!map.cuts.is_empty()).then_some(Blindness::Cut),
     };
     let nodes = view.nodes.values().filter(|node| node.can_run_agent());
-    nodes.filter_map(|node| Some(Unseen { node: node.name.clone(), why: why(&node.name)? })).collect()
+    nodes
+        .filter_map(|node| {
+            Some(Unseen {
+                node: node.name.clone(),
+                why: why(&node.name)?,
+            })
+        })
+        .collect()
 }

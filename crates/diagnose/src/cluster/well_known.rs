@@ -71,5 +71,8 @@ const DEFAULTS: &[(u16, u16, &str)] = &[
 ];
 
 pub(super) fn default_of(port: Port) -> Option<&'static str> {
-    DEFAULTS.iter().find(|(first, last, _)| (*first..=*last).contains(&port.get())).map(|(_, _, name)| *name)
+    DEFAULTS
+        .iter()
+        .find(|(first, last, _)| (*first..=*last).contains(&port.get()))
+        .map(|(_, _, name)| *name)
 }

@@ -49,10 +49,20 @@ impl Party {
     fn of(owner: &Owner, node: &str) -> Party {
         let (kind, namespace, name) = match owner {
             Owner::Pod { pod, .. } => match &pod.workload {
-                Some(workload) => (workload.kind.as_str(), Some(&pod.namespace), Some(workload.name.as_str())),
+                Some(workload) => (
+                    workload.kind.as_str(),
+                    Some(&pod.namespace),
+                    Some(workload.name.as_str()),
+                ),
                 // A static pod is named after its node, and its uid has no dashes.
-                None => match pod.name.strip_suffix(node).and_then(|name| name.strip_suffix('-')) {
-                    Some(name) if !pod.uid.0.contains('-') => ("StaticPod", Some(&pod.namespace), Some(name)),
+                None => match pod
+                    .name
+                    .strip_suffix(node)
+                    .and_then(|name| name.strip_suffix('-'))
+                {
+                    Some(name) if !pod.uid.0.contains('-') => {
+                        ("StaticPod", Some(&pod.namespace), Some(name))
+                    }
                     _ => ("Pod", Some(&pod.namespace), Some(pod.name.as_str())),
                 },
             },
@@ -60,7 +70,11 @@ impl Party {
             Owner::Host { unit, .. } => ("Host", None, unit.as_deref()),
             Owner::Kernel => ("Kernel", None, None),
             Owner::Unknown => ("Unknown", None, None),
-            Owner::Object(object) => (object.kind.as_str(), object.namespace.as_ref(), Some(object.name.as_str())),
+            Owner::Object(object) => (
+                object.kind.as_str(),
+                object.namespace.as_ref(),
+                Some(object.name.as_str()),
+            ),
         };
         Party {
             kind: kind.into(),
@@ -77,7 +91,9 @@ impl std::fmt::Display for Party {
         match (self.kind.as_str(), &self.namespace, &self.name) {
             ("Host", _, Some(unit)) => write!(f, "host unit {unit}"),
             ("Host", _, None) => write!(f, "host process"),
-            (kind, Some(namespace), Some(name)) => write!(f, "{} {namespace}/{name}", kind.to_lowercase()),
+            (kind, Some(namespace), Some(name)) => {
+                write!(f, "{} {namespace}/{name}", kind.to_lowercase())
+            }
             (kind, None, Some(name)) => write!(f, "{} {name}", kind.to_lowercase()),
             (kind, _, None) => f.write_str(&kind.to_lowercase()),
         }
@@ -112,17 +128,32 @@ impl Uses {
         let party = Party::of(owner, node.unwrap_or_default());
         // Each node has its own address, so such addresses are all one answer.
         let reach = ip.filter(|ip| ip.is_unspecified() || ip.is_loopback());
-        let entry = self.0.entry((port, protocol, way, party.clone(), reach)).or_insert_with(|| {
-            let (addresses, nodes, pods) = Default::default();
-            Use { port, protocol, way, party, addresses, nodes, pods }
-        });
+        let entry = self
+            .0
+            .entry((port, protocol, way, party.clone(), reach))
+            .or_insert_with(|| {
+                let (addresses, nodes, pods) = Default::default();
+                Use {
+                    port,
+                    protocol,
+                    way,
+                    party,
+                    addresses,
+                    nodes,
+                    pods,
+                }
+            });
         entry.addresses.extend(ip);
         entry.nodes.extend(node.map(String::from));
         entry.pods.extend(owner.pod().map(|pod| pod.name.clone()));
     }
 
     fn add_map(&mut self, map: &NodeMap, is_wanted: &dyn Fn(Port, Protocol) -> bool) {
-        for listener in map.listeners.iter().filter(|it| is_wanted(it.binding.port, it.binding.protocol)) {
+        for listener in map
+            .listeners
+            .iter()
+            .filter(|it| is_wanted(it.binding.port, it.binding.protocol))
+        {
             let (binding, node) = (listener.binding, Some(map.node.as_str()));
             self.add(
                 (binding.port, binding.protocol),
@@ -132,9 +163,23 @@ impl Uses {
                 node,
             );
         }
-        for claim in map.claims.iter().filter(|claim| is_wanted(claim.port, claim.protocol)) {
-            let way = if claim.bound { Way::HostPort } else { Way::UnboundHostPort };
-            self.add((claim.port, claim.protocol), way, claim.host_ip, &claimant(claim), Some(&map.node));
+        for claim in map
+            .claims
+            .iter()
+            .filter(|claim| is_wanted(claim.port, claim.protocol))
+        {
+            let way = if claim.bound {
+                Way::HostPort
+            } else {
+                Way::UnboundHostPort
+            };
+            self.add(
+                (claim.port, claim.protocol),
+                way,
+                claim.host_ip,
+                &claimant(claim),
+                Some(&map.node),
+            );
         }
     }
 }
@@ -142,16 +187,36 @@ impl Uses {
 /// The cluster's listeners, claims and Service ports, by port. A stale map counts: it is the best that is known.
 pub fn uses(view: &ClusterView, is_wanted: &dyn Fn(Port, Protocol) -> bool) -> Vec<Use> {
     let mut uses = Uses::default();
-    for stored in view.nodes.keys().filter_map(|node| view.maps.get(node)?.as_ref().ok()) {
+    for stored in view
+        .nodes
+        .keys()
+        .filter_map(|node| view.maps.get(node)?.as_ref().ok())
+    {
         uses.add_map(&stored.map, is_wanted);
     }
-    for rule in Rules::of(view.services.values()).all().filter(|rule| is_wanted(rule.port, rule.protocol())) {
-        let way = if rule.external_ip.is_some() { Way::ExternalIp } else { Way::NodePort };
+    for rule in Rules::of(view.services.values())
+        .all()
+        .filter(|rule| is_wanted(rule.port, rule.protocol()))
+    {
+        let way = if rule.external_ip.is_some() {
+            Way::ExternalIp
+        } else {
+            Way::NodePort
+        };
         let service = Owner::Object(rule.service.object.clone());
-        uses.add((rule.port, rule.protocol()), way, rule.external_ip, &service, None);
+        uses.add(
+            (rule.port, rule.protocol()),
+            way,
+            rule.external_ip,
+            &service,
+            None,
+        );
     }
     for service in view.services.values() {
-        if let Some(port) = service.health_check_node_port.filter(|port| is_wanted(*port, Protocol::Tcp)) {
+        if let Some(port) = service
+            .health_check_node_port
+            .filter(|port| is_wanted(*port, Protocol::Tcp))
+        {
             uses.add(
                 (port, Protocol::Tcp),
                 Way::HealthCheckNodePort,

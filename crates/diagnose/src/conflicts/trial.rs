@@ -4,8 +4,8 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use portwatch_model::{
-    Answer, Attempt, BindError, Binding, FailedBind, NetnsId, Network, Origin, Owner, PodUid, Process, Protocol, Query,
-    Reply, Socket, Time,
+    Answer, Attempt, BindError, Binding, FailedBind, NetnsId, Network, Origin, Owner, PodUid,
+    Process, Protocol, Query, Reply, Socket, Time,
 };
 
 use crate::bind_rule::{blockers, surely_blocks};
@@ -23,7 +23,11 @@ pub(super) enum Loser {
 
 impl Loser {
     pub(super) fn process(&self) -> Option<&Process> {
-        if let Loser::Traced { process, .. } = self { Some(process) } else { None }
+        if let Loser::Traced { process, .. } = self {
+            Some(process)
+        } else {
+            None
+        }
     }
 
     pub(super) fn pod(&self) -> Option<&PodUid> {
@@ -36,13 +40,35 @@ impl Loser {
     /// Equal to its owner's identity.
     pub(super) fn subject(&self) -> String {
         match self {
-            Loser::Traced { process: Process { origin: Origin::Host { unit: Some(unit) }, .. }, .. } => {
+            Loser::Traced {
+                process:
+                    Process {
+                        origin: Origin::Host { unit: Some(unit) },
+                        ..
+                    },
+                ..
+            } => {
                 format!("unit {unit}")
             }
-            Loser::Traced { process: Process { origin: Origin::Host { .. }, name, .. }, .. } => {
+            Loser::Traced {
+                process:
+                    Process {
+                        origin: Origin::Host { .. },
+                        name,
+                        ..
+                    },
+                ..
+            } => {
                 format!("process {name}")
             }
-            Loser::Traced { process: Process { origin: Origin::Pod { uid, .. }, .. }, .. }
+            Loser::Traced {
+                process:
+                    Process {
+                        origin: Origin::Pod { uid, .. },
+                        ..
+                    },
+                ..
+            }
             | Loser::Inferred { pod: uid, .. } => {
                 format!("pod {uid}")
             }
@@ -52,11 +78,13 @@ impl Loser {
     pub(super) fn owner(&self, node: &NodeView) -> Owner {
         match self {
             Loser::Traced { process, .. } => node.pods.owner(process),
-            Loser::Inferred { pod, container } => node.pods.get(pod).map_or(Owner::Unknown, |pod| Owner::Pod {
-                pod: pod.id.clone(),
-                container: Some(container.clone()),
-                program: None,
-            }),
+            Loser::Inferred { pod, container } => {
+                node.pods.get(pod).map_or(Owner::Unknown, |pod| Owner::Pod {
+                    pod: pod.id.clone(),
+                    container: Some(container.clone()),
+                    program: None,
+                })
+            }
         }
     }
 }
@@ -98,7 +126,13 @@ pub(super) struct Trial {
 }
 
 impl Trial {
-    pub(super) fn new(loser: Loser, netns: NetnsId, attempt: Attempt, error: BindError, at: Time) -> Trial {
+    pub(super) fn new(
+        loser: Loser,
+        netns: NetnsId,
+        attempt: Attempt,
+        error: BindError,
+        at: Time,
+    ) -> Trial {
         Trial {
             subject: loser.subject(),
             loser,
@@ -128,13 +162,27 @@ impl Trial {
     pub(super) fn is_repeated_by(&self, failure: &FailedBind) -> bool {
         self.exit.is_none()
             && self.pid() == Some(failure.process.pid)
-            && (self.attempt.protocol, self.attempt.port, self.attempt.address, self.error)
-                == (failure.attempt.protocol, failure.attempt.port, failure.attempt.address, failure.error)
+            && (
+                self.attempt.protocol,
+                self.attempt.port,
+                self.attempt.address,
+                self.error,
+            ) == (
+                failure.attempt.protocol,
+                failure.attempt.port,
+                failure.attempt.address,
+                failure.error,
+            )
     }
 
     pub(super) fn repeat(&mut self, at: Time) {
         self.last = at.max(self.first + Duration::from_millis(1));
-        self.later.retain(|(binding, _)| !self.attempt.binding().is_some_and(|wanted| wanted.overlaps(*binding)));
+        self.later.retain(|(binding, _)| {
+            !self
+                .attempt
+                .binding()
+                .is_some_and(|wanted| wanted.overlaps(*binding))
+        });
     }
 
     pub(super) fn has_retried(&self) -> bool {
@@ -158,14 +206,24 @@ impl Trial {
             .then(|| (self.last + Duration::from_secs(1)).min(self.first + 5 * PATIENCE));
         let deadline = (self.first + PATIENCE).max(retrying.unwrap_or_default());
         // A clock that is set back must not hold up the verdict.
-        (self.step == Step::Waiting).then(|| if deadline.since(now) > 6 * PATIENCE { now } else { deadline })
+        (self.step == Step::Waiting).then(|| {
+            if deadline.since(now) > 6 * PATIENCE {
+                now
+            } else {
+                deadline
+            }
+        })
     }
 
     pub(super) fn advance(&mut self, now: Time) {
         if self.step == Step::Waiting && self.exit.is_some() {
             self.step = Step::Ready;
         } else if self.deadline(now).is_some_and(|deadline| now >= deadline) {
-            self.step = if self.attempt.port.is_some() { Step::LastLook } else { Step::Ready };
+            self.step = if self.attempt.port.is_some() {
+                Step::LastLook
+            } else {
+                Step::Ready
+            };
         }
     }
 
@@ -173,8 +231,18 @@ impl Trial {
         let (netns, protocol) = (self.netns, self.attempt.protocol);
         let port = self.attempt.port.or(portwatch_model::Port::new(1))?;
         match self.step {
-            Step::Listeners | Step::LastLook => Some(Query::Port { netns, protocol, port, listeners_only: true }),
-            Step::AllSockets => Some(Query::Port { netns, protocol, port, listeners_only: false }),
+            Step::Listeners | Step::LastLook => Some(Query::Port {
+                netns,
+                protocol,
+                port,
+                listeners_only: true,
+            }),
+            Step::AllSockets => Some(Query::Port {
+                netns,
+                protocol,
+                port,
+                listeners_only: false,
+            }),
             Step::Addresses => Some(Query::Addresses(netns)),
             Step::Waiting | Step::Ready => None,
         }
@@ -191,8 +259,12 @@ impl Trial {
         self.step = match self.step {
             Step::Listeners | Step::AllSockets => {
                 self.sockets = sockets.into();
-                let is_explained = self.blocker().is_some_and(|socket| surely_blocks(&self.attempt, socket));
-                let can_tell_more = self.step == Step::Listeners && self.attempt.port.is_some() && self.is_in_scope();
+                let is_explained = self
+                    .blocker()
+                    .is_some_and(|socket| surely_blocks(&self.attempt, socket));
+                let can_tell_more = self.step == Step::Listeners
+                    && self.attempt.port.is_some()
+                    && self.is_in_scope();
                 match self.error {
                     BindError::InUse if can_tell_more && !is_explained => Step::AllSockets,
                     BindError::NoSuchAddress => Step::Addresses,

@@ -58,11 +58,27 @@ struct Case<'a> {
 
 pub(super) fn finding(node: &NodeView, trial: &Trial) -> Finding {
     let blocker = trial.blocker().filter(|_| trial.error == BindError::InUse);
-    let holder = blocker.filter(|socket| socket.inode != 0).map(|socket| node.holder(&socket.holders));
-    let case = Case { node, trial, loser: trial.loser.owner(node), holder, blocker };
-    let reason = if trial.error == BindError::InUse { Reason::PortConflict } else { Reason::BindFailed };
+    let holder = blocker
+        .filter(|socket| socket.inode != 0)
+        .map(|socket| node.holder(&socket.holders));
+    let case = Case {
+        node,
+        trial,
+        loser: trial.loser.owner(node),
+        holder,
+        blocker,
+    };
+    let reason = if trial.error == BindError::InUse {
+        Reason::PortConflict
+    } else {
+        Reason::BindFailed
+    };
     let draft = Draft::on_node(reason, &node.name, case.loser.clone()).occurred(trial.first);
-    let draft = match trial.attempt.binding().filter(|_| matches!(trial.loser, Loser::Traced { .. })) {
+    let draft = match trial
+        .attempt
+        .binding()
+        .filter(|_| matches!(trial.loser, Loser::Traced { .. }))
+    {
         Some(binding) => draft.binding(binding),
         None => draft.port(trial.attempt.protocol, trial.attempt.port),
     };
@@ -75,17 +91,33 @@ pub(super) fn finding(node: &NodeView, trial: &Trial) -> Finding {
     draft
         .holder(case.holder.clone())
         .cause(cause.as_str())
-        .says(|voice| format!("{}: {}. {}", case.opening(voice), case.holding(cause, voice), case.advice(cause, voice)))
+        .says(|voice| {
+            format!(
+                "{}: {}. {}",
+                case.opening(voice),
+                case.holding(cause, voice),
+                case.advice(cause, voice)
+            )
+        })
 }
 
 pub(super) fn resolved(conflict: &Finding, binding: Binding, node: &str) -> Finding {
-    let draft = Draft::new(Reason::PortConflictResolved, conflict.on.clone(), conflict.owner.clone());
+    let draft = Draft::new(
+        Reason::PortConflictResolved,
+        conflict.on.clone(),
+        conflict.owner.clone(),
+    );
     draft
         .node(node)
         .binding(binding)
         .holder(conflict.holder.clone())
         .cause(&conflict.cause)
-        .says(|voice| format!("{} now holds {binding} on {node}.", voice.subject(&conflict.owner)))
+        .says(|voice| {
+            format!(
+                "{} now holds {binding} on {node}.",
+                voice.subject(&conflict.owner)
+            )
+        })
 }
 
 impl Case<'_> {
@@ -108,7 +140,11 @@ impl Case<'_> {
 
     fn cause(&self) -> Cause {
         let Some(socket) = self.blocker else {
-            return if self.trial.attempt.port.is_some() { Cause::Gone } else { Cause::Exhausted };
+            return if self.trial.attempt.port.is_some() {
+                Cause::Gone
+            } else {
+                Cause::Exhausted
+            };
         };
         let holder = match (socket.state, &self.holder) {
             (State::TimeWait(_), _) => return Cause::TimeWait,
@@ -119,17 +155,32 @@ impl Case<'_> {
             (_, Some(_)) if self.was_handed_out(socket) => return Cause::KernelChosen,
             (_, Some(holder)) => holder,
         };
-        let Some(uid) = holder.pod_uid() else { return Cause::HostProcess };
-        let origin = socket.holders.processes().first().map(|process| &process.origin);
+        let Some(uid) = holder.pod_uid() else {
+            return Cause::HostProcess;
+        };
+        let origin = socket
+            .holders
+            .processes()
+            .first()
+            .map(|process| &process.origin);
         match (self.pod_of(Some(&self.loser)), self.pod_of(Some(holder))) {
-            _ if origin == self.trial.loser.process().map(|process| &process.origin) => Cause::SameContainer,
+            _ if origin == self.trial.loser.process().map(|process| &process.origin) => {
+                Cause::SameContainer
+            }
             _ if Some(uid) == self.loser.pod_uid() => Cause::SamePod,
             (_, Some(theirs)) if theirs.terminating => Cause::Terminating,
             _ if self.node.pods.departed(uid).is_some() => Cause::Terminating,
             (Some(ours), Some(theirs)) if ours.id.is_sibling_of(&theirs.id) => {
-                let rolls =
-                    ours.id.workload.as_ref().is_some_and(|it| ["Deployment", "DaemonSet"].contains(&&*it.kind));
-                if rolls && ours.revision != theirs.revision { Cause::OldRevision } else { Cause::Replica }
+                let rolls = ours
+                    .id
+                    .workload
+                    .as_ref()
+                    .is_some_and(|it| ["Deployment", "DaemonSet"].contains(&&*it.kind));
+                if rolls && ours.revision != theirs.revision {
+                    Cause::OldRevision
+                } else {
+                    Cause::Replica
+                }
             }
             _ => Cause::Pod,
         }
@@ -138,10 +189,16 @@ impl Case<'_> {
     /// `Container recorder cannot bind tcp [::]:8888 on node-a`
     fn opening(&self, voice: &Voice) -> String {
         let (attempt, subject) = (&self.trial.attempt, voice.subject(&self.loser));
-        let place = if self.is_on_host() { format!(" on {}", self.node.name) } else { String::new() };
+        let place = if self.is_on_host() {
+            format!(" on {}", self.node.name)
+        } else {
+            String::new()
+        };
         match (attempt.binding(), &self.trial.loser) {
             (None, _) => format!("{subject} cannot bind any {} port{place}", attempt.protocol),
-            (Some(wanted), Loser::Traced { .. }) => format!("{subject} cannot bind {wanted}{place}"),
+            (Some(wanted), Loser::Traced { .. }) => {
+                format!("{subject} cannot bind {wanted}{place}")
+            }
             (Some(Binding { protocol, port, .. }), Loser::Inferred { .. }) => {
                 format!("{subject} probably cannot bind {protocol} port {port}{place}")
             }
@@ -157,15 +214,28 @@ impl Case<'_> {
             };
         };
         let address = socket.binding.socket_address();
-        let peer = socket.state.peer().map(|peer| voice.peer(peer)).unwrap_or_default();
+        let peer = socket
+            .state
+            .peer()
+            .map(|peer| voice.peer(peer))
+            .unwrap_or_default();
         let holder = self.holder.as_ref();
         let name = holder.map(|holder| voice.owner(holder));
-        let program = holder.and_then(Owner::program).map(process).unwrap_or_default();
+        let program = holder
+            .and_then(Owner::program)
+            .map(process)
+            .unwrap_or_default();
         let what = match (cause, name) {
             (Cause::TimeWait, _) => format!("a closed connection to {peer}, in TIME_WAIT"),
-            (Cause::Outgoing, Some(name)) => format!("an outgoing connection to {peer} from {name}"),
-            (Cause::Connection, Some(name)) => format!("a connection with {peer} that {name} keeps open"),
-            (Cause::Outgoing | Cause::Connection, None) => format!("a connection with {peer} that is closing"),
+            (Cause::Outgoing, Some(name)) => {
+                format!("an outgoing connection to {peer} from {name}")
+            }
+            (Cause::Connection, Some(name)) => {
+                format!("a connection with {peer} that {name} keeps open")
+            }
+            (Cause::Outgoing | Cause::Connection, None) => {
+                format!("a connection with {peer} that is closing")
+            }
             (Cause::Kernel, _) => "a kernel socket, which no process owns".into(),
             (Cause::SameContainer, _) => format!("the same container ({program})"),
             (Cause::SamePod, _) => match holder.and_then(Owner::container) {
@@ -174,15 +244,23 @@ impl Case<'_> {
             },
             (_, name) => name.unwrap_or_else(|| voice.owner(&Owner::Unknown)),
         };
-        let idle = if socket.state == State::Bound { ", which has bound it and does not listen" } else { "" };
+        let idle = if socket.state == State::Bound {
+            ", which has bound it and does not listen"
+        } else {
+            ""
+        };
         format!("{address} is held by {what}{idle}")
     }
 
     fn advice(&self, cause: Cause, voice: &Voice) -> String {
         let port = self.trial.attempt.port.map_or(0, |port| port.get());
-        let workload = self.loser.pod().and_then(|pod| Some((&pod.namespace, pod.workload.as_ref()?)));
-        let (kind, workload) =
-            workload.map_or(("", String::new()), |(ns, it)| (&it.kind, format!("{} {ns}/{}", it.kind, it.name)));
+        let workload = self
+            .loser
+            .pod()
+            .and_then(|pod| Some((&pod.namespace, pod.workload.as_ref()?)));
+        let (kind, workload) = workload.map_or(("", String::new()), |(ns, it)| {
+            (&it.kind, format!("{} {ns}/{}", it.kind, it.name))
+        });
         let reserve = || {
             let range = self.node.ephemeral_of(Some(self.trial.netns)).range;
             format!(
@@ -244,7 +322,11 @@ impl Case<'_> {
     }
 
     fn refusal(&self, voice: &Voice) -> String {
-        let is_privileged = self.trial.attempt.port.is_some_and(|port| port.get() < 1024);
+        let is_privileged = self
+            .trial
+            .attempt
+            .port
+            .is_some_and(|port| port.get() < 1024);
         match self.trial.error {
             BindError::Denied if is_privileged => "permission denied. Use a port from 1024, lower \
                 net.ipv4.ip_unprivileged_port_start, or give the binary NET_BIND_SERVICE with setcap."

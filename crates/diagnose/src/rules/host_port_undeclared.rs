@@ -4,8 +4,15 @@ use crate::Draft;
 use crate::view::{NodeView, declared_ports};
 
 /// The kinds that can put two pods on one node.
-const KINDS: [&str; 7] =
-    ["Deployment", "StatefulSet", "Job", "CronJob", "ReplicaSet", "ReplicationController", "Rollout"];
+const KINDS: [&str; 7] = [
+    "Deployment",
+    "StatefulSet",
+    "Job",
+    "CronJob",
+    "ReplicaSet",
+    "ReplicationController",
+    "Rollout",
+];
 
 /// The scheduler keeps host-network replicas apart only by the ports that their spec declares.
 pub(super) fn find(node: &NodeView) -> impl Iterator<Item = Finding> {

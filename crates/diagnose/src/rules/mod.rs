@@ -21,9 +21,17 @@ use crate::{Ignore, MAX_PER_SUBJECT};
 /// What sockets and specs show.
 pub(crate) fn of_sockets(node: &NodeView) -> impl Iterator<Item = Finding> {
     let malformed = node.pods.all().filter_map(|pod| {
-        let owner = Owner::Pod { pod: pod.id.clone(), container: None, program: None };
-        let complaint = Ignore::complaint(pod.id.ignore.as_deref()?, ObjectRef::pod(&pod.id), owner)?;
-        Some(Finding { node: Some(node.name.clone()), ..complaint })
+        let owner = Owner::Pod {
+            pod: pod.id.clone(),
+            container: None,
+            program: None,
+        };
+        let complaint =
+            Ignore::complaint(pod.id.ignore.as_deref()?, ObjectRef::pod(&pod.id), owner)?;
+        Some(Finding {
+            node: Some(node.name.clone()),
+            ..complaint
+        })
     });
     port_shadowed::find(node)
         .chain(port_shared::find(node))
@@ -47,15 +55,26 @@ pub(crate) fn capped(
     findings: impl Iterator<Item = Finding>,
     is_silenced: impl Fn(&Finding) -> bool,
 ) -> (Vec<Finding>, u32) {
-    let group = |finding: &Finding| (finding.reason, finding.owner.identity(), is_silenced(finding));
-    let (mut keys, mut counts, mut kept) = (BTreeSet::new(), BTreeMap::<_, usize>::new(), Vec::new());
+    let group = |finding: &Finding| {
+        (
+            finding.reason,
+            finding.owner.identity(),
+            is_silenced(finding),
+        )
+    };
+    let (mut keys, mut counts, mut kept) =
+        (BTreeSet::new(), BTreeMap::<_, usize>::new(), Vec::new());
     for finding in findings.filter(|finding| keys.insert(finding.key())) {
         let count = counts.entry(group(&finding)).or_default();
         *count += 1;
         kept.extend((*count <= MAX_PER_SUBJECT).then_some(finding));
     }
     let cut = keys.len() - kept.len();
-    for finding in kept.iter_mut().filter(|finding| counts.get(&group(finding)).is_some_and(|&n| n > MAX_PER_SUBJECT)) {
+    for finding in kept.iter_mut().filter(|finding| {
+        counts
+            .get(&group(finding))
+            .is_some_and(|&n| n > MAX_PER_SUBJECT)
+    }) {
         let note = format!(" It has more such ports: the findings are cut to {MAX_PER_SUBJECT}.");
         finding.message.push_str(&note);
         finding.redacted.push_str(&note);
@@ -92,5 +111,7 @@ fn is_proxy(listener: &Listening) -> bool {
         "cri-dockerd",
         "kubelet",
     ];
-    listener.process().is_some_and(|process| NAMES.contains(&process.name.as_str()))
+    listener
+        .process()
+        .is_some_and(|process| NAMES.contains(&process.name.as_str()))
 }

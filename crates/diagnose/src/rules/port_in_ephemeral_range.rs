@@ -7,7 +7,8 @@ use crate::view::NodeView;
 pub(super) fn find(node: &NodeView) -> impl Iterator<Item = Finding> {
     let ephemeral = node.ephemeral_of(node.host_id);
     let range = ephemeral.range;
-    let at_risk = super::fixed_host_listeners(node).filter(move |it| ephemeral.hands_out(it.socket.binding.port));
+    let at_risk = super::fixed_host_listeners(node)
+        .filter(move |it| ephemeral.hands_out(it.socket.binding.port));
     at_risk.map(move |listener| {
         let (owner, binding) = (node.owner(listener), listener.socket.binding);
         Draft::on_node(Reason::PortInEphemeralRange, &node.name, owner.clone()).binding(binding).says(|voice| {

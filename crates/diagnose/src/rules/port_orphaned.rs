@@ -16,7 +16,13 @@ const NEWCOMER_SECONDS: u64 = 15;
 pub(super) fn find(node: &NodeView) -> impl Iterator<Item = Finding> {
     node.host_listeners().iter().filter_map(|listener| {
         let process = listener.process()?;
-        let Origin::Pod { uid, container_id: Some(id) } = &process.origin else { return None };
+        let Origin::Pod {
+            uid,
+            container_id: Some(id),
+        } = &process.origin
+        else {
+            return None;
+        };
         // A static pod's uid is a hash with no dashes. It runs whether or not the API server has its mirror.
         if node.pods.get(uid).is_some() || !uid.0.contains('-') {
             return None;
@@ -24,10 +30,19 @@ pub(super) fn find(node: &NodeView) -> impl Iterator<Item = Finding> {
         let (seen, listed) = (node.host()?.polled?, node.pods.live_since?);
         let is_overdue = match node.pods.departed(uid) {
             Some((pod, deleted)) => !pod.is_static && seen.since(deleted) >= pod.grace + SLACK,
-            None => seen.since(listed) >= USUAL_GRACE && node.has_lasted(listener, NEWCOMER_SECONDS),
+            None => {
+                seen.since(listed) >= USUAL_GRACE && node.has_lasted(listener, NEWCOMER_SECONDS)
+            }
         };
-        let (owner, binding) = (is_overdue.then(|| node.owner(listener))?, listener.socket.binding);
-        let draft = Draft::new(Reason::PortOrphaned, ObjectRef::node(&node.name), owner.clone());
+        let (owner, binding) = (
+            is_overdue.then(|| node.owner(listener))?,
+            listener.socket.binding,
+        );
+        let draft = Draft::new(
+            Reason::PortOrphaned,
+            ObjectRef::node(&node.name),
+            owner.clone(),
+        );
         Some(draft.node(&node.name).binding(binding).says(|voice| {
             let id = id.get(..13).unwrap_or(id);
             format!(

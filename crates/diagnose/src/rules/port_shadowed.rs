@@ -5,7 +5,10 @@ use crate::view::{Listening, NodeView, declared_ports};
 
 /// A hostPort of a pod on the pod network is a NAT rule, which takes a host listener's traffic with no error.
 pub(super) fn find(node: &NodeView) -> impl Iterator<Item = Finding> {
-    let mapped = node.pods.all().filter(|pod| !pod.host_network && !pod.finished && !pod.terminating);
+    let mapped = node
+        .pods
+        .all()
+        .filter(|pod| !pod.host_network && !pod.finished && !pod.terminating);
     mapped.flat_map(|pod| declared_ports(pod).map(move |claim| (pod, claim))).flat_map(
         move |(pod, (container, claim))| {
             let is_shadowed = move |listener: &&Listening| {

@@ -5,7 +5,10 @@ use crate::view::NodeView;
 
 /// A server thread can die and leave its process, and so its pod's readiness, standing.
 pub(super) fn find(node: &NodeView) -> impl Iterator<Item = Finding> {
-    let closed = node.namespaces.values().flat_map(|namespace| &namespace.closed);
+    let closed = node
+        .namespaces
+        .values()
+        .flat_map(|namespace| &namespace.closed);
     closed.filter(|closed| closed.is_confirmed).filter_map(|closed| {
         let (origin, binding) = (&closed.process.origin, closed.binding);
         let pod = node.pods.get(origin.pod()?).filter(|pod| !pod.terminating)?;

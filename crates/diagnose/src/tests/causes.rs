@@ -21,7 +21,10 @@ fn against_pod(ours: impl Fn(&mut Pod), theirs: impl Fn(&mut Pod)) -> String {
 /// A host-network pod loses a port to a socket of the host process `client`.
 fn against_socket(wanted: &str, hold: impl Fn(&mut Stage, &Actor)) -> String {
     let mut stage = Stage::new();
-    let (client, loser) = (stage.daemon("client", Some("client.service")), stage.pod("new", on_host));
+    let (client, loser) = (
+        stage.daemon("client", Some("client.service")),
+        stage.pod("new", on_host),
+    );
     hold(&mut stage, &client);
     stage.lose(&loser, wanted);
     verdict(&stage)
@@ -123,8 +126,11 @@ fn time_wait_gets_the_fix_that_suits_its_port() {
     let time_wait = |local: &'static str| {
         move |stage: &mut Stage, client: &Actor| {
             let socket = stage.connect(client, local, "192.0.2.7:2379");
-            (socket.state, socket.inode, socket.holders) =
-                (State::TimeWait(socket.state.peer().unwrap()), 0, Holders::Nobody);
+            (socket.state, socket.inode, socket.holders) = (
+                State::TimeWait(socket.state.peer().unwrap()),
+                0,
+                Holders::Nobody,
+            );
         }
     };
     let said = against_socket("tcp [::]:49600", time_wait("tcp 192.0.2.10:49600"));
@@ -133,7 +139,9 @@ fn time_wait_gets_the_fix_that_suits_its_port() {
         "{said}"
     );
     assert!(said.contains("ip_local_reserved_ports"));
-    assert!(against_socket("tcp [::]:80", time_wait("tcp 192.0.2.10:80")).contains("Set SO_REUSEADDR"));
+    assert!(
+        against_socket("tcp [::]:80", time_wait("tcp 192.0.2.10:80")).contains("Set SO_REUSEADDR")
+    );
 }
 
 #[test]
@@ -142,7 +150,10 @@ fn a_listener_is_named_before_a_connection() {
         stage.connect(client, "tcp 192.0.2.10:49500", "192.0.2.7:2379");
         stage.listen(client, "tcp 127.0.0.1:49500");
     });
-    assert!(said.starts_with("host-process") && said.contains("127.0.0.1:49500 is held"), "{said}");
+    assert!(
+        said.starts_with("host-process") && said.contains("127.0.0.1:49500 is held"),
+        "{said}"
+    );
 }
 
 #[test]
@@ -152,11 +163,17 @@ fn holders_with_no_process_are_named_honestly() {
             stage.listen(client, "udp 0.0.0.0:8472").holders = holders.clone()
         })
     };
-    assert!(held_by(Holders::Kernel).contains("is held by a kernel socket, which no process owns."));
-    assert!(held_by(Holders::Unknown).contains("is held by an unknown process."));
-    assert!(against_socket("udp 0.0.0.0:8472", |_, _| {}).contains("its holder had gone when portwatch looked."));
     assert!(
-        against_socket("udp 0.0.0.0:0", |_, _| {}).contains("every port in the ephemeral range 32768-60999 is taken.")
+        held_by(Holders::Kernel).contains("is held by a kernel socket, which no process owns.")
+    );
+    assert!(held_by(Holders::Unknown).contains("is held by an unknown process."));
+    assert!(
+        against_socket("udp 0.0.0.0:8472", |_, _| {})
+            .contains("its holder had gone when portwatch looked.")
+    );
+    assert!(
+        against_socket("udp 0.0.0.0:0", |_, _| {})
+            .contains("every port in the ephemeral range 32768-60999 is taken.")
     );
 }
 
@@ -165,13 +182,19 @@ fn a_listener_on_a_port_that_the_kernel_chose_calls_for_a_reservation() {
     let said = against_socket("tcp [::]:41000", |stage, client| {
         stage.listen(client, "tcp 127.0.0.1:41000").options = Some(Options::default());
     });
-    assert!(said.starts_with("kernel-chosen-port") && said.contains("Add 41000 to"), "{said}");
+    assert!(
+        said.starts_with("kernel-chosen-port") && said.contains("Add 41000 to"),
+        "{said}"
+    );
 }
 
 #[test]
 fn a_host_process_loses_on_the_node() {
     let mut stage = Stage::new();
-    let (holder, loser) = (stage.pod("ingress", on_host), stage.daemon("nginx", Some("nginx.service")));
+    let (holder, loser) = (
+        stage.pod("ingress", on_host),
+        stage.daemon("nginx", Some("nginx.service")),
+    );
     stage.listen(&holder, "tcp 0.0.0.0:80");
     stage.lose(&loser, "tcp 0.0.0.0:80");
     assert_eq!(
@@ -179,7 +202,10 @@ fn a_host_process_loses_on_the_node() {
         "other-pod | Host process nginx (unit nginx.service) cannot bind tcp 0.0.0.0:80 on node-a: 0.0.0.0:80 is held by \
          pod ns/ingress (process app, pid 101). Move one of them to another port."
     );
-    assert_eq!(stage.finding(Reason::PortConflict).on, ObjectRef::node("node-a"));
+    assert_eq!(
+        stage.finding(Reason::PortConflict).on,
+        ObjectRef::node("node-a")
+    );
 }
 
 #[test]
@@ -202,5 +228,8 @@ fn each_refusal_has_its_own_fix() {
         "Container main cannot bind tcp 198.51.100.1:81 on node-a: the node has no such address. \
          Bind the wildcard, or one that it has: 192.0.2.10, 127.0.0.1."
     );
-    assert!(refused("tcp 0.0.0.0:30080", BindError::Forbidden).contains("a policy refused it, as Cilium does"));
+    assert!(
+        refused("tcp 0.0.0.0:30080", BindError::Forbidden)
+            .contains("a policy refused it, as Cilium does")
+    );
 }

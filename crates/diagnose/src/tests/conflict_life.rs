@@ -15,7 +15,10 @@ fn conflict_with(settings: Settings) -> (Stage, Actor, Actor) {
 }
 
 fn kinds(changes: &[Change]) -> Vec<(Reason, ChangeKind)> {
-    changes.iter().map(|change| (change.finding.reason, change.kind)).collect()
+    changes
+        .iter()
+        .map(|change| (change.finding.reason, change.kind))
+        .collect()
 }
 
 #[test]
@@ -28,8 +31,19 @@ fn retries_are_one_finding_and_ask_the_kernel_every_five_seconds() {
         stage.fail(&retrier, WANTED);
     }
     assert_eq!(stage.said(Reason::PortConflict).len(), 1);
-    assert_eq!(stage.events.iter().filter(|change| change.kind == ChangeKind::Recurred).count(), 150);
-    let asked = stage.asked.iter().filter(|(_, query)| matches!(query, Query::Port { .. })).count();
+    assert_eq!(
+        stage
+            .events
+            .iter()
+            .filter(|change| change.kind == ChangeKind::Recurred)
+            .count(),
+        150
+    );
+    let asked = stage
+        .asked
+        .iter()
+        .filter(|(_, query)| matches!(query, Query::Port { .. }))
+        .count();
     assert!((6..=24).contains(&asked), "{asked}");
 }
 
@@ -42,7 +56,10 @@ fn it_is_resolved_when_the_loser_holds_the_port() {
     let next_run = stage.child(&loser);
     stage.listen(&next_run, WANTED);
     stage.pass(5.0);
-    assert_eq!(stage.said(Reason::PortConflictResolved), ["Container main now holds tcp 0.0.0.0:8888 on node-a."]);
+    assert_eq!(
+        stage.said(Reason::PortConflictResolved),
+        ["Container main now holds tcp 0.0.0.0:8888 on node-a."]
+    );
     assert_eq!(stage.open(Reason::PortConflict), 0);
 }
 
@@ -65,7 +82,10 @@ fn it_closes_with_its_pod() {
     stage.delete(&loser);
     assert_eq!(
         kinds(&stage.events),
-        [(Reason::PortConflict, ChangeKind::Opened), (Reason::PortConflict, ChangeKind::Closed)]
+        [
+            (Reason::PortConflict, ChangeKind::Opened),
+            (Reason::PortConflict, ChangeKind::Closed)
+        ]
     );
 }
 
@@ -102,7 +122,13 @@ fn a_new_holder_is_a_new_finding_and_a_new_pid_is_not() {
         stage.listen(&next, WANTED);
         stage.pass(10.0);
         stage.lose(&run, WANTED);
-        assert_eq!((stage.said(Reason::PortConflict).len(), stage.open(Reason::PortConflict)), (expected, 1));
+        assert_eq!(
+            (
+                stage.said(Reason::PortConflict).len(),
+                stage.open(Reason::PortConflict)
+            ),
+            (expected, 1)
+        );
     }
 }
 
@@ -117,8 +143,20 @@ fn the_words_wait_up_to_15_seconds_for_a_containers_name() {
         stage.lose(&main, WANTED);
         stage.pass(delay);
         stage.edit(&main, |pod| pod.containers[0].id = Some("app-main".into()));
-        assert!(stage.said(Reason::PortConflict).concat().starts_with(subject));
-        assert_eq!(stage.events.iter().map(|change| change.at).collect::<Vec<_>>(), [failed]);
+        assert!(
+            stage
+                .said(Reason::PortConflict)
+                .concat()
+                .starts_with(subject)
+        );
+        assert_eq!(
+            stage
+                .events
+                .iter()
+                .map(|change| change.at)
+                .collect::<Vec<_>>(),
+            [failed]
+        );
     }
 }
 
@@ -133,11 +171,20 @@ fn a_conflict_in_an_outage_gets_one_event_afterwards_with_its_true_time() {
     let failed = stage.now;
     stage.lose(&loser, WANTED);
     stage.pass(120.0);
-    assert!(stage.said(Reason::PortConflict).concat().starts_with("The pod with uid uid-app"));
+    assert!(
+        stage
+            .said(Reason::PortConflict)
+            .concat()
+            .starts_with("The pod with uid uid-app")
+    );
     assert!(stage.events.is_empty());
     stage.tell(PodChange::Listed(stage.pods.values().cloned().collect()));
     stage.pass(10.0);
-    let events: Vec<_> = stage.events.iter().map(|it| (it.kind, it.at, it.finding.on.name.as_str())).collect();
+    let events: Vec<_> = stage
+        .events
+        .iter()
+        .map(|it| (it.kind, it.at, it.finding.on.name.as_str()))
+        .collect();
     assert_eq!(events, [(ChangeKind::Opened, failed, "app")]);
 }
 
@@ -168,28 +215,53 @@ fn a_conflict_that_ended_while_no_agent_ran_is_not_opened_again() {
         }
         stage.restart_agent(settings(), before);
         stage.assert_no_warning();
-        assert_eq!(stage.said(Reason::PortConflictResolved).len(), resolved, "{ending}");
+        assert_eq!(
+            stage.said(Reason::PortConflictResolved).len(),
+            resolved,
+            "{ending}"
+        );
     }
 }
 
 #[test]
 fn an_annotation_added_later_silences_an_open_conflict_and_it_is_still_counted() {
     let (mut stage, _, loser) = conflict_with(settings());
-    stage.edit(&loser, |pod| Arc::make_mut(&mut pod.id).ignore = Some("8888".into()));
+    stage.edit(&loser, |pod| {
+        Arc::make_mut(&mut pod.id).ignore = Some("8888".into())
+    });
     assert_eq!(stage.open(Reason::PortConflict), 0);
-    assert_eq!(stage.tracker.stats().silenced, [(Reason::PortConflict, 1)].into());
+    assert_eq!(
+        stage.tracker.stats().silenced,
+        [(Reason::PortConflict, 1)].into()
+    );
 }
 
 #[test]
 fn a_setting_silences_a_reason_and_a_malformed_annotation_silences_nothing() {
-    let silence = Silence { everywhere: "PortConflict".parse().unwrap(), ..Silence::default() };
-    assert!(conflict_with(Settings { silence, ..settings() }).0.events.is_empty());
+    let silence = Silence {
+        everywhere: "PortConflict".parse().unwrap(),
+        ..Silence::default()
+    };
+    assert!(
+        conflict_with(Settings {
+            silence,
+            ..settings()
+        })
+        .0
+        .events
+        .is_empty()
+    );
     let (mut stage, _, loser) = conflict_with(settings());
-    stage.edit(&loser, |pod| Arc::make_mut(&mut pod.id).ignore = Some("8888, PortConflikt".into()));
+    stage.edit(&loser, |pod| {
+        Arc::make_mut(&mut pod.id).ignore = Some("8888, PortConflikt".into())
+    });
     stage.pass(60.0);
     assert_eq!(
         kinds(&stage.events),
-        [(Reason::PortConflict, ChangeKind::Opened), (Reason::InvalidIgnore, ChangeKind::Opened)]
+        [
+            (Reason::PortConflict, ChangeKind::Opened),
+            (Reason::InvalidIgnore, ChangeKind::Opened)
+        ]
     );
 }
 

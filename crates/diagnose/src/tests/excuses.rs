@@ -125,7 +125,12 @@ fn a_resolver_draws_another_source_port() {
 fn a_busy_resolver_draws_the_same_port_twice_while_its_other_threads_bind() {
     let (mut stage, app) = beside(&["udp 0.0.0.0:8472"]);
     stage.fail(&app, "udp 0.0.0.0:8472");
-    for next in ["udp [::]:3000 v6only", "udp 0.0.0.0:7345", "udp 0.0.0.0:12011", "udp 0.0.0.0:25000"] {
+    for next in [
+        "udp [::]:3000 v6only",
+        "udp 0.0.0.0:7345",
+        "udp 0.0.0.0:12011",
+        "udp 0.0.0.0:25000",
+    ] {
         stage.take(&app, next);
     }
     stage.pass(1.0);
@@ -168,7 +173,10 @@ fn address_tests_transparent_proxies_and_foreign_namespaces_are_no_fault() {
         ..stage.failure(&app, "udp 0.0.0.0:40000", BindError::InUse)
     }));
     stage.networks.insert(NetnsId(9), Network::Other);
-    let inner = Actor { netns: NetnsId(9), ..stage.child(&app) };
+    let inner = Actor {
+        netns: NetnsId(9),
+        ..stage.child(&app)
+    };
     stage.lose(&inner, "tcp 0.0.0.0:80");
     stage.assert_no_warning();
 }

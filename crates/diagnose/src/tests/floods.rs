@@ -5,8 +5,11 @@ use super::stage::*;
 #[test]
 fn a_flood_of_failed_binds_gets_ten_findings_and_leaves_room_for_others() {
     let mut stage = Stage::new();
-    let (holder, flooder, victim) =
-        (stage.daemon("holder", None), stage.pod("flooder", on_host), stage.pod("victim", on_host));
+    let (holder, flooder, victim) = (
+        stage.daemon("holder", None),
+        stage.pod("flooder", on_host),
+        stage.pod("victim", on_host),
+    );
     for number in 10_000..10_300 {
         stage.listen(&holder, &format!("tcp 0.0.0.0:{number}"));
     }
@@ -14,7 +17,13 @@ fn a_flood_of_failed_binds_gets_ten_findings_and_leaves_room_for_others() {
         stage.fail(&flooder, &format!("tcp 0.0.0.0:{number}"));
         stage.pass(0.1);
     }
-    assert_eq!((stage.open(Reason::PortConflict), stage.tracker.stats().reports_dropped), (10, 290));
+    assert_eq!(
+        (
+            stage.open(Reason::PortConflict),
+            stage.tracker.stats().reports_dropped
+        ),
+        (10, 290)
+    );
     stage.lose(&victim, "tcp 0.0.0.0:10000");
     assert_eq!(stage.open(Reason::PortConflict), 11);
 }
@@ -30,7 +39,12 @@ fn dear_queries_for_one_loser_stay_within_its_budget() {
         stage.exit(&attempt, true);
         stage.pass(0.1);
     }
-    let spent = stage.cost * stage.asked.iter().filter(|(_, query)| matches!(query, Query::Port { .. })).count() as u32;
+    let spent = stage.cost
+        * stage
+            .asked
+            .iter()
+            .filter(|(_, query)| matches!(query, Query::Port { .. }))
+            .count() as u32;
     assert!(spent < Duration::from_secs(2), "{spent:?} in five minutes");
 }
 
@@ -45,14 +59,28 @@ fn only_the_owner_of_too_many_listeners_is_cut() {
     stage.listen(&modest, "tcp 0.0.0.0:60000");
     stage.pass(5.0);
     let map = stage.map();
-    let last: Vec<_> = map.listeners.iter().rev().take(2).map(|listener| listener.binding.port.get()).collect();
+    let last: Vec<_> = map
+        .listeners
+        .iter()
+        .rev()
+        .take(2)
+        .map(|listener| listener.binding.port.get())
+        .collect();
     assert_eq!((map.listeners.len(), last), (257, vec![60_000, 44_999]));
     assert_eq!(
-        map.cuts.iter().map(|cut| (cut.owner.identity(), cut.ports)).collect::<Vec<_>>(),
+        map.cuts
+            .iter()
+            .map(|cut| (cut.owner.identity(), cut.ports))
+            .collect::<Vec<_>>(),
         [("pod uid-hog".into(), 4744)]
     );
     assert_eq!((map.findings.len(), map.findings_cut), (11, 246));
-    assert!(map.findings[10].finding.message.ends_with("It has more such ports: the findings are cut to 10."));
+    assert!(
+        map.findings[10]
+            .finding
+            .message
+            .ends_with("It has more such ports: the findings are cut to 10.")
+    );
 }
 
 #[test]
@@ -61,14 +89,20 @@ fn many_large_owners_share_the_map_and_a_small_one_keeps_its_port() {
     for index in 0..6 {
         let hog = stage.daemon(&format!("hog{index}"), None);
         for offset in 0..250 {
-            stage.listen(&hog, &format!("tcp 0.0.0.0:{}", 2000 + 250 * index + offset));
+            stage.listen(
+                &hog,
+                &format!("tcp 0.0.0.0:{}", 2000 + 250 * index + offset),
+            );
         }
     }
     let modest = stage.daemon("modest", None);
     stage.listen(&modest, "tcp 0.0.0.0:29000");
     stage.pass(5.0);
     let map = stage.map();
-    assert_eq!((map.listeners.len(), map.listeners[999].binding.port), (MAX_MAPPED_PORTS, port(29_000)));
+    assert_eq!(
+        (map.listeners.len(), map.listeners[999].binding.port),
+        (MAX_MAPPED_PORTS, port(29_000))
+    );
     assert_eq!(map.cuts.iter().map(|cut| cut.ports).sum::<u32>(), 501);
 }
 
@@ -80,26 +114,40 @@ fn settled_pods_are_polled_less_and_less_often_on_a_crowded_node() {
         stage
             .asked
             .iter()
-            .filter(|(_, query)| matches!(query, Query::Listeners { netns: id, .. } if *id == netns))
+            .filter(
+                |(_, query)| matches!(query, Query::Listeners { netns: id, .. } if *id == netns),
+            )
             .count()
     };
     let mut stage = Stage::new();
-    let (settled, unready) =
-        (stage.pod("settled", |_| {}), stage.pod("unready", |pod| pod.containers[0].ready = false));
+    let (settled, unready) = (
+        stage.pod("settled", |_| {}),
+        stage.pod("unready", |pod| pod.containers[0].ready = false),
+    );
     stage.pass(90.0);
-    assert_eq!([HOST, settled.netns, unready.netns].map(|netns| polls(&mut stage, netns)), [120, 20, 120]);
-    stage.networks.extend((1000..2000).map(|id| (NetnsId(id), Network::Pod(PodUid(id.to_string())))));
+    assert_eq!(
+        [HOST, settled.netns, unready.netns].map(|netns| polls(&mut stage, netns)),
+        [120, 20, 120]
+    );
+    stage
+        .networks
+        .extend((1000..2000).map(|id| (NetnsId(id), Network::Pod(PodUid(id.to_string())))));
     stage.cost = Duration::from_micros(800);
     stage.pass(400.0);
     assert_eq!(stage.tracker.stats().scan_interval.as_secs(), 120);
-    assert_eq!([HOST, settled.netns].map(|netns| polls(&mut stage, netns)), [120, 5]);
+    assert_eq!(
+        [HOST, settled.netns].map(|netns| polls(&mut stage, netns)),
+        [120, 5]
+    );
 }
 
 #[test]
 fn after_one_dear_batch_the_rest_of_the_sweep_shares_one_search() {
     for (microseconds, expected) in [(100, 32), (5000, 201 - 32)] {
         let mut stage = Stage::new();
-        stage.networks.extend((1000..1200).map(|id| (NetnsId(id), Network::Pod(PodUid(id.to_string())))));
+        stage
+            .networks
+            .extend((1000..1200).map(|id| (NetnsId(id), Network::Pod(PodUid(id.to_string())))));
         (stage.cost, stage.largest_batch) = (Duration::from_micros(microseconds), 0);
         stage.pass(5.0);
         assert_eq!(stage.largest_batch, expected);

@@ -2,7 +2,10 @@ use super::stage::*;
 use crate::Settings;
 
 fn without_ebpf() -> Stage {
-    Stage::with(Settings { has_tracer: false, ..settings() })
+    Stage::with(Settings {
+        has_tracer: false,
+        ..settings()
+    })
 }
 
 fn declaring(number: u16) -> impl Fn(&mut Pod) {
@@ -15,7 +18,10 @@ fn declaring(number: u16) -> impl Fn(&mut Pod) {
 #[test]
 fn a_crash_beside_a_holder_of_a_declared_port_is_probably_a_conflict() {
     let mut stage = without_ebpf();
-    let (holder, loser) = (stage.daemon("resolver", None), stage.pod("app", declaring(53)));
+    let (holder, loser) = (
+        stage.daemon("resolver", None),
+        stage.pod("app", declaring(53)),
+    );
     stage.listen(&holder, "tcp 127.0.0.53:53");
     stage.crash(&loser, 1, 1);
     stage.pass(5.0);
@@ -30,7 +36,11 @@ fn a_crash_beside_a_holder_of_a_declared_port_is_probably_a_conflict() {
     stage.crash(&loser, 1, 1);
     stage.pass(5.0);
     assert_eq!(
-        stage.events.iter().map(|change| change.kind).collect::<Vec<_>>(),
+        stage
+            .events
+            .iter()
+            .map(|change| change.kind)
+            .collect::<Vec<_>>(),
         [ChangeKind::Opened, ChangeKind::Recurred]
     );
 }
@@ -39,19 +49,28 @@ fn a_crash_beside_a_holder_of_a_declared_port_is_probably_a_conflict() {
 fn an_undeclared_port_is_guessed_from_a_sibling_even_if_it_opened_since_the_last_poll() {
     for (revision, advice) in [("a", "replicas"), ("b", "Recreate")] {
         let mut stage = without_ebpf();
-        let (holder, loser) = (stage.pod("one", of("Deployment", "a")), stage.pod("two", of("Deployment", revision)));
+        let (holder, loser) = (
+            stage.pod("one", of("Deployment", "a")),
+            stage.pod("two", of("Deployment", revision)),
+        );
         stage.listen(&holder, "tcp 0.0.0.0:5000");
         stage.crash(&loser, 0, 1);
         stage.pass(5.0);
         let said = stage.said(Reason::PortConflict).concat();
-        assert!(said.contains("probably cannot bind tcp port 5000") && said.contains(advice), "{said}");
+        assert!(
+            said.contains("probably cannot bind tcp port 5000") && said.contains(advice),
+            "{said}"
+        );
     }
 }
 
 #[test]
 fn a_crash_loop_older_than_the_agent_is_inferred_and_its_next_trace_is_the_same_finding() {
     let mut stage = Stage::new();
-    let (holder, loser) = (stage.daemon("holder", None), stage.pod("app", declaring(8888)));
+    let (holder, loser) = (
+        stage.daemon("holder", None),
+        stage.pod("app", declaring(8888)),
+    );
     stage.listen(&holder, "tcp 0.0.0.0:8888");
     stage.pass(10.0);
     stage.crash(&loser, 1, 1);
@@ -67,7 +86,10 @@ fn a_crash_loop_older_than_the_agent_is_inferred_and_its_next_trace_is_the_same_
 fn other_crashes_are_not_blamed_on_a_port() {
     for (seconds, exit_code) in [(1, 0), (1, 137), (1, 143), (3000, 1)] {
         let mut stage = without_ebpf();
-        let (holder, loser) = (stage.daemon("holder", None), stage.pod("app", declaring(8888)));
+        let (holder, loser) = (
+            stage.daemon("holder", None),
+            stage.pod("app", declaring(8888)),
+        );
         stage.listen(&holder, "tcp 0.0.0.0:8888");
         stage.crash(&loser, seconds, exit_code);
         stage.assert_no_warning();
@@ -89,12 +111,18 @@ fn a_crash_is_not_blamed_on_its_own_connections_or_a_probed_sidecar() {
     let mut stage = without_ebpf();
     let app = stage.pod("app", |pod| {
         declare(pod, 8080, None);
-        pod.containers[0].probes.push(probe(ProbeKind::Readiness, 15020));
+        pod.containers[0]
+            .probes
+            .push(probe(ProbeKind::Readiness, 15020));
     });
     let mesh = stage.sidecar(&app, "istio-proxy");
     stage.listen(&mesh, "tcp [::]:15020");
     let socket = stage.connect(&app, "tcp 10.244.0.5:8080", "10.244.0.9:40000");
-    (socket.state, socket.inode, socket.holders) = (State::TimeWait(socket.state.peer().unwrap()), 0, Holders::Nobody);
+    (socket.state, socket.inode, socket.holders) = (
+        State::TimeWait(socket.state.peer().unwrap()),
+        0,
+        Holders::Nobody,
+    );
     stage.crash(&app, 1, 1);
     stage.assert_no_warning();
 }

@@ -7,7 +7,9 @@ fn restart_under_traffic(peer: &str, loading: f64, shape: impl Fn(&mut Container
     let mut stage = Stage::new();
     let app = stage.pod("app", |pod| {
         declare(pod, 8080, None);
-        pod.containers[0].probes.push(probe(ProbeKind::Readiness, 0));
+        pod.containers[0]
+            .probes
+            .push(probe(ProbeKind::Readiness, 0));
     });
     stage.pass(100.0);
     let now = stage.now;
@@ -18,7 +20,11 @@ fn restart_under_traffic(peer: &str, loading: f64, shape: impl Fn(&mut Container
     });
     for index in 0..(loading / 0.3) as u16 {
         stage.close(&app);
-        stage.connect(&app, "tcp 10.244.0.5:8080", &format!("{peer}:{}", 40000 + index));
+        stage.connect(
+            &app,
+            "tcp 10.244.0.5:8080",
+            &format!("{peer}:{}", 40000 + index),
+        );
         stage.pass(0.3);
     }
     stage.edit(&app, |pod| pod.containers[0].ready = true);
@@ -48,13 +54,23 @@ fn probes_first_starts_and_the_last_second_do_not_count() {
 #[test]
 fn what_the_last_run_left_in_time_wait_does_not_count() {
     let mut stage = Stage::new();
-    let app = stage.pod("app", |pod| pod.containers[0].probes.push(probe(ProbeKind::Readiness, 8080)));
+    let app = stage.pod("app", |pod| {
+        pod.containers[0]
+            .probes
+            .push(probe(ProbeKind::Readiness, 8080))
+    });
     stage.pass(5.0);
     for index in 0..20 {
-        let socket = stage.connect(&app, "tcp 10.244.0.5:8080", &format!("10.244.0.9:4000{}", index % 10));
+        let socket = stage.connect(
+            &app,
+            "tcp 10.244.0.5:8080",
+            &format!("10.244.0.9:4000{}", index % 10),
+        );
         (socket.state, socket.inode) = (State::TimeWait(socket.state.peer().unwrap()), 0);
     }
-    stage.edit(&app, |pod| (pod.containers[0].restarts, pod.containers[0].ready) = (1, false));
+    stage.edit(&app, |pod| {
+        (pod.containers[0].restarts, pod.containers[0].ready) = (1, false)
+    });
     stage.assert_no_warning();
 }
 
@@ -81,8 +97,10 @@ fn a_declared_port_that_closes_under_a_ready_container_is_reported_until_it_open
         stage.pass(1.0);
         assert_eq!(
             stage.said(Reason::ReadyWithoutListener),
-            ["Container main is Ready, but its declared port tcp 0.0.0.0:8080 has been closed since 08:00:25 UTC. \
-              Restart it, and give it a probe that checks this port."]
+            [
+                "Container main is Ready, but its declared port tcp 0.0.0.0:8080 has been closed since 08:00:25 UTC. \
+              Restart it, and give it a probe that checks this port."
+            ]
         );
         stage.listen(&app, "tcp 0.0.0.0:8080");
         stage.pass(5.0);
@@ -111,7 +129,8 @@ fn probed(listens: &str, kind: ProbeKind, shape: impl Fn(&mut Pod)) -> (Stage, A
     let mut stage = Stage::new();
     let app = stage.pod("app", |pod| {
         let main = &mut pod.containers[0];
-        (main.probes, main.ready, main.started) = (vec![probe(kind, 8080)], false, kind != ProbeKind::Startup);
+        (main.probes, main.ready, main.started) =
+            (vec![probe(kind, 8080)], false, kind != ProbeKind::Startup);
         shape(pod);
     });
     stage.listen(&app, listens);
@@ -154,10 +173,23 @@ fn a_probe_that_reaches_its_port_or_has_not_begun_is_no_fault() {
         on_host(pod);
         pod.containers[0].probes[0].host = Some("127.0.0.1".into());
     };
-    let delayed = |pod: &mut Pod| pod.containers[0].probes[0].initial_delay = Duration::from_secs(300);
-    probed("tcp 127.0.0.1:8080", ProbeKind::Readiness, at_loopback).0.assert_no_warning();
-    probed("tcp 127.0.0.1:8080", ProbeKind::Readiness, delayed).0.assert_no_warning();
-    probed("tcp 127.0.0.1:8080", ProbeKind::Readiness, |pod| pod.containers[0].ready = true).0.assert_no_warning();
-    probed("tcp 127.0.0.1:8080", ProbeKind::Liveness, |_| {}).0.assert_no_warning();
-    probed("tcp [::]:8080", ProbeKind::Readiness, |_| {}).0.assert_no_warning();
+    let delayed =
+        |pod: &mut Pod| pod.containers[0].probes[0].initial_delay = Duration::from_secs(300);
+    probed("tcp 127.0.0.1:8080", ProbeKind::Readiness, at_loopback)
+        .0
+        .assert_no_warning();
+    probed("tcp 127.0.0.1:8080", ProbeKind::Readiness, delayed)
+        .0
+        .assert_no_warning();
+    probed("tcp 127.0.0.1:8080", ProbeKind::Readiness, |pod| {
+        pod.containers[0].ready = true
+    })
+    .0
+    .assert_no_warning();
+    probed("tcp 127.0.0.1:8080", ProbeKind::Liveness, |_| {})
+        .0
+        .assert_no_warning();
+    probed("tcp [::]:8080", ProbeKind::Readiness, |_| {})
+        .0
+        .assert_no_warning();
 }

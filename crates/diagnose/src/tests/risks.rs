@@ -18,12 +18,18 @@ fn only_a_chosen_and_unreserved_port_is_at_risk_in_the_ephemeral_range() {
           the port before its next start. Add 49500 to net.ipv4.ip_local_reserved_ports, or use a port outside the range."
         ]
     );
-    assert!(stage.events.is_empty(), "a risk's Event is the controller's");
+    assert!(
+        stage.events.is_empty(),
+        "a risk's Event is the controller's"
+    );
 }
 
 #[test]
 fn without_ebpf_a_port_in_the_ephemeral_range_is_fixed_only_if_declared() {
-    let mut stage = Stage::with(Settings { has_tracer: false, ..settings() });
+    let mut stage = Stage::with(Settings {
+        has_tracer: false,
+        ..settings()
+    });
     let app = stage.pod("app", |pod| {
         on_host(pod);
         declare(pod, 48797, None);
@@ -31,7 +37,15 @@ fn without_ebpf_a_port_in_the_ephemeral_range_is_fixed_only_if_declared() {
     stage.listen(&app, "tcp [::]:48797");
     stage.listen(&app, "tcp [::]:49500");
     stage.pass(5.0);
-    assert_eq!(stage.map().listeners.iter().map(|listener| listener.fixed).collect::<Vec<_>>(), [true, false]);
+    assert_eq!(
+        stage
+            .map()
+            .listeners
+            .iter()
+            .map(|listener| listener.fixed)
+            .collect::<Vec<_>>(),
+        [true, false]
+    );
     assert_eq!(stage.said(Reason::PortInEphemeralRange).len(), 1);
 }
 
@@ -102,10 +116,17 @@ fn a_claim_says_whether_anything_listens_behind_it() {
     stage.pass(5.0);
     let map = stage.map();
     assert_eq!(
-        map.claims.iter().map(|it| (it.port.get(), it.bound)).collect::<Vec<_>>(),
+        map.claims
+            .iter()
+            .map(|it| (it.port.get(), it.bound))
+            .collect::<Vec<_>>(),
         [(1985, false), (8080, true), (9090, true)]
     );
-    assert!(map.agent.limits[0].detail.ends_with("out of sight: ns/kata."));
+    assert!(
+        map.agent.limits[0]
+            .detail
+            .ends_with("out of sight: ns/kata.")
+    );
     stage.pass(600.0);
     assert_eq!(stage.map(), map, "a quiet node's map does not change");
 }
@@ -113,7 +134,10 @@ fn a_claim_says_whether_anything_listens_behind_it() {
 #[test]
 fn map_changes_are_told_on_request_and_once_a_minute_at_most() {
     for (map_events, expected) in [(false, 0), (true, 2)] {
-        let mut stage = Stage::with(Settings { map_events, ..settings() });
+        let mut stage = Stage::with(Settings {
+            map_events,
+            ..settings()
+        });
         let (web, mail) = (stage.daemon("web", None), stage.daemon("mail", None));
         stage.listen(&web, "tcp 0.0.0.0:80");
         stage.pass(10.0);

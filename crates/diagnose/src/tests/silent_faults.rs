@@ -9,23 +9,34 @@ fn shadowed(name: &str, listens: &str, shape: impl Fn(&mut Pod)) -> Vec<String> 
         shape(pod);
     });
     stage.pass(5.0);
-    stage.said(Reason::PortShadowed).into_iter().map(String::from).collect()
+    stage
+        .said(Reason::PortShadowed)
+        .into_iter()
+        .map(String::from)
+        .collect()
 }
 
 #[test]
 fn a_host_port_shadows_a_host_listener() {
     assert_eq!(
         shadowed("web", "tcp 0.0.0.0:8081", |_| {}),
-        ["Host process web listens on tcp 0.0.0.0:8081 on node-a, but its traffic goes to pod ns/balancer, \
-          whose hostPort 8081 is a NAT rule that comes first. Move one of them to another port."]
+        [
+            "Host process web listens on tcp 0.0.0.0:8081 on node-a, but its traffic goes to pod ns/balancer, \
+          whose hostPort 8081 is a NAT rule that comes first. Move one of them to another port."
+        ]
     );
     assert_eq!(shadowed("web", "tcp [::]:8081", |_| {}).len(), 1);
 }
 
 #[test]
 fn nothing_is_shadowed_where_the_rule_does_not_reach() {
-    let at = |ip: &'static str| move |pod: &mut Pod| pod.containers[0].ports[0].host_ip = ip.parse().ok();
-    assert_eq!(shadowed("web", "tcp 192.0.2.10:8081", at("192.0.2.10")).len(), 1);
+    let at = |ip: &'static str| {
+        move |pod: &mut Pod| pod.containers[0].ports[0].host_ip = ip.parse().ok()
+    };
+    assert_eq!(
+        shadowed("web", "tcp 192.0.2.10:8081", at("192.0.2.10")).len(),
+        1
+    );
     assert!(shadowed("web", "tcp 127.0.0.1:8081", at("192.0.2.10")).is_empty());
     assert!(shadowed("web", "udp 0.0.0.0:8081", |_| {}).is_empty());
     assert!(shadowed("web", "tcp [::]:8081 v6only", |_| {}).is_empty());
@@ -39,8 +50,12 @@ fn nothing_is_shadowed_where_the_rule_does_not_reach() {
 fn share(stage: &mut Stage, actors: [&Actor; 2], texts: [&str; 2]) {
     for (actor, text) in actors.into_iter().zip(texts) {
         let is_udp = text.starts_with("udp");
-        stage.listen(actor, text).options =
-            Some(Options { fixed: true, reuse_port: !is_udp, reuse_addr: true, ..Options::default() });
+        stage.listen(actor, text).options = Some(Options {
+            fixed: true,
+            reuse_port: !is_udp,
+            reuse_addr: true,
+            ..Options::default()
+        });
     }
 }
 
@@ -67,16 +82,23 @@ fn a_udp_newcomer_takes_the_traffic() {
     share(&mut stage, [&first, &second], ["udp 0.0.0.0:8125"; 2]);
     stage.pass(15.0);
     assert!(
-        stage.said(Reason::PortShared)[0].contains("Both set SO_REUSEADDR, so one of them takes the other's traffic.")
+        stage.said(Reason::PortShared)[0]
+            .contains("Both set SO_REUSEADDR, so one of them takes the other's traffic.")
     );
 }
 
 #[test]
 fn sharing_by_design_is_no_fault() {
     let mut stage = Stage::new();
-    let (one, two) = (stage.pod("one", of("Deployment", "a")), stage.pod("two", of("Deployment", "b")));
+    let (one, two) = (
+        stage.pod("one", of("Deployment", "a")),
+        stage.pod("two", of("Deployment", "b")),
+    );
     share(&mut stage, [&one, &two], ["tcp 0.0.0.0:443"; 2]);
-    let (a, b) = (stage.daemon("a", Some("relay@1.service")), stage.daemon("b", Some("relay@2.service")));
+    let (a, b) = (
+        stage.daemon("a", Some("relay@1.service")),
+        stage.daemon("b", Some("relay@2.service")),
+    );
     share(&mut stage, [&a, &b], ["tcp 0.0.0.0:25"; 2]);
     let (x, y) = (stage.daemon("x", None), stage.daemon("y", None));
     for texts in [
@@ -88,12 +110,30 @@ fn sharing_by_design_is_no_fault() {
         share(&mut stage, [&x, &y], texts);
     }
     share(&mut stage, [&x, &y], ["udp 0.0.0.0:7400"; 2]);
-    stage.sockets.last_mut().unwrap().1.options.as_mut().unwrap().multicast = true;
+    stage
+        .sockets
+        .last_mut()
+        .unwrap()
+        .1
+        .options
+        .as_mut()
+        .unwrap()
+        .multicast = true;
     share(&mut stage, [&x, &y], ["tcp 0.0.0.0:179"; 2]);
     stage.sockets.last_mut().unwrap().1.device = 7;
     // ztunnel, inside a pod's own namespace.
     let meshed = stage.pod("meshed", |_| {});
-    share(&mut stage, [&meshed, &Actor { netns: meshed.netns, ..one }], ["tcp 0.0.0.0:15008"; 2]);
+    share(
+        &mut stage,
+        [
+            &meshed,
+            &Actor {
+                netns: meshed.netns,
+                ..one
+            },
+        ],
+        ["tcp 0.0.0.0:15008"; 2],
+    );
     stage.assert_no_warning();
 }
 
@@ -109,10 +149,15 @@ fn a_container_is_orphaned_once_its_pods_grace_has_passed() {
     stage.pass(600.0);
     assert_eq!(
         stage.said(Reason::PortOrphaned),
-        ["Container app-main still holds tcp 0.0.0.0:9000 on node-a, though its pod is gone: it was pod ns/app \
-          (process app, pid 101). Stop it with `crictl stop app-main`, or end pid 101."]
+        [
+            "Container app-main still holds tcp 0.0.0.0:9000 on node-a, though its pod is gone: it was pod ns/app \
+          (process app, pid 101). Stop it with `crictl stop app-main`, or end pid 101."
+        ]
     );
-    assert_eq!(stage.finding(Reason::PortOrphaned).on, ObjectRef::node("node-a"));
+    assert_eq!(
+        stage.finding(Reason::PortOrphaned).on,
+        ObjectRef::node("node-a")
+    );
 }
 
 #[test]
@@ -120,7 +165,10 @@ fn an_unlisted_pod_is_an_orphan_unless_it_is_static_or_the_watch_is_down() {
     for (uid, is_live, expected) in [("a-b", true, 1), ("9d2f9d2f", true, 0), ("a-b", false, 0)] {
         let mut stage = Stage::new();
         let mut stray = stage.daemon("etcd", None);
-        stray.process.origin = Origin::Pod { uid: PodUid(uid.into()), container_id: Some("c".into()) };
+        stray.process.origin = Origin::Pod {
+            uid: PodUid(uid.into()),
+            container_id: Some("c".into()),
+        };
         stage.listen(&stray, "tcp 0.0.0.0:2379");
         if !is_live {
             stage.tell(PodChange::Lost);
@@ -135,13 +183,27 @@ fn ephemeral_ports_are_low_from_80_percent() {
     for (ports, expected) in [(22_585, 0), (22_586, 1)] {
         let mut stage = Stage::new();
         let app = stage.pod("app", |_| {});
-        let busiest_peer = Some(PortUse { protocol: Protocol::Tcp, peer: "10.96.0.7:5432".parse().ok(), ports });
+        let busiest_peer = Some(PortUse {
+            protocol: Protocol::Tcp,
+            peer: "10.96.0.7:5432".parse().ok(),
+            ports,
+        });
         let top = Some(Holders::Processes([app.process.clone()].into()));
-        stage.connections.insert(app.netns, Connections { busiest_peer, top, ..Connections::default() });
+        stage.connections.insert(
+            app.netns,
+            Connections {
+                busiest_peer,
+                top,
+                ..Connections::default()
+            },
+        );
         stage.pass(5.0);
         let message = "Connections to 10.96.0.7:5432 use 22586 of the 28232 ephemeral ports in this pod. Most belong to \
                        pod ns/app (process app, pid 101). Reuse connections, or widen net.ipv4.ip_local_port_range.";
-        assert_eq!(stage.said(Reason::EphemeralPortsLow), vec![message; expected]);
+        assert_eq!(
+            stage.said(Reason::EphemeralPortsLow),
+            vec![message; expected]
+        );
         stage.connections.clear();
         stage.pass(5.0);
         assert_eq!(stage.open(Reason::EphemeralPortsLow), 0);

@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use portwatch_model::{
-    Answer, ContainerKind, DeclaredPort, Ephemeral, Holders, NetnsId, Network, Owner, Pod, PodUid, PortRange, Query,
-    Reply, Socket, Time,
+    Answer, ContainerKind, DeclaredPort, Ephemeral, Holders, NetnsId, Network, Owner, Pod, PodUid,
+    PortRange, Query, Reply, Socket, Time,
 };
 
 pub(crate) use namespace::{Listening, Namespace};
@@ -53,13 +53,19 @@ impl NodeView {
         let namespace = query.netns().and_then(|id| self.namespaces.get_mut(&id));
         match (query, reply, namespace) {
             (_, Reply::Namespaces { all, changed }, _) => self.set_namespaces(all, &changed),
-            (_, Reply::Listeners(listeners), Some(namespace)) if listeners.network == namespace.network => {
+            (_, Reply::Listeners(listeners), Some(namespace))
+                if listeners.network == namespace.network =>
+            {
                 namespace.cost = cost;
                 namespace.set_listeners(listeners, &self.pods, now, self.is_snapshot);
             }
             (Query::Listeners { .. }, _, Some(namespace)) => namespace.lose_sight(now),
             (Query::Connections(_), reply, Some(namespace)) => {
-                namespace.connections = if let Reply::Connections(counts) = reply { Some(counts) } else { None };
+                namespace.connections = if let Reply::Connections(counts) = reply {
+                    Some(counts)
+                } else {
+                    None
+                };
                 namespace.counted = Some((now, cost));
             }
             (_, Reply::Containers(ids), Some(namespace)) => namespace.confirm_closed(&ids),
@@ -67,7 +73,8 @@ impl NodeView {
                 self.addresses = addresses
             }
             (Query::Peers { netns, port }, Reply::Sockets { sockets, .. }, _) => {
-                self.traffic.sample(netns, port, &sockets, &self.addresses, now, cost);
+                self.traffic
+                    .sample(netns, port, &sockets, &self.addresses, now, cost);
             }
             _ => {}
         }
@@ -75,21 +82,36 @@ impl NodeView {
 
     fn set_namespaces(&mut self, all: BTreeMap<NetnsId, Network>, changed: &[NetnsId]) {
         let appeared = (!self.namespaces.is_empty()).then_some(self.now);
-        self.namespaces.retain(|id, namespace| all.get(id) == Some(&namespace.network));
+        self.namespaces
+            .retain(|id, namespace| all.get(id) == Some(&namespace.network));
         for (id, network) in all {
             if !matches!(network, Network::Other | Network::Vacant) {
-                self.namespaces.entry(id).or_insert_with(|| Namespace::new(network, appeared));
+                self.namespaces
+                    .entry(id)
+                    .or_insert_with(|| Namespace::new(network, appeared));
             }
         }
         for id in changed {
-            self.namespaces.entry(*id).and_modify(|namespace| namespace.has_changed = true);
+            self.namespaces
+                .entry(*id)
+                .and_modify(|namespace| namespace.has_changed = true);
         }
-        self.host_id = self.namespaces.iter().find(|(_, it)| it.network == Network::Host).map(|(&id, _)| id);
+        self.host_id = self
+            .namespaces
+            .iter()
+            .find(|(_, it)| it.network == Network::Host)
+            .map(|(&id, _)| id);
         // While a pod's sandbox is replaced it has two, and the newer counts.
-        let mut pods: Vec<_> =
-            self.namespaces.iter().filter_map(|(&id, it)| Some((it.appeared, it.pod()?, id))).collect();
+        let mut pods: Vec<_> = self
+            .namespaces
+            .iter()
+            .filter_map(|(&id, it)| Some((it.appeared, it.pod()?, id)))
+            .collect();
         pods.sort_unstable();
-        self.by_pod = pods.into_iter().map(|(_, uid, id)| (uid.clone(), id)).collect();
+        self.by_pod = pods
+            .into_iter()
+            .map(|(_, uid, id)| (uid.clone(), id))
+            .collect();
     }
 
     pub(crate) fn host(&self) -> Option<&Namespace> {
@@ -102,11 +124,18 @@ impl NodeView {
     }
 
     pub(crate) fn ephemeral_of(&self, netns: Option<NetnsId>) -> Ephemeral {
-        netns.and_then(|id| self.namespaces.get(&id)).map(|it| it.ephemeral.clone()).unwrap_or_default()
+        netns
+            .and_then(|id| self.namespaces.get(&id))
+            .map(|it| it.ephemeral.clone())
+            .unwrap_or_default()
     }
 
     pub(crate) fn netns_of(&self, pod: &Pod) -> Option<NetnsId> {
-        if pod.host_network { self.host_id } else { self.by_pod.get(&pod.id.uid).copied() }
+        if pod.host_network {
+            self.host_id
+        } else {
+            self.by_pod.get(&pod.id.uid).copied()
+        }
     }
 
     pub(crate) fn namespace_of(&self, pod: &Pod) -> Option<&Namespace> {
@@ -115,14 +144,20 @@ impl NodeView {
 
     /// The listeners that the pod's traffic can reach. In its own namespace those include a mesh proxy's.
     pub(crate) fn listeners_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Listening> {
-        let all = self.namespace_of(pod).into_iter().flat_map(|namespace| &namespace.listeners);
+        let all = self
+            .namespace_of(pod)
+            .into_iter()
+            .flat_map(|namespace| &namespace.listeners);
         all.filter(|listener| !pod.host_network || listener.is_held_by(&pod.id.uid))
     }
 
     pub(crate) fn holder(&self, holders: &Holders) -> Owner {
         match holders {
             Holders::Kernel => Owner::Kernel,
-            _ => holders.processes().first().map_or(Owner::Unknown, |process| self.pods.owner(process)),
+            _ => holders
+                .processes()
+                .first()
+                .map_or(Owner::Unknown, |process| self.pods.owner(process)),
         }
     }
 
@@ -146,12 +181,22 @@ impl NodeView {
 
 /// The ports of a pod that the scheduler counts: those of its containers and sidecars.
 pub(crate) fn declared_ports(pod: &Pod) -> impl Iterator<Item = (&str, &DeclaredPort)> {
-    let running = pod.containers.iter().filter(|it| matches!(it.kind, ContainerKind::Regular | ContainerKind::Sidecar));
-    running.flat_map(|container| container.ports.iter().map(|port| (container.name.as_str(), port)))
+    let running = pod
+        .containers
+        .iter()
+        .filter(|it| matches!(it.kind, ContainerKind::Regular | ContainerKind::Sidecar));
+    running.flat_map(|container| {
+        container
+            .ports
+            .iter()
+            .map(|port| (container.name.as_str(), port))
+    })
 }
 
 /// Whether the pod has a kernel of its own, whose sockets the node's kernel does not know. Only its class's name tells.
 pub(crate) fn is_sandboxed(pod: &Pod) -> bool {
     let class = pod.runtime_class.as_deref().unwrap_or_default();
-    ["gvisor", "runsc", "kata", "firecracker", "sandbox"].iter().any(|name| class.contains(name))
+    ["gvisor", "runsc", "kata", "firecracker", "sandbox"]
+        .iter()
+        .any(|name| class.contains(name))
 }

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use portwatch_model::{
-    Binding, Connections, Ephemeral, Holders, Listeners, Network, Origin, PodUid, Process, Socket, Time,
+    Binding, Connections, Ephemeral, Holders, Listeners, Network, Origin, PodUid, Process, Socket,
+    Time,
 };
 
 use super::Pods;
@@ -63,7 +64,11 @@ impl Listening {
     }
 
     pub(crate) fn is_held_by(&self, uid: &PodUid) -> bool {
-        self.socket.holders.processes().iter().any(|process| process.origin.pod() == Some(uid))
+        self.socket
+            .holders
+            .processes()
+            .iter()
+            .any(|process| process.origin.pod() == Some(uid))
     }
 }
 
@@ -87,7 +92,11 @@ impl Namespace {
     }
 
     pub(crate) fn pod(&self) -> Option<&PodUid> {
-        if let Network::Pod(uid) = &self.network { Some(uid) } else { None }
+        if let Network::Pod(uid) = &self.network {
+            Some(uid)
+        } else {
+            None
+        }
     }
 
     /// Whether it has enough sockets to be using most of its ephemeral range.
@@ -100,49 +109,83 @@ impl Namespace {
         self.closed.clear();
     }
 
-    pub(super) fn set_listeners(&mut self, reply: Listeners, pods: &Pods, now: Time, keep_all: bool) {
+    pub(super) fn set_listeners(
+        &mut self,
+        reply: Listeners,
+        pods: &Pods,
+        now: Time,
+        keep_all: bool,
+    ) {
         (self.polled, self.is_in_sight, self.has_changed) = (Some(now), true, false);
         (self.ephemeral, self.sockets_in_use) = (reply.ephemeral, reply.sockets_in_use);
         if self.network != Network::Host && !self.is_crowded() {
             self.connections = None;
         }
         if let Some(mut sockets) = reply.sockets {
-            self.cuts = if keep_all { Vec::new() } else { cut(&mut sockets, pods) };
+            self.cuts = if keep_all {
+                Vec::new()
+            } else {
+                cut(&mut sockets, pods)
+            };
             let before = std::mem::take(&mut self.listeners);
-            let since: HashMap<u64, Time> = before.iter().map(|it| (it.socket.id, it.since)).collect();
-            let date = |socket: Socket| Listening { since: since.get(&socket.id).copied().unwrap_or(now), socket };
+            let since: HashMap<u64, Time> =
+                before.iter().map(|it| (it.socket.id, it.since)).collect();
+            let date = |socket: Socket| Listening {
+                since: since.get(&socket.id).copied().unwrap_or(now),
+                socket,
+            };
             self.listeners = sockets.into_iter().map(date).collect();
             self.listeners.shrink_to_fit();
-            self.listeners.sort_unstable_by_key(|it| (it.socket.binding, it.socket.id));
-            for old in before.iter().filter(|old| pods.holder_declares(&old.socket)) {
+            self.listeners
+                .sort_unstable_by_key(|it| (it.socket.binding, it.socket.id));
+            for old in before
+                .iter()
+                .filter(|old| pods.holder_declares(&old.socket))
+            {
                 let binding = old.socket.binding;
-                let is_noted = |it: &Closed| it.binding.same_port(binding) && it.process.origin.pod() == old.pod();
+                let is_noted = |it: &Closed| {
+                    it.binding.same_port(binding) && it.process.origin.pod() == old.pod()
+                };
                 if let Some(process) = old.process().filter(|_| !self.closed.iter().any(is_noted)) {
-                    self.closed.push(Closed { binding, process: process.clone(), since: now, is_confirmed: false });
+                    self.closed.push(Closed {
+                        binding,
+                        process: process.clone(),
+                        since: now,
+                        is_confirmed: false,
+                    });
                 }
             }
         }
         let is_shared = self.network == Network::Host;
         self.closed.retain(|closed| {
-            let Some(pod) = closed.process.origin.pod().and_then(|uid| pods.get(uid)) else { return false };
+            let Some(pod) = closed.process.origin.pod().and_then(|uid| pods.get(uid)) else {
+                return false;
+            };
             let is_open = |it: &Listening| {
-                it.socket.binding.same_port(closed.binding) && (!is_shared || it.is_held_by(&pod.id.uid))
+                it.socket.binding.same_port(closed.binding)
+                    && (!is_shared || it.is_held_by(&pod.id.uid))
             };
             let id = closed.process.origin.container_id();
-            pod.containers.iter().any(|it| it.id.as_deref() == id && it.running_since.is_some())
+            pod.containers
+                .iter()
+                .any(|it| it.id.as_deref() == id && it.running_since.is_some())
                 && !self.listeners.iter().any(is_open)
         });
     }
 
     /// Closed ports that wait for a look at which containers still live. A status can lag a container's end.
     pub(crate) fn has_unconfirmed(&self) -> bool {
-        self.closed.iter().any(|closed| !closed.is_confirmed && is_due(closed, self.polled))
+        self.closed
+            .iter()
+            .any(|closed| !closed.is_confirmed && is_due(closed, self.polled))
     }
 
     pub(super) fn confirm_closed(&mut self, living: &[String]) {
         self.closed.retain_mut(|closed| {
             closed.is_confirmed |= is_due(closed, self.polled);
-            living.iter().any(|id| Some(id.as_str()) == closed.process.origin.container_id())
+            living
+                .iter()
+                .any(|id| Some(id.as_str()) == closed.process.origin.container_id())
         });
     }
 }
@@ -160,8 +203,15 @@ fn cut(sockets: &mut Vec<Socket>, pods: &Pods) -> Vec<(Holders, u32)> {
     let mut owners = BTreeMap::<String, (Holders, usize)>::new();
     sockets.retain(|socket| {
         let name = match socket.holders.processes().first() {
-            Some(Process { origin: Origin::Pod { uid, .. }, .. }) => &uid.0,
-            Some(Process { origin: Origin::Host { unit }, name, .. }) => unit.as_ref().unwrap_or(name),
+            Some(Process {
+                origin: Origin::Pod { uid, .. },
+                ..
+            }) => &uid.0,
+            Some(Process {
+                origin: Origin::Host { unit },
+                name,
+                ..
+            }) => unit.as_ref().unwrap_or(name),
             None => "",
         };
         if !owners.contains_key(name) {
@@ -172,6 +222,9 @@ fn cut(sockets: &mut Vec<Socket>, pods: &Pods) -> Vec<(Holders, u32)> {
             *count <= MAX_PER_OWNER
         })
     });
-    let over = owners.into_values().filter(|(_, count)| *count > MAX_PER_OWNER);
-    over.map(|(holders, count)| (holders, (count - MAX_PER_OWNER) as u32)).collect()
+    let over = owners
+        .into_values()
+        .filter(|(_, count)| *count > MAX_PER_OWNER);
+    over.map(|(holders, count)| (holders, (count - MAX_PER_OWNER) as u32))
+        .collect()
 }

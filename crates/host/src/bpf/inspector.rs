@@ -28,7 +28,9 @@ impl Inspector {
 
     pub(crate) fn load(mut object: Ebpf, types: &Btf) -> Result<Inspector, Refusal> {
         program::<Iter>(&mut object, "holders")?.load("task", types)?;
-        let has_leftovers = program::<Iter>(&mut object, "leftovers")?.load("tcp", types).is_ok();
+        let has_leftovers = program::<Iter>(&mut object, "leftovers")?
+            .load("tcp", types)
+            .is_ok();
         Ok(Inspector {
             wanted: map(&mut object, "wanted")?,
             findings: map(&mut object, "findings")?,
@@ -44,7 +46,11 @@ impl Inspector {
 
     /// The options of TCP sockets with these cookies, in the calling thread's network namespace.
     pub(crate) fn leftovers(&mut self, cookies: &[u64]) -> Result<Vec<Found>, Refusal> {
-        if self.has_leftovers { self.search("leftovers", cookies) } else { Ok(Vec::new()) }
+        if self.has_leftovers {
+            self.search("leftovers", cookies)
+        } else {
+            Ok(Vec::new())
+        }
     }
 
     fn search(&mut self, name: &str, keys: &[u64]) -> Result<Vec<Found>, Refusal> {
@@ -73,7 +79,8 @@ impl Inspector {
             }
             match result {
                 // The program pauses so that the ring can be emptied, and so as not to hog a processor.
-                Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
                 result => return result.map(drop).map_err(Refusal::from),
             }
         }

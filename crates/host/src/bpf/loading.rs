@@ -16,7 +16,10 @@ pub enum EbpfMode {
     Off,
 }
 
-type Halves = (JoinHandle<Result<aya::Ebpf, Refusal>>, JoinHandle<Result<Btf, Refusal>>);
+type Halves = (
+    JoinHandle<Result<aya::Ebpf, Refusal>>,
+    JoinHandle<Result<Btf, Refusal>>,
+);
 
 pub(crate) struct Programs {
     pub(crate) tracer: Option<Tracer>,
@@ -29,7 +32,12 @@ pub(crate) struct Programs {
 
 impl Programs {
     pub(crate) fn none() -> Programs {
-        Programs { tracer: None, state: Ebpf::Disabled, inspector: None, loading: None }
+        Programs {
+            tracer: None,
+            state: Ebpf::Disabled,
+            inspector: None,
+            loading: None,
+        }
     }
 
     /// One step after another, since each parse of the kernel's BTF takes 15 MB.
@@ -37,9 +45,12 @@ impl Programs {
         let mut programs = Programs::none();
         match check_privilege().and_then(|()| kernel_types()) {
             Ok(types) => {
-                programs.inspector = Some(Inspector::open().and_then(|object| Inspector::load(object, &types)));
+                programs.inspector =
+                    Some(Inspector::open().and_then(|object| Inspector::load(object, &types)));
                 match Tracer::load(&types) {
-                    Ok((tracer, state)) => (programs.tracer, programs.state) = (Some(tracer), state),
+                    Ok((tracer, state)) => {
+                        (programs.tracer, programs.state) = (Some(tracer), state)
+                    }
                     Err(Refusal(why)) => programs.state = Ebpf::Unavailable(why),
                 }
             }
@@ -53,11 +64,20 @@ impl Programs {
     pub(crate) fn for_one_scan() -> Programs {
         let start = || -> Result<Halves, Refusal> {
             check_privilege()?;
-            Ok((std::thread::Builder::new().spawn(Inspector::open)?, std::thread::Builder::new().spawn(kernel_types)?))
+            Ok((
+                std::thread::Builder::new().spawn(Inspector::open)?,
+                std::thread::Builder::new().spawn(kernel_types)?,
+            ))
         };
         match start() {
-            Ok(halves) => Programs { loading: Some(halves), ..Programs::none() },
-            Err(refusal) => Programs { inspector: Some(Err(refusal)), ..Programs::none() },
+            Ok(halves) => Programs {
+                loading: Some(halves),
+                ..Programs::none()
+            },
+            Err(refusal) => Programs {
+                inspector: Some(Err(refusal)),
+                ..Programs::none()
+            },
         }
     }
 
@@ -73,6 +93,8 @@ impl Programs {
             };
             self.inspector = Some(load());
         }
-        self.inspector.as_mut().map(|result| result.as_mut().map_err(|refusal| refusal.0.as_str()))
+        self.inspector
+            .as_mut()
+            .map(|result| result.as_mut().map_err(|refusal| refusal.0.as_str()))
     }
 }

@@ -29,35 +29,56 @@ impl<E: Error> From<E> for Refusal {
         tracing::debug!("eBPF: {error}");
         let brief = |error: &dyn Error| {
             let text = error.to_string();
-            text.split(['\n', '.']).next().unwrap_or_default().chars().take(200).collect::<String>()
+            text.split(['\n', '.'])
+                .next()
+                .unwrap_or_default()
+                .chars()
+                .take(200)
+                .collect::<String>()
         };
         let (outer, inner) = (brief(&error), brief(cause));
-        Refusal(if outer.contains(&inner) { outer } else { format!("{outer}: {inner}") })
+        Refusal(if outer.contains(&inner) {
+            outer
+        } else {
+            format!("{outer}: {inner}")
+        })
     }
 }
 
 /// Says early what would otherwise be a bare EPERM after parsing BTF.
 fn check_privilege() -> Result<(), Refusal> {
     let held = rustix::thread::capabilities(None)?.effective;
-    if held.contains(CapabilitySet::SYS_ADMIN) || held.contains(CapabilitySet::BPF | CapabilitySet::PERFMON) {
+    if held.contains(CapabilitySet::SYS_ADMIN)
+        || held.contains(CapabilitySet::BPF | CapabilitySet::PERFMON)
+    {
         return Ok(());
     }
     Err(Refusal("it needs root, or the capability SYS_ADMIN".into()))
 }
 
 fn kernel_types() -> Result<Btf, Refusal> {
-    Btf::from_sys_fs().map_err(|error| Refusal(format!("the kernel's BTF cannot be read: {}", Refusal::from(error).0)))
+    Btf::from_sys_fs().map_err(|error| {
+        Refusal(format!(
+            "the kernel's BTF cannot be read: {}",
+            Refusal::from(error).0
+        ))
+    })
 }
 
 /// Creates an object's maps and fits its programs to this kernel. aya parses the kernel's BTF again for that.
 fn open(object: &[u8]) -> Result<Ebpf, Refusal> {
     // Before Linux 5.11, maps count as locked memory. Where this is refused, creating them says whether it mattered.
-    let unlimited = rustix::process::Rlimit { current: None, maximum: None };
+    let unlimited = rustix::process::Rlimit {
+        current: None,
+        maximum: None,
+    };
     let _ = rustix::process::setrlimit(rustix::process::Resource::Memlock, unlimited);
     let namespace = rustix::fs::stat("/proc/self/ns/pid")?.st_ino as u32;
     let pid = std::process::id();
     let mut loader = EbpfLoader::new();
-    loader.override_global("node_pid_namespace", &namespace, true).override_global("agent_pid", &pid, false);
+    loader
+        .override_global("node_pid_namespace", &namespace, true)
+        .override_global("agent_pid", &pid, false);
     Ok(loader.load(object)?)
 }
 
@@ -65,11 +86,20 @@ fn program<'a, T>(object: &'a mut Ebpf, name: &str) -> Result<&'a mut T, Refusal
 where
     &'a mut T: TryFrom<&'a mut aya::programs::Program, Error: Error>,
 {
-    Ok(object.program_mut(name).ok_or_else(|| lacks(name))?.try_into()?)
+    Ok(object
+        .program_mut(name)
+        .ok_or_else(|| lacks(name))?
+        .try_into()?)
 }
 
-fn map<T: TryFrom<aya::maps::Map, Error: Error>>(object: &mut Ebpf, name: &str) -> Result<T, Refusal> {
-    Ok(object.take_map(name).ok_or_else(|| lacks(name))?.try_into()?)
+fn map<T: TryFrom<aya::maps::Map, Error: Error>>(
+    object: &mut Ebpf,
+    name: &str,
+) -> Result<T, Refusal> {
+    Ok(object
+        .take_map(name)
+        .ok_or_else(|| lacks(name))?
+        .try_into()?)
 }
 
 fn lacks(name: &str) -> Refusal {

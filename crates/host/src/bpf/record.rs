@@ -3,7 +3,8 @@
 use std::net::IpAddr;
 
 use portwatch_model::{
-    Address, Attempt, BindError, FailedBind, NetnsId, Options, Port, Process, Protocol, Time, Trace, printable,
+    Address, Attempt, BindError, FailedBind, NetnsId, Options, Port, Process, Protocol, Time,
+    Trace, printable,
 };
 
 use crate::cgroup;
@@ -60,7 +61,13 @@ pub(crate) fn found(bytes: &[u8]) -> Option<Found> {
     let mut reader = Reader(bytes);
     let key = u64::from_ne_bytes(reader.take()?);
     let (pid, tid, fd) = (reader.u32()?, reader.u32()?, reader.u32()?);
-    Some(Found { key, pid, tid, fd, options: Some(options(reader.u32()? as u8)) })
+    Some(Found {
+        key,
+        pid,
+        tid,
+        fd,
+        options: Some(options(reader.u32()? as u8)),
+    })
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -71,7 +78,11 @@ pub(crate) enum Record {
 }
 
 /// `clock` turns nanoseconds of the monotonic clock into a time.
-pub(crate) fn record(bytes: &[u8], init_cgroup: &str, clock: impl Fn(u64) -> Time) -> Option<Record> {
+pub(crate) fn record(
+    bytes: &[u8],
+    init_cgroup: &str,
+    clock: impl Fn(u64) -> Time,
+) -> Option<Record> {
     let mut reader = Reader(bytes);
     let time = u64::from_ne_bytes(reader.take()?);
     let (pid, netns, inode) = (reader.u32()?, NetnsId(reader.u32()?), reader.u32()?);
@@ -81,10 +92,26 @@ pub(crate) fn record(bytes: &[u8], init_cgroup: &str, clock: impl Fn(u64) -> Tim
     let (address, name) = (reader.take::<16>()?, reader.take::<16>()?);
     let path = String::from_utf8_lossy(until_nul(reader.0));
 
-    let ip = if is_v6 == 0 { IpAddr::from(*address.first_chunk::<4>()?) } else { IpAddr::from(address) };
-    let protocol = if is_udp == 0 { Protocol::Tcp } else { Protocol::Udp };
+    let ip = if is_v6 == 0 {
+        IpAddr::from(*address.first_chunk::<4>()?)
+    } else {
+        IpAddr::from(address)
+    };
+    let protocol = if is_udp == 0 {
+        Protocol::Tcp
+    } else {
+        Protocol::Udp
+    };
     let address = Address::new(ip, flags & V6ONLY != 0);
-    let attempt = Attempt { protocol, address, port, inode, device, uid, options: options(flags) };
+    let attempt = Attempt {
+        protocol,
+        address,
+        port,
+        inode,
+        device,
+        uid,
+        options: options(flags),
+    };
     let trace = match kind {
         0 => return Some(Record::Hello(path.into_owned())),
         1 => Trace::Failed(FailedBind {
@@ -97,13 +124,24 @@ pub(crate) fn record(bytes: &[u8], init_cgroup: &str, clock: impl Fn(u64) -> Tim
                 _ => return None,
             },
             netns,
-            process: Process { pid, name: printable(until_nul(&name)), origin: cgroup::origin(&path, init_cgroup) },
+            process: Process {
+                pid,
+                name: printable(until_nul(&name)),
+                origin: cgroup::origin(&path, init_cgroup),
+            },
             main_process: flags & MAIN_PROCESS != 0,
             attempt,
             transparent: flags & TRANSPARENT != 0,
         }),
-        2 | 3 => Trace::Bound { pid, binding: attempt.binding()?, listening: kind == 3 },
-        4 => Trace::Exited { pid, success: status == 0 },
+        2 | 3 => Trace::Bound {
+            pid,
+            binding: attempt.binding()?,
+            listening: kind == 3,
+        },
+        4 => Trace::Exited {
+            pid,
+            success: status == 0,
+        },
         _ => return None,
     };
     Some(Record::Trace(trace))

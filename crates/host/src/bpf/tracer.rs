@@ -51,8 +51,12 @@ impl Tracer {
             unreadable: 0,
         };
         tracer.attach_tracepoint("after_exit", "sched_process_exit", types)?;
-        let Err(Refusal(why)) = tracer.attach_fexit(types) else { return Ok((tracer, Ebpf::Fexit)) };
-        tracing::info!("The tracer uses the sys_exit tracepoint, since fexit is unavailable: {why}");
+        let Err(Refusal(why)) = tracer.attach_fexit(types) else {
+            return Ok((tracer, Ebpf::Fexit));
+        };
+        tracing::info!(
+            "The tracer uses the sys_exit tracepoint, since fexit is unavailable: {why}"
+        );
         for name in ["after_bind", "after_listen"] {
             let _ = program::<FExit>(&mut tracer.object, name)?.unload();
         }
@@ -61,7 +65,12 @@ impl Tracer {
         Ok((tracer, Ebpf::Tracepoint))
     }
 
-    fn attach_tracepoint(&mut self, name: &str, tracepoint: &str, types: &Btf) -> Result<(), Refusal> {
+    fn attach_tracepoint(
+        &mut self,
+        name: &str,
+        tracepoint: &str,
+        types: &Btf,
+    ) -> Result<(), Refusal> {
         let hook = program::<BtfTracePoint>(&mut self.object, name)?;
         hook.load(tracepoint, types)?;
         hook.attach()?;
@@ -69,7 +78,10 @@ impl Tracer {
     }
 
     fn attach_fexit(&mut self, types: &Btf) -> Result<(), Refusal> {
-        for (name, function) in [("after_bind", "__sys_bind"), ("after_listen", "__sys_listen")] {
+        for (name, function) in [
+            ("after_bind", "__sys_bind"),
+            ("after_listen", "__sys_listen"),
+        ] {
             let hook = program::<FExit>(&mut self.object, name)?;
             hook.load(function, types)?;
             hook.attach()?;
@@ -81,14 +93,21 @@ impl Tracer {
     fn check_hooks(&mut self) -> Result<(), Refusal> {
         self.hellos = 0;
         let address = [0u8; 16];
-        #[expect(unsafe_code, reason = "safe wrappers refuse a descriptor that is not open")]
+        #[expect(
+            unsafe_code,
+            reason = "safe wrappers refuse a descriptor that is not open"
+        )]
         // SAFETY: -1 is no descriptor, so both calls fail with EBADF. The address is as long as stated.
         unsafe {
             libc::bind(-1, address.as_ptr().cast(), 16);
             libc::listen(-1, 0);
         }
         self.read_ring();
-        if self.hellos == 2 { Ok(()) } else { Err(Refusal("its hooks attach, and do not fire".into())) }
+        if self.hellos == 2 {
+            Ok(())
+        } else {
+            Err(Refusal("its hooks attach, and do not fire".into()))
+        }
     }
 
     fn read_ring(&mut self) {
@@ -96,9 +115,13 @@ impl Tracer {
         let boot = SystemTime::now() - monotonic;
         let clock = |nanoseconds| Time::from(boot + Duration::from_nanos(nanoseconds));
         for _ in 0..MAX_AT_ONCE {
-            let Some(bytes) = self.records.next() else { return };
+            let Some(bytes) = self.records.next() else {
+                return;
+            };
             match record(&bytes, &self.init_cgroup, clock) {
-                Some(Record::Hello(path)) => (self.init_cgroup, self.hellos) = (path, self.hellos + 1),
+                Some(Record::Hello(path)) => {
+                    (self.init_cgroup, self.hellos) = (path, self.hellos + 1)
+                }
                 Some(Record::Trace(trace)) => self.traces.push(trace),
                 None => self.unreadable += 1,
             }
@@ -112,7 +135,12 @@ impl Tracer {
 
     /// The namespaces in which a port has been opened since the last call, each with a process that did it.
     pub(crate) fn changed(&mut self) -> BTreeMap<NetnsId, u32> {
-        let changed: BTreeMap<_, _> = self.changed.iter().flatten().map(|(netns, pid)| (NetnsId(netns), pid)).collect();
+        let changed: BTreeMap<_, _> = self
+            .changed
+            .iter()
+            .flatten()
+            .map(|(netns, pid)| (NetnsId(netns), pid))
+            .collect();
         for netns in changed.keys() {
             let _ = self.changed.remove(&netns.0);
         }
@@ -120,9 +148,19 @@ impl Tracer {
     }
 
     pub(crate) fn counts(&self) -> Counts {
-        let total = |index| self.counts.get(&index, 0).map_or(0, |values| values.iter().sum());
-        let failures = BindError::ALL.into_iter().zip(0..).map(|(error, index)| (error, total(index)));
-        Counts { failures: failures.collect(), dropped: total(DROPPED) + self.unreadable }
+        let total = |index| {
+            self.counts
+                .get(&index, 0)
+                .map_or(0, |values| values.iter().sum())
+        };
+        let failures = BindError::ALL
+            .into_iter()
+            .zip(0..)
+            .map(|(error, index)| (error, total(index)));
+        Counts {
+            failures: failures.collect(),
+            dropped: total(DROPPED) + self.unreadable,
+        }
     }
 
     /// Readable when there are traces.

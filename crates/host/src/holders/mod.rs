@@ -36,25 +36,40 @@ pub(crate) struct Cache(HashMap<u64, Known>);
 
 impl Cache {
     fn get(&self, entry: &Entry) -> Option<&Known> {
-        self.0.get(&entry.cookie).filter(|known| known.inode == entry.inode)
+        self.0
+            .get(&entry.cookie)
+            .filter(|known| known.inode == entry.inode)
     }
 
     /// Whether the holders are known, and the first lived at the latest count.
     pub(crate) fn knows(&mut self, entry: &Entry, census: &Census) -> bool {
-        let has_lived = |known: &Known| known.witness.is_none_or(|witness| census.has(witness.life));
+        let has_lived =
+            |known: &Known| known.witness.is_none_or(|witness| census.has(witness.life));
         self.get(entry).is_some_and(has_lived) || self.confirms(entry, census)
     }
 
     /// Whether the first holder has the socket this moment, under the name that is known.
     pub(crate) fn confirms(&mut self, entry: &Entry, census: &Census) -> bool {
-        let known = self.0.get_mut(&entry.cookie).filter(|known| known.inode == entry.inode);
-        let Some(known) = known else { return entry.inode == 0 };
-        let Some(witness) = &mut known.witness else { return true };
+        let known = self
+            .0
+            .get_mut(&entry.cookie)
+            .filter(|known| known.inode == entry.inode);
+        let Some(known) = known else {
+            return entry.inode == 0;
+        };
+        let Some(witness) = &mut known.witness else {
+            return true;
+        };
         // A process also gets a new incarnation when the kernel reclaims its entry in /proc.
-        let Some(life) = census.member(witness.life.pid).map(|member| member.life) else { return false };
-        let now = census.dir(life).and_then(|dir| dir.describe(life.pid, &census.init_cgroups).ok());
+        let Some(life) = census.member(witness.life.pid).map(|member| member.life) else {
+            return false;
+        };
+        let now = census
+            .dir(life)
+            .and_then(|dir| dir.describe(life.pid, &census.init_cgroups).ok());
         let is_confirmed = now.is_some_and(|now| known.holders.processes().first() == Some(&now))
-            && ProcessDir::open(&census.proc, witness.tid).is_ok_and(|dir| dir.holds(witness.fd, entry.inode));
+            && ProcessDir::open(&census.proc, witness.tid)
+                .is_ok_and(|dir| dir.holds(witness.fd, entry.inode));
         if is_confirmed {
             witness.life = life;
         }
@@ -63,7 +78,11 @@ impl Cache {
 
     /// Forgets all sockets but these, which are sorted by cookie.
     pub(crate) fn keep(&mut self, entries: &[Entry]) {
-        self.0.retain(|cookie, _| entries.binary_search_by_key(cookie, |entry| entry.cookie).is_ok());
+        self.0.retain(|cookie, _| {
+            entries
+                .binary_search_by_key(cookie, |entry| entry.cookie)
+                .is_ok()
+        });
         self.0.shrink_to(self.0.len() * 2);
     }
 
@@ -84,7 +103,12 @@ impl Cache {
 
     /// For a socket to which the last search found no descriptor at all.
     pub(crate) fn learn_unheld(&mut self, entry: &Entry, holders: Holders) {
-        self.0.entry(entry.cookie).or_insert(Known { inode: entry.inode, holders, options: None, witness: None });
+        self.0.entry(entry.cookie).or_insert(Known {
+            inode: entry.inode,
+            holders,
+            options: None,
+            witness: None,
+        });
     }
 
     /// None for a socket that closed while its holders were looked for.
@@ -92,13 +116,33 @@ impl Cache {
         if entry.inode == 0 {
             return Some(socket(entry, Holders::Nobody));
         }
-        self.get(entry).map(|known| Socket { options: known.options, ..socket(entry, known.holders.clone()) })
+        self.get(entry).map(|known| Socket {
+            options: known.options,
+            ..socket(entry, known.holders.clone())
+        })
     }
 }
 
 pub(crate) fn socket(entry: &Entry, holders: Holders) -> Socket {
-    let Entry { cookie: id, inode, binding, state, device, uid, .. } = *entry;
-    Socket { id, inode, binding, state, device, uid, options: None, holders }
+    let Entry {
+        cookie: id,
+        inode,
+        binding,
+        state,
+        device,
+        uid,
+        ..
+    } = *entry;
+    Socket {
+        id,
+        inode,
+        binding,
+        state,
+        device,
+        uid,
+        options: None,
+        holders,
+    }
 }
 
 /// What one search found, by inode.
@@ -124,10 +168,22 @@ impl Search {
         limits: &mut Limits,
     ) -> Search {
         let by_ebpf = inspector.and_then(|inspector| {
-            let note = |why| limits.note("socket-options", format!("The eBPF search for holders failed: {why}."));
-            inspector.holders(inodes).map_err(|refusal| refusal.0).map_err(note).ok()
+            let note = |why| {
+                limits.note(
+                    "socket-options",
+                    format!("The eBPF search for holders failed: {why}."),
+                )
+            };
+            inspector
+                .holders(inodes)
+                .map_err(|refusal| refusal.0)
+                .map_err(note)
+                .ok()
         });
-        Search::attribute(by_ebpf.unwrap_or_else(|| walk_in(scope, census, inodes)), census)
+        Search::attribute(
+            by_ebpf.unwrap_or_else(|| walk_in(scope, census, inodes)),
+            census,
+        )
     }
 
     fn attribute(mut found: Vec<Found>, census: &Census) -> Search {
@@ -140,19 +196,46 @@ impl Search {
         for descriptors in found.chunk_by(|a, b| a.key == b.key) {
             let (mut pids, mut first) = (Vec::new(), None);
             for it in descriptors {
-                if let Some((life, _)) = processes.entry(it.pid).or_insert_with(|| describe(it, census)) {
+                if let Some((life, _)) = processes
+                    .entry(it.pid)
+                    .or_insert_with(|| describe(it, census))
+                {
                     pids.push(it.pid);
                     first = first.or(Some((it, *life)));
                 }
             }
             // If every holder has gone or is too new, a witness that never lived makes the next poll search again.
-            let Some((it, life)) = first.or(descriptors.first().map(|it| (it, Life::NOBODY))) else { continue };
+            let Some((it, life)) = first.or(descriptors.first().map(|it| (it, Life::NOBODY)))
+            else {
+                continue;
+            };
             let holders = shared.entry(pids).or_insert_with_key(|pids| {
-                pids.iter().filter_map(|pid| Some(processes.get(pid)?.as_ref()?.1.clone())).collect()
+                pids.iter()
+                    .filter_map(|pid| Some(processes.get(pid)?.as_ref()?.1.clone()))
+                    .collect()
             });
-            let (inode, witness) = (it.key as u32, Some(Witness { life, tid: it.tid, fd: it.fd }));
-            let holders = if holders.is_empty() { Holders::Unknown } else { Holders::Processes(holders.clone()) };
-            search.0.insert(inode, Known { inode, holders, options: it.options, witness });
+            let (inode, witness) = (
+                it.key as u32,
+                Some(Witness {
+                    life,
+                    tid: it.tid,
+                    fd: it.fd,
+                }),
+            );
+            let holders = if holders.is_empty() {
+                Holders::Unknown
+            } else {
+                Holders::Processes(holders.clone())
+            };
+            search.0.insert(
+                inode,
+                Known {
+                    inode,
+                    holders,
+                    options: it.options,
+                    witness,
+                },
+            );
         }
         search
     }
@@ -164,14 +247,20 @@ impl Search {
             let pid = known.holders.processes().first().map(|process| process.pid);
             counts.entry(pid).or_insert((0, &known.holders)).0 += 1;
         }
-        counts.into_values().max_by_key(|(count, _)| *count).map_or(Holders::Unknown, |(_, holders)| holders.clone())
+        counts
+            .into_values()
+            .max_by_key(|(count, _)| *count)
+            .map_or(Holders::Unknown, |(_, holders)| holders.clone())
     }
 }
 
 /// None unless the process had its PID before the search, and has it still.
 fn describe(found: &Found, census: &Census) -> Option<(Life, Process)> {
     let life = census.member(found.pid)?.life;
-    let mut process = census.dir(life)?.describe(found.pid, &census.init_cgroups).ok()?;
+    let mut process = census
+        .dir(life)?
+        .describe(found.pid, &census.init_cgroups)
+        .ok()?;
     if found.tid != found.pid {
         // A first thread that has ended is in no v1 cgroup.
         process.origin = census.origin(found.tid)?;
@@ -182,12 +271,15 @@ fn describe(found: &Found, census: &Census) -> Option<(Life, Process)> {
 fn walk_in(scope: Scope, census: &Census, inodes: &[u64]) -> Vec<Found> {
     let (first, rest): (Vec<_>, Vec<_>) = census.members().partition(|member| match scope {
         Scope::All => true,
-        Scope::Nearby(namespaces) => member.netns.is_some_and(|netns| namespaces.contains(&netns)),
+        Scope::Nearby(namespaces) => member
+            .netns
+            .is_some_and(|netns| namespaces.contains(&netns)),
         Scope::Fresh => member.fresh,
     });
     let pids = |members: Vec<&Member>| members.iter().map(|it| it.life.pid).collect::<Vec<_>>();
     let mut found = walk::search(&census.proc, &pids(first), inodes);
-    if matches!(scope, Scope::Nearby(_)) && found.iter().map(|it| it.key).collect::<BTreeSet<_>>().len() < inodes.len()
+    if matches!(scope, Scope::Nearby(_))
+        && found.iter().map(|it| it.key).collect::<BTreeSet<_>>().len() < inodes.len()
     {
         found.extend(walk::search(&census.proc, &pids(rest), inodes));
     }

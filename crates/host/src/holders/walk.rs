@@ -24,17 +24,28 @@ pub(super) fn search(proc: &OwnedFd, pids: &[u32], inodes: &[u64]) -> Vec<Found>
         found
     };
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let threads = cores.min(MAX_THREADS).min(pids.len() / PROCESSES_PER_THREAD);
+    let threads = cores
+        .min(MAX_THREADS)
+        .min(pids.len() / PROCESSES_PER_THREAD);
     std::thread::scope(|scope| {
         let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, work).ok();
         let others: Vec<_> = (1..threads).filter_map(spawn).collect();
         let mut found = work();
-        found.extend(others.into_iter().flat_map(|thread| thread.join().unwrap_or_default()));
+        found.extend(
+            others
+                .into_iter()
+                .flat_map(|thread| thread.join().unwrap_or_default()),
+        );
         found
     })
 }
 
-fn search_process(proc: &OwnedFd, pid: u32, wanted: &HashSet<u64>, found: &mut Vec<Found>) -> io::Result<()> {
+fn search_process(
+    proc: &OwnedFd,
+    pid: u32,
+    wanted: &HashSet<u64>,
+    found: &mut Vec<Found>,
+) -> io::Result<()> {
     let mut search_table = |tid: u32| {
         let table = open_dir(proc, &format!("{tid}/fd"))?;
         let mut is_empty = true;
@@ -43,7 +54,13 @@ fn search_process(proc: &OwnedFd, pid: u32, wanted: &HashSet<u64>, found: &mut V
             if let Ok(Some(inode)) = link_number(&table, name, "socket:[")
                 && wanted.contains(&inode.into())
             {
-                found.push(Found { key: inode.into(), pid, tid, fd, options: None });
+                found.push(Found {
+                    key: inode.into(),
+                    pid,
+                    tid,
+                    fd,
+                    options: None,
+                });
             }
         })?;
         io::Result::Ok(is_empty)

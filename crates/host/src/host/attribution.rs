@@ -13,7 +13,11 @@ use crate::sockets::Entry;
 
 impl Host {
     fn search(&mut self, entries: impl Iterator<Item = u32>, scope: Scope) -> Search {
-        let inodes: Vec<u64> = entries.map(u64::from).collect::<BTreeSet<_>>().into_iter().collect();
+        let inodes: Vec<u64> = entries
+            .map(u64::from)
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect();
         let inspector = self.programs.inspector().and_then(|loaded| {
             let note = |why| {
                 let detail = format!(
@@ -29,37 +33,83 @@ impl Host {
 
     /// The job's sockets whose holders are not known. A blocker's must be right this moment.
     fn unknown(&mut self, job: &Job) -> Vec<Entry> {
-        let Some(memory) = job.query.netns().and_then(|netns| self.memories.get_mut(&netns)) else { return Vec::new() };
+        let Some(memory) = job
+            .query
+            .netns()
+            .and_then(|netns| self.memories.get_mut(&netns))
+        else {
+            return Vec::new();
+        };
         let mut is_known = |entry: &Entry| match job.query {
             Query::Port { .. } => memory.cache.confirms(entry, &self.census),
             _ => memory.cache.knows(entry, &self.census),
         };
-        job.reading.entries().iter().filter(|entry| !is_known(entry)).copied().collect()
+        job.reading
+            .entries()
+            .iter()
+            .filter(|entry| !is_known(entry))
+            .copied()
+            .collect()
     }
 
     pub(super) fn find_holders(&mut self, jobs: &mut [Job]) {
         let start = processor_time();
-        let mut missing: Vec<(Query, Vec<Entry>)> = jobs.iter().map(|job| (job.query, self.unknown(job))).collect();
-        let searched: Vec<bool> = missing.iter().map(|(_, entries)| !entries.is_empty()).collect();
-        let nearby = missing.iter().filter(|(_, it)| !it.is_empty()).filter_map(|(query, _)| query.netns()).collect();
-        self.learn(&mut missing, if self.purpose == Purpose::Scan { Scope::All } else { Scope::Nearby(&nearby) });
+        let mut missing: Vec<(Query, Vec<Entry>)> = jobs
+            .iter()
+            .map(|job| (job.query, self.unknown(job)))
+            .collect();
+        let searched: Vec<bool> = missing
+            .iter()
+            .map(|(_, entries)| !entries.is_empty())
+            .collect();
+        let nearby = missing
+            .iter()
+            .filter(|(_, it)| !it.is_empty())
+            .filter_map(|(query, _)| query.netns())
+            .collect();
+        self.learn(
+            &mut missing,
+            if self.purpose == Purpose::Scan {
+                Scope::All
+            } else {
+                Scope::Nearby(&nearby)
+            },
+        );
 
         // What is left has closed, or has moved to a new process, or is the kernel's own.
-        let sees_all = missing.iter().any(|(_, entries)| !entries.is_empty()) && self.sees_every_process();
-        for (query, entries) in missing.iter_mut().filter(|(_, entries)| sees_all && !entries.is_empty()) {
+        let sees_all =
+            missing.iter().any(|(_, entries)| !entries.is_empty()) && self.sees_every_process();
+        for (query, entries) in missing
+            .iter_mut()
+            .filter(|(_, entries)| sees_all && !entries.is_empty())
+        {
             let again = self.read(*query);
-            let open: HashSet<_> = again.entries().iter().map(|entry| (entry.cookie, entry.inode)).collect();
+            let open: HashSet<_> = again
+                .entries()
+                .iter()
+                .map(|entry| (entry.cookie, entry.inode))
+                .collect();
             entries.retain(|entry| open.contains(&(entry.cookie, entry.inode)));
         }
         if sees_all {
             self.learn(&mut missing, Scope::Fresh);
         }
         for (query, entries) in &missing {
-            let Some(memory) = query.netns().and_then(|netns| self.memories.get_mut(&netns)) else { continue };
+            let Some(memory) = query
+                .netns()
+                .and_then(|netns| self.memories.get_mut(&netns))
+            else {
+                continue;
+            };
             for entry in entries {
-                memory
-                    .cache
-                    .learn_unheld(entry, if sees_all && entry.uid == 0 { Holders::Kernel } else { Holders::Unknown });
+                memory.cache.learn_unheld(
+                    entry,
+                    if sees_all && entry.uid == 0 {
+                        Holders::Kernel
+                    } else {
+                        Holders::Unknown
+                    },
+                );
             }
         }
 
@@ -71,8 +121,13 @@ impl Host {
                 && !sample.is_empty()
             {
                 let (start, nearby) = (processor_time(), job.query.netns().into_iter().collect());
-                counts.top =
-                    Some(self.search(sample.iter().map(|entry| entry.inode), Scope::Nearby(&nearby)).commonest());
+                counts.top = Some(
+                    self.search(
+                        sample.iter().map(|entry| entry.inode),
+                        Scope::Nearby(&nearby),
+                    )
+                    .commonest(),
+                );
                 job.cost += processor_time().saturating_sub(start);
             }
         }
@@ -84,9 +139,21 @@ impl Host {
             return;
         }
         self.recount(false, |_| false);
-        let search = self.search(missing.iter().flat_map(|(_, entries)| entries).map(|entry| entry.inode), scope);
-        for (query, entries) in missing.iter_mut().filter(|(_, entries)| !entries.is_empty()) {
-            if let Some(memory) = query.netns().and_then(|netns| self.memories.get_mut(&netns)) {
+        let search = self.search(
+            missing
+                .iter()
+                .flat_map(|(_, entries)| entries)
+                .map(|entry| entry.inode),
+            scope,
+        );
+        for (query, entries) in missing
+            .iter_mut()
+            .filter(|(_, entries)| !entries.is_empty())
+        {
+            if let Some(memory) = query
+                .netns()
+                .and_then(|netns| self.memories.get_mut(&netns))
+            {
                 entries.retain(|entry| !memory.cache.learn(entry, &search));
                 memory.listed = None;
             }
@@ -95,8 +162,10 @@ impl Host {
 
     /// Only then is a socket that no process has the kernel's.
     fn sees_every_process(&mut self) -> bool {
-        let held = rustix::thread::capabilities(None).map_or(CapabilitySet::empty(), |sets| sets.effective);
-        let may_walk = held.intersects(CapabilitySet::DAC_READ_SEARCH | CapabilitySet::DAC_OVERRIDE)
+        let held = rustix::thread::capabilities(None)
+            .map_or(CapabilitySet::empty(), |sets| sets.effective);
+        let may_walk = held
+            .intersects(CapabilitySet::DAC_READ_SEARCH | CapabilitySet::DAC_OVERRIDE)
             && self.census.refused() == 0
             && self.census.member(1).is_some();
         let sees_all = may_walk || matches!(self.programs.inspector(), Some(Ok(_)));

@@ -55,7 +55,10 @@ impl Host {
             if let Ebpf::Unavailable(why) = programs.state {
                 return Err(Error::Ebpf(why));
             }
-            programs.inspector().transpose().map_err(|why| Error::Ebpf(why.into()))?;
+            programs
+                .inspector()
+                .transpose()
+                .map_err(|why| Error::Ebpf(why.into()))?;
         }
         let visitor = Visitor::new()?;
         let (census, namespaces) = (Census::open()?, Namespaces::new(visitor.home_id));
@@ -77,18 +80,33 @@ impl Host {
 
     /// Returns when there are traces, when `other` is readable, or after `timeout`.
     pub fn wait(&self, other: BorrowedFd, timeout: Duration) {
-        let bells = self.programs.tracer.iter().map(|tracer| tracer.bell()).chain([other]);
-        let mut bells: Vec<_> = bells.map(|bell| PollFd::from_borrowed_fd(bell, PollFlags::IN)).collect();
+        let bells = self
+            .programs
+            .tracer
+            .iter()
+            .map(|tracer| tracer.bell())
+            .chain([other]);
+        let mut bells: Vec<_> = bells
+            .map(|bell| PollFd::from_borrowed_fd(bell, PollFlags::IN))
+            .collect();
         // A signal ends the wait early, which does no harm.
         let _ = rustix::event::poll(&mut bells, Timespec::try_from(timeout).ok().as_ref());
     }
 
     pub fn traces(&mut self) -> Vec<Trace> {
-        self.programs.tracer.as_mut().map(|tracer| tracer.traces()).unwrap_or_default()
+        self.programs
+            .tracer
+            .as_mut()
+            .map(|tracer| tracer.traces())
+            .unwrap_or_default()
     }
 
     pub fn counts(&self) -> Counts {
-        self.programs.tracer.as_ref().map(|tracer| tracer.counts()).unwrap_or_default()
+        self.programs
+            .tracer
+            .as_ref()
+            .map(|tracer| tracer.counts())
+            .unwrap_or_default()
     }
 
     pub fn limits(&self) -> Vec<Limit> {
@@ -100,7 +118,11 @@ impl Host {
         for &query in queries {
             let start = processor_time();
             let reading = self.read(query);
-            jobs.push(Job { query, reading, cost: processor_time().saturating_sub(start) });
+            jobs.push(Job {
+                query,
+                reading,
+                cost: processor_time().saturating_sub(start),
+            });
         }
         self.go_home();
         self.find_holders(&mut jobs);
@@ -108,36 +130,56 @@ impl Host {
         // A reply about listeners makes the cache forget every other socket.
         jobs.sort_by_key(|job| matches!(job.query, Query::Listeners { .. }));
         let finish = |job: Job| {
-            let reply = match (job.query.netns().and_then(|netns| self.memories.get_mut(&netns)), job.reading) {
+            let reply = match (
+                job.query
+                    .netns()
+                    .and_then(|netns| self.memories.get_mut(&netns)),
+                job.reading,
+            ) {
                 (Some(memory), reading) => reading.finish(memory),
                 (None, Reading::Done(reply)) => reply,
                 (None, _) => Reply::Nothing,
             };
-            Answer { query: job.query, reply, cost: job.cost }
+            Answer {
+                query: job.query,
+                reply,
+                cost: job.cost,
+            }
         };
         jobs.into_iter().map(finish).collect()
     }
 
     fn go_home(&mut self) {
         if let Err(error) = self.visitor.go_home() {
-            self.limits.note("privileges", format!("The agent cannot return to its own network namespace: {error}."));
+            self.limits.note(
+                "privileges",
+                format!("The agent cannot return to its own network namespace: {error}."),
+            );
         }
     }
 
     fn recount(&mut self, thorough: bool, doubt: impl Fn(&Member) -> bool) {
         if let Err(error) = self.census.count(|member| thorough || doubt(member)) {
-            return self.limits.note("privileges", format!("/proc cannot be listed: {error}."));
+            return self
+                .limits
+                .note("privileges", format!("/proc cannot be listed: {error}."));
         }
         self.namespaces.update(&self.census, thorough);
         let all = &self.namespaces.all;
-        self.memories.retain(|id, memory| all.get(id).is_some_and(|namespace| namespace.network == memory.network));
+        self.memories.retain(|id, memory| {
+            all.get(id)
+                .is_some_and(|namespace| namespace.network == memory.network)
+        });
         if self.census.refused() > 0 {
             let detail = "Some processes cannot be read, so their network namespaces and the holders of their sockets \
                           may be missing. Run as root, with the capabilities SYS_PTRACE and DAC_READ_SEARCH.";
             self.limits.note("privileges", detail);
         }
         if std::process::id() == 1 {
-            self.limits.note("privileges", "Only this container's processes are in sight. Run with hostPID.");
+            self.limits.note(
+                "privileges",
+                "Only this container's processes are in sight. Run with hostPID.",
+            );
         }
     }
 
@@ -146,16 +188,29 @@ impl Host {
             Query::Namespaces(depth) => return Reading::Done(self.list_namespaces(depth)),
             Query::Containers(netns) => {
                 self.recount(false, |_| false);
-                return Reading::Done(Reply::Containers(Namespaces::containers(&self.census, netns)));
+                return Reading::Done(Reply::Containers(Namespaces::containers(
+                    &self.census,
+                    netns,
+                )));
             }
             _ => query.netns().unwrap_or(self.visitor.home_id),
         };
         // A bind can fail a millisecond after its pod was made.
-        let network = self.namespaces.all.get(&netns).map(|namespace| &namespace.network);
-        if !matches!(query, Query::Listeners { .. }) && matches!(network, Some(Network::Other | Network::Vacant)) {
+        let network = self
+            .namespaces
+            .all
+            .get(&netns)
+            .map(|namespace| &namespace.network);
+        if !matches!(query, Query::Listeners { .. })
+            && matches!(network, Some(Network::Other | Network::Vacant))
+        {
             self.recount(false, |member| member.netns == Some(netns));
         }
-        let is_gone = |result: &io::Result<Reading>| result.as_ref().is_err_and(|it| it.kind() == ErrorKind::NotFound);
+        let is_gone = |result: &io::Result<Reading>| {
+            result
+                .as_ref()
+                .is_err_and(|it| it.kind() == ErrorKind::NotFound)
+        };
         let mut result = self.read_inside(netns, query);
         let is_known = self.namespaces.all.contains_key(&netns);
         if is_gone(&result) && (is_known || !matches!(query, Query::Listeners { .. })) {
@@ -171,7 +226,10 @@ impl Host {
                 ErrorKind::NotFound => {}
                 ErrorKind::PermissionDenied => self.note_no_entry(),
                 _ if error.raw_os_error() == Some(libc::ESRCH) => {}
-                _ => self.limits.note("sock-diag", format!("A network namespace's sockets cannot be read: {error}.")),
+                _ => self.limits.note(
+                    "sock-diag",
+                    format!("A network namespace's sockets cannot be read: {error}."),
+                ),
             }
             Reading::Done(Reply::Nothing)
         })
@@ -184,30 +242,61 @@ impl Host {
     }
 
     fn list_namespaces(&mut self, depth: Depth) -> Reply {
-        let changed = self.programs.tracer.as_mut().map(|tracer| tracer.changed()).unwrap_or_default();
+        let changed = self
+            .programs
+            .tracer
+            .as_mut()
+            .map(|tracer| tracer.changed())
+            .unwrap_or_default();
         let is_new = |netns: &NetnsId| !self.namespaces.all.contains_key(netns);
-        let movers: HashSet<u32> = changed.iter().filter(|(netns, _)| is_new(netns)).map(|(_, &pid)| pid).collect();
+        let movers: HashSet<u32> = changed
+            .iter()
+            .filter(|(netns, _)| is_new(netns))
+            .map(|(_, &pid)| pid)
+            .collect();
         let thorough = depth == Depth::All;
         if depth != Depth::Hinted || !movers.is_empty() || self.programs.tracer.is_none() {
             self.recount(thorough, |member| movers.contains(&member.life.pid));
         }
         for netns in changed.keys() {
-            self.memories.entry(*netns).and_modify(|memory| memory.still = None);
+            self.memories
+                .entry(*netns)
+                .and_modify(|memory| memory.still = None);
         }
-        for memory in self.memories.values_mut().filter(|memory| thorough && memory.network == Network::Host) {
+        for memory in self
+            .memories
+            .values_mut()
+            .filter(|memory| thorough && memory.network == Network::Host)
+        {
             memory.cache.forget_processes();
         }
-        let all = self.namespaces.all.iter().map(|(&id, namespace)| (id, namespace.network.clone())).collect();
-        Reply::Namespaces { all, changed: changed.into_keys().collect() }
+        let all = self
+            .namespaces
+            .all
+            .iter()
+            .map(|(&id, namespace)| (id, namespace.network.clone()))
+            .collect();
+        Reply::Namespaces {
+            all,
+            changed: changed.into_keys().collect(),
+        }
     }
 
     fn read_inside(&mut self, netns: NetnsId, query: Query) -> io::Result<Reading> {
-        let namespace = self.namespaces.all.get(&netns).ok_or(ErrorKind::NotFound)?.clone();
+        let namespace = self
+            .namespaces
+            .all
+            .get(&netns)
+            .ok_or(ErrorKind::NotFound)?
+            .clone();
         if let (Query::Listeners { lazy: true, .. }, Door::Process(life), Network::Pod(_)) =
             (query, &namespace.door, &namespace.network)
             && self.programs.tracer.is_some()
             && self.census.has(*life)
-            && let Some(reply) = self.memories.get_mut(&netns).and_then(|it| it.if_still(&self.census.proc, life.pid))
+            && let Some(reply) = self
+                .memories
+                .get_mut(&netns)
+                .and_then(|it| it.if_still(&self.census.proc, life.pid))
         {
             return Ok(Reading::Done(reply));
         }
@@ -216,9 +305,21 @@ impl Host {
             self.note_no_entry();
         }
         let wants_options = self.purpose == Purpose::Watch && matches!(query, Query::Port { .. });
-        let inspector = wants_options.then(|| self.programs.inspector()?.ok()).flatten();
-        let memory = self.memories.entry(netns).or_insert_with(|| Memory::new(namespace.network));
-        Reader { visit: &visit, memory, limits: &mut self.limits, inspector, purpose: self.purpose }.read(query)
+        let inspector = wants_options
+            .then(|| self.programs.inspector()?.ok())
+            .flatten();
+        let memory = self
+            .memories
+            .entry(netns)
+            .or_insert_with(|| Memory::new(namespace.network));
+        Reader {
+            visit: &visit,
+            memory,
+            limits: &mut self.limits,
+            inspector,
+            purpose: self.purpose,
+        }
+        .read(query)
     }
 }
 

@@ -39,10 +39,18 @@ pub(super) struct Diag {
 
 impl Diag {
     pub(super) fn open() -> io::Result<Diag> {
-        Ok(Diag { socket: netlink_sys::Socket::new(NETLINK_SOCK_DIAG)?, buffer: Vec::with_capacity(32 * 1024) })
+        Ok(Diag {
+            socket: netlink_sys::Socket::new(NETLINK_SOCK_DIAG)?,
+            buffer: Vec::with_capacity(32 * 1024),
+        })
     }
 
-    pub(super) fn dump(&mut self, selection: Selection, family: Family, each: &mut dyn FnMut(Entry)) -> io::Result<()> {
+    pub(super) fn dump(
+        &mut self,
+        selection: Selection,
+        family: Family,
+        each: &mut dyn FnMut(Entry),
+    ) -> io::Result<()> {
         self.socket.send(&request(selection, family), 0)?;
         loop {
             self.buffer.clear();
@@ -59,27 +67,47 @@ impl Diag {
 
 /// Whether the kernel lacks sock_diag, or its module for one protocol.
 pub(super) fn is_missing(error: &io::Error) -> bool {
-    matches!(error.raw_os_error(), Some(libc::ENOENT | libc::EPROTONOSUPPORT | libc::EAFNOSUPPORT | libc::EOPNOTSUPP))
+    matches!(
+        error.raw_os_error(),
+        Some(libc::ENOENT | libc::EPROTONOSUPPORT | libc::EAFNOSUPPORT | libc::EOPNOTSUPP)
+    )
 }
 
 fn request(selection: Selection, family: Family) -> Vec<u8> {
     let is_v6 = family == Family::V6;
-    let listening = if selection.protocol == Protocol::Tcp { tcp_state::LISTEN } else { tcp_state::CLOSE };
+    let listening = if selection.protocol == Protocol::Tcp {
+        tcp_state::LISTEN
+    } else {
+        tcp_state::CLOSE
+    };
     let states = match selection.kind {
         Kind::Listeners => 1 << listening,
         Kind::Bound => 1 << tcp_state::BOUND_INACTIVE,
-        Kind::Others => (0xffe | 1 << tcp_state::BOUND_INACTIVE) & !(1 << listening | 1 << tcp_state::SYN_RECV),
+        Kind::Others => {
+            (0xffe | 1 << tcp_state::BOUND_INACTIVE) & !(1 << listening | 1 << tcp_state::SYN_RECV)
+        }
     };
     let mut header = NetlinkHeader::default();
     header.flags = NLM_F_REQUEST | NLM_F_DUMP;
-    let any = if is_v6 { SocketId::new_v6() } else { SocketId::new_v4() };
+    let any = if is_v6 {
+        SocketId::new_v6()
+    } else {
+        SocketId::new_v4()
+    };
     let request = InetRequest {
         family: if is_v6 { AF_INET6 } else { AF_INET },
-        protocol: if selection.protocol == Protocol::Tcp { IPPROTO_TCP } else { IPPROTO_UDP },
+        protocol: if selection.protocol == Protocol::Tcp {
+            IPPROTO_TCP
+        } else {
+            IPPROTO_UDP
+        },
         extensions: ExtensionFlags::empty(),
         states: StateFlags::from_bits_retain(states),
         // The kernel filters by this, except for sockets that are only bound.
-        socket_id: SocketId { source_port: selection.port.map_or(0, Port::get), ..any },
+        socket_id: SocketId {
+            source_port: selection.port.map_or(0, Port::get),
+            ..any
+        },
     };
     let mut message = NetlinkMessage::new(header, SockDiagMessage::InetRequest(request).into());
     message.finalize();
@@ -98,7 +126,11 @@ fn request(selection: Selection, family: Family) -> Vec<u8> {
 }
 
 /// Whether the dump has ended.
-pub(crate) fn read_datagram(mut rest: &[u8], protocol: Protocol, each: &mut dyn FnMut(Entry)) -> io::Result<bool> {
+pub(crate) fn read_datagram(
+    mut rest: &[u8],
+    protocol: Protocol,
+    each: &mut dyn FnMut(Entry),
+) -> io::Result<bool> {
     let malformed = || io::Error::new(ErrorKind::InvalidData, "sock_diag sent a malformed message");
     loop {
         let length = u32::from_ne_bytes(field(rest, 0).ok_or_else(malformed)?) as usize;
@@ -111,8 +143,12 @@ pub(crate) fn read_datagram(mut rest: &[u8], protocol: Protocol, each: &mut dyn 
                     error => Err(io::Error::from_raw_os_error(error.saturating_neg())),
                 };
             }
-            Some(SOCK_DIAG_BY_FAMILY | TCPDIAG_GETSOCK) if body.len() < SOCKET_SIZE => return Err(malformed()),
-            Some(SOCK_DIAG_BY_FAMILY | TCPDIAG_GETSOCK) => read_socket(body, protocol).into_iter().for_each(&mut *each),
+            Some(SOCK_DIAG_BY_FAMILY | TCPDIAG_GETSOCK) if body.len() < SOCKET_SIZE => {
+                return Err(malformed());
+            }
+            Some(SOCK_DIAG_BY_FAMILY | TCPDIAG_GETSOCK) => {
+                read_socket(body, protocol).into_iter().for_each(&mut *each)
+            }
             _ => {}
         }
         rest = rest.get(length.next_multiple_of(4)..).unwrap_or_default();
@@ -135,12 +171,21 @@ fn read_socket(body: &[u8], protocol: Protocol) -> Option<Entry> {
         AF_INET6 => field::<16>(body, offset).map(IpAddr::from),
         _ => field::<4>(body, offset).map(IpAddr::from),
     };
-    let state = if timer == TIME_WAIT_TIMER { tcp_state::TIME_WAIT } else { state };
-    let v6only = family == AF_INET6 && attribute(body.get(SOCKET_SIZE..)?, INET_DIAG_SKV6ONLY) == Some(&[1]);
+    let state = if timer == TIME_WAIT_TIMER {
+        tcp_state::TIME_WAIT
+    } else {
+        state
+    };
+    let v6only =
+        family == AF_INET6 && attribute(body.get(SOCKET_SIZE..)?, INET_DIAG_SKV6ONLY) == Some(&[1]);
     Some(Entry {
         cookie: u64::from(number(44)?) | u64::from(number(48)?) << 32,
         inode: number(68)?,
-        binding: Binding { port: Port::new(port(4)?)?, protocol, address: Address::new(ip(8)?, v6only) },
+        binding: Binding {
+            port: Port::new(port(4)?)?,
+            protocol,
+            address: Address::new(ip(8)?, v6only),
+        },
         state: state_of(protocol, state, SocketAddr::new(ip(24)?, port(6)?))?,
         is_established: state == tcp_state::ESTABLISHED,
         device: number(40)?,
@@ -168,14 +213,22 @@ mod tests {
     use crate::fuzz::seeded;
 
     fn message(kind: u16, body: &[u8]) -> Vec<u8> {
-        [&(16 + body.len() as u32).to_ne_bytes()[..], &kind.to_ne_bytes(), &[0; 10], body].concat()
+        [
+            &(16 + body.len() as u32).to_ne_bytes()[..],
+            &kind.to_ne_bytes(),
+            &[0; 10],
+            body,
+        ]
+        .concat()
     }
 
     #[test]
     fn a_missing_module_is_not_an_empty_dump() {
         for kind in [NLMSG_DONE, NLMSG_ERROR] {
             let reply = message(kind, &(-libc::ENOENT).to_ne_bytes());
-            assert!(is_missing(&read_datagram(&reply, Protocol::Udp, &mut |_| {}).unwrap_err()));
+            assert!(is_missing(
+                &read_datagram(&reply, Protocol::Udp, &mut |_| {}).unwrap_err()
+            ));
         }
     }
 

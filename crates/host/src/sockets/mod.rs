@@ -58,7 +58,8 @@ pub(crate) struct Tally {
 
 impl Tally {
     fn read(visit: &Visit) -> Tally {
-        let [first, second] = ["net/sockstat", "net/sockstat6"].map(|path| visit.read(path).unwrap_or_default());
+        let [first, second] =
+            ["net/sockstat", "net/sockstat6"].map(|path| visit.read(path).unwrap_or_default());
         Tally::parse(&first, &second)
     }
 
@@ -69,20 +70,33 @@ impl Tally {
 
     /// `used` and `time_wait` cover IPv6 too.
     pub(crate) fn of_first_file(self) -> Tally {
-        Tally { tcp: [self.tcp[0], None], udp: [self.udp[0], None], ..self }
+        Tally {
+            tcp: [self.tcp[0], None],
+            udp: [self.udp[0], None],
+            ..self
+        }
     }
 
     pub(crate) fn parse(sockstat: &str, sockstat6: &str) -> Tally {
         let figure = |text: &str, line: &str, name: &str| {
-            let mut words = text.lines().find_map(|text| text.strip_prefix(line))?.split_whitespace();
+            let mut words = text
+                .lines()
+                .find_map(|text| text.strip_prefix(line))?
+                .split_whitespace();
             words.find(|word| *word == name)?;
             words.next()?.parse().ok()
         };
         Tally {
             used: figure(sockstat, "sockets:", "used").unwrap_or(0),
             time_wait: figure(sockstat, "TCP:", "tw").unwrap_or(0),
-            tcp: [figure(sockstat, "TCP:", "inuse"), figure(sockstat6, "TCP6:", "inuse")],
-            udp: [figure(sockstat, "UDP:", "inuse"), figure(sockstat6, "UDP6:", "inuse")],
+            tcp: [
+                figure(sockstat, "TCP:", "inuse"),
+                figure(sockstat6, "TCP6:", "inuse"),
+            ],
+            udp: [
+                figure(sockstat, "UDP:", "inuse"),
+                figure(sockstat6, "UDP6:", "inuse"),
+            ],
         }
     }
 }
@@ -96,12 +110,25 @@ pub(crate) struct Sockets<'a> {
 
 impl<'a> Sockets<'a> {
     pub(crate) fn of(visit: &'a Visit, limits: &'a mut Limits) -> Sockets<'a> {
-        Sockets { visit, limits, diag: None, tally: Tally::read(visit) }
+        Sockets {
+            visit,
+            limits,
+            diag: None,
+            tally: Tally::read(visit),
+        }
     }
 
     /// Streams the selected sockets to `each`.
-    pub(crate) fn for_each(&mut self, selection: Selection, mut each: impl FnMut(Entry)) -> io::Result<()> {
-        let in_use = if selection.protocol == Protocol::Tcp { self.tally.tcp } else { self.tally.udp };
+    pub(crate) fn for_each(
+        &mut self,
+        selection: Selection,
+        mut each: impl FnMut(Entry),
+    ) -> io::Result<()> {
+        let in_use = if selection.protocol == Protocol::Tcp {
+            self.tally.tcp
+        } else {
+            self.tally.udp
+        };
         // `inuse` leaves out TCP sockets that are only bound, and TIME_WAIT.
         let is_counted = selection.protocol == Protocol::Udp || selection.kind == Kind::Listeners;
         let mut each = |entry: Entry| {
@@ -109,23 +136,34 @@ impl<'a> Sockets<'a> {
                 each(entry);
             }
         };
-        let walks =
-            |in_use| !is_counted && selection.kind == Kind::Others && (in_use != Some(0) || self.tally.time_wait > 0);
+        let walks = |in_use| {
+            !is_counted
+                && selection.kind == Kind::Others
+                && (in_use != Some(0) || self.tally.time_wait > 0)
+        };
         if self.visit.is_inside && walks(in_use[0]) && walks(in_use[1]) {
             match self.dump(selection, Family::Both, &mut each) {
-                Err(error) if diag::is_missing(&error) || error.kind() == io::ErrorKind::InvalidInput => {}
+                Err(error)
+                    if diag::is_missing(&error) || error.kind() == io::ErrorKind::InvalidInput => {}
                 result => return result,
             }
         }
         for (is_v6, in_use) in [(false, in_use[0]), (true, in_use[1])] {
             let selection = match in_use {
                 Some(0) if is_counted => continue,
-                Some(0) if self.tally.time_wait == 0 => Selection { kind: Kind::Bound, ..selection },
+                Some(0) if self.tally.time_wait == 0 => Selection {
+                    kind: Kind::Bound,
+                    ..selection
+                },
                 _ => selection,
             };
             if !self.visit.is_inside {
                 proc_net::dump(self.visit, selection.protocol, is_v6, &mut each)?;
-            } else if let Err(error) = self.dump(selection, if is_v6 { Family::V6 } else { Family::V4 }, &mut each) {
+            } else if let Err(error) = self.dump(
+                selection,
+                if is_v6 { Family::V6 } else { Family::V4 },
+                &mut each,
+            ) {
                 if !diag::is_missing(&error) {
                     return Err(error);
                 }
@@ -141,7 +179,12 @@ impl<'a> Sockets<'a> {
         Ok(())
     }
 
-    fn dump(&mut self, selection: Selection, family: Family, each: &mut dyn FnMut(Entry)) -> io::Result<()> {
+    fn dump(
+        &mut self,
+        selection: Selection,
+        family: Family,
+        each: &mut dyn FnMut(Entry),
+    ) -> io::Result<()> {
         let mut diag = self.diag.take().map_or_else(diag::Diag::open, Ok)?;
         diag.dump(selection, family, each)?;
         self.diag = Some(diag);

@@ -29,8 +29,13 @@ pub(super) struct Failure {
 
 impl<E: std::error::Error> From<E> for Failure {
     fn from(error: E) -> Failure {
-        let cause = error.source().map_or_else(|| error.to_string(), |source| format!("{error}: {source}"));
-        Failure { cause, retry: Retry::Soon }
+        let cause = error
+            .source()
+            .map_or_else(|| error.to_string(), |source| format!("{error}: {source}"));
+        Failure {
+            cause,
+            retry: Retry::Soon,
+        }
     }
 }
 
@@ -70,7 +75,9 @@ struct Delay {
 
 /// A partial success, as the rest of a sentence about the collector.
 pub(super) fn remark(response: Bytes) -> Option<String> {
-    let partial = ExportMetricsServiceResponse::decode(response).ok()?.partial_success?;
+    let partial = ExportMetricsServiceResponse::decode(response)
+        .ok()?
+        .partial_success?;
     let what = match partial.rejected_data_points {
         0 if partial.error_message.is_empty() => return None,
         0 => "took the metrics with a warning".into(),
@@ -80,13 +87,29 @@ pub(super) fn remark(response: Bytes) -> Option<String> {
 }
 
 pub(super) fn http_refusal(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Failure {
-    let wait = headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()).and_then(|text| {
-        let until = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
-        text.parse().ok().map(Duration::from_secs).or_else(until)
-    });
-    let message = Status::decode(body).map_or_else(|_| body.to_vec(), |status| status.message.into_bytes());
-    let retry = if matches!(status.as_u16(), 429 | 502..=504) { after(wait) } else { Retry::No };
-    Failure { cause: quoting(format!("it answered {status}"), &message), retry }
+    let wait = headers
+        .get(RETRY_AFTER)
+        .and_then(|value| value.to_str().ok())
+        .and_then(|text| {
+            let until = || {
+                httpdate::parse_http_date(text)
+                    .ok()?
+                    .duration_since(SystemTime::now())
+                    .ok()
+            };
+            text.parse().ok().map(Duration::from_secs).or_else(until)
+        });
+    let message =
+        Status::decode(body).map_or_else(|_| body.to_vec(), |status| status.message.into_bytes());
+    let retry = if matches!(status.as_u16(), 429 | 502..=504) {
+        after(wait)
+    } else {
+        Retry::No
+    };
+    Failure {
+        cause: quoting(format!("it answered {status}"), &message),
+        retry,
+    }
 }
 
 pub(super) fn grpc_status(headers: &HeaderMap) -> Result<(), Failure> {
@@ -94,7 +117,12 @@ pub(super) fn grpc_status(headers: &HeaderMap) -> Result<(), Failure> {
     let wait = retry_delay(field("grpc-status-details-bin"));
     let retry = match field("grpc-status") {
         b"0" => return Ok(()),
-        b"" => return Err(Failure { cause: "its answer is not gRPC".into(), retry: Retry::No }),
+        b"" => {
+            return Err(Failure {
+                cause: "its answer is not gRPC".into(),
+                retry: Retry::No,
+            });
+        }
         // CANCELLED, DEADLINE_EXCEEDED, ABORTED, OUT_OF_RANGE, UNAVAILABLE and DATA_LOSS
         b"1" | b"4" | b"10" | b"11" | b"14" | b"15" => after(wait),
         // RESOURCE_EXHAUSTED passes only if the collector says when.
@@ -102,16 +130,27 @@ pub(super) fn grpc_status(headers: &HeaderMap) -> Result<(), Failure> {
         _ => Retry::No,
     };
     let message: Vec<u8> = percent_decode(field("grpc-message")).collect();
-    let what = format!("it answered gRPC status {}", printable(field("grpc-status")));
-    Err(Failure { cause: quoting(what, &message), retry })
+    let what = format!(
+        "it answered gRPC status {}",
+        printable(field("grpc-status"))
+    );
+    Err(Failure {
+        cause: quoting(what, &message),
+        retry,
+    })
 }
 
 fn retry_delay(details: &[u8]) -> Option<Duration> {
     let unpadded = details.split(|byte| *byte == b'=').next()?;
     let status = Status::decode(&*STANDARD_NO_PAD.decode(unpadded).ok()?).ok()?;
-    let detail = status.details.iter().find(|detail| detail.type_url.ends_with("/google.rpc.RetryInfo"))?;
+    let detail = status
+        .details
+        .iter()
+        .find(|detail| detail.type_url.ends_with("/google.rpc.RetryInfo"))?;
     let delay = RetryInfo::decode(&*detail.value).ok()?.delay?;
-    Some(Duration::from_secs(delay.seconds).saturating_add(Duration::from_nanos(delay.nanos.into())))
+    Some(
+        Duration::from_secs(delay.seconds).saturating_add(Duration::from_nanos(delay.nanos.into())),
+    )
 }
 
 fn after(wait: Option<Duration>) -> Retry {
@@ -120,7 +159,11 @@ fn after(wait: Option<Duration>) -> Retry {
 
 fn quoting(what: String, message: &[u8]) -> String {
     let message = printable(message[..message.len().min(200)].trim_ascii());
-    if message.is_empty() { what } else { format!("{what} ({message})") }
+    if message.is_empty() {
+        what
+    } else {
+        format!("{what} ({message})")
+    }
 }
 
 #[cfg(test)]
@@ -128,10 +171,14 @@ mod tests {
     use super::*;
 
     /// A `google.rpc.Status` whose `RetryInfo` asks for 30.5 s, encoded by Google's Python library.
-    const RETRY_INFO: &str = "CA4aNgoodHlwZS5nb29nbGVhcGlzLmNvbS9nb29nbGUucnBjLlJldHJ5SW5mbxIKCggIHhCAyrXuAQ==";
+    const RETRY_INFO: &str =
+        "CA4aNgoodHlwZS5nb29nbGVhcGlzLmNvbS9nb29nbGUucnBjLlJldHJ5SW5mbxIKCggIHhCAyrXuAQ==";
 
     fn headers(pairs: &[(&'static str, &str)]) -> HeaderMap {
-        pairs.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect()
+        pairs
+            .iter()
+            .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()))
+            .collect()
     }
 
     #[test]
@@ -145,8 +192,15 @@ mod tests {
             ("8", "", Retry::No),
             ("3", RETRY_INFO, Retry::No),
         ] {
-            let failure = grpc_status(&headers(&[("grpc-status", code), ("grpc-status-details-bin", details)]));
-            assert_eq!(failure.err().map(|failure| failure.retry), Some(expected), "{code} {details}");
+            let failure = grpc_status(&headers(&[
+                ("grpc-status", code),
+                ("grpc-status-details-bin", details),
+            ]));
+            assert_eq!(
+                failure.err().map(|failure| failure.retry),
+                Some(expected),
+                "{code} {details}"
+            );
         }
     }
 
@@ -160,7 +214,11 @@ mod tests {
             (500, "7", Retry::No),
             (413, "", Retry::No),
         ] {
-            let failure = http_refusal(status.try_into().unwrap(), &headers(&[("retry-after", wait)]), b"");
+            let failure = http_refusal(
+                status.try_into().unwrap(),
+                &headers(&[("retry-after", wait)]),
+                b"",
+            );
             assert_eq!(failure.retry, expected, "{status} {wait}");
         }
     }

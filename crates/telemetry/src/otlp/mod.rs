@@ -24,11 +24,27 @@ use crate::series::{Series, Shown};
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
 
-pub(crate) async fn push(settings: Settings, shown: watch::Receiver<Shown>, stopped: oneshot::Receiver<()>) {
-    tracing::info!("Pushing metrics to {} by {} every {:?}.", settings.url, settings.protocol, settings.interval);
+pub(crate) async fn push(
+    settings: Settings,
+    shown: watch::Receiver<Shown>,
+    stopped: oneshot::Receiver<()>,
+) {
+    tracing::info!(
+        "Pushing metrics to {} by {} every {:?}.",
+        settings.url,
+        settings.protocol,
+        settings.interval
+    );
     let sdk = Sdk::new(settings.resource.clone(), settings.temporality);
-    let mut pusher =
-        Pusher { settings, sdk, shown, known: Arc::default(), failure: None, undelivered: 0, remarked: false };
+    let mut pusher = Pusher {
+        settings,
+        sdk,
+        shown,
+        known: Arc::default(),
+        failure: None,
+        undelivered: 0,
+        remarked: false,
+    };
     tokio::select! {
         () = pusher.run() => {}
         _ = stopped => {}
@@ -55,7 +71,12 @@ struct Pusher {
 
 impl Pusher {
     async fn run(&mut self) {
-        if self.shown.wait_for(|shown| shown.view.is_some()).await.is_err() {
+        if self
+            .shown
+            .wait_for(|shown| shown.view.is_some())
+            .await
+            .is_err()
+        {
             return;
         }
         let (interval, mut backoff) = (self.settings.interval, FIRST_BACKOFF);
@@ -91,10 +112,22 @@ impl Pusher {
         series.zero_vanished(&self.known);
         self.known = Arc::new(series);
         self.undelivered += 1;
-        let [mut request, counters] = self.sdk.collect(&self.known).each_ref().map(ExportMetricsServiceRequest::from);
+        let [mut request, counters] = self
+            .sdk
+            .collect(&self.known)
+            .each_ref()
+            .map(ExportMetricsServiceRequest::from);
         // Both have the same resource and scope, and the gauges always include the `info` of the agent or controller.
-        if let Some(scope) = request.resource_metrics.iter_mut().flat_map(|it| &mut it.scope_metrics).next() {
-            let scopes = counters.resource_metrics.into_iter().flat_map(|it| it.scope_metrics);
+        if let Some(scope) = request
+            .resource_metrics
+            .iter_mut()
+            .flat_map(|it| &mut it.scope_metrics)
+            .next()
+        {
+            let scopes = counters
+                .resource_metrics
+                .into_iter()
+                .flat_map(|it| it.scope_metrics);
             scope.metrics.extend(scopes.flat_map(|it| it.metrics));
         }
         request.encode_to_vec().into()
@@ -108,16 +141,27 @@ impl Pusher {
                 Arc::make_mut(&mut self.known).drop_zeros();
                 let dropped = std::mem::take(&mut self.undelivered).saturating_sub(1);
                 if self.failure.take().is_some() {
-                    tracing::info!("Metrics reach {url} again. Pushes dropped meanwhile: {dropped}.");
+                    tracing::info!(
+                        "Metrics reach {url} again. Pushes dropped meanwhile: {dropped}."
+                    );
                 }
-                if let (false, Some(remark)) = (std::mem::replace(&mut self.remarked, remark.is_some()), remark) {
+                if let (false, Some(remark)) = (
+                    std::mem::replace(&mut self.remarked, remark.is_some()),
+                    remark,
+                ) {
                     tracing::warn!("The collector at {url} {remark}.");
                 }
                 Ok(())
             }
             Err(failure) => {
-                if self.failure.is_none_or(|earlier| earlier != Retry::No && failure.retry == Retry::No) {
-                    tracing::warn!("Cannot push metrics to {url}: {}. portwatch keeps trying.", failure.cause);
+                if self
+                    .failure
+                    .is_none_or(|earlier| earlier != Retry::No && failure.retry == Retry::No)
+                {
+                    tracing::warn!(
+                        "Cannot push metrics to {url}: {}. portwatch keeps trying.",
+                        failure.cause
+                    );
                     self.failure = Some(failure.retry);
                 } else {
                     tracing::debug!("Still cannot push metrics to {url}: {}.", failure.cause);

@@ -28,13 +28,24 @@ pub(super) struct Variable {
 impl Variables {
     pub(crate) fn of_process() -> Variables {
         let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
-        Variables(std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect())
+        Variables(
+            std::env::vars_os()
+                .map(|(name, value)| (text(name), text(value)))
+                .collect(),
+        )
     }
 
     /// An empty variable is an unset one.
     fn get(&self, name: &str) -> Option<Variable> {
-        let value = self.0.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())?;
-        Some(Variable { name: name.into(), value: value.into() })
+        let value = self
+            .0
+            .get(name)
+            .map(|value| value.trim())
+            .filter(|value| !value.is_empty())?;
+        Some(Variable {
+            name: name.into(),
+            value: value.into(),
+        })
     }
 
     /// An exporter's option: the one for metrics, or else the one for every signal.
@@ -46,7 +57,11 @@ impl Variables {
 
 impl Variable {
     pub(super) fn refuse(&self, why: impl fmt::Display) -> Error {
-        Error(format!("invalid value '{}' for {}: {why}", printable(self.value.as_bytes()), self.name))
+        Error(format!(
+            "invalid value '{}' for {}: {why}",
+            printable(self.value.as_bytes()),
+            self.name
+        ))
     }
 
     /// The value is not shown, as it may hold a credential.
@@ -56,7 +71,10 @@ impl Variable {
 
     /// Reads `key=value,key=value`, whose values are percent-encoded.
     fn pairs(&self) -> Result<Vec<(&str, Vec<u8>)>, Error> {
-        let entries = self.value.split(',').filter(|entry| !entry.trim().is_empty());
+        let entries = self
+            .value
+            .split(',')
+            .filter(|entry| !entry.trim().is_empty());
         (entries.zip(1..))
             .map(|(entry, number)| match entry.split_once('=') {
                 Some((key, value)) if !key.trim().is_empty() => {
@@ -70,8 +88,12 @@ impl Variable {
 
 /// The first choice is the default.
 fn one_of<T: Copy>(variable: Option<Variable>, choices: &[(&str, T)]) -> Result<T, Error> {
-    let Some(variable) = variable else { return Ok(choices[0].1) };
-    let chosen = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(&variable.value));
+    let Some(variable) = variable else {
+        return Ok(choices[0].1);
+    };
+    let chosen = choices
+        .iter()
+        .find(|(word, _)| word.eq_ignore_ascii_case(&variable.value));
     chosen.map(|(_, choice)| *choice).ok_or_else(|| {
         let words: Vec<&str> = choices.iter().map(|(word, _)| *word).collect();
         variable.refuse(format_args!("expected {}", words.join(" or ")))
@@ -86,10 +108,16 @@ fn milliseconds(variable: Option<Variable>, default: u32, least: u32) -> Result<
     let count = match variable {
         None => default,
         Some(variable) => (variable.value.parse().ok().filter(|count| *count >= least))
-            .ok_or_else(|| variable.refuse(format_args!("expected a whole number of milliseconds, from {least}")))?,
+            .ok_or_else(|| {
+                variable.refuse(format_args!(
+                    "expected a whole number of milliseconds, from {least}"
+                ))
+            })?,
     };
     // A timeout of 0 means no limit.
-    Ok(Duration::from_millis(if count == 0 { u32::MAX } else { count }.into()))
+    Ok(Duration::from_millis(
+        if count == 0 { u32::MAX } else { count }.into(),
+    ))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,7 +128,11 @@ pub(super) enum Protocol {
 
 impl fmt::Display for Protocol {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(if *self == Protocol::Grpc { "grpc" } else { "http/protobuf" })
+        f.write_str(if *self == Protocol::Grpc {
+            "grpc"
+        } else {
+            "http/protobuf"
+        })
     }
 }
 
@@ -129,16 +161,25 @@ impl Settings {
         {
             return Ok(None);
         }
-        let protocol =
-            one_of(variables.option("PROTOCOL"), &[("http/protobuf", Protocol::Http), ("grpc", Protocol::Grpc)])?;
+        let protocol = one_of(
+            variables.option("PROTOCOL"),
+            &[("http/protobuf", Protocol::Http), ("grpc", Protocol::Grpc)],
+        )?;
         let endpoint = endpoint.unwrap_or_else(|| Variable {
             name: "OTEL_EXPORTER_OTLP_ENDPOINT".into(),
-            value: format!("http://localhost:{}", if protocol == Protocol::Grpc { 4317 } else { 4318 }),
+            value: format!(
+                "http://localhost:{}",
+                if protocol == Protocol::Grpc {
+                    4317
+                } else {
+                    4318
+                }
+            ),
         });
         let target = target(&endpoint, protocol, is_true(variables.option("INSECURE"))?)?;
         let tls = (target.scheme_str() == Some("https")).then(|| {
-            let [authority, certificate, key] =
-                ["CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY"].map(|name| variables.option(name));
+            let [authority, certificate, key] = ["CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY"]
+                .map(|name| variables.option(name));
             Tls::new(&endpoint, host(&target), authority, certificate, key)
         });
         let temporality = one_of(
@@ -151,13 +192,31 @@ impl Settings {
         )?;
         let timeout = milliseconds(variables.option("TIMEOUT"), 10_000, 0)?;
         Ok(Some(Settings {
-            url: target.to_string().split('?').next().unwrap_or_default().trim_end_matches(GRPC_PATH).into(),
+            url: target
+                .to_string()
+                .split('?')
+                .next()
+                .unwrap_or_default()
+                .trim_end_matches(GRPC_PATH)
+                .into(),
             tls: tls.transpose()?,
             target,
             protocol,
-            headers: variables.option("HEADERS").as_ref().map(headers).transpose()?.unwrap_or_default(),
-            gzip: one_of(variables.option("COMPRESSION"), &[("none", false), ("gzip", true)])?,
-            timeout: timeout.min(milliseconds(variables.get("OTEL_METRIC_EXPORT_TIMEOUT"), 30_000, 0)?),
+            headers: variables
+                .option("HEADERS")
+                .as_ref()
+                .map(headers)
+                .transpose()?
+                .unwrap_or_default(),
+            gzip: one_of(
+                variables.option("COMPRESSION"),
+                &[("none", false), ("gzip", true)],
+            )?,
+            timeout: timeout.min(milliseconds(
+                variables.get("OTEL_METRIC_EXPORT_TIMEOUT"),
+                30_000,
+                0,
+            )?),
             interval: milliseconds(variables.get("OTEL_METRIC_EXPORT_INTERVAL"), 60_000, 1)?,
             temporality,
             resource: resource(variables, role)?,
@@ -165,7 +224,12 @@ impl Settings {
     }
 
     pub(super) fn address(&self) -> (&str, u16) {
-        (host(&self.target), self.target.port_u16().unwrap_or(if self.tls.is_some() { 443 } else { 80 }))
+        (
+            host(&self.target),
+            self.target
+                .port_u16()
+                .unwrap_or(if self.tls.is_some() { 443 } else { 80 }),
+        )
     }
 }
 
@@ -178,14 +242,26 @@ fn target(endpoint: &Variable, protocol: Protocol, insecure: bool) -> Result<Uri
     let refuse = || endpoint.refuse("expected a URL, such as http://collector:4318");
     let (scheme, rest) = match endpoint.value.split_once("://") {
         Some((scheme, rest)) => (scheme.to_ascii_lowercase(), rest),
-        None if protocol == Protocol::Grpc => (if insecure { "http" } else { "https" }.into(), &*endpoint.value),
+        None if protocol == Protocol::Grpc => (
+            if insecure { "http" } else { "https" }.into(),
+            &*endpoint.value,
+        ),
         None => (String::new(), &*endpoint.value),
     };
-    if rest.split(['/', '?']).next().is_some_and(|authority| authority.contains('@')) {
-        return Err(endpoint.refuse_unseen("put credentials in OTEL_EXPORTER_OTLP_HEADERS, not in the URL"));
+    if rest
+        .split(['/', '?'])
+        .next()
+        .is_some_and(|authority| authority.contains('@'))
+    {
+        return Err(
+            endpoint.refuse_unseen("put credentials in OTEL_EXPORTER_OTLP_HEADERS, not in the URL")
+        );
     }
     let given: Uri = format!("{scheme}://{rest}").parse().map_err(|_| refuse())?;
-    let authority = given.authority().map_or("", |authority| authority.as_str()).trim_end_matches(':');
+    let authority = given
+        .authority()
+        .map_or("", |authority| authority.as_str())
+        .trim_end_matches(':');
     let has_port = given.host() != Some(authority);
     if !["http", "https"].contains(&&*scheme)
         || host(&given).is_empty()
@@ -193,19 +269,25 @@ fn target(endpoint: &Variable, protocol: Protocol, insecure: bool) -> Result<Uri
     {
         return Err(refuse());
     }
-    let query = given.query().map(|query| format!("?{query}")).unwrap_or_default();
+    let query = given
+        .query()
+        .map(|query| format!("?{query}"))
+        .unwrap_or_default();
     let path = match protocol {
         Protocol::Grpc => GRPC_PATH.into(),
         Protocol::Http if endpoint.name.contains("_METRICS_") => format!("{}{query}", given.path()),
         Protocol::Http => format!("{}/v1/metrics{query}", given.path().trim_end_matches('/')),
     };
-    format!("{scheme}://{authority}{path}").parse().map_err(|_| refuse())
+    format!("{scheme}://{authority}{path}")
+        .parse()
+        .map_err(|_| refuse())
 }
 
 fn headers(variable: &Variable) -> Result<HeaderMap, Error> {
     let mut headers = HeaderMap::new();
     for ((name, value), number) in variable.pairs()?.into_iter().zip(1..) {
-        let refuse = || variable.refuse_unseen(format_args!("entry {number} is not a valid HTTP header"));
+        let refuse =
+            || variable.refuse_unseen(format_args!("entry {number} is not a valid HTTP header"));
         let name = HeaderName::try_from(name).map_err(|_| refuse())?;
         let mut value = HeaderValue::from_bytes(&value).map_err(|_| refuse())?;
         value.set_sensitive(true);
@@ -226,17 +308,31 @@ fn resource(variables: &Variables, role: &Role) -> Result<Resource, Error> {
         ]),
         Role::Controller => {
             attributes.push(KeyValue::new("service.name", "portwatch-controller"));
-            attributes.extend(variables.get("HOSTNAME").map(|host| KeyValue::new("service.instance.id", host.value)));
+            attributes.extend(
+                variables
+                    .get("HOSTNAME")
+                    .map(|host| KeyValue::new("service.instance.id", host.value)),
+            );
         }
     }
     if let Some(variable) = variables.get("OTEL_RESOURCE_ATTRIBUTES") {
         for (key, value) in variable.pairs()? {
             let key = percent_decode_str(key).decode_utf8_lossy().into_owned();
-            attributes.push(KeyValue::new(key, String::from_utf8_lossy(&value).into_owned()));
+            attributes.push(KeyValue::new(
+                key,
+                String::from_utf8_lossy(&value).into_owned(),
+            ));
         }
     }
-    attributes.extend(variables.get("OTEL_SERVICE_NAME").map(|name| KeyValue::new("service.name", name.value)));
-    Ok(Resource::builder_empty().with_detector(Box::new(TelemetryResourceDetector)).with_attributes(attributes).build())
+    attributes.extend(
+        variables
+            .get("OTEL_SERVICE_NAME")
+            .map(|name| KeyValue::new("service.name", name.value)),
+    );
+    Ok(Resource::builder_empty()
+        .with_detector(Box::new(TelemetryResourceDetector))
+        .with_attributes(attributes)
+        .build())
 }
 
 #[cfg(test)]

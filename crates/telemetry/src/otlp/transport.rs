@@ -22,25 +22,45 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 pub(super) async fn export(settings: &Settings, message: Bytes) -> Result<Option<String>, Failure> {
     let exchange = async {
         let stream = connect(settings).await?;
-        let body = if settings.gzip { gzip(&message)? } else { message };
+        let body = if settings.gzip {
+            gzip(&message)?
+        } else {
+            message
+        };
         match settings.protocol {
             Protocol::Grpc => grpc(settings, stream, body).await,
             Protocol::Http => http(settings, stream, body).await,
         }
     };
-    let late = |_| Failure { cause: format!("no answer within {:?}", settings.timeout), retry: Retry::Soon };
-    let response = tokio::time::timeout(settings.timeout, Box::pin(exchange)).await.map_err(late)??;
+    let late = |_| Failure {
+        cause: format!("no answer within {:?}", settings.timeout),
+        retry: Retry::Soon,
+    };
+    let response = tokio::time::timeout(settings.timeout, Box::pin(exchange))
+        .await
+        .map_err(late)??;
     Ok(answer::remark(response))
 }
 
 async fn connect(settings: &Settings) -> Result<Box<dyn Stream>, Failure> {
     let stream = TcpStream::connect(settings.address()).await?;
     stream.set_nodelay(true)?;
-    let Some(tls) = &settings.tls else { return Ok(Box::new(stream)) };
+    let Some(tls) = &settings.tls else {
+        return Ok(Box::new(stream));
+    };
     let mut config = tls.config()?;
-    config.alpn_protocols = vec![if settings.protocol == Protocol::Grpc { "h2" } else { "http/1.1" }.into()];
+    config.alpn_protocols = vec![
+        if settings.protocol == Protocol::Grpc {
+            "h2"
+        } else {
+            "http/1.1"
+        }
+        .into(),
+    ];
     let connector = tokio_rustls::TlsConnector::from(std::sync::Arc::new(config));
-    Ok(Box::new(connector.connect(tls.server.clone(), stream).await?))
+    Ok(Box::new(
+        connector.connect(tls.server.clone(), stream).await?,
+    ))
 }
 
 fn gzip(message: &[u8]) -> std::io::Result<Bytes> {
@@ -55,8 +75,13 @@ fn request<T>(settings: &Settings, content_type: &'static str, body: T) -> Reque
     *request.uri_mut() = settings.target.clone();
     *request.headers_mut() = settings.headers.clone();
     let agent = concat!("portwatch/", env!("CARGO_PKG_VERSION"), " (Rust)");
-    request.headers_mut().entry(USER_AGENT).or_insert(HeaderValue::from_static(agent));
-    request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    request
+        .headers_mut()
+        .entry(USER_AGENT)
+        .or_insert(HeaderValue::from_static(agent));
+    request
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     request
 }
 
@@ -73,29 +98,56 @@ async fn drive<T>(connection: impl Future, exchange: impl Future<Output = T>) ->
 async fn http(settings: &Settings, stream: Box<dyn Stream>, body: Bytes) -> Result<Bytes, Failure> {
     let mut request = request(settings, "application/x-protobuf", Full::new(body));
     let target = &settings.target;
-    *request.uri_mut() = target.path_and_query().map_or("/", |path| path.as_str()).parse()?;
-    let host = HeaderValue::from_str(target.authority().map_or("", |authority| authority.as_str()))?;
+    *request.uri_mut() = target
+        .path_and_query()
+        .map_or("/", |path| path.as_str())
+        .parse()?;
+    let host = HeaderValue::from_str(
+        target
+            .authority()
+            .map_or("", |authority| authority.as_str()),
+    )?;
     request.headers_mut().entry(HOST).or_insert(host);
     if settings.gzip {
-        request.headers_mut().insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+        request
+            .headers_mut()
+            .insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
     }
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(hyper_util::rt::TokioIo::new(stream)).await?;
+    let (mut sender, connection) =
+        hyper::client::conn::http1::handshake(hyper_util::rt::TokioIo::new(stream)).await?;
     drive(connection, async {
         let (head, body) = sender.send_request(request).await?.into_parts();
-        let body = Limited::new(body, MAX_RESPONSE).collect().await.map(|body| body.to_bytes()).unwrap_or_default();
-        if head.status.is_success() { Ok(body) } else { Err(http_refusal(head.status, &head.headers, &body)) }
+        let body = Limited::new(body, MAX_RESPONSE)
+            .collect()
+            .await
+            .map(|body| body.to_bytes())
+            .unwrap_or_default();
+        if head.status.is_success() {
+            Ok(body)
+        } else {
+            Err(http_refusal(head.status, &head.headers, &body))
+        }
     })
     .await
 }
 
 async fn grpc(settings: &Settings, stream: Box<dyn Stream>, body: Bytes) -> Result<Bytes, Failure> {
     let mut request = request(settings, "application/grpc", ());
-    request.headers_mut().insert(TE, HeaderValue::from_static("trailers"));
+    request
+        .headers_mut()
+        .insert(TE, HeaderValue::from_static("trailers"));
     if settings.gzip {
-        request.headers_mut().insert("grpc-encoding", HeaderValue::from_static("gzip"));
+        request
+            .headers_mut()
+            .insert("grpc-encoding", HeaderValue::from_static("gzip"));
     }
     // A gRPC message follows a flag that says whether it is compressed, and its length.
-    let frame = [&[u8::from(settings.gzip)][..], &u32::try_from(body.len())?.to_be_bytes(), &body].concat();
+    let frame = [
+        &[u8::from(settings.gzip)][..],
+        &u32::try_from(body.len())?.to_be_bytes(),
+        &body,
+    ]
+    .concat();
     let (sender, connection) = h2::client::handshake(stream).await?;
     drive(connection, async {
         let mut sender = sender.ready().await?;

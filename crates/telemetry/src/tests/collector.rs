@@ -33,13 +33,20 @@ type Requests = Vec<(Mood, ExportMetricsServiceRequest)>;
 
 impl Collector {
     pub(super) fn listen(socket: TcpSocket, protocol: &'static str, mood: Mood) -> Collector {
-        let (listener, collector) = (socket.listen(16).unwrap(), Collector(Arc::new(Mutex::new((mood, Vec::new())))));
+        let (listener, collector) = (
+            socket.listen(16).unwrap(),
+            Collector(Arc::new(Mutex::new((mood, Vec::new())))),
+        );
         let shared = collector.clone();
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
                 let shared = shared.clone();
                 tokio::spawn(async move {
-                    if protocol == "grpc" { shared.grpc(stream).await } else { shared.http(stream).await }
+                    if protocol == "grpc" {
+                        shared.grpc(stream).await
+                    } else {
+                        shared.http(stream).await
+                    }
                 });
             }
         });
@@ -51,18 +58,26 @@ impl Collector {
     }
 
     pub(super) fn requests(&self, mood: Mood) -> usize {
-        self.0.lock().unwrap().1.iter().filter(|(then, _)| *then == mood).count()
+        self.0
+            .lock()
+            .unwrap()
+            .1
+            .iter()
+            .filter(|(then, _)| *then == mood)
+            .count()
     }
 
     /// For each request that it took, the instrument's values.
     pub(super) fn values(&self, instrument: &str) -> Vec<Vec<i64>> {
         let values = |request: &ExportMetricsServiceRequest| {
             let metrics = request.resource_metrics[0].scope_metrics[0].metrics.iter();
-            let points = metrics.filter(|metric| metric.name == instrument).flat_map(|metric| match &metric.data {
-                Some(metric::Data::Gauge(gauge)) => &gauge.data_points,
-                Some(metric::Data::Sum(sum)) => &sum.data_points,
-                other => panic!("{other:?}"),
-            });
+            let points = metrics
+                .filter(|metric| metric.name == instrument)
+                .flat_map(|metric| match &metric.data {
+                    Some(metric::Data::Gauge(gauge)) => &gauge.data_points,
+                    Some(metric::Data::Sum(sum)) => &sum.data_points,
+                    other => panic!("{other:?}"),
+                });
             let whole = |value| match value {
                 Some(number_data_point::Value::AsInt(value)) => value,
                 other => panic!("{other:?}"),
@@ -70,19 +85,34 @@ impl Collector {
             points.map(|point| whole(point.value)).collect()
         };
         let state = self.0.lock().unwrap();
-        state.1.iter().filter(|(mood, _)| *mood == Mood::Fine).map(|(_, request)| values(request)).collect()
+        state
+            .1
+            .iter()
+            .filter(|(mood, _)| *mood == Mood::Fine)
+            .map(|(_, request)| values(request))
+            .collect()
     }
 
     async fn take(&self, message: &[u8]) -> (Mood, Vec<u8>) {
         let mood = self.0.lock().unwrap().0;
-        self.0.lock().unwrap().1.push((mood, Message::decode(message).unwrap()));
+        self.0
+            .lock()
+            .unwrap()
+            .1
+            .push((mood, Message::decode(message).unwrap()));
         if mood == Mood::Slow {
             std::future::pending::<()>().await;
         }
-        let partial = ExportMetricsPartialSuccess { rejected_data_points: 3, error_message: "too old".into() };
+        let partial = ExportMetricsPartialSuccess {
+            rejected_data_points: 3,
+            error_message: "too old".into(),
+        };
         (
             mood,
-            ExportMetricsServiceResponse { partial_success: (mood == Mood::Picky).then_some(partial) }.encode_to_vec(),
+            ExportMetricsServiceResponse {
+                partial_success: (mood == Mood::Picky).then_some(partial),
+            }
+            .encode_to_vec(),
         )
     }
 
@@ -91,7 +121,9 @@ impl Collector {
         while !head.ends_with("\r\n\r\n") {
             head.push(stream.read_u8().await.ok()?.into());
         }
-        let length = head.lines().find_map(|line| line.strip_prefix("content-length: "))?;
+        let length = head
+            .lines()
+            .find_map(|line| line.strip_prefix("content-length: "))?;
         let mut message = vec![0; length.parse().ok()?];
         stream.read_exact(&mut message).await.ok()?;
         let (status, body) = match self.take(&message).await {
@@ -100,8 +132,14 @@ impl Collector {
             (Mood::Refusing, _) => ("401 No", b"bad\ntoken".into()),
             (_, body) => ("200 OK", body),
         };
-        let head = format!("HTTP/1.1 {status}\r\nContent-Length: {}\r\n\r\n", body.len());
-        stream.write_all(&[head.as_bytes(), &body].concat()).await.ok()
+        let head = format!(
+            "HTTP/1.1 {status}\r\nContent-Length: {}\r\n\r\n",
+            body.len()
+        );
+        stream
+            .write_all(&[head.as_bytes(), &body].concat())
+            .await
+            .ok()
     }
 
     async fn grpc(&self, stream: TcpStream) -> Option<()> {
@@ -117,12 +155,26 @@ impl Collector {
         if matches!(mood, Mood::Busy | Mood::Refusing) {
             let head = head.header("grpc-status", if mood == Mood::Busy { 14 } else { 16 });
             return respond
-                .send_response(head.header("grpc-message", "bad%0Atoken").body(()).ok()?, true)
+                .send_response(
+                    head.header("grpc-message", "bad%0Atoken").body(()).ok()?,
+                    true,
+                )
                 .ok()
                 .map(drop);
         }
         let mut download = respond.send_response(head.body(()).ok()?, false).ok()?;
-        download.send_data(Bytes::from([&[0, 0, 0, 0, body.len() as u8], &body[..]].concat()), false).ok()?;
-        download.send_trailers([("grpc-status".parse().ok()?, 0.into())].into_iter().collect()).ok()
+        download
+            .send_data(
+                Bytes::from([&[0, 0, 0, 0, body.len() as u8], &body[..]].concat()),
+                false,
+            )
+            .ok()?;
+        download
+            .send_trailers(
+                [("grpc-status".parse().ok()?, 0.into())]
+                    .into_iter()
+                    .collect(),
+            )
+            .ok()
     }
 }

@@ -15,17 +15,36 @@ use crate::Role;
 use crate::otlp::Variables;
 
 pub(crate) fn agent() -> Role {
-    Role::Agent { node: "node-a".into() }
+    Role::Agent {
+        node: "node-a".into(),
+    }
 }
 
 /// `_NAME` stands for `OTEL_EXPORTER_OTLP_NAME`.
 pub(crate) fn variables(pairs: &[(&str, &str)]) -> Variables {
-    let full = |name: &str| if name.starts_with('_') { format!("OTEL_EXPORTER_OTLP{name}") } else { name.into() };
-    Variables(pairs.iter().map(|(name, value)| (full(name), value.to_string())).collect())
+    let full = |name: &str| {
+        if name.starts_with('_') {
+            format!("OTEL_EXPORTER_OTLP{name}")
+        } else {
+            name.into()
+        }
+    };
+    Variables(
+        pairs
+            .iter()
+            .map(|(name, value)| (full(name), value.to_string()))
+            .collect(),
+    )
 }
 
 fn process(name: &str) -> Owner {
-    Owner::Host { unit: None, program: Program { name: name.into(), pid: Some(4242) } }
+    Owner::Host {
+        unit: None,
+        program: Program {
+            name: name.into(),
+            pid: Some(4242),
+        },
+    }
 }
 
 fn pod() -> Arc<PodRef> {
@@ -33,7 +52,10 @@ fn pod() -> Arc<PodRef> {
         namespace: "billing".into(),
         name: "recorder-7d4".into(),
         uid: PodUid("1".into()),
-        workload: Some(Workload { kind: "Deployment".into(), name: "recorder".into() }),
+        workload: Some(Workload {
+            kind: "Deployment".into(),
+            name: "recorder".into(),
+        }),
         labels: BTreeMap::new(),
         ignore: None,
     })
@@ -42,7 +64,11 @@ fn pod() -> Arc<PodRef> {
 fn listener(port: u16, owner: Owner) -> Listener {
     let address = Address::new([127, 0, 0, 1].into(), false);
     Listener {
-        binding: Binding { port: Port::new(port).unwrap(), protocol: Protocol::Tcp, address },
+        binding: Binding {
+            port: Port::new(port).unwrap(),
+            protocol: Protocol::Tcp,
+            address,
+        },
         owner,
         fixed: true,
     }
@@ -53,7 +79,11 @@ fn finding(reason: Reason, port: u16) -> OpenFinding {
         reason,
         node: Some("node-a".into()),
         on: ObjectRef::pod(&pod()),
-        owner: Owner::Pod { pod: pod(), container: Some("main".into()), program: None },
+        owner: Owner::Pod {
+            pod: pod(),
+            container: Some("main".into()),
+            program: None,
+        },
         holder: Some(process("otelsvc")),
         protocol: Some(Protocol::Tcp),
         address: None,
@@ -63,7 +93,10 @@ fn finding(reason: Reason, port: u16) -> OpenFinding {
         redacted: String::new(),
         occurred: None,
     };
-    OpenFinding { finding: Arc::new(finding), since: Time(0) }
+    OpenFinding {
+        finding: Arc::new(finding),
+        since: Time(0),
+    }
 }
 
 fn node(listeners: Vec<Listener>, findings: Vec<OpenFinding>) -> NodeMap {
@@ -76,12 +109,18 @@ fn node(listeners: Vec<Listener>, findings: Vec<OpenFinding>) -> NodeMap {
         findings,
         cuts: Vec::new(),
         findings_cut: 0,
-        agent: AgentState { version: "1.2.3".into(), ebpf: Ebpf::Tracepoint, limits: Vec::new() },
+        agent: AgentState {
+            version: "1.2.3".into(),
+            ebpf: Ebpf::Tracepoint,
+            limits: Vec::new(),
+        },
     }
 }
 
 async fn soon<T>(work: impl Future<Output = T>) -> T {
-    tokio::time::timeout(Duration::from_secs(60), work).await.expect("it did not happen within a minute")
+    tokio::time::timeout(Duration::from_secs(60), work)
+        .await
+        .expect("it did not happen within a minute")
 }
 
 async fn until(is_done: impl Fn() -> bool) {

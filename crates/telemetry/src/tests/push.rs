@@ -17,7 +17,10 @@ struct Log(Arc<Mutex<String>>);
 
 impl std::io::Write for Log {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        self.0.lock().unwrap().push_str(&String::from_utf8_lossy(bytes));
+        self.0
+            .lock()
+            .unwrap()
+            .push_str(&String::from_utf8_lossy(bytes));
         Ok(bytes.len())
     }
 
@@ -38,22 +41,40 @@ impl Agent {
         let log = Log::default();
         let writer = log.clone();
         let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::DEBUG);
-        let _logging = tracing::subscriber::set_default(subscriber.with_writer(move || writer.clone()).finish());
+        let _logging = tracing::subscriber::set_default(
+            subscriber.with_writer(move || writer.clone()).finish(),
+        );
         let socket = TcpSocket::new_v4().unwrap();
         socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
         let url = format!("http://{}", socket.local_addr().unwrap());
-        let variables = variables(&[&[("_ENDPOINT", &*url), ("_PROTOCOL", protocol)], more].concat());
-        let agent = Agent { telemetry: Telemetry::start_with(agent(), None, &variables).unwrap(), log, _logging };
+        let variables =
+            variables(&[&[("_ENDPOINT", &*url), ("_PROTOCOL", protocol)], more].concat());
+        let agent = Agent {
+            telemetry: Telemetry::start_with(agent(), None, &variables).unwrap(),
+            log,
+            _logging,
+        };
         agent.show(vec![finding(Reason::PortConflict, 8888)], 5);
         (agent, socket)
     }
 
     fn show(&self, findings: Vec<OpenFinding>, events_dropped: u64) {
-        self.telemetry.show_node(&node(Vec::new(), findings), &NodeStats::default(), events_dropped);
+        self.telemetry.show_node(
+            &node(Vec::new(), findings),
+            &NodeStats::default(),
+            events_dropped,
+        );
     }
 
     fn logged(&self, text: &str) -> Vec<String> {
-        self.log.0.lock().unwrap().lines().filter(|line| line.contains(text)).map(String::from).collect()
+        self.log
+            .0
+            .lock()
+            .unwrap()
+            .lines()
+            .filter(|line| line.contains(text))
+            .map(String::from)
+            .collect()
     }
 
     /// Waits for three failures, mends the collector, and checks what the log said.
@@ -62,7 +83,10 @@ impl Agent {
         let collector = mend();
         until(|| !self.logged("again").is_empty()).await;
         let warnings = self.logged("WARN");
-        assert!(warnings.len() == 1 && warnings[0].contains(cause), "{cause}: {warnings:?}");
+        assert!(
+            warnings.len() == 1 && warnings[0].contains(cause),
+            "{cause}: {warnings:?}"
+        );
         assert_eq!(collector.values(OPEN)[0], [1]);
     }
 }
@@ -71,7 +95,11 @@ impl Agent {
 async fn a_collector_that_is_down_is_logged_once_and_export_resumes() {
     for protocol in PROTOCOLS {
         let (agent, socket) = Agent::start(protocol, &[OFTEN]);
-        agent.recovers("Connection refused", || Collector::listen(socket, protocol, Mood::Fine)).await;
+        agent
+            .recovers("Connection refused", || {
+                Collector::listen(socket, protocol, Mood::Fine)
+            })
+            .await;
     }
 }
 
@@ -79,14 +107,31 @@ async fn a_collector_that_is_down_is_logged_once_and_export_resumes() {
 async fn a_collector_that_is_slow_or_refuses_is_logged_once_and_export_resumes() {
     for (protocol, mood, cause) in [
         ("http/protobuf", Mood::Slow, "no answer within 300ms"),
-        ("http/protobuf", Mood::Busy, "it answered 503 Service Unavailable"),
-        ("http/protobuf", Mood::Refusing, r"it answered 401 Unauthorized (bad\x0atoken)"),
+        (
+            "http/protobuf",
+            Mood::Busy,
+            "it answered 503 Service Unavailable",
+        ),
+        (
+            "http/protobuf",
+            Mood::Refusing,
+            r"it answered 401 Unauthorized (bad\x0atoken)",
+        ),
         ("grpc", Mood::Slow, "no answer within 300ms"),
         ("grpc", Mood::Busy, "it answered gRPC status 14"),
-        ("grpc", Mood::Refusing, r"it answered gRPC status 16 (bad\x0atoken)"),
+        (
+            "grpc",
+            Mood::Refusing,
+            r"it answered gRPC status 16 (bad\x0atoken)",
+        ),
     ] {
-        let (agent, socket) =
-            Agent::start(protocol, &[OFTEN, ("_TIMEOUT", if mood == Mood::Slow { "300" } else { "" })]);
+        let (agent, socket) = Agent::start(
+            protocol,
+            &[
+                OFTEN,
+                ("_TIMEOUT", if mood == Mood::Slow { "300" } else { "" }),
+            ],
+        );
         let collector = Collector::listen(socket, protocol, mood);
         let mend = || {
             collector.turn(Mood::Fine);
@@ -103,7 +148,10 @@ async fn rejected_points_are_logged_once() {
         let collector = Collector::listen(socket, protocol, Mood::Picky);
         until(|| collector.requests(Mood::Picky) > 3).await;
         let warnings = agent.logged("WARN");
-        assert!(warnings.len() == 1 && warnings[0].contains("rejected 3 data points (too old)"), "{warnings:?}");
+        assert!(
+            warnings.len() == 1 && warnings[0].contains("rejected 3 data points (too old)"),
+            "{warnings:?}"
+        );
     }
 }
 
@@ -149,7 +197,10 @@ async fn a_series_that_vanishes_in_an_outage_gets_one_last_0() {
 #[tokio::test]
 async fn shutdown_pushes_once_more_with_the_chosen_temporality() {
     for (temporality, expected) in [("cumulative", [[5], [7]]), ("Delta", [[5], [2]])] {
-        let (agent, socket) = Agent::start("grpc", &[HOURLY, ("_METRICS_TEMPORALITY_PREFERENCE", temporality)]);
+        let (agent, socket) = Agent::start(
+            "grpc",
+            &[HOURLY, ("_METRICS_TEMPORALITY_PREFERENCE", temporality)],
+        );
         let collector = Collector::listen(socket, "grpc", Mood::Fine);
         until(|| collector.requests(Mood::Fine) > 0).await;
         agent.show(Vec::new(), 7);
@@ -160,7 +211,10 @@ async fn shutdown_pushes_once_more_with_the_chosen_temporality() {
 
 #[tokio::test]
 async fn shutdown_does_not_wait_for_a_slow_collector() {
-    let (agent, socket) = Agent::start("grpc", &[("_TIMEOUT", "0"), ("OTEL_METRIC_EXPORT_TIMEOUT", "0")]);
+    let (agent, socket) = Agent::start(
+        "grpc",
+        &[("_TIMEOUT", "0"), ("OTEL_METRIC_EXPORT_TIMEOUT", "0")],
+    );
     let collector = Collector::listen(socket, "grpc", Mood::Slow);
     until(|| collector.requests(Mood::Slow) > 0).await;
     soon(agent.telemetry.shutdown(Duration::from_millis(50))).await;

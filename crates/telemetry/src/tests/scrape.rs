@@ -12,11 +12,18 @@ const GET: &str = "GET /metrics HTTP/1.1\r\nHost: node-a\r\n\r\n";
 fn serve() -> (Telemetry, SocketAddr) {
     let socket = bind(([127, 0, 0, 1], 0).into()).unwrap();
     let address = socket.local_addr().unwrap();
-    (Telemetry::start_with(agent(), Some(socket), &variables(&[])).unwrap(), address)
+    (
+        Telemetry::start_with(agent(), Some(socket), &variables(&[])).unwrap(),
+        address,
+    )
 }
 
 fn show(telemetry: &Telemetry) {
-    telemetry.show_node(&node(vec![listener(8888, process("otelsvc"))], Vec::new()), &NodeStats::default(), 0);
+    telemetry.show_node(
+        &node(vec![listener(8888, process("otelsvc"))], Vec::new()),
+        &NodeStats::default(),
+        0,
+    );
 }
 
 async fn ask(address: SocketAddr, request: &str) -> String {
@@ -39,7 +46,9 @@ async fn a_port_in_use_is_an_error_that_names_it() {
     let (_telemetry, address) = serve();
     let error = bind(address).unwrap_err().to_string();
     assert!(
-        error.starts_with(&format!("cannot listen on --metrics-listen {address}: Address already in use")),
+        error.starts_with(&format!(
+            "cannot listen on --metrics-listen {address}: Address already in use"
+        )),
         "{error}"
     );
 }
@@ -58,8 +67,15 @@ async fn only_metrics_is_served_and_only_after_the_first_scan() {
         ("\x16\x03\x01\r\n\r\n", 400, false),
     ] {
         let answer = ask(address, request).await;
-        assert!(answer.starts_with(&format!("HTTP/1.1 {status} ")), "{request:?}: {answer}");
-        assert_eq!(answer.contains("# TYPE portwatch_port_bound gauge"), has_metrics, "{request:?}");
+        assert!(
+            answer.starts_with(&format!("HTTP/1.1 {status} ")),
+            "{request:?}: {answer}"
+        );
+        assert_eq!(
+            answer.contains("# TYPE portwatch_port_bound gauge"),
+            has_metrics,
+            "{request:?}"
+        );
     }
 }
 
@@ -68,7 +84,11 @@ async fn a_huge_request_is_cut_off() {
     let (telemetry, address) = serve();
     show(&telemetry);
     let start = "GET /metrics HTTP/1.1\r\nX: ";
-    assert!(ask(address, &format!("{start:a<8192}")).await.starts_with("HTTP/1.1 431 "));
+    assert!(
+        ask(address, &format!("{start:a<8192}"))
+            .await
+            .starts_with("HTTP/1.1 431 ")
+    );
     let mut stream = TcpStream::connect(address).await.unwrap();
     stream.write_all(start.as_bytes()).await.unwrap();
     assert!(soon(stream.write_all(&vec![b'a'; 64 << 20])).await.is_err());

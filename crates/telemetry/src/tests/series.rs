@@ -6,20 +6,31 @@ use crate::instruments::{Instrument, MAX_SERIES, MAX_VANISHED, Sdk};
 use crate::series::{Series, Shown, View};
 
 fn of_node(map: NodeMap, stats: NodeStats) -> Series {
-    Series::new(&Shown { view: Some(View::Node(Box::new((map, stats)))), events_dropped: 2 })
+    Series::new(&Shown {
+        view: Some(View::Node(Box::new((map, stats)))),
+        events_dropped: 2,
+    })
 }
 
 fn samples(series: Series, prefix: &str) -> Vec<String> {
-    let metrics = Sdk::new(Resource::builder_empty().build(), Temporality::Cumulative).collect(&Arc::new(series));
+    let metrics = Sdk::new(Resource::builder_empty().build(), Temporality::Cumulative)
+        .collect(&Arc::new(series));
     let page: String = metrics.iter().map(crate::prometheus::text).collect();
-    let mut lines: Vec<String> = page.lines().filter(|line| line.starts_with(prefix)).map(String::from).collect();
+    let mut lines: Vec<String> = page
+        .lines()
+        .filter(|line| line.starts_with(prefix))
+        .map(String::from)
+        .collect();
     lines.sort();
     lines
 }
 
 #[test]
 fn a_node_makes_these_series() {
-    let mut map = node(vec![listener(8888, process("otelsvc"))], vec![finding(Reason::PortConflict, 8888)]);
+    let mut map = node(
+        vec![listener(8888, process("otelsvc"))],
+        vec![finding(Reason::PortConflict, 8888)],
+    );
     map.claims.push(Claim {
         port: Port::new(1985).unwrap(),
         protocol: Protocol::Udp,
@@ -33,7 +44,14 @@ fn a_node_makes_these_series() {
     map.agent.ebpf = Ebpf::Unavailable("no BTF".into());
     let stats = NodeStats {
         connections: [(map.listeners[0].binding, 7)].into(),
-        pod_listeners: vec![listener(80, Owner::Pod { pod: pod(), container: None, program: None })],
+        pod_listeners: vec![listener(
+            80,
+            Owner::Pod {
+                pod: pod(),
+                container: None,
+                program: None,
+            },
+        )],
         bind_failures: [(BindError::InUse, 3)].into(),
         busiest_peer: 120,
         silenced: [(Reason::PortShared, 4)].into(),
@@ -41,13 +59,23 @@ fn a_node_makes_these_series() {
         scan_time: Duration::from_millis(21),
         scan_interval: Duration::from_secs(30),
     };
-    assert_eq!(samples(of_node(map, stats), "portwatch"), include_str!("node.prom").lines().collect::<Vec<_>>());
+    assert_eq!(
+        samples(of_node(map, stats), "portwatch"),
+        include_str!("node.prom").lines().collect::<Vec<_>>()
+    );
 }
 
 #[test]
 fn the_manual_lists_every_instrument() {
-    let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/metrics.md")).unwrap();
-    let listed: Vec<&str> = manual.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect();
+    let manual = std::fs::read_to_string(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../../docs/metrics.md"
+    ))
+    .unwrap();
+    let listed: Vec<&str> = manual
+        .lines()
+        .filter_map(|line| line.strip_prefix("| `")?.split('`').next())
+        .collect();
     for instrument in Instrument::ALL {
         assert!(listed.contains(&instrument.name()), "{instrument:?}");
     }
@@ -56,11 +84,39 @@ fn the_manual_lists_every_instrument() {
 #[test]
 fn no_pid_peer_or_kernel_chosen_port_is_an_attribute() {
     let unit = Some("sshd@3-10.0.0.1:22-10.0.0.9:51234.service".into());
-    let session = Owner::Host { unit, program: Program { name: "sshd".into(), pid: Some(4242) } };
-    let listeners = vec![listener(6010, session), Listener { fixed: false, ..listener(41234, process("statd")) }];
-    let map = node(listeners.clone(), vec![finding(Reason::PortOrphaned, 41234)]);
-    let page = samples(of_node(map, NodeStats { pod_listeners: listeners, ..NodeStats::default() }), "").concat();
-    assert!(page.contains("sshd@.service") && page.contains("PortOrphaned"), "{page}");
+    let session = Owner::Host {
+        unit,
+        program: Program {
+            name: "sshd".into(),
+            pid: Some(4242),
+        },
+    };
+    let listeners = vec![
+        listener(6010, session),
+        Listener {
+            fixed: false,
+            ..listener(41234, process("statd"))
+        },
+    ];
+    let map = node(
+        listeners.clone(),
+        vec![finding(Reason::PortOrphaned, 41234)],
+    );
+    let page = samples(
+        of_node(
+            map,
+            NodeStats {
+                pod_listeners: listeners,
+                ..NodeStats::default()
+            },
+        ),
+        "",
+    )
+    .concat();
+    assert!(
+        page.contains("sshd@.service") && page.contains("PortOrphaned"),
+        "{page}"
+    );
     for churning in ["4242", "41234", "10.0.0.9"] {
         assert!(!page.contains(churning), "{churning} in {page}");
     }
@@ -68,35 +124,66 @@ fn no_pid_peer_or_kernel_chosen_port_is_an_attribute() {
 
 #[test]
 fn a_conflict_names_its_port_even_if_the_kernel_gave_it_to_the_holder() {
-    let holder = Listener { fixed: false, ..listener(49500, process("statd")) };
+    let holder = Listener {
+        fixed: false,
+        ..listener(49500, process("statd"))
+    };
     let map = node(vec![holder], vec![finding(Reason::PortConflict, 49500)]);
-    assert!(samples(of_node(map, NodeStats::default()), "portwatch_finding_open")[0].contains(r#"port="49500""#));
+    assert!(
+        samples(of_node(map, NodeStats::default()), "portwatch_finding_open")[0]
+            .contains(r#"port="49500""#)
+    );
 }
 
 #[test]
 fn a_process_name_stays_text() {
     let map = node(vec![listener(80, process("a\"} 9\n\x1b\\"))], Vec::new());
     let lines = samples(of_node(map, NodeStats::default()), "portwatch_port_bound");
-    assert!(lines[0].ends_with(r#"owner_process="a\"} 9\\x0a\\x1b\\",port_network="host"} 1"#), "{lines:?}");
+    assert!(
+        lines[0].ends_with(r#"owner_process="a\"} 9\\x0a\\x1b\\",port_network="host"} 1"#),
+        "{lines:?}"
+    );
 }
 
 #[test]
 fn a_cap_on_ports_says_how_many_it_cut() {
-    let listeners: Vec<Listener> = (1..=1005).map(|port| listener(port, process("hog"))).collect();
+    let listeners: Vec<Listener> = (1..=1005)
+        .map(|port| listener(port, process("hog")))
+        .collect();
     let mut map = node(listeners[..1000].to_vec(), Vec::new());
-    map.cuts.push(Cut { owner: process("hog"), ports: 59_000 });
-    let series = of_node(map, NodeStats { pod_listeners: listeners, ..NodeStats::default() });
-    assert_eq!(samples(series.clone(), "portwatch_port_bound").len(), MAX_SERIES);
-    let cut = r#"portwatch_series_cut{k8s_node_name="node-a",metric_name="portwatch.port.bound"} 59005"#;
+    map.cuts.push(Cut {
+        owner: process("hog"),
+        ports: 59_000,
+    });
+    let series = of_node(
+        map,
+        NodeStats {
+            pod_listeners: listeners,
+            ..NodeStats::default()
+        },
+    );
+    assert_eq!(
+        samples(series.clone(), "portwatch_port_bound").len(),
+        MAX_SERIES
+    );
+    let cut =
+        r#"portwatch_series_cut{k8s_node_name="node-a",metric_name="portwatch.port.bound"} 59005"#;
     assert_eq!(samples(series, cut), [cut]);
 }
 
 #[test]
 fn the_cap_on_findings_cuts_risks_before_warnings() {
-    let mut open: Vec<_> = (1..=2010).map(|port| finding(Reason::HostPortUndeclared, port)).collect();
+    let mut open: Vec<_> = (1..=2010)
+        .map(|port| finding(Reason::HostPortUndeclared, port))
+        .collect();
     open.push(finding(Reason::HostPortBlocked, 1985));
-    let series =
-        Series::new(&Shown { view: Some(View::Cluster { open, silenced: BTreeMap::new() }), events_dropped: 0 });
+    let series = Series::new(&Shown {
+        view: Some(View::Cluster {
+            open,
+            silenced: BTreeMap::new(),
+        }),
+        events_dropped: 0,
+    });
     let lines = samples(series.clone(), "portwatch_finding_open");
     assert_eq!(lines.len(), MAX_SERIES);
     assert!(lines.iter().any(|line| line.contains("HostPortBlocked")));
@@ -110,13 +197,18 @@ fn the_cap_on_findings_cuts_risks_before_warnings() {
 fn vanished_series_are_capped_and_never_push_out_a_live_one() {
     let mut known = Series::default();
     for round in 0..12 {
-        let listeners = (1..=1000).map(|port| listener(round * 1000 + port, process("churn"))).collect();
+        let listeners = (1..=1000)
+            .map(|port| listener(round * 1000 + port, process("churn")))
+            .collect();
         let mut series = of_node(node(listeners, Vec::new()), NodeStats::default());
         series.zero_vanished(&known);
         known = series;
     }
     let lines = samples(known, "portwatch_port_bound");
-    assert_eq!(lines.iter().filter(|line| line.ends_with(" 1")).count(), 1000);
+    assert_eq!(
+        lines.iter().filter(|line| line.ends_with(" 1")).count(),
+        1000
+    );
     assert_eq!(lines.len(), 1000 + MAX_VANISHED);
     assert!(!lines.concat().contains("overflow"));
 }

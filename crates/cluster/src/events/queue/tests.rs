@@ -4,12 +4,23 @@ use super::*;
 
 pub(crate) fn finding(namespace: &str, pod: &str, port: u16) -> Finding {
     let (namespace, name, uid) = (namespace.into(), pod.into(), PodUid(format!("uid-{pod}")));
-    let pod = Arc::new(PodRef { namespace, name, uid, workload: None, labels: BTreeMap::new(), ignore: None });
+    let pod = Arc::new(PodRef {
+        namespace,
+        name,
+        uid,
+        workload: None,
+        labels: BTreeMap::new(),
+        ignore: None,
+    });
     Finding {
         reason: Reason::PortConflict,
         node: Some("node-a".into()),
         on: ObjectRef::pod(&pod),
-        owner: Owner::Pod { pod, container: None, program: None },
+        owner: Owner::Pod {
+            pod,
+            container: None,
+            program: None,
+        },
         holder: None,
         protocol: Some(Protocol::Tcp),
         address: None,
@@ -31,7 +42,11 @@ struct Bench {
 impl Bench {
     fn new(capacity: usize) -> Bench {
         let start = Instant::now();
-        Bench { queue: Queue::new(capacity, start), start, second: 0 }
+        Bench {
+            queue: Queue::new(capacity, start),
+            start,
+            second: 0,
+        }
     }
 
     fn now(&self) -> Instant {
@@ -39,7 +54,12 @@ impl Bench {
     }
 
     fn record(&mut self, kind: ChangeKind, finding: Finding) {
-        let change = Change { kind, at: Time(self.second * 1000), finding: finding.into(), silenced: false };
+        let change = Change {
+            kind,
+            at: Time(self.second * 1000),
+            finding: finding.into(),
+            silenced: false,
+        };
         self.queue.record(&change, self.now());
     }
 
@@ -70,7 +90,12 @@ fn stored(job: &Job) -> Outcome {
 
 fn refusal(code: u16, retry_after: u64) -> ApiError {
     let retry_after = Duration::from_secs(retry_after);
-    ApiError::Refused { code, message: String::new(), retry_after, namespace_is_ending: false }
+    ApiError::Refused {
+        code,
+        message: String::new(),
+        retry_after,
+        namespace_is_ending: false,
+    }
 }
 
 #[test]
@@ -80,7 +105,12 @@ fn repeats_are_patched_with_back_off_and_none_is_lost() {
     for second in 0..=75 {
         bench.second = second;
         bench.record(ChangeKind::Recurred, finding("a", "web", 80));
-        writes.extend(bench.store().iter().map(|job| (second, job.stored + job.unsent)));
+        writes.extend(
+            bench
+                .store()
+                .iter()
+                .map(|job| (second, job.stored + job.unsent)),
+        );
     }
     assert_eq!(writes, [(0, 1), (5, 6), (15, 16), (35, 36), (75, 76)]);
 }
@@ -90,13 +120,23 @@ fn only_an_open_warning_is_refreshed() {
     let mut bench = Bench::new(10);
     bench.record(ChangeKind::Opened, finding("a", "open", 80));
     bench.record(ChangeKind::Opened, finding("a", "closed", 80));
-    bench.record(ChangeKind::Opened, Finding { reason: Reason::HostPortUndeclared, ..finding("a", "risk", 80) });
+    bench.record(
+        ChangeKind::Opened,
+        Finding {
+            reason: Reason::HostPortUndeclared,
+            ..finding("a", "risk", 80)
+        },
+    );
     assert_eq!(bench.store().len(), 3);
     bench.record(ChangeKind::Closed, finding("a", "closed", 80));
     bench.second = 1799;
     assert!(bench.store().is_empty());
     bench.second = 1800;
-    let refreshed: Vec<_> = bench.store().iter().map(|job| (job.finding.on.name.clone(), job.last)).collect();
+    let refreshed: Vec<_> = bench
+        .store()
+        .iter()
+        .map(|job| (job.finding.on.name.clone(), job.last))
+        .collect();
     assert_eq!(refreshed, [("open".into(), Time(1_800_000))]);
 }
 
@@ -116,8 +156,16 @@ fn a_noisy_pod_does_not_delay_its_neighbour() {
 #[test]
 fn a_noisy_namespace_neither_fills_the_queue_nor_goes_first() {
     let mut bench = Bench::new(100);
-    (0..500).for_each(|index| bench.record(ChangeKind::Opened, finding("a", &format!("job-{index}"), 80)));
-    assert_eq!(std::iter::from_fn(|| bench.next()).count(), REQUESTS_PER_NAMESPACE);
+    (0..500).for_each(|index| {
+        bench.record(
+            ChangeKind::Opened,
+            finding("a", &format!("job-{index}"), 80),
+        )
+    });
+    assert_eq!(
+        std::iter::from_fn(|| bench.next()).count(),
+        REQUESTS_PER_NAMESPACE
+    );
     bench.record(ChangeKind::Opened, finding("z", "quiet", 80));
     assert_eq!((bench.queue.unsent(), bench.queue.dropped()), (100, 401));
     assert_eq!(bench.next().unwrap().finding.on.name, "quiet");
@@ -139,7 +187,11 @@ fn a_finding_from_a_two_minute_outage_arrives_once_with_its_true_times() {
     }
     assert!((7..=13).contains(&attempts), "{attempts}");
     bench.second = 150;
-    let sent: Vec<_> = bench.store().iter().map(|job| (job.first, job.last, job.unsent)).collect();
+    let sent: Vec<_> = bench
+        .store()
+        .iter()
+        .map(|job| (job.first, job.last, job.unsent))
+        .collect();
     assert_eq!(sent, [(Time(3000), Time(40_000), 2)]);
     bench.second = 9999;
     assert!(bench.store().is_empty() && bench.queue.namespaces.is_empty());

@@ -8,8 +8,8 @@ mod services;
 use std::collections::{BTreeMap, BTreeSet};
 
 use portwatch_model::cluster::{
-    ClusterView, HostPort, Node, Operator, Placement, Planned, Replicas, Requirement, Service, Template, WorkloadSpec,
-    name_of,
+    ClusterView, HostPort, Node, Operator, Placement, Planned, Replicas, Requirement, Service,
+    Template, WorkloadSpec, name_of,
 };
 use portwatch_model::{Claim, Finding, NodeMap, Owner, PodRef, PortRange, Reason};
 
@@ -20,9 +20,17 @@ use crate::{Draft, Ignore};
 
 /// The findings, each with the index of its object in `planned`. With no nodes in `view`, only the checks that need
 /// no cluster run. `node_ports` overrides the range that the maps give.
-pub fn check(planned: &[Planned], view: &ClusterView, node_ports: Option<PortRange>) -> Vec<(usize, Finding)> {
+pub fn check(
+    planned: &[Planned],
+    view: &ClusterView,
+    node_ports: Option<PortRange>,
+) -> Vec<(usize, Finding)> {
     // An object that is given twice is applied twice, and the last stays.
-    let last: BTreeMap<_, _> = planned.iter().enumerate().map(|(index, it)| (name_of(it.object()), index)).collect();
+    let last: BTreeMap<_, _> = planned
+        .iter()
+        .enumerate()
+        .map(|(index, it)| (name_of(it.object()), index))
+        .collect();
     let (mut workloads, mut services) = (Vec::new(), Vec::new());
     for index in last.values().copied().collect::<BTreeSet<_>>() {
         match &planned[index] {
@@ -30,8 +38,14 @@ pub fn check(planned: &[Planned], view: &ClusterView, node_ports: Option<PortRan
             Planned::Service(service) => services.push((index, service)),
         }
     }
-    let kept = view.services.iter().filter(|(name, _)| !last.contains_key(*name)).map(|(_, service)| service);
-    let all_services: Vec<&Service> = kept.chain(services.iter().map(|(_, service)| *service)).collect();
+    let kept = view
+        .services
+        .iter()
+        .filter(|(name, _)| !last.contains_key(*name))
+        .map(|(_, service)| service);
+    let all_services: Vec<&Service> = kept
+        .chain(services.iter().map(|(_, service)| *service))
+        .collect();
     let plan = Plan {
         view,
         node_ports,
@@ -48,7 +62,12 @@ pub fn check(planned: &[Planned], view: &ClusterView, node_ports: Option<PortRan
             found.extend(plan.findings(&subject, &earlier));
             earlier.push(subject);
         }
-        findings.extend(found.into_iter().filter(|it| !super::ignores(workload, it)).map(|finding| (index, finding)));
+        findings.extend(
+            found
+                .into_iter()
+                .filter(|it| !super::ignores(workload, it))
+                .map(|finding| (index, finding)),
+        );
     }
     let first_planned = all_services.len() - services.len();
     for (position, (index, service)) in services.into_iter().enumerate() {
@@ -82,7 +101,11 @@ struct Subject<'a> {
 
 impl Subject<'_> {
     fn ports(&self) -> impl Iterator<Item = HostPort> {
-        self.template.claims.iter().chain(&self.template.probed).copied()
+        self.template
+            .claims
+            .iter()
+            .chain(&self.template.probed)
+            .copied()
     }
 
     fn owner(&self) -> Owner {
@@ -90,11 +113,19 @@ impl Subject<'_> {
     }
 
     fn draft(&self, reason: Reason, port: HostPort) -> Draft {
-        Draft::new(reason, self.workload.object.clone(), self.owner()).port(port.protocol, port.port)
+        Draft::new(reason, self.workload.object.clone(), self.owner())
+            .port(port.protocol, port.port)
     }
 
     fn is_selected_by(&self, service: &Service) -> bool {
-        service.selects(self.workload.object.namespace.as_deref().unwrap_or_default(), &self.template.labels)
+        service.selects(
+            self.workload
+                .object
+                .namespace
+                .as_deref()
+                .unwrap_or_default(),
+            &self.template.labels,
+        )
     }
 }
 
@@ -104,7 +135,9 @@ impl<'a> Plan<'a> {
     }
 
     fn replaces(&self, pod: &PodRef) -> bool {
-        self.workloads.iter().any(|workload| runs(&workload.object, pod))
+        self.workloads
+            .iter()
+            .any(|workload| runs(&workload.object, pod))
     }
 
     /// A stale map counts: it is the best that is known.
@@ -113,59 +146,121 @@ impl<'a> Plan<'a> {
     }
 
     fn blocker(&self, node: &Node, template: &'a Template) -> Option<&'a Claim> {
-        rivals(self.map(node)?, &template.claims).find(|claim| !claim.terminating && !self.replaces(&claim.pod))
+        rivals(self.map(node)?, &template.claims)
+            .find(|claim| !claim.terminating && !self.replaces(&claim.pod))
     }
 
     fn subject(&self, workload: &'a WorkloadSpec, template: &'a Template) -> Subject<'a> {
-        let candidates: Vec<_> = self.view.nodes.values().filter(|node| template.placement.admits(node)).collect();
-        let open = candidates.iter().copied().filter(|node| self.blocker(node, template).is_none()).collect();
-        Subject { workload, template, candidates, open }
+        let candidates: Vec<_> = self
+            .view
+            .nodes
+            .values()
+            .filter(|node| template.placement.admits(node))
+            .collect();
+        let open = candidates
+            .iter()
+            .copied()
+            .filter(|node| self.blocker(node, template).is_none())
+            .collect();
+        Subject {
+            workload,
+            template,
+            candidates,
+            open,
+        }
     }
 
     /// What a probe connects to, or else what the running self listens on.
     fn undeclared_port(&self, subject: &Subject) -> Option<HostPort> {
-        subject.template.probed.first().copied().or_else(|| self.listening.port_of(&subject.workload.object))
+        subject
+            .template
+            .probed
+            .first()
+            .copied()
+            .or_else(|| self.listening.port_of(&subject.workload.object))
     }
 
     fn findings(&self, subject: &Subject<'a>, earlier: &[Subject]) -> Vec<Finding> {
-        let Subject { workload, template, .. } = subject;
+        let Subject {
+            workload, template, ..
+        } = subject;
         let room = self.has_cluster().then_some(subject.open.len());
         let complaint = |text| Ignore::complaint(text, workload.object.clone(), subject.owner());
-        let mut findings: Vec<Finding> = template.ignore.as_deref().and_then(complaint).into_iter().collect();
+        let mut findings: Vec<Finding> = template
+            .ignore
+            .as_deref()
+            .and_then(complaint)
+            .into_iter()
+            .collect();
         findings.extend(room::find(self, subject, earlier));
         findings.extend(listeners::find(self, subject, earlier));
-        findings.extend(rollout::judge(workload, template, self.undeclared_port(subject), room));
+        findings.extend(rollout::judge(
+            workload,
+            template,
+            self.undeclared_port(subject),
+            room,
+        ));
         findings.extend(ranges::find(self, subject));
         findings
     }
 
     /// Whether both may land on one node.
     fn may_meet(&self, a: &Subject, b: &Subject) -> bool {
-        if [a, b].iter().any(|subject| subject.workload.replicas == Replicas::Count(0)) {
+        if [a, b]
+            .iter()
+            .any(|subject| subject.workload.replicas == Replicas::Count(0))
+        {
             return false;
         }
         if self.has_cluster() {
-            return a.open.iter().any(|node| b.open.binary_search_by_key(&&node.name, |node| &node.name).is_ok());
+            return a.open.iter().any(|node| {
+                b.open
+                    .binary_search_by_key(&&node.name, |node| &node.name)
+                    .is_ok()
+            });
         }
         let (a, b) = (&a.template.placement, &b.template.placement);
         let excludes = |a: &Requirement, b: &Requirement| {
             a.key == b.key
                 && match (a.operator, b.operator) {
-                    (Operator::In, Operator::In) => !a.values.iter().any(|value| b.values.contains(value)),
-                    (Operator::In, Operator::NotIn) => a.values.iter().all(|value| b.values.contains(value)),
+                    (Operator::In, Operator::In) => {
+                        !a.values.iter().any(|value| b.values.contains(value))
+                    }
+                    (Operator::In, Operator::NotIn) => {
+                        a.values.iter().all(|value| b.values.contains(value))
+                    }
                     (Operator::In | Operator::Exists, Operator::DoesNotExist) => true,
                     _ => false,
                 }
         };
         let (ours, theirs) = (certain_requirements(a), certain_requirements(b));
-        a.node_name.as_ref().zip(b.node_name.as_ref()).is_none_or(|(a, b)| a == b)
-            && !ours.iter().any(|a| theirs.iter().any(|b| excludes(a, b) || excludes(b, a)))
+        a.node_name
+            .as_ref()
+            .zip(b.node_name.as_ref())
+            .is_none_or(|(a, b)| a == b)
+            && !ours
+                .iter()
+                .any(|a| theirs.iter().any(|b| excludes(a, b) || excludes(b, a)))
     }
 }
 
 /// What every node that a placement admits must meet.
 fn certain_requirements(placement: &Placement) -> Vec<&Requirement> {
-    let of_first_term = placement.terms.iter().take(1).flat_map(|term| &term.labels.0);
-    let in_every_term = of_first_term.filter(|it| placement.terms.iter().all(|term| term.labels.0.contains(it)));
-    placement.node_selector.0.iter().chain(in_every_term).collect()
+    let of_first_term = placement
+        .terms
+        .iter()
+        .take(1)
+        .flat_map(|term| &term.labels.0);
+    let in_every_term = of_first_term.filter(|it| {
+        placement
+            .terms
+            .iter()
+            .all(|term| term.labels.0.contains(it))
+    });
+    placement
+        .node_selector
+        .0
+        .iter()
+        .chain(in_every_term)
+        .collect()
 }

@@ -10,7 +10,11 @@ use crate::Draft;
 use crate::cluster::blocked::claimant;
 use crate::cluster::phrases::{counted, nodes};
 
-pub(super) fn find<'a>(plan: &Plan<'a>, subject: &Subject<'a>, earlier: &[Subject]) -> Vec<Finding> {
+pub(super) fn find<'a>(
+    plan: &Plan<'a>,
+    subject: &Subject<'a>,
+    earlier: &[Subject],
+) -> Vec<Finding> {
     let found = [
         claimed_twice(subject),
         among_live(plan, subject),
@@ -29,7 +33,10 @@ fn needed(subject: &Subject) -> usize {
 
 fn claimed_twice(subject: &Subject) -> Option<Finding> {
     let claims = &subject.template.claims;
-    let (_, port) = claims.iter().enumerate().find(|(index, port)| claims[..*index].contains(port))?;
+    let (_, port) = claims
+        .iter()
+        .enumerate()
+        .find(|(index, port)| claims[..*index].contains(port))?;
     let draft = subject.draft(Reason::PortConflict, *port).cause("same-pod");
     Some(draft.says(|_| {
         format!("Its pod claims host port {port} twice, which the API server refuses. Move one to another port.")
@@ -43,8 +50,11 @@ fn among_live<'a>(plan: &Plan<'a>, subject: &Subject<'a>) -> Option<Finding> {
         return None;
     }
     let pending = counted(needed - open, "pod");
-    let blocked: Vec<_> =
-        subject.candidates.iter().filter_map(|node| Some((node, plan.blocker(node, subject.template)?))).collect();
+    let blocked: Vec<_> = subject
+        .candidates
+        .iter()
+        .filter_map(|node| Some((node, plan.blocker(node, subject.template)?)))
+        .collect();
     let Some(&(_, claim)) = blocked.first() else {
         return Some(subject.draft(Reason::HostPortBlocked, first).cause("replica").says(|_| {
             format!(
@@ -55,7 +65,11 @@ fn among_live<'a>(plan: &Plan<'a>, subject: &Subject<'a>) -> Option<Finding> {
         }));
     };
     let is_alike = |other: &Claim| other.pod == claim.pod || other.pod.is_sibling_of(&claim.pod);
-    let places: Vec<_> = blocked.iter().filter(|(_, other)| is_alike(other)).map(|(node, _)| &node.name).collect();
+    let places: Vec<_> = blocked
+        .iter()
+        .filter(|(_, other)| is_alike(other))
+        .map(|(node, _)| &node.name)
+        .collect();
     let port = HostPort::from(claim);
     Some(subject.draft(Reason::HostPortBlocked, port).holder(claimant(claim)).cause("claimed").says(|voice| {
         format!(
@@ -72,21 +86,38 @@ fn among_live<'a>(plan: &Plan<'a>, subject: &Subject<'a>) -> Option<Finding> {
 fn among_planned(plan: &Plan, subject: &Subject, earlier: &[Subject]) -> Option<Finding> {
     let shared = |other: &Subject| {
         let mut ours = subject.template.claims.iter().copied();
-        ours.find(|port| other.template.claims.iter().any(|theirs| port.conflicts(*theirs)))
+        ours.find(|port| {
+            other
+                .template
+                .claims
+                .iter()
+                .any(|theirs| port.conflicts(*theirs))
+        })
     };
-    let rivals = earlier.iter().filter_map(|other| Some((other, shared(other)?)));
-    let rivals: Vec<_> = rivals.filter(|(other, _)| plan.may_meet(subject, other)).collect();
+    let rivals = earlier
+        .iter()
+        .filter_map(|other| Some((other, shared(other)?)));
+    let rivals: Vec<_> = rivals
+        .filter(|(other, _)| plan.may_meet(subject, other))
+        .collect();
     let &(rival, port) = rivals.first()?;
     let all = || rivals.iter().map(|(other, _)| *other).chain([subject]);
     let outcome = if all().any(|it| it.workload.replicas == Replicas::EveryNode) {
         "so a pod would stay Pending on each node that both want".into()
     } else if plan.has_cluster() {
-        let room = all().flat_map(|it| &it.open).map(|node| &node.name).collect::<BTreeSet<_>>().len();
+        let room = all()
+            .flat_map(|it| &it.open)
+            .map(|node| &node.name)
+            .collect::<BTreeSet<_>>()
+            .len();
         let pods = all().map(needed).sum::<usize>();
         if pods <= room {
             return None;
         }
-        format!("so {pods} pods need a node each, and they may use only {}", counted(room, "node"))
+        format!(
+            "so {pods} pods need a node each, and they may use only {}",
+            counted(room, "node")
+        )
     } else {
         "so their pods cannot share a node".into()
     };
@@ -100,15 +131,25 @@ fn among_planned(plan: &Plan, subject: &Subject, earlier: &[Subject]) -> Option<
 
 /// Nothing tells the scheduler to keep these replicas apart.
 fn undeclared(plan: &Plan, subject: &Subject) -> Option<Finding> {
-    let Subject { workload, template, .. } = subject;
-    let Replicas::Count(replicas) = workload.replicas else { return None };
-    if !template.claims.is_empty() || template.repels != Repels::Nobody || workload.object.kind == "Pod" {
+    let Subject {
+        workload, template, ..
+    } = subject;
+    let Replicas::Count(replicas) = workload.replicas else {
+        return None;
+    };
+    if !template.claims.is_empty()
+        || template.repels != Repels::Nobody
+        || workload.object.kind == "Pod"
+    {
         return None;
     }
     let room = subject.candidates.len();
-    let crowding = (1..replicas as usize)
-        .contains(&room)
-        .then(|| format!("its {replicas} replicas must share {}", counted(room, "node")));
+    let crowding = (1..replicas as usize).contains(&room).then(|| {
+        format!(
+            "its {replicas} replicas must share {}",
+            counted(room, "node")
+        )
+    });
     match (plan.undeclared_port(subject), crowding) {
         (Some(port), Some(crowding)) => Some(subject.draft(Reason::PortConflict, port).cause("replica").says(|_| {
             format!("It listens on {port} on the host network, and {crowding}, so some would fail to bind. Lower the replicas, or add nodes.")

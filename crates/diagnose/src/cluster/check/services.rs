@@ -10,11 +10,20 @@ use crate::cluster::shadowed::Rules;
 
 /// `others` are the live Services that stay, and the planned ones before this.
 pub(super) fn find(plan: &Plan, service: &Service, others: &[&Service]) -> Vec<Finding> {
-    let draft = |reason| Draft::new(reason, service.object.clone(), Owner::Object(service.object.clone()));
+    let draft = |reason| {
+        Draft::new(
+            reason,
+            service.object.clone(),
+            Owner::Object(service.object.clone()),
+        )
+    };
     let mut findings = Vec::new();
     for (protocol, port) in service.node_ports() {
         // The API server allocates a number for all protocols at once.
-        if let Some(other) = others.iter().find(|other| other.node_ports().any(|(_, taken)| taken == port)) {
+        if let Some(other) = others
+            .iter()
+            .find(|other| other.node_ports().any(|(_, taken)| taken == port))
+        {
             let other = Owner::Object(other.object.clone());
             findings
                 .push(draft(Reason::PortConflict).port(protocol, port).holder(other.clone()).cause("node-port").says(
@@ -29,8 +38,17 @@ pub(super) fn find(plan: &Plan, service: &Service, others: &[&Service]) -> Vec<F
     }
     for rule in Rules::of([service]).all() {
         let mut holders = Holders::default();
-        for (node, map) in plan.view.nodes.values().filter_map(|node| Some((node, plan.map(node)?))) {
-            for listener in map.listeners.iter().filter(|listener| rule.takes(listener.binding, node)) {
+        for (node, map) in plan
+            .view
+            .nodes
+            .values()
+            .filter_map(|node| Some((node, plan.map(node)?)))
+        {
+            for listener in map
+                .listeners
+                .iter()
+                .filter(|listener| rule.takes(listener.binding, node))
+            {
                 if !rule.is_meant_for(&listener.owner) && !plan.closes(listener, map) {
                     holders.add(listener, &node.name);
                 }

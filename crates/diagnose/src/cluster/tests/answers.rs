@@ -2,21 +2,35 @@ use super::*;
 use crate::cluster::{Offer, Safety, unseen, uses};
 
 fn objections(cluster: &Cluster, number: u16) -> Vec<String> {
-    Safety::new(&cluster.0, None, None).objections(port(number)).into_iter().map(|it| it.message).collect()
+    Safety::new(&cluster.0, None, None)
+        .objections(port(number))
+        .into_iter()
+        .map(|it| it.message)
+        .collect()
 }
 
 #[test]
 fn a_daemon_set_is_one_row_even_on_each_nodes_own_address() {
-    let listens =
-        |it: Cluster, n| it.listens(n, &format!("10.0.0.{n}:9100"), in_pod("DaemonSet", &format!("exporter-{n}")));
-    let cluster = (1..=250).fold(Cluster::of(250), listens).listens(7, "127.0.0.1:9100", on_host("rogue"));
-    let cluster = cluster.claims(9, tcp(9100), pod("", "lock")).serves(service("web", 9100)).listens(
-        1,
-        "0.0.0.0:22",
-        on_host("sshd"),
-    );
+    let listens = |it: Cluster, n| {
+        it.listens(
+            n,
+            &format!("10.0.0.{n}:9100"),
+            in_pod("DaemonSet", &format!("exporter-{n}")),
+        )
+    };
+    let cluster =
+        (1..=250)
+            .fold(Cluster::of(250), listens)
+            .listens(7, "127.0.0.1:9100", on_host("rogue"));
+    let cluster = cluster
+        .claims(9, tcp(9100), pod("", "lock"))
+        .serves(service("web", 9100))
+        .listens(1, "0.0.0.0:22", on_host("sshd"));
     let rows = uses(&cluster.0, &|it, _| it == port(9100));
-    let rows: Vec<_> = rows.iter().map(|it| format!("{} {} {}", it.way.as_str(), it.party, it.nodes.len())).collect();
+    let rows: Vec<_> = rows
+        .iter()
+        .map(|it| format!("{} {} {}", it.way.as_str(), it.party, it.nodes.len()))
+        .collect();
     assert_eq!(
         rows,
         [
@@ -30,7 +44,9 @@ fn a_daemon_set_is_one_row_even_on_each_nodes_own_address() {
 
 #[test]
 fn a_port_is_not_safe_for_each_of_its_reasons() {
-    let cluster = Cluster::of(2).listens(2, "127.0.0.1:9100", on_host("exporter")).serves(service("web", 32623));
+    let cluster = Cluster::of(2)
+        .listens(2, "127.0.0.1:9100", on_host("exporter"))
+        .serves(service("web", 32623));
     assert_eq!(objections(&cluster, 22623), NONE);
     assert_eq!(
         objections(&cluster, 48797),
@@ -48,7 +64,10 @@ fn a_port_is_not_safe_for_each_of_its_reasons() {
     );
     assert_eq!(
         objections(&cluster, 9100),
-        ["It is bound (tcp) by host process exporter on node-2.", "It is a default port of node-exporter."]
+        [
+            "It is bound (tcp) by host process exporter on node-2.",
+            "It is a default port of node-exporter."
+        ]
     );
 }
 
@@ -62,32 +81,66 @@ fn a_port_must_be_reserved_on_every_node() {
 
 #[test]
 fn every_port_on_offer_is_safe_and_every_safe_port_is_on_offer() {
-    let external = Service { external_ips: vec![[10, 9, 9, 9].into()], ..service("web", 20002) };
-    let cluster =
-        Cluster::of(2).listens(1, "127.0.0.1:20000", on_host("a")).claims(2, tcp(20001), pod("", "b")).serves(external);
-    let cluster = cluster.map(2, |map| map.ephemeral.range = "25000-26000".parse().unwrap());
+    let external = Service {
+        external_ips: vec![[10, 9, 9, 9].into()],
+        ..service("web", 20002)
+    };
+    let cluster = Cluster::of(2)
+        .listens(1, "127.0.0.1:20000", on_host("a"))
+        .claims(2, tcp(20001), pod("", "b"))
+        .serves(external);
+    let cluster = cluster.map(2, |map| {
+        map.ephemeral.range = "25000-26000".parse().unwrap()
+    });
     let safety = Safety::new(&cluster.0, None, None);
-    assert_eq!(safety.offer(2, None), Offer::Ports(vec![port(20003), port(20004)]));
-    let safe = (1..=u16::MAX).map(port).filter(|port| safety.objections(*port).is_empty()).collect();
-    assert_eq!(safety.offer(usize::MAX, "1-65535".parse().ok()), Offer::Ports(safe));
+    assert_eq!(
+        safety.offer(2, None),
+        Offer::Ports(vec![port(20003), port(20004)])
+    );
+    let safe = (1..=u16::MAX)
+        .map(port)
+        .filter(|port| safety.objections(*port).is_empty())
+        .collect();
+    assert_eq!(
+        safety.offer(usize::MAX, "1-65535".parse().ok()),
+        Offer::Ports(safe)
+    );
 }
 
 #[test]
 fn where_the_range_leaves_nothing_the_offer_is_a_reservation() {
-    let ephemeral = Ephemeral { range: "1024-65535".parse().unwrap(), reserved: vec!["30000-32767".parse().unwrap()] };
+    let ephemeral = Ephemeral {
+        range: "1024-65535".parse().unwrap(),
+        reserved: vec!["30000-32767".parse().unwrap()],
+    };
     let cluster = Cluster::of(1).map(1, |map| map.ephemeral = ephemeral);
     assert_eq!(
         Safety::new(&cluster.0, None, None).offer(5, None),
-        Offer::Reserve(port(20000), "sysctl -w net.ipv4.ip_local_reserved_ports=20000,30000-32767".into())
+        Offer::Reserve(
+            port(20000),
+            "sysctl -w net.ipv4.ip_local_reserved_ports=20000,30000-32767".into()
+        )
     );
 }
 
 #[test]
 fn only_a_node_that_could_run_the_agent_is_unseen() {
-    let mut cluster = Cluster::of(6).stale(2).map(3, |map| map.cuts.push(Cut { owner: on_host("flood"), ports: 9 }));
-    cluster = cluster.node(5, |node| node.labels = labels("kubernetes.io/os", "windows"));
-    cluster = cluster.node(6, |node| node.labels = labels("eks.amazonaws.com/compute-type", "fargate"));
+    let mut cluster = Cluster::of(6).stale(2).map(3, |map| {
+        map.cuts.push(Cut {
+            owner: on_host("flood"),
+            ports: 9,
+        })
+    });
+    cluster = cluster.node(5, |node| {
+        node.labels = labels("kubernetes.io/os", "windows")
+    });
+    cluster = cluster.node(6, |node| {
+        node.labels = labels("eks.amazonaws.com/compute-type", "fargate")
+    });
     cluster.0.maps.retain(|node, _| node.as_str() < "node-4");
-    let found: Vec<_> = unseen(&cluster.0).iter().map(|it| format!("{} {}", it.node, it.why.as_str())).collect();
+    let found: Vec<_> = unseen(&cluster.0)
+        .iter()
+        .map(|it| format!("{} {}", it.node, it.why.as_str()))
+        .collect();
     assert_eq!(found, ["node-2 stale", "node-3 cut", "node-4 missing"]);
 }

@@ -4,13 +4,22 @@ use crate::cluster::check;
 impl Cluster {
     fn checks(&self, workloads: &[WorkloadSpec], services: &[Service]) -> Vec<String> {
         let workloads = workloads.iter().cloned().map(Planned::Workload);
-        let planned: Vec<_> = workloads.chain(services.iter().cloned().map(Planned::Service)).collect();
-        check(&planned, &self.0, None).iter().map(|(_, finding)| line(finding)).collect()
+        let planned: Vec<_> = workloads
+            .chain(services.iter().cloned().map(Planned::Service))
+            .collect();
+        check(&planned, &self.0, None)
+            .iter()
+            .map(|(_, finding)| line(finding))
+            .collect()
     }
 
     fn reasons(&self, workloads: &[WorkloadSpec]) -> String {
         let lines = self.checks(workloads, &[]);
-        lines.iter().filter_map(|line| line.split(' ').next()).collect::<Vec<_>>().join(" ")
+        lines
+            .iter()
+            .filter_map(|line| line.split(' ').next())
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 }
 
@@ -19,15 +28,19 @@ fn set(name: &str, replicas: u32, number: u16) -> WorkloadSpec {
 }
 
 fn in_pool(workload: WorkloadSpec, pool: &str) -> WorkloadSpec {
-    with(workload, |template| template.placement.node_selector = Selector::exactly(labels("pool", pool)))
+    with(workload, |template| {
+        template.placement.node_selector = Selector::exactly(labels("pool", pool))
+    })
 }
 
 #[test]
 fn more_replicas_than_nodes_would_stay_pending() {
     assert_eq!(
         Cluster::of(1).checks(&[set("hook", 3, 5000)], &[]),
-        ["HostPortBlocked StatefulSet/hook: 2 pods would stay Pending: each of its 3 replicas claims host port \
-          tcp 0.0.0.0:5000, and it may use only 1 node. Lower the replicas, or add nodes."]
+        [
+            "HostPortBlocked StatefulSet/hook: 2 pods would stay Pending: each of its 3 replicas claims host port \
+          tcp 0.0.0.0:5000, and it may use only 1 node. Lower the replicas, or add nodes."
+        ]
     );
     assert_eq!(Cluster::of(3).reasons(&[set("hook", 3, 5000)]), "");
     assert_eq!(Cluster::of(0).reasons(&[set("hook", 3, 5000)]), "");
@@ -37,29 +50,47 @@ fn more_replicas_than_nodes_would_stay_pending() {
 fn an_undeclared_port_is_known_by_a_probe_or_the_running_self() {
     let silent = || workload("StatefulSet", "hook", 3, &[]);
     let probed = || with(silent(), |template| template.probed.push(tcp(5000)));
-    let conflict =
-        ["PortConflict StatefulSet/hook: It listens on tcp 0.0.0.0:5000 on the host network, and its 3 replicas \
-                     must share 1 node, so some would fail to bind. Lower the replicas, or add nodes."];
+    let conflict = [
+        "PortConflict StatefulSet/hook: It listens on tcp 0.0.0.0:5000 on the host network, and its 3 replicas \
+                     must share 1 node, so some would fail to bind. Lower the replicas, or add nodes.",
+    ];
     assert_eq!(Cluster::of(1).checks(&[probed()], &[]), conflict);
-    let running = Cluster::of(1).risks(1, Reason::HostPortUndeclared, 5000, in_pod("StatefulSet", "hook-0"));
+    let running = Cluster::of(1).risks(
+        1,
+        Reason::HostPortUndeclared,
+        5000,
+        in_pod("StatefulSet", "hook-0"),
+    );
     assert_eq!(running.checks(&[silent()], &[]), conflict);
     assert_eq!(Cluster::of(3).reasons(&[probed()]), "HostPortUndeclared");
     assert_eq!(Cluster::of(1).reasons(&[silent()]), "HostPortUndeclared");
     assert_eq!(Cluster::of(3).reasons(&[silent()]), "");
-    assert_eq!(Cluster::of(3).reasons(&[with(probed(), |template| template.repels = Repels::Siblings)]), "");
+    assert_eq!(
+        Cluster::of(3).reasons(&[with(probed(), |template| template.repels = Repels::Siblings)]),
+        ""
+    );
 }
 
 #[test]
 fn a_rolling_update_needs_a_spare_node() {
-    let reasons = |nodes| Cluster::of(nodes).reasons(&[workload("Deployment", "web", 1, &[tcp(8888)])]);
-    assert_eq!([0, 1, 2].map(reasons), ["RolloutWillConflict", "RolloutWillConflict", ""]);
+    let reasons =
+        |nodes| Cluster::of(nodes).reasons(&[workload("Deployment", "web", 1, &[tcp(8888)])]);
+    assert_eq!(
+        [0, 1, 2].map(reasons),
+        ["RolloutWillConflict", "RolloutWillConflict", ""]
+    );
 }
 
 #[test]
 fn the_wildcard_collides_with_a_loopback_listener_where_it_could_land() {
     let cluster = Cluster::of(3).node(3, |node| node.labels = labels("pool", "edge"));
-    let cluster =
-        (1..=2).fold(cluster, |it, n| it.listens(n, "127.0.0.1:8888", in_pod("DaemonSet", &format!("otel-{n}"))));
+    let cluster = (1..=2).fold(cluster, |it, n| {
+        it.listens(
+            n,
+            "127.0.0.1:8888",
+            in_pod("DaemonSet", &format!("otel-{n}")),
+        )
+    });
     assert_eq!(
         cluster.checks(&[set("recorder", 1, 8888)], &[]),
         [
@@ -67,11 +98,24 @@ fn the_wildcard_collides_with_a_loopback_listener_where_it_could_land() {
           is held by pod shop/otel-1 (process server). Move one of them to another port."
         ]
     );
-    let changed = |change: fn(&mut Template)| cluster.reasons(&[with(set("recorder", 1, 8888), change)]);
-    assert_eq!(changed(|template| template.host_network = false), "PortShadowed");
-    assert_eq!(changed(|template| template.claims[0].host_ip = Some([10, 0, 0, 1].into())), "");
-    assert_eq!(changed(|template| template.claims[0].protocol = Protocol::Udp), "");
-    assert_eq!(cluster.reasons(&[in_pool(set("recorder", 1, 8888), "edge")]), "");
+    let changed =
+        |change: fn(&mut Template)| cluster.reasons(&[with(set("recorder", 1, 8888), change)]);
+    assert_eq!(
+        changed(|template| template.host_network = false),
+        "PortShadowed"
+    );
+    assert_eq!(
+        changed(|template| template.claims[0].host_ip = Some([10, 0, 0, 1].into())),
+        ""
+    );
+    assert_eq!(
+        changed(|template| template.claims[0].protocol = Protocol::Udp),
+        ""
+    );
+    assert_eq!(
+        cluster.reasons(&[in_pool(set("recorder", 1, 8888), "edge")]),
+        ""
+    );
 }
 
 #[test]
@@ -79,7 +123,10 @@ fn a_workload_does_not_collide_with_the_self_that_it_replaces() {
     let cluster = Cluster::of(1).claims(1, tcp(8888), pod("StatefulSet", "web-0"));
     let cluster = cluster.listens(1, "0.0.0.0:8888", in_pod("StatefulSet", "web-0"));
     assert_eq!(cluster.reasons(&[set("web", 1, 8888)]), "");
-    assert_eq!(cluster.reasons(&[set("web", 1, 8889), set("heir", 1, 8888)]), "");
+    assert_eq!(
+        cluster.reasons(&[set("web", 1, 8889), set("heir", 1, 8888)]),
+        ""
+    );
     assert_eq!(
         cluster.checks(&[set("other", 1, 8888)], &[]),
         [
@@ -91,7 +138,10 @@ fn a_workload_does_not_collide_with_the_self_that_it_replaces() {
     namesake.object.namespace = Some("elsewhere".into());
     assert_eq!(cluster.reasons(&[namesake]), "HostPortBlocked");
     let nightly = Cluster::of(1).claims(1, tcp(8888), pod("Job", "nightly-29000000-x"));
-    assert_eq!(nightly.reasons(&[workload("CronJob", "nightly", 1, &[tcp(8888)])]), "");
+    assert_eq!(
+        nightly.reasons(&[workload("CronJob", "nightly", 1, &[tcp(8888)])]),
+        ""
+    );
 }
 
 #[test]
@@ -99,21 +149,40 @@ fn planned_workloads_with_one_host_port_need_a_node_each() {
     let (a, b, c) = (set("a", 1, 1985), set("b", 1, 1985), set("c", 1, 1985));
     assert_eq!(
         Cluster::of(1).checks(&[a.clone(), b.clone()], &[]),
-        ["HostPortBlocked StatefulSet/b: It claims host port tcp 0.0.0.0:1985, as StatefulSet shop/a does, so 2 pods \
-          need a node each, and they may use only 1 node. Move one of them to another port, or to other nodes."]
+        [
+            "HostPortBlocked StatefulSet/b: It claims host port tcp 0.0.0.0:1985, as StatefulSet shop/a does, so 2 pods \
+          need a node each, and they may use only 1 node. Move one of them to another port, or to other nodes."
+        ]
     );
     assert_eq!(Cluster::of(2).reasons(&[a.clone(), b.clone()]), "");
-    assert_eq!(Cluster::of(2).reasons(&[a.clone(), b.clone(), c]), "HostPortBlocked");
-    assert_eq!(Cluster::of(9).reasons(&[a.clone(), workload("DaemonSet", "d", 0, &[tcp(1985)])]), "HostPortBlocked");
-    assert_eq!(Cluster::of(0).reasons(&[a.clone(), b.clone()]), "HostPortBlocked");
+    assert_eq!(
+        Cluster::of(2).reasons(&[a.clone(), b.clone(), c]),
+        "HostPortBlocked"
+    );
+    assert_eq!(
+        Cluster::of(9).reasons(&[a.clone(), workload("DaemonSet", "d", 0, &[tcp(1985)])]),
+        "HostPortBlocked"
+    );
+    assert_eq!(
+        Cluster::of(0).reasons(&[a.clone(), b.clone()]),
+        "HostPortBlocked"
+    );
     assert_eq!(Cluster::of(1).reasons(&[a.clone(), a.clone()]), "");
-    assert_eq!(Cluster::of(0).reasons(&[in_pool(a, "x"), in_pool(b, "y")]), "");
+    assert_eq!(
+        Cluster::of(0).reasons(&[in_pool(a, "x"), in_pool(b, "y")]),
+        ""
+    );
 }
 
 #[test]
 fn a_probed_port_collides_with_a_declared_one_however_many_nodes_there_are() {
-    let probed = with(workload("DaemonSet", "b", 0, &[]), |template| template.probed.push(tcp(1985)));
-    assert_eq!(Cluster::of(9).reasons(&[set("a", 1, 1985), probed]), "PortConflict");
+    let probed = with(workload("DaemonSet", "b", 0, &[]), |template| {
+        template.probed.push(tcp(1985))
+    });
+    assert_eq!(
+        Cluster::of(9).reasons(&[set("a", 1, 1985), probed]),
+        "PortConflict"
+    );
 }
 
 #[test]
@@ -128,15 +197,28 @@ fn ports_in_either_range_are_risks() {
              can take its traffic. Pick a port with `portwatch free`."
         ]
     );
-    let reserved = Cluster::of(1).map(1, |map| map.ephemeral.reserved.push("49500".parse().unwrap()));
+    let reserved = Cluster::of(1).map(1, |map| {
+        map.ephemeral.reserved.push("49500".parse().unwrap())
+    });
     assert_eq!(reserved.reasons(&[set("a", 1, 49500)]), "");
-    assert_eq!(Cluster::of(0).reasons(&[set("a", 1, 49500)]), "PortInEphemeralRange");
-    assert_eq!(Cluster::of(0).reasons(&[WorkloadSpec { ignore: Some("49500".into()), ..set("a", 1, 49500) }]), "");
+    assert_eq!(
+        Cluster::of(0).reasons(&[set("a", 1, 49500)]),
+        "PortInEphemeralRange"
+    );
+    assert_eq!(
+        Cluster::of(0).reasons(&[WorkloadSpec {
+            ignore: Some("49500".into()),
+            ..set("a", 1, 49500)
+        }]),
+        ""
+    );
 }
 
 #[test]
 fn a_planned_node_port_collides_with_listeners_and_other_services() {
-    let cluster = Cluster::of(1).listens(1, "0.0.0.0:32623", on_host("sshd")).serves(service("live", 31000));
+    let cluster = Cluster::of(1)
+        .listens(1, "0.0.0.0:32623", on_host("sshd"))
+        .serves(service("live", 31000));
     assert_eq!(
         cluster.checks(&[], &[service("a", 32623), service("b", 31000)]),
         [
@@ -147,5 +229,8 @@ fn a_planned_node_port_collides_with_listeners_and_other_services() {
         ]
     );
     assert_eq!(cluster.checks(&[], &[service("live", 31000)]), NONE);
-    assert_eq!(cluster.reasons(&[set("a", 1, 31000)]), "PortShadowed PortInNodePortRange");
+    assert_eq!(
+        cluster.reasons(&[set("a", 1, 31000)]),
+        "PortShadowed PortInNodePortRange"
+    );
 }

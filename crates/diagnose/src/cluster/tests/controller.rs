@@ -2,9 +2,22 @@ use super::*;
 use crate::cluster::{findings, is_ignored};
 
 impl Cluster {
-    fn waits(mut self, pod: Arc<PodRef>, claim: HostPort, change: impl FnOnce(&mut PendingPod)) -> Cluster {
-        let template = Template { claims: vec![claim], ..Template::default() };
-        let mut pending = PendingPod { pod, template, since: Time(NOW.0 - 15_000), lacks_ports: true };
+    fn waits(
+        mut self,
+        pod: Arc<PodRef>,
+        claim: HostPort,
+        change: impl FnOnce(&mut PendingPod),
+    ) -> Cluster {
+        let template = Template {
+            claims: vec![claim],
+            ..Template::default()
+        };
+        let mut pending = PendingPod {
+            pod,
+            template,
+            since: Time(NOW.0 - 15_000),
+            lacks_ports: true,
+        };
         change(&mut pending);
         self.0.pending.insert(pending.pod.uid.clone(), pending);
         self
@@ -12,18 +25,25 @@ impl Cluster {
 
     fn says(&self, reason: Reason) -> Vec<String> {
         let found = findings(&self.0).into_iter().map(|found| found.finding);
-        found.filter(|it| it.reason == reason && !is_ignored(&self.0, it)).map(|it| line(&it)).collect()
+        found
+            .filter(|it| it.reason == reason && !is_ignored(&self.0, it))
+            .map(|it| line(&it))
+            .collect()
     }
 }
 
 fn locked(nodes: u8) -> Cluster {
-    Cluster::of(nodes).claims(1, tcp(1985), pod("", "first")).map(1, |map| map.claims[0].bound = false)
+    Cluster::of(nodes)
+        .claims(1, tcp(1985), pod("", "first"))
+        .map(1, |map| map.claims[0].bound = false)
 }
 
 #[test]
 fn a_lock_is_named_as_not_bound() {
     assert_eq!(
-        locked(1).waits(pod("", "second"), tcp(1985), |_| {}).says(Reason::HostPortBlocked),
+        locked(1)
+            .waits(pod("", "second"), tcp(1985), |_| {})
+            .says(Reason::HostPortBlocked),
         [
             "HostPortBlocked Pod/second: This pod is Pending because a host port is taken on the only node that it may use: \
           pod shop/first claims tcp 0.0.0.0:1985 on node-1 (not bound). Nothing listens there, so the claim only acts \
@@ -35,31 +55,64 @@ fn a_lock_is_named_as_not_bound() {
 #[test]
 fn a_pod_is_not_blocked_early_or_by_what_the_scheduler_would_allow() {
     let second = |cluster: Cluster, claim, change: fn(&mut PendingPod)| {
-        cluster.waits(pod("", "second"), claim, change).says(Reason::HostPortBlocked).len()
+        cluster
+            .waits(pod("", "second"), claim, change)
+            .says(Reason::HostPortBlocked)
+            .len()
     };
-    let at = |ip: &str| HostPort { host_ip: ip.parse().ok(), ..tcp(1985) };
+    let at = |ip: &str| HostPort {
+        host_ip: ip.parse().ok(),
+        ..tcp(1985)
+    };
     let narrow = |ip| Cluster::of(1).claims(1, at(ip), pod("", "first"));
-    assert_eq!(second(locked(1), tcp(1985), |pending| pending.since = Time(NOW.0 - 14_000)), 0);
-    assert_eq!(second(locked(1).map(1, |map| map.claims[0].terminating = true), tcp(1985), |_| {}), 0);
+    assert_eq!(
+        second(locked(1), tcp(1985), |pending| pending.since =
+            Time(NOW.0 - 14_000)),
+        0
+    );
+    assert_eq!(
+        second(
+            locked(1).map(1, |map| map.claims[0].terminating = true),
+            tcp(1985),
+            |_| {}
+        ),
+        0
+    );
     assert_eq!(second(locked(1).stale(1), tcp(1985), |_| {}), 0);
-    assert_eq!(second(locked(1), HostPort { protocol: Protocol::Udp, ..tcp(1985) }, |_| {}), 0);
+    assert_eq!(
+        second(
+            locked(1),
+            HostPort {
+                protocol: Protocol::Udp,
+                ..tcp(1985)
+            },
+            |_| {}
+        ),
+        0
+    );
     assert_eq!(second(locked(1), at("10.0.0.1"), |_| {}), 1);
     assert_eq!(second(narrow("10.0.0.1"), at("127.0.0.1"), |_| {}), 0);
     assert_eq!(second(narrow("::"), at("10.0.0.1"), |_| {}), 0);
     assert_eq!(second(narrow("::"), tcp(1985), |_| {}), 1);
-    assert_eq!(second(locked(2), tcp(1985), |pending| pending.lacks_ports = false), 0);
+    assert_eq!(
+        second(locked(2), tcp(1985), |pending| pending.lacks_ports = false),
+        0
+    );
     assert_eq!(second(locked(2), tcp(1985), |_| {}), 1);
-    let elsewhere =
-        |pending: &mut PendingPod| pending.template.placement.node_selector = Selector::exactly(labels("a", "b"));
+    let elsewhere = |pending: &mut PendingPod| {
+        pending.template.placement.node_selector = Selector::exactly(labels("a", "b"))
+    };
     assert_eq!(second(locked(1), tcp(1985), elsewhere), 0);
 }
 
 #[test]
 fn one_replica_too_many_names_the_others() {
-    let cluster =
-        (1..=4).fold(Cluster::of(4), |cluster, n| cluster.claims(n, tcp(80), pod("Deployment", &format!("web-{n}"))));
-    let cluster =
-        cluster.runs(workload("Deployment", "web", 5, &[tcp(80)])).waits(pod("Deployment", "web-5"), tcp(80), |_| {});
+    let cluster = (1..=4).fold(Cluster::of(4), |cluster, n| {
+        cluster.claims(n, tcp(80), pod("Deployment", &format!("web-{n}")))
+    });
+    let cluster = cluster
+        .runs(workload("Deployment", "web", 5, &[tcp(80)]))
+        .waits(pod("Deployment", "web-5"), tcp(80), |_| {});
     assert_eq!(
         cluster.says(Reason::HostPortBlocked),
         [
@@ -74,11 +127,18 @@ fn one_replica_too_many_names_the_others() {
 fn a_surge_pod_is_blocked_only_if_its_rollout_cannot_progress() {
     let surge = |unavailable| {
         let web = WorkloadSpec {
-            rollout: Some(Rollout { surge: 1, unavailable }),
+            rollout: Some(Rollout {
+                surge: 1,
+                unavailable,
+            }),
             ..workload("Deployment", "web", 1, &[tcp(80)])
         };
-        let cluster = Cluster::of(1).runs(web).claims(1, tcp(80), pod("Deployment", "web-old"));
-        cluster.waits(pod("Deployment", "web-new"), tcp(80), |_| {}).says(Reason::HostPortBlocked)
+        let cluster = Cluster::of(1)
+            .runs(web)
+            .claims(1, tcp(80), pod("Deployment", "web-old"));
+        cluster
+            .waits(pod("Deployment", "web-new"), tcp(80), |_| {})
+            .says(Reason::HostPortBlocked)
     };
     assert_eq!(surge(1), NONE);
     assert_eq!(
@@ -93,11 +153,21 @@ fn a_surge_pod_is_blocked_only_if_its_rollout_cannot_progress() {
 
 #[test]
 fn a_claimant_in_another_namespace_is_redacted() {
-    let stranger = Arc::new(PodRef { namespace: "secret".into(), ..PodRef::clone(&pod("", "vault")) });
-    let cluster = Cluster::of(1).claims(1, tcp(80), stranger).waits(pod("", "web"), tcp(80), |_| {});
-    let Finding { message, redacted, .. } = &findings(&cluster.0)[0].finding;
+    let stranger = Arc::new(PodRef {
+        namespace: "secret".into(),
+        ..PodRef::clone(&pod("", "vault"))
+    });
+    let cluster =
+        Cluster::of(1)
+            .claims(1, tcp(80), stranger)
+            .waits(pod("", "web"), tcp(80), |_| {});
+    let Finding {
+        message, redacted, ..
+    } = &findings(&cluster.0)[0].finding;
     assert!(
-        message.contains("secret/vault") && !redacted.contains("secret") && !redacted.contains("vault"),
+        message.contains("secret/vault")
+            && !redacted.contains("secret")
+            && !redacted.contains("vault"),
         "{redacted}"
     );
 }
@@ -105,7 +175,9 @@ fn a_claimant_in_another_namespace_is_redacted() {
 #[test]
 fn a_rollout_with_no_spare_node_would_stall() {
     assert_eq!(
-        Cluster::of(2).runs(workload("Deployment", "web", 2, &[tcp(8888)])).says(Reason::RolloutWillConflict),
+        Cluster::of(2)
+            .runs(workload("Deployment", "web", 2, &[tcp(8888)]))
+            .says(Reason::RolloutWillConflict),
         [
             "RolloutWillConflict Deployment/web: The next rollout cannot finish: it starts a new pod before it stops an old \
           one, and with 2 replicas on 2 nodes and none spare the new pod would stay Pending, as the old pod claims host \
@@ -118,21 +190,62 @@ fn a_rollout_with_no_spare_node_would_stall() {
 fn a_rollout_that_can_progress_is_no_risk() {
     let web = || workload("Deployment", "web", 1, &[tcp(8888)]);
     let count = |cluster: Cluster, web| cluster.runs(web).says(Reason::RolloutWillConflict).len();
-    let rolling = |surge, unavailable| WorkloadSpec { rollout: Some(Rollout { surge, unavailable }), ..web() };
+    let rolling = |surge, unavailable| WorkloadSpec {
+        rollout: Some(Rollout { surge, unavailable }),
+        ..web()
+    };
     assert_eq!(count(Cluster::of(1), rolling(1, 1)), 0);
     assert_eq!(count(Cluster::of(1), rolling(0, 1)), 0);
-    assert_eq!(count(Cluster::of(1), WorkloadSpec { rollout: None, ..web() }), 0);
-    assert_eq!(count(Cluster::of(1), WorkloadSpec { replicas: Replicas::Count(0), ..web() }), 0);
-    assert_eq!(count(Cluster::of(2).claims(1, tcp(8888), pod("Deployment", "web-1")), web()), 0);
+    assert_eq!(
+        count(
+            Cluster::of(1),
+            WorkloadSpec {
+                rollout: None,
+                ..web()
+            }
+        ),
+        0
+    );
+    assert_eq!(
+        count(
+            Cluster::of(1),
+            WorkloadSpec {
+                replicas: Replicas::Count(0),
+                ..web()
+            }
+        ),
+        0
+    );
+    assert_eq!(
+        count(
+            Cluster::of(2).claims(1, tcp(8888), pod("Deployment", "web-1")),
+            web()
+        ),
+        0
+    );
 
-    let taint = Taint { key: "gpu".into(), value: "yes".into(), effect: "NoSchedule".into() };
+    let taint = Taint {
+        key: "gpu".into(),
+        value: "yes".into(),
+        effect: "NoSchedule".into(),
+    };
     let tainted = || Cluster::of(2).node(2, |node| node.taints.push(taint.clone()));
     let tolerating = |value: &str| {
-        let toleration = Toleration { key: Some("gpu".into()), value: Some(value.into()), effect: None };
-        with(web(), |template| template.placement.tolerations.push(toleration))
+        let toleration = Toleration {
+            key: Some("gpu".into()),
+            value: Some(value.into()),
+            effect: None,
+        };
+        with(web(), |template| {
+            template.placement.tolerations.push(toleration)
+        })
     };
     assert_eq!(count(tainted(), tolerating("yes")), 0);
-    assert_eq!(count(tainted(), tolerating("no")), 1, "a tainted node is not spare");
+    assert_eq!(
+        count(tainted(), tolerating("no")),
+        1,
+        "a tainted node is not spare"
+    );
     assert_eq!(
         count(Cluster::of(2).claims(2, tcp(8888), pod("", "other")), web()),
         1,
@@ -142,12 +255,19 @@ fn a_rollout_that_can_progress_is_no_risk() {
 
 #[test]
 fn a_surging_daemon_set_would_crash_on_its_undeclared_port() {
-    let edge =
-        WorkloadSpec { rollout: Some(Rollout { surge: 1, unavailable: 0 }), ..workload("DaemonSet", "edge", 0, &[]) };
+    let edge = WorkloadSpec {
+        rollout: Some(Rollout {
+            surge: 1,
+            unavailable: 0,
+        }),
+        ..workload("DaemonSet", "edge", 0, &[])
+    };
     let cluster = Cluster::of(3).runs(edge);
     assert_eq!(cluster.says(Reason::RolloutWillConflict), NONE);
     assert_eq!(
-        cluster.listens(1, "0.0.0.0:9402", in_pod("DaemonSet", "edge-1")).says(Reason::RolloutWillConflict),
+        cluster
+            .listens(1, "0.0.0.0:9402", in_pod("DaemonSet", "edge-1"))
+            .says(Reason::RolloutWillConflict),
         [
             "RolloutWillConflict DaemonSet/edge: The next rollout cannot finish: it starts a new pod before it stops an old \
           one, and on each node the new pod would fail to bind without SO_REUSEPORT, as the old pod listens on host port \
@@ -158,19 +278,24 @@ fn a_surging_daemon_set_would_crash_on_its_undeclared_port() {
 
 #[test]
 fn a_deployment_that_shares_its_port_can_roll() {
-    let cluster = Cluster::of(1).runs(workload("Deployment", "web", 1, &[])).listens(
+    let cluster = Cluster::of(1)
+        .runs(workload("Deployment", "web", 1, &[]))
+        .listens(1, "0.0.0.0:9402", in_pod("Deployment", "web-1"));
+    assert_eq!(cluster.says(Reason::RolloutWillConflict), NONE);
+    let exclusive = cluster.risks(
         1,
-        "0.0.0.0:9402",
+        Reason::HostPortUndeclared,
+        9402,
         in_pod("Deployment", "web-1"),
     );
-    assert_eq!(cluster.says(Reason::RolloutWillConflict), NONE);
-    let exclusive = cluster.risks(1, Reason::HostPortUndeclared, 9402, in_pod("Deployment", "web-1"));
     assert_eq!(exclusive.says(Reason::RolloutWillConflict).len(), 1);
 }
 
 #[test]
 fn a_node_port_shadows_a_listener() {
-    let cluster = Cluster::of(1).listens(1, "0.0.0.0:32623", in_pod("", "config")).serves(service("web", 32623));
+    let cluster = Cluster::of(1)
+        .listens(1, "0.0.0.0:32623", in_pod("", "config"))
+        .serves(service("web", 32623));
     assert_eq!(
         cluster.says(Reason::PortShadowed),
         [
@@ -183,8 +308,13 @@ fn a_node_port_shadows_a_listener() {
 
 #[test]
 fn a_node_port_does_not_shadow_what_it_cannot_take_or_is_meant_for() {
-    let count =
-        |address, owner, web| Cluster::of(1).listens(1, address, owner).serves(web).says(Reason::PortShadowed).len();
+    let count = |address, owner, web| {
+        Cluster::of(1)
+            .listens(1, address, owner)
+            .serves(web)
+            .says(Reason::PortShadowed)
+            .len()
+    };
     let web = || service("web", 32623);
     let mut udp = web();
     udp.ports[0].protocol = Protocol::Udp;
@@ -192,52 +322,109 @@ fn a_node_port_does_not_shadow_what_it_cannot_take_or_is_meant_for() {
     assert_eq!(count("[::]:32623", on_host("sshd"), web()), 1);
     assert_eq!(count("0.0.0.0:32623", on_host("sshd"), udp), 0);
     assert_eq!(count("127.0.0.1:32623", on_host("sshd"), web()), 0);
-    assert_eq!(count("0.0.0.0:32623", on_host("sshd"), Service { ipv4: false, ipv6: true, ..web() }), 0);
+    assert_eq!(
+        count(
+            "0.0.0.0:32623",
+            on_host("sshd"),
+            Service {
+                ipv4: false,
+                ipv6: true,
+                ..web()
+            }
+        ),
+        0
+    );
     assert_eq!(count("0.0.0.0:32623", on_host("kube-proxy"), web()), 0);
-    assert_eq!(count("0.0.0.0:32623", in_pod("DaemonSet", "web-1"), web()), 0);
+    assert_eq!(
+        count("0.0.0.0:32623", in_pod("DaemonSet", "web-1"), web()),
+        0
+    );
 }
 
 #[test]
 fn an_external_ip_shadows_only_the_node_that_has_it() {
-    let web = Service { external_ips: vec![[10, 0, 0, 2].into()], ..service("web", 0) };
-    let cluster = Cluster::of(2).listens(1, "0.0.0.0:80", on_host("nginx")).listens(2, "0.0.0.0:80", on_host("nginx"));
+    let web = Service {
+        external_ips: vec![[10, 0, 0, 2].into()],
+        ..service("web", 0)
+    };
+    let cluster = Cluster::of(2)
+        .listens(1, "0.0.0.0:80", on_host("nginx"))
+        .listens(2, "0.0.0.0:80", on_host("nginx"));
     assert_eq!(
-        cluster.clone().serves(web.clone()).says(Reason::PortShadowed),
+        cluster
+            .clone()
+            .serves(web.clone())
+            .says(Reason::PortShadowed),
         [
             "PortShadowed Node/node-2: Host process nginx listens on tcp 0.0.0.0:80 on node-2, but external IP 10.0.0.2:80 \
           of Service shop/web takes that traffic first. Give the Service another port or address, or move the listener."
         ]
     );
-    let mut by_hand = Service { selector: Labels::new(), ..web };
+    let mut by_hand = Service {
+        selector: Labels::new(),
+        ..web
+    };
     by_hand.ports[0].target_port = Some(port(80));
     assert_eq!(cluster.serves(by_hand).says(Reason::PortShadowed), NONE);
 }
 
 fn at_risk(kind: &str, nodes: u8) -> Cluster {
-    let risk =
-        |cluster: Cluster, n| cluster.risks(n, Reason::PortInEphemeralRange, 50051, in_pod(kind, &format!("cni-{n}")));
+    let risk = |cluster: Cluster, n| {
+        cluster.risks(
+            n,
+            Reason::PortInEphemeralRange,
+            50051,
+            in_pod(kind, &format!("cni-{n}")),
+        )
+    };
     (1..=nodes).fold(Cluster::of(nodes), risk)
 }
 
 #[test]
 fn a_daemon_set_on_many_nodes_is_one_finding_with_one_key() {
     let cni = || workload("DaemonSet", "cni", 0, &[]);
-    let (many, one) = (at_risk("DaemonSet", 200).runs(cni()), at_risk("DaemonSet", 1).runs(cni()));
+    let (many, one) = (
+        at_risk("DaemonSet", 200).runs(cni()),
+        at_risk("DaemonSet", 1).runs(cni()),
+    );
     assert_eq!(
         many.says(Reason::PortInEphemeralRange),
         ["PortInEphemeralRange DaemonSet/cni: It is at risk. The same holds on 199 other nodes."]
     );
-    assert_eq!(findings(&many.0)[0].finding.key(), findings(&one.0)[0].finding.key());
+    assert_eq!(
+        findings(&many.0)[0].finding.key(),
+        findings(&one.0)[0].finding.key()
+    );
 }
 
 #[test]
 fn a_risk_goes_on_what_lasts() {
-    let on = |cluster: Cluster| cluster.says(Reason::PortInEphemeralRange).join("").replace(": It is at risk.", "");
-    let job = WorkloadSpec { parent: Some(object("CronJob", "nightly")), ..workload("Job", "cni", 1, &[]) };
+    let on = |cluster: Cluster| {
+        cluster
+            .says(Reason::PortInEphemeralRange)
+            .join("")
+            .replace(": It is at risk.", "")
+    };
+    let job = WorkloadSpec {
+        parent: Some(object("CronJob", "nightly")),
+        ..workload("Job", "cni", 1, &[])
+    };
     assert_eq!(on(at_risk("", 1)), "PortInEphemeralRange Pod/cni-1");
-    assert_eq!(on(at_risk("Rollout", 1)), "PortInEphemeralRange Rollout/cni");
-    assert_eq!(on(at_risk("Job", 1).runs(job.clone())), "PortInEphemeralRange CronJob/nightly");
-    assert_eq!(on(at_risk("Job", 1).runs(WorkloadSpec { is_deleted: true, ..job })), "");
+    assert_eq!(
+        on(at_risk("Rollout", 1)),
+        "PortInEphemeralRange Rollout/cni"
+    );
+    assert_eq!(
+        on(at_risk("Job", 1).runs(job.clone())),
+        "PortInEphemeralRange CronJob/nightly"
+    );
+    assert_eq!(
+        on(at_risk("Job", 1).runs(WorkloadSpec {
+            is_deleted: true,
+            ..job
+        })),
+        ""
+    );
     assert_eq!(on(at_risk("", 1).stale(1)), "");
     let host = Cluster::of(1).risks(1, Reason::PortInEphemeralRange, 50051, on_host("sshd"));
     assert_eq!(on(host), "PortInEphemeralRange Node/node-1");
@@ -245,12 +432,22 @@ fn a_risk_goes_on_what_lasts() {
 
 #[test]
 fn a_services_own_port_is_no_risk() {
-    let risky = || Cluster::of(1).risks(1, Reason::PortInNodePortRange, 31555, on_host("kube-proxy"));
+    let risky =
+        || Cluster::of(1).risks(1, Reason::PortInNodePortRange, 31555, on_host("kube-proxy"));
     let count = |cluster: Cluster| cluster.says(Reason::PortInNodePortRange).len();
     let mut just_deleted = risky();
-    just_deleted.0.former_node_ports.insert((Protocol::Tcp, port(31555)));
+    just_deleted
+        .0
+        .former_node_ports
+        .insert((Protocol::Tcp, port(31555)));
     assert_eq!(count(risky()), 1);
-    assert_eq!(count(risky().serves(Service { health_check_node_port: Port::new(31555), ..service("web", 0) })), 0);
+    assert_eq!(
+        count(risky().serves(Service {
+            health_check_node_port: Port::new(31555),
+            ..service("web", 0)
+        })),
+        0
+    );
     assert_eq!(count(risky().serves(service("web", 31555))), 0);
     assert_eq!(count(just_deleted), 0);
 }
@@ -258,9 +455,15 @@ fn a_services_own_port_is_no_risk() {
 #[test]
 fn a_workloads_annotation_silences_what_it_names_and_a_bad_one_nothing() {
     let annotated = |text: &str| {
-        at_risk("DaemonSet", 1).runs(WorkloadSpec { ignore: Some(text.into()), ..workload("DaemonSet", "cni", 0, &[]) })
+        at_risk("DaemonSet", 1).runs(WorkloadSpec {
+            ignore: Some(text.into()),
+            ..workload("DaemonSet", "cni", 0, &[])
+        })
     };
-    let counts = |text| [Reason::PortInEphemeralRange, Reason::InvalidIgnore].map(|it| annotated(text).says(it).len());
+    let counts = |text| {
+        [Reason::PortInEphemeralRange, Reason::InvalidIgnore]
+            .map(|it| annotated(text).says(it).len())
+    };
     assert_eq!(counts("50051"), [0, 0]);
     assert_eq!(counts("50052"), [1, 0]);
     assert_eq!(counts("50051, Ephemeral"), [1, 1]);

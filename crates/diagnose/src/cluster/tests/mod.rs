@@ -18,7 +18,11 @@ fn port(number: u16) -> Port {
 }
 
 fn tcp(number: u16) -> HostPort {
-    HostPort { port: port(number), protocol: Protocol::Tcp, host_ip: None }
+    HostPort {
+        port: port(number),
+        protocol: Protocol::Tcp,
+        host_ip: None,
+    }
 }
 
 fn labels(key: &str, value: &str) -> Labels {
@@ -27,13 +31,22 @@ fn labels(key: &str, value: &str) -> Labels {
 
 fn object(kind: &str, name: &str) -> ObjectRef {
     let (namespace, uid) = (Some("shop".into()), Some(format!("uid-{name}")));
-    ObjectRef { api_version: "v1".into(), kind: kind.into(), namespace, name: name.into(), uid }
+    ObjectRef {
+        api_version: "v1".into(),
+        kind: kind.into(),
+        namespace,
+        name: name.into(),
+        uid,
+    }
 }
 
 /// `web-1` belongs to `web`, whose kind is `kind`. With an empty kind the pod is bare.
 fn pod(kind: &str, name: &str) -> Arc<PodRef> {
     let app = name.rsplit_once('-').map_or(name, |(app, _)| app);
-    let workload = (!kind.is_empty()).then(|| Workload { kind: kind.into(), name: app.into() });
+    let workload = (!kind.is_empty()).then(|| Workload {
+        kind: kind.into(),
+        name: app.into(),
+    });
     let uid = PodUid(format!("uid-{name}"));
     Arc::new(PodRef {
         namespace: "shop".into(),
@@ -49,25 +62,45 @@ fn in_pod(kind: &str, name: &str) -> Owner {
     Owner::Pod {
         pod: pod(kind, name),
         container: Some("main".into()),
-        program: Some(Program { name: "server".into(), pid: None }),
+        program: Some(Program {
+            name: "server".into(),
+            pid: None,
+        }),
     }
 }
 
 fn on_host(process: &str) -> Owner {
-    Owner::Host { unit: None, program: Program { name: process.into(), pid: None } }
+    Owner::Host {
+        unit: None,
+        program: Program {
+            name: process.into(),
+            pid: None,
+        },
+    }
 }
 
 /// On the host network, with a default Deployment's rollout.
 fn workload(kind: &str, name: &str, replicas: u32, claims: &[HostPort]) -> WorkloadSpec {
-    let template =
-        Template { labels: labels("app", name), host_network: true, claims: claims.into(), ..Template::default() };
+    let template = Template {
+        labels: labels("app", name),
+        host_network: true,
+        claims: claims.into(),
+        ..Template::default()
+    };
     WorkloadSpec {
         object: object(kind, name),
         parent: None,
         ignore: None,
         is_deleted: false,
-        replicas: if kind == "DaemonSet" { Replicas::EveryNode } else { Replicas::Count(replicas) },
-        rollout: (kind == "Deployment").then_some(Rollout { surge: 1, unavailable: 0 }),
+        replicas: if kind == "DaemonSet" {
+            Replicas::EveryNode
+        } else {
+            Replicas::Count(replicas)
+        },
+        rollout: (kind == "Deployment").then_some(Rollout {
+            surge: 1,
+            unavailable: 0,
+        }),
         template: Some(template.into()),
     }
 }
@@ -86,7 +119,15 @@ fn service(name: &str, node_port: u16) -> Service {
         target_port: None,
     }];
     let (object, selector) = (object("Service", name), labels("app", name));
-    Service { object, selector, ports, external_ips: Vec::new(), health_check_node_port: None, ipv4: true, ipv6: false }
+    Service {
+        object,
+        selector,
+        ports,
+        external_ips: Vec::new(),
+        health_check_node_port: None,
+        ipv4: true,
+        ipv6: false,
+    }
 }
 
 /// Its nodes are node-1, node-2 and so on, at 10.0.0.1, 10.0.0.2 and so on.
@@ -95,7 +136,10 @@ struct Cluster(ClusterView);
 
 impl Cluster {
     fn of(nodes: u8) -> Cluster {
-        let mut view = ClusterView { now: NOW, ..ClusterView::default() };
+        let mut view = ClusterView {
+            now: NOW,
+            ..ClusterView::default()
+        };
         for index in 1..=nodes {
             let name = format!("node-{index}");
             let map = NodeMap {
@@ -107,17 +151,38 @@ impl Cluster {
                 findings: Vec::new(),
                 cuts: Vec::new(),
                 findings_cut: 0,
-                agent: AgentState { version: String::new(), ebpf: Ebpf::Fexit, limits: Vec::new() },
+                agent: AgentState {
+                    version: String::new(),
+                    ebpf: Ebpf::Fexit,
+                    limits: Vec::new(),
+                },
             };
-            view.maps.insert(name.clone(), Ok(StoredMap { map, heartbeat: NOW }));
-            view.nodes
-                .insert(name.clone(), Node { name, addresses: vec![[10, 0, 0, index].into()], ..Node::default() });
+            view.maps.insert(
+                name.clone(),
+                Ok(StoredMap {
+                    map,
+                    heartbeat: NOW,
+                }),
+            );
+            view.nodes.insert(
+                name.clone(),
+                Node {
+                    name,
+                    addresses: vec![[10, 0, 0, index].into()],
+                    ..Node::default()
+                },
+            );
         }
         Cluster(view)
     }
 
     fn stored(&mut self, node: u8) -> &mut StoredMap {
-        self.0.maps.get_mut(&format!("node-{node}")).unwrap().as_mut().unwrap()
+        self.0
+            .maps
+            .get_mut(&format!("node-{node}"))
+            .unwrap()
+            .as_mut()
+            .unwrap()
     }
 
     fn map(mut self, node: u8, change: impl FnOnce(&mut NodeMap)) -> Cluster {
@@ -137,21 +202,54 @@ impl Cluster {
 
     fn listens(self, node: u8, address: &str, owner: Owner) -> Cluster {
         let address: std::net::SocketAddr = address.parse().unwrap();
-        let binding = Binding { port: port(address.port()), protocol: Protocol::Tcp, address: address.ip().into() };
-        self.map(node, |map| map.listeners.push(Listener { binding, owner, fixed: true }))
+        let binding = Binding {
+            port: port(address.port()),
+            protocol: Protocol::Tcp,
+            address: address.ip().into(),
+        };
+        self.map(node, |map| {
+            map.listeners.push(Listener {
+                binding,
+                owner,
+                fixed: true,
+            })
+        })
     }
 
-    fn claims(self, node: u8, HostPort { port, protocol, host_ip }: HostPort, pod: Arc<PodRef>) -> Cluster {
+    fn claims(
+        self,
+        node: u8,
+        HostPort {
+            port,
+            protocol,
+            host_ip,
+        }: HostPort,
+        pod: Arc<PodRef>,
+    ) -> Cluster {
         let container = "main".into();
-        let claim =
-            Claim { port, protocol, host_ip, pod, container, host_network: true, bound: true, terminating: false };
+        let claim = Claim {
+            port,
+            protocol,
+            host_ip,
+            pod,
+            container,
+            host_network: true,
+            bound: true,
+            terminating: false,
+        };
         self.map(node, |map| map.claims.push(claim))
     }
 
     fn risks(self, node: u8, reason: Reason, number: u16, owner: Owner) -> Cluster {
-        let draft = Draft::on_node(reason, &format!("node-{node}"), owner).port(Protocol::Tcp, port(number));
+        let draft = Draft::on_node(reason, &format!("node-{node}"), owner)
+            .port(Protocol::Tcp, port(number));
         let finding = draft.says(|_| "It is at risk.".into()).into();
-        self.map(node, |map| map.findings.push(OpenFinding { finding, since: Time(node.into()) }))
+        self.map(node, |map| {
+            map.findings.push(OpenFinding {
+                finding,
+                since: Time(node.into()),
+            })
+        })
     }
 
     fn runs(mut self, workload: WorkloadSpec) -> Cluster {
@@ -166,7 +264,10 @@ impl Cluster {
 }
 
 fn line(finding: &Finding) -> String {
-    format!("{} {}/{}: {}", finding.reason, finding.on.kind, finding.on.name, finding.message)
+    format!(
+        "{} {}/{}: {}",
+        finding.reason, finding.on.kind, finding.on.name, finding.message
+    )
 }
 
 const NONE: [&str; 0] = [];

@@ -12,35 +12,117 @@ fn nothing_is_pushed_unless_asked_for() {
     for pairs in [
         &[][..],
         &[("_ENDPOINT", "")],
-        &[("_TRACES_ENDPOINT", "http://collector"), ("_PROTOCOL", "http/json")],
+        &[
+            ("_TRACES_ENDPOINT", "http://collector"),
+            ("_PROTOCOL", "http/json"),
+        ],
         &[URL, ("OTEL_SDK_DISABLED", "TRUE")],
         &[URL, ("OTEL_METRICS_EXPORTER", "none")],
     ] {
         assert!(read(pairs).unwrap().is_none(), "{pairs:?}");
     }
     let settings = read(&[("OTEL_METRICS_EXPORTER", "otlp")]).unwrap().unwrap();
-    assert_eq!((&*settings.url, settings.protocol), ("http://localhost:4318/v1/metrics", Protocol::Http));
-    assert_eq!((settings.interval.as_secs(), settings.timeout.as_secs(), settings.gzip), (60, 10, false));
+    assert_eq!(
+        (&*settings.url, settings.protocol),
+        ("http://localhost:4318/v1/metrics", Protocol::Http)
+    );
+    assert_eq!(
+        (
+            settings.interval.as_secs(),
+            settings.timeout.as_secs(),
+            settings.gzip
+        ),
+        (60, 10, false)
+    );
 }
 
 #[test]
 fn urls_are_built_as_specified() {
-    let (general, own) = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_METRICS_ENDPOINT");
+    let (general, own) = (
+        "OTEL_EXPORTER_OTLP_ENDPOINT",
+        "OTEL_EXPORTER_OTLP_METRICS_ENDPOINT",
+    );
     for (name, value, protocol, insecure, expected) in [
-        (general, "http://c:4318", Protocol::Http, false, "http://c:4318/v1/metrics"),
-        (general, "HTTPS://c/base/", Protocol::Http, true, "https://c/base/v1/metrics"),
-        (general, "http://[::1]:/base?a=b", Protocol::Http, false, "http://[::1]/base/v1/metrics?a=b"),
-        (own, "http://c:4318", Protocol::Http, false, "http://c:4318/"),
-        (own, "https://c/v1/metrics/", Protocol::Http, false, "https://c/v1/metrics/"),
+        (
+            general,
+            "http://c:4318",
+            Protocol::Http,
+            false,
+            "http://c:4318/v1/metrics",
+        ),
+        (
+            general,
+            "HTTPS://c/base/",
+            Protocol::Http,
+            true,
+            "https://c/base/v1/metrics",
+        ),
+        (
+            general,
+            "http://[::1]:/base?a=b",
+            Protocol::Http,
+            false,
+            "http://[::1]/base/v1/metrics?a=b",
+        ),
+        (
+            own,
+            "http://c:4318",
+            Protocol::Http,
+            false,
+            "http://c:4318/",
+        ),
+        (
+            own,
+            "https://c/v1/metrics/",
+            Protocol::Http,
+            false,
+            "https://c/v1/metrics/",
+        ),
         (general, "c:4317", Protocol::Grpc, false, "https://c:4317"),
         (general, "c:4317", Protocol::Grpc, true, "http://c:4317"),
-        (own, "https://c:4317/x", Protocol::Grpc, true, "https://c:4317"),
-        (general, "http://c:4317", Protocol::Grpc, false, "http://c:4317"),
+        (
+            own,
+            "https://c:4317/x",
+            Protocol::Grpc,
+            true,
+            "https://c:4317",
+        ),
+        (
+            general,
+            "http://c:4317",
+            Protocol::Grpc,
+            false,
+            "http://c:4317",
+        ),
     ] {
-        let url = target(&Variable { name: name.into(), value: value.into() }, protocol, insecure).unwrap();
-        assert_eq!(url.to_string(), format!("{expected}{}", if protocol == Protocol::Grpc { GRPC_PATH } else { "" }));
+        let url = target(
+            &Variable {
+                name: name.into(),
+                value: value.into(),
+            },
+            protocol,
+            insecure,
+        )
+        .unwrap();
+        assert_eq!(
+            url.to_string(),
+            format!(
+                "{expected}{}",
+                if protocol == Protocol::Grpc {
+                    GRPC_PATH
+                } else {
+                    ""
+                }
+            )
+        );
     }
-    assert_eq!(read(&[("_ENDPOINT", "http://[::1]")]).unwrap().unwrap().address(), ("::1", 80));
+    assert_eq!(
+        read(&[("_ENDPOINT", "http://[::1]")])
+            .unwrap()
+            .unwrap()
+            .address(),
+        ("::1", 80)
+    );
 }
 
 #[test]
@@ -49,24 +131,47 @@ fn the_variables_for_metrics_win() {
         URL,
         ("_METRICS_ENDPOINT", "http://own/in?key=secret"),
         ("_HEADERS", "a=1"),
-        ("_METRICS_HEADERS", " Authorization = Basic%20YQ== ,b=x%2Cy,"),
+        (
+            "_METRICS_HEADERS",
+            " Authorization = Basic%20YQ== ,b=x%2Cy,",
+        ),
         ("_TIMEOUT", "1"),
         ("_METRICS_TIMEOUT", "2000"),
     ];
     let settings = read(&pairs).unwrap().unwrap();
-    assert_eq!((&*settings.url, settings.timeout.as_secs()), ("http://own/in", 2));
-    let headers: Vec<_> =
-        settings.headers.iter().map(|(name, value)| (name.as_str(), value.to_str().unwrap())).collect();
+    assert_eq!(
+        (&*settings.url, settings.timeout.as_secs()),
+        ("http://own/in", 2)
+    );
+    let headers: Vec<_> = settings
+        .headers
+        .iter()
+        .map(|(name, value)| (name.as_str(), value.to_str().unwrap()))
+        .collect();
     assert_eq!(headers, [("authorization", "Basic YQ=="), ("b", "x,y")]);
 }
 
 #[test]
 fn the_resource_takes_the_users_attributes() {
-    let pairs =
-        [URL, ("OTEL_RESOURCE_ATTRIBUTES", "service.name=a,k8s.cluster.name=eu%2C1"), ("OTEL_SERVICE_NAME", "b")];
+    let pairs = [
+        URL,
+        (
+            "OTEL_RESOURCE_ATTRIBUTES",
+            "service.name=a,k8s.cluster.name=eu%2C1",
+        ),
+        ("OTEL_SERVICE_NAME", "b"),
+    ];
     let resource = read(&pairs).unwrap().unwrap().resource;
-    let get = |key| resource.get(&opentelemetry::Key::new(key)).unwrap().to_string();
-    assert_eq!(["service.name", "k8s.cluster.name", "k8s.node.name"].map(get), ["b", "eu,1", "node-a"]);
+    let get = |key| {
+        resource
+            .get(&opentelemetry::Key::new(key))
+            .unwrap()
+            .to_string()
+    };
+    assert_eq!(
+        ["service.name", "k8s.cluster.name", "k8s.node.name"].map(get),
+        ["b", "eu,1", "node-a"]
+    );
 }
 
 #[test]
@@ -92,8 +197,17 @@ fn a_bad_variable_is_named_in_one_line_that_shows_no_credential() {
         ("OTEL_METRICS_EXPORTER", "console"),
         ("OTEL_RESOURCE_ATTRIBUTES", "=x"),
     ] {
-        let base = if name.contains("_C") { ("_ENDPOINT", "https://collector") } else { URL };
-        let Err(Error(error)) = read(&[base, (name, value)]) else { panic!("{name}={value} was taken") };
-        assert!(error.contains(name) && !error.contains('\n') && !error.contains("secret"), "{error}");
+        let base = if name.contains("_C") {
+            ("_ENDPOINT", "https://collector")
+        } else {
+            URL
+        };
+        let Err(Error(error)) = read(&[base, (name, value)]) else {
+            panic!("{name}={value} was taken")
+        };
+        assert!(
+            error.contains(name) && !error.contains('\n') && !error.contains("secret"),
+            "{error}"
+        );
     }
 }
