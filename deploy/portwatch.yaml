@@ -104,7 +104,8 @@ spec:
                     type: object
                     required: [uid, namespace, name]
                     properties:
-                      uid: {type: string, description: 'For a static pod, its config hash.'}
+                      uid: {type: string, description: 'For a static pod, its config hash or the uid in its manifest.'}
+                      static: {type: boolean}
                       namespace: {type: string}
                       name: {type: string}
                       workload:
@@ -114,6 +115,8 @@ spec:
                         properties:
                           kind: {type: string}
                           name: {type: string}
+                          apiVersion: {type: string}
+                          uid: {type: string, description: Known only of the pod's own controller.}
                       labels: {type: object, additionalProperties: {type: string}}
                       ignore: {type: string, description: The annotation portwatch.kube/ignore.}
                 listeners:
@@ -128,6 +131,7 @@ spec:
                       address: {type: string}
                       v6only: {type: boolean, description: 'The address is :: and does not cover IPv4.'}
                       kernelChosen: {type: boolean, description: 'The kernel chose the port, not the program.'}
+                      reusePort: {type: boolean, description: The socket is known to have SO_REUSEPORT.}
                       owner:
                         description: Who holds the socket. Empty if unknown.
                         type: object
@@ -136,6 +140,36 @@ spec:
                           container: {type: string}
                           containerId: {type: string, description: For a pod that is not listed.}
                           process: {type: string, description: The process's name.}
+                          executable: {type: string, description: 'The whole name, where the kernel has cut that of the process.'}
+                          unit: {type: string, description: The systemd unit of a process in no pod.}
+                          kernel: {type: boolean, description: The kernel itself holds the socket.}
+                          object:
+                            description: A Service or a workload.
+                            type: object
+                            required: [apiVersion, kind, name]
+                            properties:
+                              apiVersion: {type: string}
+                              kind: {type: string}
+                              namespace: {type: string}
+                              name: {type: string}
+                              uid: {type: string}
+                pools:
+                  description: UDP ports that an owner keeps opening and closing. They are not among the listeners.
+                  type: array
+                  items:
+                    type: object
+                    required: [ports]
+                    properties:
+                      ports: {type: string, pattern: '^[0-9]+(-[0-9]+)?$', description: A range that has them all.}
+                      owner:
+                        description: Whose ports they are.
+                        type: object
+                        properties:
+                          podUid: {type: string, description: The pod. One that is missing from `pods` is not listed by the API server.}
+                          container: {type: string}
+                          containerId: {type: string, description: For a pod that is not listed.}
+                          process: {type: string, description: The process's name.}
+                          executable: {type: string, description: 'The whole name, where the kernel has cut that of the process.'}
                           unit: {type: string, description: The systemd unit of a process in no pod.}
                           kernel: {type: boolean, description: The kernel itself holds the socket.}
                           object:
@@ -160,7 +194,8 @@ spec:
                       hostIP: {type: string, description: Absent for every address.}
                       podUid: {type: string}
                       container: {type: string}
-                      hostNetwork: {type: boolean, description: 'If not, the claim is a NAT rule.'}
+                      hostNetwork: {type: boolean, description: 'If not, the claim is a NAT rule, unless it is unmapped.'}
+                      unmapped: {type: boolean, description: 'The claim is a native sidecar''s, for which the kubelet makes no rule.'}
                       unbound: {type: boolean, description: Nothing listens on the container port.}
                       terminating: {type: boolean}
                 findings:
@@ -191,6 +226,7 @@ spec:
                           container: {type: string}
                           containerId: {type: string, description: For a pod that is not listed.}
                           process: {type: string, description: The process's name.}
+                          executable: {type: string, description: 'The whole name, where the kernel has cut that of the process.'}
                           unit: {type: string, description: The systemd unit of a process in no pod.}
                           kernel: {type: boolean, description: The kernel itself holds the socket.}
                           object:
@@ -211,6 +247,7 @@ spec:
                           container: {type: string}
                           containerId: {type: string, description: For a pod that is not listed.}
                           process: {type: string, description: The process's name.}
+                          executable: {type: string, description: 'The whole name, where the kernel has cut that of the process.'}
                           unit: {type: string, description: The systemd unit of a process in no pod.}
                           kernel: {type: boolean, description: The kernel itself holds the socket.}
                           object:
@@ -245,6 +282,7 @@ spec:
                           container: {type: string}
                           containerId: {type: string, description: For a pod that is not listed.}
                           process: {type: string, description: The process's name.}
+                          executable: {type: string, description: 'The whole name, where the kernel has cut that of the process.'}
                           unit: {type: string, description: The systemd unit of a process in no pod.}
                           kernel: {type: boolean, description: The kernel itself holds the socket.}
                           object:

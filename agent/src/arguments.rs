@@ -20,6 +20,7 @@ pub(crate) struct Cli {
     command: Command,
 }
 
+/// Every command of the binary.
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
     /// Print this machine's ports, with their owners and findings

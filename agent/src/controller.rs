@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
 use portwatch_cluster::{Publisher, Reporter, connect};
-use portwatch_diagnose::{Ledger, Silence, cluster as rules};
+use portwatch_diagnose::{Draft, Ledger, Silence, Topic, cluster_findings, is_ignored};
 use portwatch_model::Time;
 use portwatch_model::cluster::ClusterView;
 use portwatch_telemetry::{Role, Telemetry};
@@ -21,6 +21,7 @@ const WHILE_PODS_WAIT: Duration = Duration::from_secs(2);
 const WHILE_QUIET: Duration = Duration::from_secs(30);
 const FAREWELL: Duration = Duration::from_millis(1200);
 
+/// The flags of `controller`.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
@@ -89,10 +90,15 @@ pub(crate) async fn run(Args { common, pod_name }: Args) -> anyhow::Result<()> {
 impl Controller {
     /// Returns how soon to judge again if nothing changes.
     fn judge(&mut self, view: &ClusterView) -> Duration {
-        let findings = rules::findings(view).into_iter().map(|found| found.finding);
-        let is_silenced =
-            |finding: &_| self.silence.covers(finding) || rules::is_ignored(view, finding);
-        for change in self.ledger.reconcile(view.now, findings, is_silenced) {
+        let found = cluster_findings(view);
+        let is_silenced = |draft: &Draft| {
+            self.silence.covers(Topic::of(draft)) || is_ignored(view, Topic::of(draft))
+        };
+        for change in self.ledger.reconcile(
+            view.now,
+            found.iter().map(|found| &found.draft),
+            is_silenced,
+        ) {
             log::change(&change);
             if let Some(publisher) = self.publisher.as_ref().filter(|_| !change.silenced) {
                 publisher.record(&change);

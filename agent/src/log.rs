@@ -1,5 +1,6 @@
 //! Findings in the log.
 
+use portwatch_diagnose::{Audience, Ruling};
 use portwatch_model::{Change, ChangeKind, ObjectRef, Severity};
 use tracing::Level;
 
@@ -30,14 +31,34 @@ pub(crate) fn change(change: &Change) {
     }
     match change.kind {
         ChangeKind::Opened if change.silenced => {
-            line!(Level::DEBUG, "silenced", "{}", finding.message)
+            line!(Level::DEBUG, "silenced", "{}", finding.problem.message)
         }
         _ if change.silenced => {}
         ChangeKind::Opened if finding.reason.severity() == Severity::Warning => {
-            line!(Level::WARN, "opened", "{}", finding.message);
+            line!(Level::WARN, "opened", "{}", finding.problem.message);
         }
-        ChangeKind::Opened => line!(Level::INFO, "opened", "{}", finding.message),
+        ChangeKind::Opened => line!(Level::INFO, "opened", "{}", finding.problem.message),
         ChangeKind::Recurred => line!(Level::DEBUG, "recurred", "The finding recurred."),
         ChangeKind::Closed => line!(Level::INFO, "closed", "The finding closed."),
     }
+}
+
+pub(crate) fn ruling(
+    Ruling {
+        verdict,
+        loser,
+        attempt,
+        error,
+    }: &Ruling,
+) {
+    tracing::debug!(
+        verdict = %verdict.kind,
+        because = %verdict.name,
+        error = %error.as_str(),
+        protocol = %attempt.protocol,
+        address = %attempt.address.ip(),
+        port = attempt.port.map(|port| port.get()),
+        "Judged a failed bind of {}.",
+        Audience::EVERYTHING.owner(loser)
+    );
 }

@@ -5,19 +5,19 @@ mod arguments;
 mod controller;
 mod kubectl;
 mod log;
+mod output;
 mod scan;
 mod settings;
-mod table;
+mod status;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use anyhow::Context;
+use clap::CommandFactory;
 
-use crate::arguments::Command;
-
-/// The exit status for "could not do the job".
-const FAILED: u8 = 2;
+use crate::arguments::{Cli, Command};
+use crate::status::FAILED;
 
 fn main() -> ExitCode {
     arguments::parse(std::env::args_os().collect())
@@ -40,7 +40,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Scan(args) => scan::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Agent(args) => block_on(agent::run(args)).map(|()| ExitCode::SUCCESS),
         Command::Controller(args) => block_on(controller::run(args)).map(|()| ExitCode::SUCCESS),
-        Command::Cluster(command) => block_on(kubectl::run(command)),
+        Command::Cluster(command) => block_on(kubectl::run(command, Cli::command)),
         Command::Ready(file) => Ok(if file.is_set()? {
             ExitCode::SUCCESS
         } else {

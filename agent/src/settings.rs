@@ -13,6 +13,7 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+/// A setting that is on or off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Switch {
     On,
@@ -100,6 +101,7 @@ impl Rules {
     }
 }
 
+/// The flags that the agent and the controller share.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Common {
     /// With "off", write nothing to the cluster: logs and metrics only

@@ -18,6 +18,7 @@ use crate::settings::{Common, Node, Switch};
 /// Leaves room within the 2 s in which the agent is to be gone.
 const FLUSH: Duration = Duration::from_millis(1500);
 
+/// The flags of `agent`.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
@@ -71,6 +72,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         node_ports: common.rules.node_port_range,
         silence: common.rules.silence(),
         has_cluster: outlets.cluster.is_some(),
+        has_port_map: outlets.port_map.is_some(),
         has_tracer: false,
         map_events: args.map_events,
         pod_listeners: args.pod_listeners,
@@ -118,11 +120,14 @@ impl Outlets {
                     .iter()
                     .for_each(|events| changes.iter().for_each(|change| events.record(change)));
             }
-            Output::State { state, knows_pods } => self.show(state.0, &state.1, knows_pods),
+            Output::State {
+                state,
+                may_replace_map,
+            } => self.show(state.0, &state.1, may_replace_map),
         }
     }
 
-    fn show(&mut self, mut map: NodeMap, stats: &NodeStats, knows_pods: bool) {
+    fn show(&mut self, mut map: NodeMap, stats: &NodeStats, may_replace_map: bool) {
         map.agent
             .limits
             .extend(self.cluster.iter().flat_map(Cluster::limits));
@@ -131,7 +136,7 @@ impl Outlets {
             stats,
             self.events.as_ref().map_or(0, Publisher::dropped),
         );
-        if let Some(writer) = self.port_map.as_ref().filter(|_| knows_pods) {
+        if let Some(writer) = self.port_map.as_ref().filter(|_| may_replace_map) {
             writer.show(map);
         }
     }

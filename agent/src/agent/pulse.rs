@@ -8,6 +8,7 @@ pub(super) const CHECK_EVERY: Duration = Duration::from_secs(20);
 /// Checks are counted and not time, so that a pause of the whole machine is no stall.
 const MISSES: u32 = 6;
 
+/// One thread's end of the mutual watch.
 pub(super) struct Pulse {
     own: Arc<AtomicBool>,
     other: Arc<AtomicBool>,

@@ -4,34 +4,34 @@ use std::io::{Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::mpsc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use portwatch_diagnose::{Settings, Tracker};
-use portwatch_host::{EbpfMode, Host, Purpose};
+use portwatch_host::{EbpfMode, Host, Purpose, clocks};
 use portwatch_model::{
-    AgentState, Change, Ebpf, Limit, NodeMap, NodeStats, Observation, OpenFinding, PodChange, Time,
+    AgentState, Change, Ebpf, Limit, NodeMap, NodeStats, Observation, OpenFinding, PodChange,
 };
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Interval, MissedTickBehavior};
 
 use super::pulse::{self, Pulse};
 use crate::log;
+use crate::status::FAILED;
 
-/// The longest sleep, whatever the wall clock does.
-const LONGEST_WAIT: Duration = Duration::from_secs(5);
-
+/// What the main thread tells the watcher.
 pub(super) enum Input {
     Pods(Vec<PodChange>),
     Inherited(Vec<OpenFinding>),
 }
 
+/// What the watcher tells the main thread.
 pub(super) enum Output {
     Events(Vec<Change>),
     /// The first comes once eBPF is settled and the first scan is done.
     State {
         state: Box<(NodeMap, NodeStats)>,
-        knows_pods: bool,
+        may_replace_map: bool,
     },
 }
 
@@ -113,10 +113,6 @@ struct Thread {
     pulse: Pulse,
 }
 
-fn now() -> Time {
-    SystemTime::now().into()
-}
-
 impl Thread {
     fn watch(&mut self, mut host: Host, settings: Settings) {
         announce(&settings.node, &host.ebpf());
@@ -125,7 +121,7 @@ impl Thread {
                 has_tracer: host.ebpf().is_on(),
                 ..settings
             },
-            now(),
+            clocks(),
         );
         let (mut answers, mut told, mut sweeps) = (Vec::new(), Vec::new(), 0);
         while !self.outputs.is_closed() {
@@ -134,19 +130,18 @@ impl Thread {
                     std::io::stderr(),
                     "portwatch: the main thread has stalled for two minutes"
                 );
-                std::process::exit(crate::FAILED.into());
+                std::process::exit(FAILED.into());
             }
-            let step = tracker.step(
-                now(),
-                Observation {
-                    answers,
-                    traces: host.traces(),
-                    ..self.news()
-                },
-            );
+            let observation = Observation {
+                answers,
+                traces: host.traces(),
+                ..self.news()
+            };
+            let step = tracker.step(clocks(), observation);
             if !step.events.is_empty() {
                 let _ = self.outputs.send(Ok(Output::Events(step.events)));
             }
+            step.rulings.iter().for_each(log::ruling);
             step.changes.iter().for_each(log::change);
             if step.has_news && tracker.is_ready() {
                 let state = Box::new(state(&host, &tracker));
@@ -160,11 +155,11 @@ impl Thread {
                 }
                 let _ = self.outputs.send(Ok(Output::State {
                     state,
-                    knows_pods: tracker.knows_pods(),
+                    may_replace_map: tracker.may_replace_map(),
                 }));
             }
             answers = if step.queries.is_empty() {
-                host.wait(self.bell.as_fd(), step.wake.since(now()).min(LONGEST_WAIT));
+                host.wait(self.bell.as_fd(), step.wake.since(clocks().moment));
                 Vec::new()
             } else {
                 host.answer(&step.queries)
@@ -178,7 +173,7 @@ impl Thread {
         for input in self.inputs.try_iter() {
             match input {
                 Input::Pods(changes) => observation.pods.extend(changes),
-                Input::Inherited(findings) => observation.inherited.extend(findings),
+                Input::Inherited(findings) => observation.inherited = Some(findings),
             }
         }
         observation
@@ -226,7 +221,7 @@ fn announce(node: &str, ebpf: &Ebpf) {
 
 fn tell_limits(limits: &[Limit], told: &mut Vec<Limit>) {
     for limit in limits.iter().filter(|limit| !told.contains(limit)) {
-        tracing::warn!(limit = limit.kind, "{}", limit.detail);
+        tracing::warn!(limit = limit.kind.as_str(), "{}", limit.detail);
     }
     limits.clone_into(told);
 }

@@ -5,18 +5,19 @@ use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{anyhow, ensure};
-use portwatch_cluster::{Cluster, Depth, load_snapshot};
-use portwatch_diagnose::Ignore;
-use portwatch_diagnose::cluster::{check, span};
+use portwatch_cluster::{Cluster, Fields, load_snapshot};
+use portwatch_diagnose::answers::check;
+use portwatch_diagnose::{Ignore, Topic, span};
 use portwatch_model::cluster::{ClusterView, Planned, STALE_AFTER};
 use portwatch_model::{Finding, Severity, Time};
 use serde_json::{Value, json};
 
 use super::files::{self, Input};
 use super::free::Trust;
-use super::output::{Notes, Output, finding_json, object_name};
 use super::source::{NO_CLUSTER, Source, read_ports};
-use crate::table::paint;
+use crate::output::json::finding_json;
+use crate::output::table::paint;
+use crate::output::{Notes, Output, object_name};
 
 /// Saved maps grow with the cluster, so the limit on manifests is too low for them.
 const MAX_MAPS: u64 = 1 << 30;
@@ -27,6 +28,7 @@ enum FailOn {
     Risk,
 }
 
+/// The flags of `check`.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// Manifests: files, folders, or - for standard input
@@ -74,7 +76,12 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let view = match (&args.maps, cluster) {
         (Some(path), _) => Ok(saved(path, &mut notes)?),
         (None, Ok(cluster)) => {
-            read_ports(&cluster, args.source.filter(None, Depth::Whole), &mut notes).await
+            read_ports(
+                &cluster,
+                args.source.filter(None, Fields::Whole),
+                &mut notes,
+            )
+            .await
         }
         (None, Err(error)) => Err(error),
     };
@@ -94,7 +101,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         !args
             .ignore
             .as_ref()
-            .is_some_and(|ignore| ignore.covers(finding))
+            .is_some_and(|ignore| ignore.covers(Topic::of(finding)))
     });
     let has_cluster = !view.nodes.is_empty();
     note_reach(&input.planned, view, &mut notes);
@@ -180,7 +187,7 @@ fn report(findings: &[(usize, Finding)], input: &Input) -> String {
         let (label, object) = (paint(severity.as_str(), severity), object_name(&finding.on));
         format!(
             "{file}:{line}: {label}: {}: {object}: {}\n",
-            finding.reason, finding.message
+            finding.reason, finding.problem.message
         )
     };
     match (findings, input.objects) {

@@ -2,10 +2,7 @@
 
 use std::io::Write;
 
-use clap::CommandFactory;
 use clap_complete::Shell;
-
-use crate::arguments::Cli;
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 enum Target {
@@ -17,16 +14,22 @@ enum Target {
     Kubectl,
 }
 
+/// The flags of `completion`.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[arg(value_name = "SHELL")]
     target: Target,
 }
 
-pub(super) fn run(args: &Args) -> anyhow::Result<()> {
+/// `is_in_plugin` says whether kubectl's plugin has a command.
+pub(super) fn run(
+    args: &Args,
+    cli: clap::Command,
+    is_in_plugin: fn(&str) -> bool,
+) -> anyhow::Result<()> {
     let for_shell = |shell: Shell| {
         let mut script = Vec::new();
-        clap_complete::generate(shell, &mut Cli::command(), "portwatch", &mut script);
+        clap_complete::generate(shell, &mut cli.clone(), "portwatch", &mut script);
         script
     };
     let script = match args.target {
@@ -34,18 +37,17 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
         Target::Zsh => for_shell(Shell::Zsh),
         Target::Fish => for_shell(Shell::Fish),
         Target::Powershell => for_shell(Shell::PowerShell),
-        Target::Kubectl => for_kubectl().into_bytes(),
+        Target::Kubectl => for_kubectl(&cli, is_in_plugin).into_bytes(),
     };
     Ok(std::io::stdout().write_all(&script)?)
 }
 
 /// kubectl runs it with the words typed so far. It prints a choice on each line, and then `:0` to offer files too or
 /// `:4` not to.
-fn for_kubectl() -> String {
-    let cli = Cli::command();
+fn for_kubectl(cli: &clap::Command, is_in_plugin: fn(&str) -> bool) -> String {
     let commands = || {
         cli.get_subcommands()
-            .filter(|it| <super::Command as clap::Subcommand>::has_subcommand(it.get_name()))
+            .filter(|it| is_in_plugin(it.get_name()))
     };
     let arm = |command: &clap::Command| {
         let flags = command

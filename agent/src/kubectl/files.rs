@@ -9,8 +9,9 @@ use portwatch_cluster::{MAX_INPUT, read_manifests};
 use portwatch_model::cluster::Planned;
 use portwatch_model::printable;
 
-use super::output::Notes;
+use crate::output::Notes;
 
+/// The manifests that `check` was given.
 #[derive(Default)]
 pub(super) struct Input {
     pub(super) planned: Vec<Planned>,

@@ -3,18 +3,21 @@
 use std::collections::BTreeSet;
 
 use anyhow::Context;
-use portwatch_cluster::{Depth, NodeFilter};
-use portwatch_diagnose::cluster::{self as rules, Found, name_nodes, span};
-use portwatch_diagnose::{Ignore, Silence};
+use portwatch_cluster::{Fields, NodeFilter};
+use portwatch_diagnose::{
+    Draft, Found, Ignore, Silence, Topic, cluster_findings, is_ignored, name_nodes, span,
+};
 use portwatch_model::cluster::ClusterView;
-use portwatch_model::{Finding, ObjectRef, Owner, PodRef, Severity};
+use portwatch_model::{ObjectRef, Owner, PodRef, Severity};
 use serde_json::{Value, json};
 
-use super::output::{Notes, Output, finding_json, nothing, object_name, port_name, timestamp};
 use super::source::{NO_CLUSTER, Source, explain, read_ports, read_workloads};
 use super::who::Scope;
-use crate::table::Table;
+use crate::output::json::{finding_json, timestamp};
+use crate::output::table::Table;
+use crate::output::{Notes, Output, nothing, object_name, port_name};
 
+/// The flags of `findings`.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// Only what concerns this pod or its workload: NAME, or NAMESPACE/NAME
@@ -61,11 +64,11 @@ pub(super) async fn run(
         Some(name) => keep_those_of_pod(&mut found, &view, &|pod| {
             pod.name == name && scope.includes(Some(&pod.namespace))
         }),
-        None => found.retain(|it| scope.includes(it.finding.on.namespace.as_deref())),
+        None => found.retain(|it| scope.includes(it.draft.on.namespace.as_deref())),
     }
     if let Some(selector) = &source.selector {
         let chosen = cluster
-            .list_nodes(source.filter(None, Depth::Metadata))
+            .list_nodes(source.filter(None, Fields::Metadata))
             .await
             .map_err(|error| explain(error, "nodes"))?;
         anyhow::ensure!(!chosen.is_empty(), "no node matches {selector:?}");
@@ -106,17 +109,17 @@ fn open_findings(view: &ClusterView, silence: &Silence) -> Vec<Found> {
     let of_agents = of_agents.filter(|open| open.finding.reason.severity() == Severity::Warning);
     let of_agents = of_agents.map(|open| Found {
         since: Some(open.since),
-        ..Finding::clone(&open.finding).into()
+        ..Draft::from(&*open.finding).into()
     });
-    let of_cluster = rules::findings(view)
+    let of_cluster = cluster_findings(view)
         .into_iter()
-        .filter(|it| !rules::is_ignored(view, &it.finding));
+        .filter(|it| !is_ignored(view, Topic::of(&it.draft)));
     let mut keys = BTreeSet::new();
     let all = of_agents.chain(of_cluster);
     let mut found: Vec<_> = all
-        .filter(|it| !silence.covers(&it.finding) && keys.insert(it.finding.key()))
+        .filter(|it| !silence.covers(Topic::of(&it.draft)) && keys.insert(it.draft.key()))
         .collect();
-    found.sort_by_cached_key(|Found { finding, .. }| {
+    found.sort_by_cached_key(|Found { draft: finding, .. }| {
         (
             finding.reason.severity(),
             finding.on.namespace.clone(),
@@ -139,20 +142,15 @@ fn keep_those_of_pod(found: &mut Vec<Found>, view: &ClusterView, is_it: &dyn Fn(
         .chain(view.pending.values().map(|pending| &pending.pod))
         .filter(|pod| is_it(pod))
         .collect();
-    let controls = |object: &ObjectRef, pod: &PodRef| {
-        object.namespace.as_ref() == Some(&pod.namespace)
-            && pod.workload.as_ref().is_some_and(|workload| {
-                workload.kind == object.kind && workload.name == object.name
-            })
-    };
-    found.retain(|Found { finding, .. }| {
+    let controls = |object: &ObjectRef, pod: &PodRef| pod.workload_key() == Some(object.key());
+    found.retain(|Found { draft: finding, .. }| {
         let is_party = [&finding.owner].into_iter().chain(&finding.holder).filter_map(Owner::pod).any(|pod| is_it(pod));
         is_party || matches!(&finding.owner, Owner::Object(object) if pods.iter().any(|pod| controls(object, pod)))
     });
 }
 
 fn to_json(found: &Found) -> Value {
-    let mut json = finding_json(&found.finding);
+    let mut json = finding_json(&found.draft.worded());
     json["nodes"] = json!(found.nodes);
     json["since"] = json!(found.since.and_then(timestamp));
     json
@@ -172,11 +170,12 @@ fn table(found: &[Found], view: &ClusterView, is_wide: bool) -> String {
     ]);
     let mut table = table.hide_unless(is_wide, &["PORT", "CAUSE", "NODES"]);
     for Found {
-        finding,
+        draft,
         since,
         nodes,
     } in found
     {
+        let finding = draft.worded();
         let severity = finding.reason.severity();
         let cells = [
             severity.as_str().into(),
@@ -191,9 +190,9 @@ fn table(found: &[Found], view: &ClusterView, is_wide: bool) -> String {
                 .zip(finding.protocol)
                 .map(|(port, protocol)| port_name(port, protocol))
                 .unwrap_or_default(),
-            finding.cause.clone(),
+            finding.cause,
             name_nodes(nodes),
-            finding.message.clone(),
+            finding.problem.message,
         ];
         table.add(cells, Some(severity));
     }

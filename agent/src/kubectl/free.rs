@@ -3,17 +3,18 @@
 use std::process::ExitCode;
 
 use anyhow::bail;
-use portwatch_cluster::Depth;
-use portwatch_diagnose::cluster::{Offer, Safety};
+use portwatch_cluster::Fields;
+use portwatch_diagnose::answers::{Offer, Safety};
 use portwatch_model::cluster::ClusterView;
 use portwatch_model::{Port, PortRange, Severity};
 use serde_json::{Value, json};
 
-use super::PortQuery;
-use super::output::{Notes, Output};
+use super::port_query::PortQuery;
 use super::source::Source;
-use crate::table::paint;
+use crate::output::table::paint;
+use crate::output::{Notes, Output};
 
+/// The flags of `free`.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// A port to judge, such as 22623 or 5353/udp
@@ -32,6 +33,7 @@ pub(crate) struct Args {
     output: Output,
 }
 
+/// The flags that say what may be taken on trust.
 #[derive(Debug, clap::Args)]
 pub(super) struct Trust {
     /// Answer even if some nodes have no port map, or a stale one
@@ -44,7 +46,7 @@ pub(super) struct Trust {
 
 pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut notes = Notes::default();
-    let view = args.source.read(None, Depth::Metadata, &mut notes).await?;
+    let view = args.source.read(None, Fields::Metadata, &mut notes).await?;
     notes.add_nodes(&view);
     let safety = Safety::new(
         &view,

@@ -1,13 +1,15 @@
 //! `portwatch map [NODE]`
 
-use portwatch_cluster::{Depth, save_snapshot};
-use portwatch_diagnose::cluster::{span, uses};
+use portwatch_cluster::{Fields, save_snapshot};
+use portwatch_diagnose::answers::{PortFilter, uses};
+use portwatch_diagnose::span;
 use portwatch_model::cluster::{ClusterView, StoredMap};
 
-use super::output::{Notes, Output, nothing};
 use super::source::Source;
 use super::who::{Scope, table};
+use crate::output::{Notes, Output, nothing};
 
+/// The flags of `map`.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// A node's name
@@ -32,14 +34,14 @@ pub(super) async fn run(
         .as_deref()
         .map(|name| name.strip_prefix("node/").unwrap_or(name));
     let mut notes = Notes::default();
-    let mut view = source.read(node, Depth::Whole, &mut notes).await?;
+    let mut view = source.read(node, Fields::Whole, &mut notes).await?;
     notes.add_nodes(&view);
     if scope.namespace.is_some() {
         narrow(&mut view, &scope);
     }
     let text = || {
         let stored = node.and_then(|node| view.maps.get(node)?.as_ref().ok());
-        let ports = match &uses(&view, &|_, _| true)[..] {
+        let ports = match &uses(&view, PortFilter::default())[..] {
             [] => nothing(&format!(
                 "No port map or Service shows a port{}.",
                 scope.phrase()
@@ -61,6 +63,8 @@ fn narrow(view: &mut ClusterView, scope: &Scope) {
         map.listeners.retain(|listener| {
             scope.includes(listener.owner.pod().map(|pod| pod.namespace.as_str()))
         });
+        map.pools
+            .retain(|pool| scope.includes(pool.owner.pod().map(|pod| pod.namespace.as_str())));
         map.claims
             .retain(|claim| scope.includes(Some(&claim.pod.namespace)));
         map.findings

@@ -6,18 +6,17 @@ mod files;
 mod findings;
 mod free;
 mod map;
-mod output;
+mod port_query;
 mod source;
 mod who;
 
 use std::process::ExitCode;
-use std::str::FromStr;
 
-use portwatch_model::{Invalid, Port, Protocol};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+/// The commands of kubectl's plugin.
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
     /// Show what is wrong in the cluster now
@@ -34,7 +33,11 @@ pub(crate) enum Command {
     Completion(completion::Args),
 }
 
-pub(crate) async fn run(command: Command) -> anyhow::Result<ExitCode> {
+/// `whole` gives the command line of the whole binary.
+pub(crate) async fn run(
+    command: Command,
+    whole: fn() -> clap::Command,
+) -> anyhow::Result<ExitCode> {
     // The cluster crate warns of an object that it cannot read.
     let lines = tracing_subscriber::fmt::layer()
         .with_target(false)
@@ -51,37 +54,11 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Who(args) => who::run(args).await.map(done),
         Command::Free(args) => free::run(args).await,
         Command::Check(args) => check::run(args).await,
-        Command::Completion(args) => completion::run(&args).map(done),
-    }
-}
-
-/// `8888`, or `53/udp`.
-#[derive(Clone, Copy, Debug)]
-struct PortQuery {
-    port: Port,
-    /// None for all.
-    protocol: Option<Protocol>,
-}
-
-impl FromStr for PortQuery {
-    type Err = Invalid;
-
-    fn from_str(text: &str) -> Result<PortQuery, Invalid> {
-        let (port, protocol) = text
-            .split_once('/')
-            .map_or((text, None), |(port, protocol)| (port, Some(protocol)));
-        Ok(PortQuery {
-            port: port.parse()?,
-            protocol: protocol.map(str::parse).transpose()?,
-        })
-    }
-}
-
-impl std::fmt::Display for PortQuery {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        match self.protocol {
-            Some(protocol) => write!(f, "{}/{protocol}", self.port),
-            None => self.port.fmt(f),
-        }
+        Command::Completion(args) => completion::run(
+            &args,
+            whole(),
+            <Command as clap::Subcommand>::has_subcommand,
+        )
+        .map(done),
     }
 }

@@ -5,12 +5,15 @@ use std::time::SystemTime;
 
 use anyhow::{Context, anyhow, bail};
 use futures::future::join_all;
-use portwatch_cluster::{ApiError, Cluster, Depth, NodeFilter, WORKLOAD_KINDS, connect_as_user};
-use portwatch_model::cluster::{ClusterView, name_of};
+use portwatch_cluster::{
+    ApiError, Cluster, Fields, NodeFilter, WORKLOAD_RESOURCES, connect_as_user,
+};
+use portwatch_model::cluster::ClusterView;
 use portwatch_model::printable;
 
-use super::output::Notes;
+use crate::output::Notes;
 
+/// The flags that say which cluster and nodes to read.
 #[derive(Debug, clap::Args)]
 pub(super) struct Source {
     /// The kubeconfig, in place of $KUBECONFIG or ~/.kube/config
@@ -37,23 +40,23 @@ impl Source {
         self.kubeconfig.is_some() || self.context.is_some() || self.selector.is_some()
     }
 
-    pub(super) fn filter<'a>(&'a self, name: Option<&'a str>, depth: Depth) -> NodeFilter<'a> {
+    pub(super) fn filter<'a>(&'a self, name: Option<&'a str>, fields: Fields) -> NodeFilter<'a> {
         NodeFilter {
             name,
             labels: self.selector.as_deref(),
-            depth,
+            fields,
         }
     }
 
     pub(super) async fn read(
         &self,
         node: Option<&str>,
-        depth: Depth,
+        fields: Fields,
         notes: &mut Notes,
     ) -> anyhow::Result<ClusterView> {
         read_ports(
             &self.connect().await?.context(NO_CLUSTER)?,
-            self.filter(node, depth),
+            self.filter(node, fields),
             notes,
         )
         .await
@@ -121,7 +124,7 @@ pub(super) async fn read_ports(
         maps: maps.into_iter().collect(),
         services: services
             .into_iter()
-            .map(|service| (name_of(&service.object), service))
+            .map(|service| (service.object.key(), service))
             .collect(),
         ..ClusterView::default()
     })
@@ -133,9 +136,9 @@ pub(super) async fn read_workloads(
     view: &mut ClusterView,
     notes: &mut Notes,
 ) -> anyhow::Result<()> {
-    let workloads = join_all(WORKLOAD_KINDS.map(|kind| cluster.list_workloads(kind)));
+    let workloads = join_all(WORKLOAD_RESOURCES.map(|kind| cluster.list_workloads(kind)));
     let (workloads, pending) = tokio::join!(workloads, cluster.list_pending_pods());
-    for (kind, list) in WORKLOAD_KINDS.iter().zip(workloads) {
+    for (kind, list) in WORKLOAD_RESOURCES.iter().zip(workloads) {
         let list = optional(
             list,
             kind.resource,
@@ -144,7 +147,7 @@ pub(super) async fn read_workloads(
         )?;
         view.workloads.extend(
             list.into_iter()
-                .map(|workload| (name_of(&workload.object), workload)),
+                .map(|workload| (workload.object.key(), workload)),
         );
     }
     let pending = optional(pending, "pods", "Pending pods are left out", notes)?;

@@ -2,15 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use portwatch_cluster::Depth;
-use portwatch_diagnose::cluster::{Use, Way, name_nodes, uses};
+use portwatch_cluster::Fields;
+use portwatch_diagnose::answers::{Use, Way, uses};
+use portwatch_diagnose::name_nodes;
 use serde_json::{Value, json};
 
-use super::PortQuery;
-use super::output::{Notes, Output, nothing, port_name};
+use super::port_query::PortQuery;
 use super::source::Source;
-use crate::table::Table;
+use crate::output::table::Table;
+use crate::output::{Notes, Output, nothing, port_name};
 
+/// The flags of `who`.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// A port, such as 8888 or 53/udp
@@ -23,6 +25,7 @@ pub(crate) struct Args {
     output: Output,
 }
 
+/// The flags `-n` and `-A`.
 #[derive(Debug, clap::Args)]
 pub(super) struct Scope {
     /// Only what is in this namespace
@@ -58,11 +61,9 @@ pub(super) async fn run(
     }: Args,
 ) -> anyhow::Result<()> {
     let mut notes = Notes::default();
-    let view = source.read(None, Depth::Metadata, &mut notes).await?;
+    let view = source.read(None, Fields::Metadata, &mut notes).await?;
     notes.add_nodes(&view);
-    let mut uses = uses(&view, &|port, protocol| {
-        port == query.port && query.protocol.is_none_or(|it| it == protocol)
-    });
+    let mut uses = uses(&view, query.into());
     uses.retain(|used| scope.includes(used.party.namespace.as_deref()));
     let text = || match uses[..] {
         [] => nothing(&format!(
@@ -80,7 +81,7 @@ pub(super) async fn run(
 
 fn to_json(used: &Use) -> Value {
     let party = &used.party;
-    json!({
+    let mut json = json!({
         "protocol": used.protocol.as_str(),
         "use": used.way.as_str(),
         "unbound": used.way == Way::UnboundHostPort,
@@ -94,7 +95,11 @@ fn to_json(used: &Use) -> Value {
         },
         "pods": used.pods,
         "nodes": used.nodes,
-    })
+    });
+    if let Way::Pool(ports) = used.way {
+        json["pool"] = json!(ports.to_string());
+    }
+    json
 }
 
 pub(super) fn table(uses: &[Use], is_wide: bool, shows_nodes: bool) -> String {
@@ -139,9 +144,13 @@ pub(super) fn table(uses: &[Use], is_wide: bool, shows_nodes: bool) -> String {
             party.process.clone().unwrap_or_default(),
             party.container.clone().unwrap_or_default(),
         );
+        let ports = match used.way {
+            Way::Pool(ports) => format!("{ports}/{}", used.protocol),
+            _ => port_name(used.port, used.protocol),
+        };
         table.add(
             [
-                port_name(used.port, used.protocol),
+                ports,
                 address,
                 way.into(),
                 owner,

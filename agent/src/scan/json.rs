@@ -6,7 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 use portwatch_model::{Finding, Holders, Network, Origin, PodUid, Process};
 use serde::Serialize;
 
-use super::{Report, Row};
+use super::report::{Report, Row, state_name};
 
 #[derive(Serialize)]
 struct Scan<'a> {
@@ -43,6 +43,8 @@ struct Socket<'a> {
 struct Owner<'a> {
     pid: u32,
     process: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    executable: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     unit: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -87,7 +89,7 @@ pub(super) fn print(report: &Report, out: &mut impl Write) -> io::Result<()> {
             .limits
             .iter()
             .map(|limit| Limit {
-                kind: &limit.kind,
+                kind: limit.kind.as_str(),
                 detail: &limit.detail,
             })
             .collect(),
@@ -110,7 +112,7 @@ fn socket<'a>(
         address: socket.binding.address.ip(),
         port: socket.binding.port.get(),
         v6_only: socket.binding.address.is_v6only(),
-        state: super::state_name(socket.state),
+        state: state_name(socket.state),
         peer: socket.state.peer(),
         host_network: *network == Network::Host,
         network_namespace: netns.0,
@@ -125,7 +127,7 @@ fn socket<'a>(
             Holders::Processes(_) => "process",
             Holders::Kernel => "kernel",
             Holders::Nobody => "nobody",
-            Holders::Unknown => "unknown",
+            Holders::Unknown | Holders::Unsought => "unknown",
         },
         owners: socket
             .holders
@@ -140,6 +142,7 @@ fn owner<'a>(report: &'a Report, process: &'a Process) -> Owner<'a> {
     Owner {
         pid: process.pid,
         process: &process.name,
+        executable: process.executable.as_deref(),
         unit: if let Origin::Host { unit } = &process.origin {
             unit.as_deref()
         } else {
@@ -166,6 +169,6 @@ fn found(finding: &Finding) -> Found<'_> {
         object: crate::log::object(&finding.on),
         protocol: finding.protocol.map(|protocol| protocol.as_str()),
         port: finding.port.map(|port| port.get()),
-        message: &finding.message,
+        message: &finding.problem.message,
     }
 }

@@ -1,19 +1,19 @@
 //! `portwatch scan`
 
 mod json;
+mod report;
 mod text;
 
 use std::collections::BTreeMap;
 use std::io::{BufWriter, Write};
-use std::sync::Arc;
 
-use portwatch_diagnose::Tracker;
+use portwatch_diagnose::Snapshot;
 use portwatch_host::{Host, Purpose};
 use portwatch_model::{
-    Answer, Depth, Finding, Limit, NetnsId, Network, PodRef, PodUid, Port, Protocol, Query, Reply,
-    Socket, State,
+    Address, Answer, Depth, Detail, NetnsId, Network, Port, Protocol, Query, Reply, Socket, State,
 };
 
+use self::report::{Report, Row};
 use crate::settings::{Node, Rules};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -22,6 +22,7 @@ enum Format {
     Json,
 }
 
+/// The flags of `scan`.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// Show every socket on this port, in any state
@@ -38,28 +39,12 @@ pub(crate) struct Args {
     rules: Rules,
 }
 
-struct Report {
-    node: String,
-    /// The host's first, and then by pod and port.
-    rows: Vec<Row>,
-    pods: BTreeMap<PodUid, Arc<PodRef>>,
-    findings: Vec<Finding>,
-    limits: Vec<Limit>,
-}
-
-struct Row {
-    netns: NetnsId,
-    network: Network,
-    socket: Socket,
-    connections: Option<u32>,
-}
-
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     let report = scan(args)?;
     let mut out = BufWriter::new(std::io::stdout().lock());
     match args.output {
         Format::Json => json::print(&report, &mut out)?,
-        Format::Table => text::print(&report, args, &mut out)?,
+        Format::Table => text::print(&report, &mut out)?,
     }
     out.flush()?;
     for limit in report
@@ -82,7 +67,10 @@ fn scan(args: &Args) -> anyhow::Result<Report> {
     };
     let mut queries: Vec<_> = namespaces
         .iter()
-        .map(|&netns| Query::Listeners { netns, lazy: false })
+        .map(|&netns| Query::Listeners {
+            netns,
+            detail: Detail::Full,
+        })
         .collect();
     for (port, protocol) in args
         .port
@@ -93,6 +81,7 @@ fn scan(args: &Args) -> anyhow::Result<Report> {
             netns,
             protocol,
             port,
+            address: Address::ANY,
             listeners_only: false,
         }));
     }
@@ -116,14 +105,8 @@ fn scan(args: &Args) -> anyhow::Result<Report> {
 
     let pods = portwatch_host::pod_names();
     let mut rows = rows(&answers, args);
-    let mut findings = Tracker::scan(
-        &node,
-        args.rules.node_port_range,
-        &args.rules.silence(),
-        &pods,
-        answers,
-    );
-    findings.retain(|finding| args.port.is_none() || finding.port == args.port);
+    let snapshot = Snapshot::new(&node, args.rules.node_port_range, &pods, answers);
+    let findings = snapshot.findings(args.port, &args.rules.silence());
     let pods: BTreeMap<_, _> = pods.into_iter().map(|pod| (pod.uid.clone(), pod)).collect();
     rows.sort_by_cached_key(|row| {
         let (rank, name) = match &row.network {
@@ -154,6 +137,8 @@ fn scan(args: &Args) -> anyhow::Result<Report> {
     });
     Ok(Report {
         node,
+        port: args.port,
+        has_connections: args.connections,
         rows,
         pods,
         findings,
@@ -202,13 +187,4 @@ fn rows(answers: &[Answer], args: &Args) -> Vec<Row> {
         }));
     }
     rows
-}
-
-fn state_name(state: State) -> &'static str {
-    match state {
-        State::Listening => "listening",
-        State::Bound => "bound",
-        State::Connected(_) => "connected",
-        State::TimeWait(_) => "time-wait",
-    }
 }

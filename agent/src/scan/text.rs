@@ -4,14 +4,14 @@ use std::io::{self, Write};
 
 use portwatch_model::{Holders, Network, Origin, PodUid};
 
-use super::{Args, Report, Row};
-use crate::table::{Table, paint};
+use super::report::{Report, Row, state_name};
+use crate::output::table::{Table, paint};
 
 const MAX_LISTED: usize = 3;
 
-pub(super) fn print(report: &Report, args: &Args, out: &mut impl Write) -> io::Result<()> {
+pub(super) fn print(report: &Report, out: &mut impl Write) -> io::Result<()> {
     if report.rows.is_empty() {
-        return match args.port {
+        return match report.port {
             Some(port) => writeln!(out, "No socket is on port {port}."),
             None => writeln!(out, "Nothing listens."),
         };
@@ -29,8 +29,8 @@ pub(super) fn print(report: &Report, args: &Args, out: &mut impl Write) -> io::R
         "OWNER",
     ];
     let mut table = Table::new(titles)
-        .hide_unless(args.port.is_some(), &["STATE", "PEER"])
-        .hide_unless(args.connections, &["CONNECTIONS"]);
+        .hide_unless(report.port.is_some(), &["STATE", "PEER"])
+        .hide_unless(report.has_connections, &["CONNECTIONS"]);
     report
         .rows
         .iter()
@@ -43,7 +43,7 @@ pub(super) fn print(report: &Report, args: &Args, out: &mut impl Write) -> io::R
             out,
             "\n{reason} ({}) on {object}\n  {}",
             severity.as_str(),
-            finding.message
+            finding.problem.message
         )?;
     }
     Ok(())
@@ -80,7 +80,7 @@ fn cells(
             }
         ),
         binding.port.to_string(),
-        super::state_name(socket.state).into(),
+        state_name(socket.state).into(),
         socket
             .state
             .peer()
@@ -91,7 +91,7 @@ fn cells(
             .unwrap_or_default(),
         match socket.holders {
             Holders::Kernel => "(kernel)".into(),
-            Holders::Unknown => "(unknown)".into(),
+            Holders::Unknown | Holders::Unsought => "(unknown)".into(),
             _ => brief(
                 processes
                     .iter()

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
-use crate::fault::lock;
+use crate::lock::lock;
 
 /// How long the server may take to answer, or to go on with an answer.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
@@ -21,6 +21,7 @@ const METADATA_LIST: &str =
 const METADATA: &str =
     "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
+/// Why a request failed.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ApiError {
     #[error("the API server cannot be reached: {0}")]
@@ -132,6 +133,7 @@ impl Status {
     }
 }
 
+/// Makes requests of one API server.
 #[derive(Clone)]
 pub(crate) struct Api {
     pub(crate) client: Arc<Mutex<kube::Client>>,

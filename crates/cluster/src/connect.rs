@@ -1,15 +1,11 @@
 //! Finding the API server and its credentials.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
 
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use portwatch_model::{Limit, PodChange};
 
-use crate::api::{Api, escaped, one_line, root_cause};
-use crate::fault::{Fault, lock};
-use crate::watch::{self, Resource, Update};
-use crate::{MapWriter, Publisher, Reporter, Watch, objects};
+use crate::Cluster;
+use crate::api::{Api, one_line, root_cause};
 
 const SERVICE_ACCOUNT_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
 
@@ -29,12 +25,6 @@ impl ConnectError {
             .unwrap_or_default();
         ConnectError(format!("{}: {first_line}", one_line(what)))
     }
-}
-
-#[derive(Clone)]
-pub struct Cluster {
-    pub(crate) api: Api,
-    faults: Arc<Mutex<Vec<Fault>>>,
 }
 
 /// Uses `kubeconfig`, or else the pod's service account, and never `~/.kube/config` or `$KUBECONFIG`. `api_server`
@@ -161,61 +151,6 @@ impl Cluster {
             ))
         })?;
         Ok(Cluster::with(api))
-    }
-
-    pub(crate) fn with(api: Api) -> Cluster {
-        Cluster {
-            api,
-            faults: Arc::default(),
-        }
-    }
-
-    /// The context's namespace.
-    pub fn namespace(&self) -> &str {
-        &self.api.config.default_namespace
-    }
-
-    pub(crate) fn fault(&self, kind: &'static str, job: &str) -> Fault {
-        let fault = Fault::new(kind, job);
-        lock(&self.faults).push(fault.clone());
-        fault
-    }
-
-    /// What fails now: at most one limit of the kind `api-server`, and one of the kind `port-map`.
-    pub fn limits(&self) -> Vec<Limit> {
-        let mut limits: Vec<Limit> = lock(&self.faults).iter().filter_map(Fault::limit).collect();
-        limits.sort();
-        limits.dedup_by(|a, b| a.kind == b.kind);
-        limits
-    }
-
-    /// The pods of `node` alone.
-    pub fn watch_pods(&self, node: &str) -> Watch<PodChange> {
-        let resource = Resource {
-            name: "pods",
-            path: format!(
-                "/api/v1/pods?fieldSelector={}",
-                escaped(&format!("spec.nodeName={node}"))
-            ),
-            read: |json| Ok(serde_json::from_slice::<objects::Pod>(json)?.into_model()),
-        };
-        let (sender, watch) = Watch::new();
-        watch::spawn(self, resource, sender, |update| match update {
-            Update::Listed(pods) => PodChange::Listed(pods),
-            Update::Applied(pod) => PodChange::Applied(pod),
-            Update::Deleted(pod) => PodChange::Deleted(pod.id.uid.clone()),
-            Update::Lost => PodChange::Lost,
-        });
-        watch
-    }
-
-    /// `instance` is the node's name for an agent. With `redact`, Events carry each finding's redacted message.
-    pub fn publish_events(&self, reporter: Reporter, instance: &str, redact: bool) -> Publisher {
-        Publisher::start(self, reporter, instance, redact)
-    }
-
-    pub fn write_port_map(&self, node: &str) -> MapWriter {
-        MapWriter::start(self, node)
     }
 }
 

@@ -1,15 +1,12 @@
 //! What every task does when the API server fails it: back off, and say so once.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use portwatch_model::Limit;
+use portwatch_model::{Limit, LimitKind};
 
 use crate::ApiError;
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use crate::lock::lock;
 
 /// A random part of `span`, from a half to the whole, so that a cluster's agents fall out of step.
 pub(crate) fn jittered(span: Duration) -> Duration {
@@ -38,14 +35,14 @@ impl Backoff {
 /// One job's current fault, if any.
 #[derive(Clone, Debug)]
 pub(crate) struct Fault {
-    kind: &'static str,
+    kind: LimitKind,
     /// As in "Cannot watch pods".
     job: Arc<str>,
     detail: Arc<Mutex<Option<String>>>,
 }
 
 impl Fault {
-    pub(crate) fn new(kind: &'static str, job: &str) -> Fault {
+    pub(crate) fn new(kind: LimitKind, job: &str) -> Fault {
         Fault {
             kind,
             job: job.into(),
@@ -70,7 +67,7 @@ impl Fault {
 
     pub(crate) fn limit(&self) -> Option<Limit> {
         lock(&self.detail).clone().map(|detail| Limit {
-            kind: self.kind.into(),
+            kind: self.kind.clone(),
             detail,
         })
     }

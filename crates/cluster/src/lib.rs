@@ -27,10 +27,12 @@
 //! ```
 
 mod api;
+mod cluster;
 mod connect;
 mod events;
 mod fault;
 mod items;
+mod lock;
 mod manifest;
 mod mirror;
 mod objects;
@@ -42,10 +44,11 @@ mod time;
 mod watch;
 
 pub use api::ApiError;
-pub use connect::{Cluster, ConnectError, connect, connect_as_user};
+pub use cluster::Cluster;
+pub use connect::{ConnectError, connect, connect_as_user};
 pub use events::{Publisher, Reporter};
 pub use manifest::{Located, MAX_INPUT, ManifestError, Manifests, read_manifests};
 pub use mirror::Mirror;
 pub use portmap::{MapWriter, load_snapshot, save_snapshot};
-pub use resources::{NodeFilter, WORKLOAD_KINDS, WorkloadKind};
-pub use watch::{Depth, Watch};
+pub use resources::{NodeFilter, WORKLOAD_RESOURCES, WorkloadResource};
+pub use watch::{Fields, Watch};

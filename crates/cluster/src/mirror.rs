@@ -3,27 +3,26 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use portwatch_model::cluster::{
-    ClusterView, Node, ObjectName, PendingPod, Service, WorkloadSpec, name_of,
-};
-use portwatch_model::{PodUid, Port, Protocol, Time};
+use portwatch_model::cluster::{ClusterView, Node, PendingPod, Service, WorkloadSpec};
+use portwatch_model::{ObjectKey, PodUid, Port, Protocol, Time, WorkloadKind};
 
-use crate::resources::{self, NamedMap, NodeFilter, WORKLOAD_KINDS, WorkloadKind};
+use crate::resources::{self, NamedMap, NodeFilter, WORKLOAD_RESOURCES, WorkloadResource};
 use crate::watch::{Update, spawn};
 use crate::{Cluster, Watch};
 
 /// Maps lag behind the API server, and pods outlive their workload. So long is what was deleted remembered.
-const AFTERLIFE: Duration = Duration::from_secs(5 * 60);
-const WATCHES: usize = 4 + WORKLOAD_KINDS.len();
+const REMEMBER_DELETED: Duration = Duration::from_secs(5 * 60);
+const WATCHES: usize = 4 + WORKLOAD_RESOURCES.len();
 
 enum Change {
     Nodes(Update<Node>),
     Maps(Box<Update<NamedMap>>),
     Services(Update<Service>),
     Pods(Update<(PodUid, Option<PendingPod>)>),
-    Workloads(WorkloadKind, Update<WorkloadSpec>),
+    Workloads(WorkloadResource, Update<WorkloadSpec>),
 }
 
+/// A cluster's view, with the watches that feed it.
 pub struct Mirror {
     changes: Watch<Change>,
     state: State,
@@ -34,7 +33,7 @@ struct State {
     view: ClusterView,
     /// By resource, once the server has answered or failed to.
     is_live: BTreeMap<&'static str, bool>,
-    deleted_workloads: BTreeMap<ObjectName, Time>,
+    deleted_workloads: BTreeMap<ObjectKey, Time>,
     node_ports_seen: BTreeMap<(Protocol, Port), Time>,
 }
 
@@ -63,7 +62,7 @@ impl Cluster {
             sender.clone(),
             Change::Pods,
         );
-        for kind in WORKLOAD_KINDS {
+        for kind in WORKLOAD_RESOURCES {
             spawn(self, kind.collection(), sender.clone(), move |update| {
                 Change::Workloads(kind, update)
             });
@@ -159,7 +158,7 @@ impl State {
                     Update::Applied(it) | Update::Deleted(it) => self
                         .view
                         .services
-                        .get(&name_of(&it.object))
+                        .get(&it.object.key())
                         .into_iter()
                         .collect(),
                     _ => self.view.services.values().collect(),
@@ -171,34 +170,39 @@ impl State {
                         .map(|port| (port, now)),
                 );
                 apply(&mut self.view.services, update, |it| {
-                    (name_of(&it.object), it.touches_nodes().then_some(it))
+                    (it.object.key(), it.touches_nodes().then_some(it))
                 })
             }
             Change::Workloads(kind, update) => {
                 self.note(kind.resource, &update);
-                self.apply_workloads(kind.kind, update, now)
+                self.apply_workloads(&kind.kind(), update, now)
             }
         }
     }
 
-    fn apply_workloads(&mut self, kind: &str, update: Update<WorkloadSpec>, now: Time) -> bool {
-        let (gone, present): (Vec<ObjectName>, _) = match update {
+    fn apply_workloads(
+        &mut self,
+        kind: &WorkloadKind,
+        update: Update<WorkloadSpec>,
+        now: Time,
+    ) -> bool {
+        let (gone, present): (Vec<ObjectKey>, _) = match update {
             Update::Listed(all) => (
                 self.view
                     .workloads
                     .keys()
-                    .filter(|name| name.1 == kind)
+                    .filter(|name| name.kind.workload() == Some(kind))
                     .cloned()
                     .collect(),
                 all,
             ),
             Update::Applied(workload)
-                if self.view.workloads.get(&name_of(&workload.object)) == Some(&workload) =>
+                if self.view.workloads.get(&workload.object.key()) == Some(&workload) =>
             {
                 return false;
             }
             Update::Applied(workload) => (Vec::new(), vec![workload]),
-            Update::Deleted(workload) => (vec![name_of(&workload.object)], Vec::new()),
+            Update::Deleted(workload) => (vec![workload.object.key()], Vec::new()),
             Update::Lost => return true,
         };
         for name in gone {
@@ -208,7 +212,7 @@ impl State {
             }
         }
         for workload in present {
-            let name = name_of(&workload.object);
+            let name = workload.object.key();
             self.deleted_workloads.remove(&name);
             self.view.workloads.insert(name, workload);
         }
@@ -218,12 +222,12 @@ impl State {
     fn at(&mut self, now: Time) -> &ClusterView {
         for (name, _) in self
             .deleted_workloads
-            .extract_if(.., |_, at| now.since(*at) > AFTERLIFE)
+            .extract_if(.., |_, at| now.since(*at) > REMEMBER_DELETED)
         {
             self.view.workloads.remove(&name);
         }
         self.node_ports_seen
-            .retain(|_, at| now.since(*at) <= AFTERLIFE);
+            .retain(|_, at| now.since(*at) <= REMEMBER_DELETED);
         self.view.former_node_ports = self.node_ports_seen.keys().copied().collect();
         for port in self.view.services.values().flat_map(Service::node_ports) {
             self.view.former_node_ports.remove(&port);
@@ -264,14 +268,18 @@ mod tests {
                 .into_model("apps/v1", kind, "")
         };
         let mut state = State::default();
-        state.apply_workloads("Job", Update::Listed(vec![workload("Job", "job")]), Time(0));
+        state.apply_workloads(
+            &WorkloadKind::Job,
+            Update::Listed(vec![workload("Job", "job")]),
+            Time(0),
+        );
         let both = vec![
             workload("Deployment", "gone"),
             workload("Deployment", "kept"),
         ];
-        state.apply_workloads("Deployment", Update::Listed(both), Time(0));
+        state.apply_workloads(&WorkloadKind::Deployment, Update::Listed(both), Time(0));
         state.apply_workloads(
-            "Deployment",
+            &WorkloadKind::Deployment,
             Update::Listed(vec![workload("Deployment", "kept")]),
             Time(0),
         );

@@ -1,27 +1,29 @@
 //! The collections that make a cluster's view, and one-off lists of them.
 
-use portwatch_model::PodUid;
 use portwatch_model::cluster::{Node, PendingPod, Service, StoredMap, WorkloadSpec};
+use portwatch_model::{PodChange, PodUid, WorkloadKind};
 use serde_json::from_slice;
 
 use crate::api::escaped;
-use crate::watch::{Depth, Resource};
+use crate::watch::{self, Fields, Resource, Update, Watch};
 use crate::{ApiError, Cluster, objects, portmap};
 
+/// A node's name, with its map or why that cannot be read.
 pub(crate) type NamedMap = (String, Result<StoredMap, String>);
 
+/// A kind of workload that is watched.
 #[derive(Clone, Copy)]
-pub struct WorkloadKind {
+pub struct WorkloadResource {
     /// The plural, as RBAC names it.
     pub resource: &'static str,
-    pub(crate) kind: &'static str,
+    kind: &'static str,
     api_version: &'static str,
     read: fn(&[u8]) -> serde_json::Result<WorkloadSpec>,
 }
 
-macro_rules! workload_kind {
+macro_rules! workload_resource {
     ($resource:literal, $kind:literal, $api_version:literal) => {
-        WorkloadKind {
+        WorkloadResource {
             resource: $resource,
             kind: $kind,
             api_version: $api_version,
@@ -32,14 +34,18 @@ macro_rules! workload_kind {
     };
 }
 
-pub const WORKLOAD_KINDS: [WorkloadKind; 4] = [
-    workload_kind!("daemonsets", "DaemonSet", "apps/v1"),
-    workload_kind!("deployments", "Deployment", "apps/v1"),
-    workload_kind!("statefulsets", "StatefulSet", "apps/v1"),
-    workload_kind!("jobs", "Job", "batch/v1"),
+pub const WORKLOAD_RESOURCES: [WorkloadResource; 4] = [
+    workload_resource!("daemonsets", "DaemonSet", "apps/v1"),
+    workload_resource!("deployments", "Deployment", "apps/v1"),
+    workload_resource!("statefulsets", "StatefulSet", "apps/v1"),
+    workload_resource!("jobs", "Job", "batch/v1"),
 ];
 
-impl WorkloadKind {
+impl WorkloadResource {
+    pub(crate) fn kind(self) -> WorkloadKind {
+        self.kind.into()
+    }
+
     pub(crate) fn collection(self) -> Resource<WorkloadSpec> {
         Resource {
             name: self.resource,
@@ -55,7 +61,7 @@ pub struct NodeFilter<'a> {
     pub name: Option<&'a str>,
     /// A label selector, as kubectl's `-l`.
     pub labels: Option<&'a str>,
-    pub depth: Depth,
+    pub fields: Fields,
 }
 
 fn by_name(name: Option<&str>) -> String {
@@ -111,14 +117,34 @@ pub(crate) fn unscheduled_pods() -> Resource<(PodUid, Option<PendingPod>)> {
 }
 
 impl Cluster {
-    async fn list<T>(&self, resource: Resource<T>) -> Result<Vec<T>, ApiError> {
-        self.list_to(Depth::Whole, resource).await
+    /// The pods of `node` alone.
+    pub fn watch_pods(&self, node: &str) -> Watch<PodChange> {
+        let resource = Resource {
+            name: "pods",
+            path: format!(
+                "/api/v1/pods?fieldSelector={}",
+                escaped(&format!("spec.nodeName={node}"))
+            ),
+            read: |json| Ok(serde_json::from_slice::<objects::Pod>(json)?.into_model()),
+        };
+        let (sender, watch) = Watch::new();
+        watch::spawn(self, resource, sender, |update| match update {
+            Update::Listed(pods) => PodChange::Listed(pods),
+            Update::Applied(pod) => PodChange::Applied(pod),
+            Update::Deleted(pod) => PodChange::Deleted(pod.object_uid),
+            Update::Lost => PodChange::Lost,
+        });
+        watch
     }
 
-    async fn list_to<T>(&self, depth: Depth, resource: Resource<T>) -> Result<Vec<T>, ApiError> {
+    async fn list<T>(&self, resource: Resource<T>) -> Result<Vec<T>, ApiError> {
+        self.list_to(Fields::Whole, resource).await
+    }
+
+    async fn list_to<T>(&self, fields: Fields, resource: Resource<T>) -> Result<Vec<T>, ApiError> {
         let mut retries = 3;
         loop {
-            match resource.list(&self.api, "0", depth).await {
+            match resource.list(&self.api, "0", fields).await {
                 // The server also answers so while it fills its cache of a kind.
                 Err(error) if error.code() == Some(429) && retries > 0 => {
                     retries -= 1;
@@ -131,7 +157,7 @@ impl Cluster {
     }
 
     pub async fn list_nodes(&self, filter: NodeFilter<'_>) -> Result<Vec<Node>, ApiError> {
-        self.list_to(filter.depth, nodes(filter)).await
+        self.list_to(filter.fields, nodes(filter)).await
     }
 
     /// Each node's name, with its map or why that cannot be read.
@@ -149,7 +175,10 @@ impl Cluster {
             .collect())
     }
 
-    pub async fn list_workloads(&self, kind: WorkloadKind) -> Result<Vec<WorkloadSpec>, ApiError> {
+    pub async fn list_workloads(
+        &self,
+        kind: WorkloadResource,
+    ) -> Result<Vec<WorkloadSpec>, ApiError> {
         self.list(kind.collection()).await
     }
 

@@ -7,8 +7,9 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::api::Api;
-use crate::fault::lock;
+use crate::lock::lock;
 
+/// What the scripted server was asked.
 pub(crate) struct Request {
     /// Since the server was made.
     pub(crate) second: u64,

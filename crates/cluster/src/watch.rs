@@ -12,12 +12,14 @@ use crate::fault::{Backoff, Fault, jittered};
 use crate::items::Items;
 use crate::objects::Versioned;
 use crate::{ApiError, Cluster};
+use portwatch_model::LimitKind;
 
 /// The server sends a bookmark about once a minute, so a longer silence may be a dead connection.
 const SILENCE: Duration = Duration::from_secs(100);
 /// A watch that lasts this long has worked, and resets the back-off.
 const STEADY: Duration = Duration::from_secs(10);
 
+/// A collection of objects, and how to read one.
 pub(crate) struct Resource<T> {
     /// The plural, as RBAC names it.
     pub(crate) name: &'static str,
@@ -28,13 +30,14 @@ pub(crate) struct Resource<T> {
 
 /// How much of each object a list fetches.
 #[derive(Clone, Copy, Default)]
-pub enum Depth {
+pub enum Fields {
     #[default]
     Whole,
     /// Names and labels. Most of a Node is its status, with its list of images.
     Metadata,
 }
 
+/// What a watch reports.
 #[derive(Debug)]
 pub(crate) enum Update<T> {
     Listed(Vec<T>),
@@ -74,16 +77,16 @@ impl<T> Resource<T> {
         &self,
         api: &Api,
         version: &str,
-        depth: Depth,
+        fields: Fields,
     ) -> Result<(Vec<T>, String), ApiError> {
         let path = format!(
             "{}&resourceVersion={}&resourceVersionMatch=NotOlderThan",
             self.path,
             escaped(version)
         );
-        let answer = match depth {
-            Depth::Whole => api.stream(&path).await,
-            Depth::Metadata => api.stream_metadata(&path).await,
+        let answer = match fields {
+            Fields::Whole => api.stream(&path).await,
+            Fields::Metadata => api.stream_metadata(&path).await,
         };
         let mut answer = answer.map_err(|error| self.explain(error))?;
         let (mut items, mut objects) = (Items::default(), Vec::new());
@@ -134,9 +137,9 @@ pub(crate) fn spawn<T: Send + 'static, U: Send + 'static>(
 ) {
     let wrap = Box::new(wrap);
     let kind = if resource.name == "portmaps" {
-        "port-map"
+        LimitKind::PortMap
     } else {
-        "api-server"
+        LimitKind::ApiServer
     };
     let fault = cluster.fault(kind, &format!("watch {}", resource.name));
     let (api, version, backoff) = (cluster.api.clone(), "0".into(), Backoff::default());
@@ -201,7 +204,7 @@ impl<T, U> Watcher<T, U> {
     async fn list_and_watch(&mut self) -> Result<std::convert::Infallible, ApiError> {
         let (objects, version) = self
             .resource
-            .list(&self.api, &self.version, Depth::Whole)
+            .list(&self.api, &self.version, Fields::Whole)
             .await?;
         (self.version, self.is_lost) = (version, false);
         self.send(Update::Listed(objects)).await;

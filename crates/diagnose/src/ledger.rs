@@ -1,13 +1,18 @@
-//! Turns what holds now into what opened, recurred and closed.
+//! The one place where findings open and close.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use portwatch_model::{Change, ChangeKind, Finding, Key, OpenFinding, Reason, Time};
+use portwatch_model::{Change, ChangeKind, Finding, FindingKey, OpenFinding, Reason, Time};
 
+use crate::Draft;
+
+/// Turns what holds now into what opened, recurred and closed.
 #[derive(Debug, Default)]
 pub struct Ledger {
-    open: BTreeMap<Key, Entry>,
+    open: BTreeMap<FindingKey, Entry>,
+    /// What the previous agent left open, and no rule has found again yet.
+    inherited: BTreeMap<FindingKey, OpenFinding>,
 }
 
 #[derive(Debug)]
@@ -30,38 +35,52 @@ impl Entry {
 }
 
 impl Ledger {
-    /// `findings` is all that holds now. Of several with one key, the first counts.
-    pub fn reconcile(
+    /// Each of these keeps its words and its age, if it is found again before [`Ledger::forget_inherited`].
+    pub(crate) fn inherit(&mut self, findings: Vec<OpenFinding>) {
+        for open in findings {
+            let key = open.finding.key();
+            match self.open.get_mut(&key) {
+                Some(entry) => entry.open = open,
+                None => _ = self.inherited.insert(key, open),
+            }
+        }
+    }
+
+    pub(crate) fn forget_inherited(&mut self) {
+        self.inherited.clear();
+    }
+
+    /// Whether it is open, or was under the previous agent.
+    pub(crate) fn has(&self, key: &FindingKey) -> bool {
+        self.open.contains_key(key) || self.inherited.contains_key(key)
+    }
+
+    /// `drafts` is all that holds now. Of several with one key, the first is worded.
+    pub fn reconcile<'a>(
         &mut self,
         now: Time,
-        findings: impl IntoIterator<Item = Finding>,
-        is_silenced: impl Fn(&Finding) -> bool,
+        drafts: impl IntoIterator<Item = &'a Draft>,
+        is_silenced: impl Fn(&Draft) -> bool,
     ) -> Vec<Change> {
         let mut before = std::mem::take(&mut self.open);
         let mut changes = Vec::new();
-        for finding in findings {
-            let key = finding.key();
-            if self.open.contains_key(&key) {
-                continue;
-            }
-            let (silenced, occurred) = (is_silenced(&finding), finding.occurred);
-            let at = occurred.unwrap_or(now);
-            let entry = match before.remove(&key) {
+        for draft in drafts {
+            let (key, silenced) = (draft.key(), is_silenced(draft));
+            let entry = match self.open.remove(&key).or_else(|| before.remove(&key)) {
                 Some(mut entry) if entry.silenced == silenced => {
-                    if occurred > entry.occurred {
-                        entry.occurred = occurred;
+                    if let Some(at) = draft.occurred.filter(|&at| Some(at) > entry.occurred) {
+                        entry.occurred = Some(at);
                         changes.push(entry.change(ChangeKind::Recurred, at));
                     }
                     entry
                 }
                 earlier => {
                     changes.extend(earlier.map(|entry| entry.change(ChangeKind::Closed, now)));
+                    let open = self.begin(&key, draft, now);
+                    let at = draft.occurred.unwrap_or(open.since);
                     let entry = Entry {
-                        open: OpenFinding {
-                            finding: Arc::new(finding),
-                            since: at,
-                        },
-                        occurred,
+                        open,
+                        occurred: draft.occurred,
                         silenced,
                     };
                     changes.push(entry.change(ChangeKind::Opened, at));
@@ -76,6 +95,27 @@ impl Ledger {
                 .map(|entry| entry.change(ChangeKind::Closed, now)),
         );
         changes
+    }
+
+    fn begin(&mut self, key: &FindingKey, draft: &Draft, now: Time) -> OpenFinding {
+        let Some(OpenFinding {
+            finding: old,
+            since,
+        }) = self.inherited.remove(key)
+        else {
+            return OpenFinding {
+                finding: Arc::new(draft.worded()),
+                since: draft.occurred.unwrap_or(now),
+            };
+        };
+        let finding = Finding {
+            occurred: old.occurred,
+            ..draft.with(old.problem.clone())
+        };
+        OpenFinding {
+            finding: Arc::new(finding),
+            since,
+        }
     }
 
     /// The open findings that are not silenced.

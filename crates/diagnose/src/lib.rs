@@ -1,25 +1,24 @@
 //! The Tracker and the rules. Nothing here does I/O or reads a clock.
 
-mod bind_rule;
-pub mod cluster;
-mod conflicts;
+pub mod answers;
+mod audience;
+mod cluster;
+mod draft;
+mod facts;
+mod findings;
 mod ledger;
-mod map;
-mod map_changes;
-mod rules;
-mod schedule;
+mod node;
+mod phrases;
 mod silence;
 #[cfg(test)]
 mod tests;
-mod tracker;
-mod view;
-mod wording;
 
-pub use bind_rule::blockers;
+pub use audience::Audience;
+pub use cluster::{Found, cluster_findings, is_ignored};
+pub use draft::{Draft, Problem};
+pub use facts::bind_rule::blockers;
+pub use findings::invalid_ignore::complaint;
 pub use ledger::Ledger;
-pub use silence::{Ignore, IgnoreProcess, Silence};
-pub use tracker::{Settings, Step, Tracker};
-pub use wording::{Draft, Voice};
-
-/// The most open findings of one reason for one pod, unit or program.
-const MAX_PER_SUBJECT: usize = 10;
+pub use node::{Ruling, Settings, Snapshot, Step, Tracker};
+pub use phrases::{name_nodes, span};
+pub use silence::{Ignore, IgnoreProcess, Silence, Topic};

@@ -2,11 +2,27 @@
 
 use std::str::FromStr;
 
-use portwatch_model::{
-    Finding, IGNORE_ANNOTATION, Invalid, ObjectRef, Owner, PortRange, Protocol, Reason, printable,
-};
+use portwatch_model::{Finding, Invalid, Owner, Port, PortRange, Protocol, Reason, printable};
 
-use crate::Draft;
+/// The parts of a finding that decide whether it is silenced.
+#[derive(Clone, Copy, Debug)]
+pub struct Topic<'a> {
+    pub reason: Reason,
+    pub owner: &'a Owner,
+    pub protocol: Option<Protocol>,
+    pub port: Option<Port>,
+}
+
+impl<'a> Topic<'a> {
+    pub fn of<P>(finding: &'a Finding<P>) -> Topic<'a> {
+        Topic {
+            reason: finding.reason,
+            owner: &finding.owner,
+            protocol: finding.protocol,
+            port: finding.port,
+        }
+    }
+}
 
 /// A comma-separated list such as `PortShared, 53/udp, PortConflict:9000-9100`, or `all`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -37,17 +53,17 @@ impl Entry {
         })
     }
 
-    fn covers(&self, finding: &Finding) -> bool {
+    fn covers(&self, topic: Topic) -> bool {
         // Whoever silenced a conflict does not want to hear that it ended.
-        let also = (finding.reason == Reason::PortConflictResolved).then_some(Reason::PortConflict);
+        let also = (topic.reason == Reason::PortConflictResolved).then_some(Reason::PortConflict);
         self.reason
-            .is_none_or(|reason| reason == finding.reason || Some(reason) == also)
+            .is_none_or(|reason| reason == topic.reason || Some(reason) == also)
             && self
                 .ports
-                .is_none_or(|ports| finding.port.is_some_and(|port| ports.contains(port)))
+                .is_none_or(|ports| topic.port.is_some_and(|port| ports.contains(port)))
             && self
                 .protocol
-                .is_none_or(|protocol| finding.protocol == Some(protocol))
+                .is_none_or(|protocol| topic.protocol == Some(protocol))
     }
 }
 
@@ -74,26 +90,15 @@ impl FromStr for Ignore {
 }
 
 impl Ignore {
-    pub fn covers(&self, finding: &Finding) -> bool {
-        self.0.iter().any(|entry| entry.covers(finding))
+    pub fn covers(&self, topic: Topic) -> bool {
+        self.0.iter().any(|entry| entry.covers(topic))
     }
 
-    /// Whether an annotation silences `finding`. A malformed one silences nothing.
-    pub fn annotation_covers(annotation: Option<&str>, finding: &Finding) -> bool {
+    /// Whether an annotation silences the topic. A malformed one silences nothing.
+    pub fn annotation_covers(annotation: Option<&str>, topic: Topic) -> bool {
         annotation
             .and_then(|text| text.parse::<Ignore>().ok())
-            .is_some_and(|ignore| ignore.covers(finding))
-    }
-
-    /// The finding for a malformed annotation on `on`.
-    pub fn complaint(annotation: &str, on: ObjectRef, owner: Owner) -> Option<Finding> {
-        let why = annotation.parse::<Ignore>().err()?;
-        Some(Draft::new(Reason::InvalidIgnore, on, owner).says(|_| {
-            format!(
-                "The annotation {IGNORE_ANNOTATION} silences nothing: {why}. \
-                 List reasons and ports with commas, as in \"PortShared, 53/udp, PortConflict:9000-9100\"."
-            )
-        }))
+            .is_some_and(|ignore| ignore.covers(topic))
     }
 }
 
@@ -123,16 +128,16 @@ pub struct Silence {
 
 impl Silence {
     /// Only the affected party can silence a finding: a holder cannot hide what it does to others.
-    pub fn covers(&self, finding: &Finding) -> bool {
-        self.everywhere.covers(finding)
-            || match &finding.owner {
-                Owner::Pod { pod, .. } => Ignore::annotation_covers(pod.ignore.as_deref(), finding),
+    pub fn covers(&self, topic: Topic) -> bool {
+        self.everywhere.covers(topic)
+            || match topic.owner {
+                Owner::Pod { pod, .. } => Ignore::annotation_covers(pod.ignore.as_deref(), topic),
                 Owner::Host { unit, program } => self.processes.0.iter().any(|(name, entry)| {
                     let is_unit =
                         |unit: &str| unit == name || unit.strip_suffix(".service") == Some(name);
                     // The kernel keeps 15 bytes of a process's name.
                     let is_program = program.name == *name || name.get(..15) == Some(&program.name);
-                    (is_program || unit.as_deref().is_some_and(is_unit)) && entry.covers(finding)
+                    (is_program || unit.as_deref().is_some_and(is_unit)) && entry.covers(topic)
                 }),
                 _ => false,
             }
@@ -141,24 +146,26 @@ impl Silence {
 
 #[cfg(test)]
 mod tests {
-    use portwatch_model::{Port, Program};
+    use std::sync::LazyLock;
+
+    use portwatch_model::{ObjectRef, Program};
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
     use super::*;
 
-    fn finding(reason: Reason, protocol: Protocol, port: u16) -> Finding {
-        let program = Program {
-            name: "systemd-resolve".into(),
-            pid: Some(7),
-        };
-        let owner = Owner::Host {
-            unit: Some("dns.service".into()),
-            program,
-        };
-        Draft::on_node(reason, "node-a", owner)
-            .port(protocol, Port::new(port))
-            .says(|_| String::new())
+    static RESOLVER: LazyLock<Owner> = LazyLock::new(|| Owner::Host {
+        unit: Some("dns.service".into()),
+        program: Program::named("systemd-resolve"),
+    });
+
+    fn finding(reason: Reason, protocol: Protocol, port: u16) -> Topic<'static> {
+        Topic {
+            reason,
+            owner: &RESOLVER,
+            protocol: Some(protocol),
+            port: Port::new(port),
+        }
     }
 
     #[test]
@@ -177,7 +184,7 @@ mod tests {
             ("PortShared:54", false),
         ] {
             assert_eq!(
-                text.parse::<Ignore>().unwrap().covers(&shared),
+                text.parse::<Ignore>().unwrap().covers(shared),
                 expected,
                 "{text}"
             );
@@ -189,12 +196,16 @@ mod tests {
         let shared = finding(Reason::PortShared, Protocol::Udp, 53);
         assert!(!Ignore::annotation_covers(
             Some("PortShared, PortShard"),
-            &shared
+            shared
         ));
-        let complaint =
-            Ignore::complaint("PortShared, Port\x1bShard", shared.on, shared.owner).unwrap();
+        let complaint = crate::complaint(
+            "PortShared, Port\x1bShard",
+            ObjectRef::node("node-a"),
+            Owner::Unknown,
+        )
+        .unwrap();
         assert_eq!(
-            complaint.message,
+            complaint.worded().problem.message,
             "The annotation portwatch.kube/ignore silences nothing: cannot read \"Port\\x1bShard\": it is not a reason \
              that portwatch reports. List reasons and ports with commas, as in \"PortShared, 53/udp, PortConflict:9000-9100\"."
         );
@@ -214,7 +225,7 @@ mod tests {
                 processes: text.parse().unwrap(),
                 ..Silence::default()
             };
-            assert_eq!(silence.covers(&shared), expected, "{text}");
+            assert_eq!(silence.covers(shared), expected, "{text}");
         }
     }
 
@@ -232,7 +243,7 @@ mod tests {
         #[test]
         fn a_range_covers_its_ports_alone(first in 1u16.., last in 1u16.., port in 1u16..) {
             let covers = format!("PortShared:{first}-{last}/tcp").parse::<Ignore>()
-                .map(|ignore| ignore.covers(&finding(Reason::PortShared, Protocol::Tcp, port)));
+                .map(|ignore| ignore.covers(finding(Reason::PortShared, Protocol::Tcp, port)));
             prop_assert_eq!(covers.ok(), (first <= last).then_some(first <= port && port <= last));
         }
     }

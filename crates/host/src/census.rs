@@ -15,23 +15,24 @@ use crate::process::{self, ProcessDir};
 /// A runtime moves a new process into its namespace and cgroup after it has started.
 const SETTLING: Duration = Duration::from_secs(6);
 
-/// A process, as opposed to a PID, which is reused. Equal lives are one process; unequal ones can be too.
+/// A process, as opposed to a PID, which is reused. Equal ids are one process; unequal ones can be too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Life {
+pub(crate) struct ProcessId {
     pub(crate) pid: u32,
     pub(crate) incarnation: u64,
 }
 
-impl Life {
-    pub(crate) const NOBODY: Life = Life {
+impl ProcessId {
+    pub(crate) const NOBODY: ProcessId = ProcessId {
         pid: 0,
         incarnation: 0,
     };
 }
 
+/// A process, as of the latest count.
 #[derive(Clone, Copy)]
 pub(crate) struct Member {
-    pub(crate) life: Life,
+    pub(crate) process_id: ProcessId,
     pub(crate) netns: Option<NetnsId>,
     /// Its namespace was read in the latest count.
     pub(crate) fresh: bool,
@@ -39,6 +40,7 @@ pub(crate) struct Member {
     settled: Option<Instant>,
 }
 
+/// The node's processes.
 pub(crate) struct Census {
     pub(crate) proc: OwnedFd,
     pub(crate) init_cgroups: String,
@@ -65,18 +67,18 @@ impl Census {
         process::numbered_entries(
             &process::open_dir(&self.proc, ".")?,
             |pid, _, incarnation| {
-                listed.push(Life { pid, incarnation });
+                listed.push(ProcessId { pid, incarnation });
             },
         )?;
-        let recount = |life: Life| {
+        let recount = |process_id: ProcessId| {
             let known = self
                 .members
-                .get(&life.pid)
-                .filter(|member| member.life == life);
+                .get(&process_id.pid)
+                .filter(|member| member.process_id == process_id);
             if let Some(member) = known.filter(|member| member.settled.is_none() && !doubt(member))
             {
                 return (
-                    life.pid,
+                    process_id.pid,
                     Member {
                         fresh: false,
                         ..*member
@@ -86,14 +88,14 @@ impl Census {
             let settled = known.map_or(Some(now + SETTLING), |member| {
                 member.settled.filter(|&time| time > now)
             });
-            let netns = process::netns_of(&self.proc, life.pid);
+            let netns = process::netns_of(&self.proc, process_id.pid);
             // The kernel also says EACCES of a process that has just been reaped.
             let refused =
-                netns == Err(Errno::ACCESS) && ProcessDir::open(&self.proc, life.pid).is_ok();
+                netns == Err(Errno::ACCESS) && ProcessDir::open(&self.proc, process_id.pid).is_ok();
             (
-                life.pid,
+                process_id.pid,
                 Member {
-                    life,
+                    process_id,
                     netns: netns.ok().flatten(),
                     fresh: true,
                     refused,
@@ -115,9 +117,9 @@ impl Census {
     }
 
     /// As of the latest count.
-    pub(crate) fn has(&self, life: Life) -> bool {
-        self.member(life.pid)
-            .is_some_and(|member| member.life == life)
+    pub(crate) fn has(&self, process_id: ProcessId) -> bool {
+        self.member(process_id.pid)
+            .is_some_and(|member| member.process_id == process_id)
     }
 
     /// How many processes could not be looked into.
@@ -126,9 +128,9 @@ impl Census {
     }
 
     /// None if the process has gone.
-    pub(crate) fn dir(&self, life: Life) -> Option<ProcessDir> {
-        let dir = ProcessDir::open(&self.proc, life.pid).ok()?;
-        (dir.incarnation().ok()? == life.incarnation).then_some(dir)
+    pub(crate) fn dir(&self, process_id: ProcessId) -> Option<ProcessDir> {
+        let dir = ProcessDir::open(&self.proc, process_id.pid).ok()?;
+        (dir.incarnation().ok()? == process_id.incarnation).then_some(dir)
     }
 
     pub(crate) fn origin(&self, pid: u32) -> Option<Origin> {

@@ -12,13 +12,13 @@ pub(crate) fn origin(path: &str, init: &str) -> Origin {
         .take_while(|(a, b)| a == b)
         .count();
     let mut names = names(path).skip(shared);
-    let mut unit = None;
+    let (mut unit, mut parent) = (None, "");
     while let Some(name) = names.next() {
         // The mixed form, `kubepods-pod<uid>.slice:cri-containerd:<id>`.
         let (slice, tail) = name
             .split_once(".slice:")
             .map_or((name, None), |(slice, tail)| (slice, Some(tail)));
-        if let Some(uid) = pod_uid(slice) {
+        if let Some(uid) = pod_uid(slice, std::mem::replace(&mut parent, name)) {
             return Origin::Pod {
                 uid,
                 container_id: tail.or(names.next()).and_then(container_id),
@@ -46,17 +46,27 @@ fn names(path: &str) -> impl Iterator<Item = &str> {
     path.split('/').filter(|name| !name.is_empty())
 }
 
-/// `pod<uid>`, or `kubepods-burstable-pod<uid with underscores>.slice`. A static pod's uid is 32 hex digits.
-fn pod_uid(name: &str) -> Option<PodUid> {
+/// `pod<uid>`, or `kubepods-burstable-pod<uid with underscores>.slice`. A static pod's uid is 32 hex digits, or
+/// whatever its manifest gives, which only its place among the kubelet's cgroups tells from another name.
+fn pod_uid(name: &str, parent: &str) -> Option<PodUid> {
     let name = name.strip_suffix(".slice").unwrap_or(name);
-    let uid = name
-        .strip_prefix("pod")
-        .or_else(|| name.rsplit_once("-pod").map(|(_, uid)| uid))?;
-    let is_uid = (32..=36).contains(&uid.len())
+    let (uid, is_kubelets) = match name.strip_prefix("pod") {
+        Some(uid) => (
+            uid.to_owned(),
+            ["kubepods", "burstable", "besteffort"].contains(&parent),
+        ),
+        None => {
+            let (class, uid) = name.rsplit_once("-pod")?;
+            (uid.replace('_', "-"), class.contains("kubepods"))
+        }
+    };
+    let is_usual =
+        (32..=36).contains(&uid.len()) && uid.bytes().all(|b| b.is_ascii_hexdigit() || b == b'-');
+    let is_word = !uid.is_empty()
         && uid
             .bytes()
-            .all(|b| b.is_ascii_hexdigit() || b == b'-' || b == b'_');
-    is_uid.then(|| PodUid(uid.replace('_', "-")))
+            .all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b));
+    (is_usual || is_kubelets && is_word).then_some(PodUid(uid))
 }
 
 /// `<id>`, `<runtime>-<id>.scope` or `<runtime>:<id>`. CRI-O's monitor is in the pod, and in no container.
@@ -145,6 +155,25 @@ mod tests {
             origin(&spell(&format!("/kubepods/pod{hash}/CID")), "/").pod(),
             Some(&PodUid(hash))
         );
+    }
+
+    #[test]
+    fn a_static_pods_own_uid_may_be_any_word_under_the_kubelets_cgroups() {
+        for (path, uid) in [
+            ("/kubepods/besteffort/podmy-etcd/CID", Some("my-etcd")),
+            (
+                "/kubepods.slice/kubepods-podmy_etcd.slice/crio-CID.scope",
+                Some("my-etcd"),
+            ),
+            ("/podruntime/kubelet", None),
+            ("/machine.slice/machine-podman.slice/CID", None),
+        ] {
+            assert_eq!(
+                origin(&spell(path), "/").pod().map(|it| it.0.as_str()),
+                uid,
+                "{path}"
+            );
+        }
     }
 
     #[test]

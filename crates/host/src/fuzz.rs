@@ -1,6 +1,6 @@
 //! Each parser with what must hold for any input. `cargo fuzz` and the property tests both call these.
 
-use portwatch_model::{Origin, Protocol, Time, Trace, printable};
+use portwatch_model::{Origin, Protocol, Trace, printable};
 
 use crate::bpf::record::{self, Record};
 
@@ -14,7 +14,7 @@ fn assert_is_sound(origin: &Origin) {
             assert!(
                 uid.0
                     .bytes()
-                    .all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
+                    .all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
             );
             assert!(
                 container_id
@@ -40,9 +40,9 @@ pub fn cgroup(bytes: &[u8]) {
 
 pub fn tracer_record(bytes: &[u8]) {
     assert_eq!(record::found(bytes).is_some(), bytes.len() >= 24);
-    if let Some(Record::Trace(Trace::Failed(failure))) = record::record(bytes, "/init.scope", Time)
-    {
+    if let Some(Record::Trace(Trace::Failed(failure))) = record::record(bytes, "/init.scope") {
         assert_is_text(&failure.process.name);
+        assert_is_text(failure.process.executable.as_deref().unwrap_or_default());
         assert_is_sound(&failure.process.origin);
     }
 }

@@ -5,6 +5,7 @@
 mod bpf;
 mod census;
 mod cgroup;
+mod clock;
 mod connections;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
@@ -21,9 +22,12 @@ mod visit;
 use std::io;
 
 pub use bpf::{Counts, EbpfMode};
-pub use host::{Host, Purpose};
+pub use clock::clocks;
+pub use host::Host;
 pub use pod_names::pod_names;
+pub use reading::Purpose;
 
+/// Why the machine cannot be read at all.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot read {path}")]

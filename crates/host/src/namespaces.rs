@@ -7,27 +7,30 @@ use std::path::PathBuf;
 use portwatch_model::{NetnsId, Network, Origin};
 use procfs::process::MountInfo;
 
-use crate::census::{Census, Life, Member};
+use crate::census::{Census, Member, ProcessId};
 use crate::process;
 
 /// How many new processes of a namespace are asked at once whether it is a pod's.
 const MAX_ASKED: usize = 32;
 
+/// A way into a namespace.
 #[derive(Clone, Debug)]
-pub(crate) enum Door {
+pub(crate) enum Access {
     /// The namespace that the reading thread started in.
     Home,
-    Process(Life),
+    Process(ProcessId),
     /// A path under PID 1's root.
     Mount(PathBuf),
 }
 
+/// A network namespace that exists.
 #[derive(Clone, Debug)]
 pub(crate) struct Namespace {
     pub(crate) network: Network,
-    pub(crate) door: Door,
+    pub(crate) access: Access,
 }
 
+/// The node's network namespaces.
 pub(crate) struct Namespaces {
     home: NetnsId,
     pub(crate) all: BTreeMap<NetnsId, Namespace>,
@@ -65,10 +68,12 @@ impl Namespaces {
         }
         let mut all = BTreeMap::new();
         for (&id, members) in &members {
-            let known = self.all.remove(&id).filter(|old| match old.door {
-                Door::Process(life) => members.iter().any(|member| member.life == life),
-                Door::Home => !thorough,
-                Door::Mount(_) => false,
+            let known = self.all.remove(&id).filter(|old| match old.access {
+                Access::Process(process_id) => {
+                    members.iter().any(|member| member.process_id == process_id)
+                }
+                Access::Home => !thorough,
+                Access::Mount(_) => false,
             });
             let mut asked = members
                 .iter()
@@ -78,28 +83,28 @@ impl Namespaces {
                 Some(ref known) if known.network != Network::Other => known.clone(),
                 _ if id == host => Namespace {
                     network: Network::Host,
-                    door: Door::Process(first_or_home(members)),
+                    access: Access::Process(first_or_home(members)),
                 },
                 _ => asked
-                    .find_map(|member| pod_namespace(census, member.life))
+                    .find_map(|member| pod_namespace(census, member.process_id))
                     .unwrap_or_else(|| Namespace {
                         network: if id == self.home {
                             Network::Own
                         } else {
                             Network::Other
                         },
-                        door: Door::Process(first_or_home(members)),
+                        access: Access::Process(first_or_home(members)),
                     }),
             };
             if id == self.home {
-                namespace.door = Door::Home;
+                namespace.access = Access::Home;
             }
             all.insert(id, namespace);
         }
         for (&id, path) in &self.mounts {
             all.entry(id).or_insert_with(|| Namespace {
                 network: Network::Vacant,
-                door: Door::Mount(path.clone()),
+                access: Access::Mount(path.clone()),
             });
         }
         self.all = all;
@@ -112,7 +117,7 @@ impl Namespaces {
             .filter(|member| member.netns == Some(netns));
         let ids = members.filter_map(|member| {
             census
-                .origin(member.life.pid)?
+                .origin(member.process_id.pid)?
                 .container_id()
                 .map(String::from)
         });
@@ -120,15 +125,17 @@ impl Namespaces {
     }
 }
 
-/// Only the home namespace can be without members, and it needs no process as its door.
-fn first_or_home(members: &[&Member]) -> Life {
-    members.first().map_or(Life::NOBODY, |member| member.life)
+/// Only the home namespace can be without members, and it needs no process as a way in.
+fn first_or_home(members: &[&Member]) -> ProcessId {
+    members
+        .first()
+        .map_or(ProcessId::NOBODY, |member| member.process_id)
 }
 
 /// A namespace is a pod's if the runtime started a container's process there.
 /// One that the workload made itself has only processes whose parents are in the pod too.
-fn pod_namespace(census: &Census, life: Life) -> Option<Namespace> {
-    let dir = census.dir(life)?;
+fn pod_namespace(census: &Census, process_id: ProcessId) -> Option<Namespace> {
+    let dir = census.dir(process_id)?;
     let Origin::Pod {
         uid,
         container_id: Some(_),
@@ -141,7 +148,7 @@ fn pod_namespace(census: &Census, life: Life) -> Option<Namespace> {
         parent.is_some_and(|parent| parent.pod() == Some(&uid) && parent.container_id().is_some());
     (!is_inner).then_some(Namespace {
         network: Network::Pod(uid),
-        door: Door::Process(life),
+        access: Access::Process(process_id),
     })
 }
 

@@ -1,6 +1,5 @@
 //! Pods' names without an API server, from the kubelet's log folders: `NAMESPACE_NAME_UID`.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
@@ -32,8 +31,6 @@ fn parse(folder: &str) -> Option<Arc<PodRef>> {
         namespace,
         name,
         uid,
-        workload: None,
-        labels: BTreeMap::new(),
-        ignore: None,
+        ..PodRef::default()
     }))
 }

@@ -14,6 +14,11 @@ use rustix::fs::{Mode, OFlags, RawDir};
 
 use crate::cgroup;
 
+/// What the kernel keeps of a process's name.
+const NAME_BYTES: usize = 15;
+/// What the tracer keeps of an executable's.
+const EXECUTABLE_BYTES: usize = 63;
+
 /// A process's folder. It stays that process's, and gives errors once the PID is another's.
 pub(crate) struct ProcessDir(OwnedFd);
 
@@ -37,10 +42,18 @@ impl ProcessDir {
 
     pub(crate) fn describe(&self, pid: u32, init_cgroups: &str) -> io::Result<Process> {
         let comm = read(&self.0, "comm")?;
-        let name = printable(comm.strip_suffix(b"\n").unwrap_or(&comm));
+        let name = comm.strip_suffix(b"\n").unwrap_or(&comm);
+        let executable = whole_name(name, || {
+            let path = rustix::fs::readlinkat(&self.0, "exe", Vec::new())
+                .ok()?
+                .into_bytes();
+            let path = path.strip_suffix(b" (deleted)").unwrap_or(&path);
+            Some(path.rsplit(|&byte| byte == b'/').next()?.to_vec())
+        });
         Ok(Process {
             pid,
-            name,
+            name: printable(name),
+            executable,
             origin: self.origin(init_cgroups)?,
         })
     }
@@ -60,6 +73,19 @@ impl ProcessDir {
     pub(crate) fn into_fd(self) -> OwnedFd {
         self.0
     }
+}
+
+/// The name of a process's executable, if `name` is its start and the kernel has cut it.
+pub(crate) fn whole_name(
+    name: &[u8],
+    executable: impl FnOnce() -> Option<Vec<u8>>,
+) -> Option<String> {
+    if name.len() < NAME_BYTES {
+        return None;
+    }
+    let executable = executable()?;
+    let shown = &executable[..executable.len().min(EXECUTABLE_BYTES)];
+    (shown.len() > name.len() && shown.starts_with(name)).then(|| printable(shown))
 }
 
 pub(crate) fn netns_of(proc: impl AsFd, pid: u32) -> rustix::io::Result<Option<NetnsId>> {

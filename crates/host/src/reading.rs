@@ -1,12 +1,12 @@
 //! The half of an answer that is read inside a namespace. Holders are found afterwards, for many at once.
 
-use std::collections::HashMap;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
 use portwatch_model::{
-    Connections, Ephemeral, Holders, Listeners, Network, Protocol, Query, Reply, Socket, State,
+    Address, Connections, Detail, Ephemeral, Holders, LimitKind, ListenerIntake, ListenerUsage,
+    Listeners, Network, PortIntake, Protocol, Query, Reply, Socket, State, looks_like_client,
 };
 
 use crate::bpf::Inspector;
@@ -14,41 +14,49 @@ use crate::holders::{self, Cache};
 use crate::limits::Limits;
 use crate::sockets::{Entry, Kind, Selection, Sockets, Tally};
 use crate::visit::Visit;
-use crate::{Purpose, connections, process};
+use crate::{connections, process};
 
-/// The most listeners that the agent reads of the host's namespace, and of a pod's, of which there are many.
-const MAX_LISTENERS: (usize, usize) = (100_000, 4096);
-/// The most sockets in one state that the agent reads of one port.
-const MAX_PER_STATE: usize = 256;
-/// A UDP socket in the ephemeral range is most likely a client's, until it is this old.
-const UDP_CLIENT_LIFE: Duration = Duration::from_secs(30);
 /// A pod's sysctls are set as it starts, so after that they are read only this often.
 const SYSCTL_LIFE: Duration = Duration::from_secs(120);
 
 /// How many polls in a row may skip the dump of a pod whose tally has not moved.
 const MAX_SKIPS: u8 = 3;
 
+/// How a machine is read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// Everything, once.
+    Scan,
+    /// With the tracer, and within caps.
+    Watch,
+}
+
 /// What is kept of one namespace between queries.
 pub(crate) struct Memory {
     pub(crate) network: Network,
     pub(crate) cache: Cache,
-    /// The cookies in the last reply about its listeners.
-    pub(crate) listed: Option<Vec<u64>>,
+    /// The cookies in the last reply about its listeners, sorted.
+    listed: Vec<u64>,
+    /// That reply's holders are out of date, or there has been none.
+    pub(crate) has_news: bool,
     /// Its tally at the last dump, and how many more polls may go by that. None once the tracer sees a port open.
     pub(crate) still: Option<(Tally, u8)>,
     first_seen: Instant,
-    udp_since: HashMap<u64, Instant>,
+    usage: ListenerUsage,
     ephemeral: Option<(Ephemeral, Instant)>,
 }
 
+/// An answer that may still lack its holders.
 pub(crate) enum Reading {
     Done(Reply),
     /// Sorted by cookie.
     Listeners {
         entries: Vec<Entry>,
+        usage: ListenerUsage,
+        is_partial: bool,
         ephemeral: Ephemeral,
         sockets_in_use: u32,
-        lazy: bool,
+        detail: Detail,
     },
     /// `leftovers` need no holder.
     Port {
@@ -61,6 +69,7 @@ pub(crate) enum Reading {
     },
 }
 
+/// Reads one namespace from inside.
 pub(crate) struct Reader<'a> {
     pub(crate) visit: &'a Visit,
     pub(crate) memory: &'a mut Memory,
@@ -72,10 +81,11 @@ pub(crate) struct Reader<'a> {
 impl Reader<'_> {
     pub(crate) fn read(&mut self, query: Query) -> io::Result<Reading> {
         match query {
-            Query::Listeners { lazy, .. } => self.listeners(lazy),
+            Query::Listeners { detail, .. } => self.listeners(detail),
             Query::Port {
                 protocol,
                 port,
+                address,
                 listeners_only,
                 ..
             } => {
@@ -84,11 +94,14 @@ impl Reader<'_> {
                 } else {
                     &[Kind::Listeners, Kind::Others]
                 };
-                let entries = self.capped(kinds.iter().map(|&kind| Selection {
-                    protocol,
-                    kind,
-                    port: Some(port),
-                }))?;
+                let entries = self.capped(
+                    address,
+                    kinds.iter().map(|&kind| Selection {
+                        protocol,
+                        kind,
+                        port: Some(port),
+                    }),
+                )?;
                 let (entries, leftovers): (Vec<_>, Vec<_>) =
                     entries.into_iter().partition(|entry| entry.inode != 0);
                 Ok(Reading::Port {
@@ -96,15 +109,18 @@ impl Reader<'_> {
                     leftovers: self.with_options(&leftovers),
                 })
             }
-            Query::Peers { port, .. } => {
-                let entries = self.capped([Selection {
-                    protocol: Protocol::Tcp,
-                    kind: Kind::Others,
-                    port: Some(port),
-                }])?;
+            Query::Peers { protocol, port, .. } => {
+                let entries = self.capped(
+                    Address::ANY,
+                    [Selection {
+                        protocol,
+                        kind: Kind::Others,
+                        port: Some(port),
+                    }],
+                )?;
                 let sockets = entries
                     .iter()
-                    .map(|entry| holders::socket(entry, Holders::Unknown))
+                    .map(|entry| holders::socket(entry, Holders::Unsought))
                     .collect();
                 Ok(Reading::Done(Reply::Sockets {
                     network: self.memory.network.clone(),
@@ -123,7 +139,9 @@ impl Reader<'_> {
                     .addresses()
                     .map_or(Reply::Nothing, Reply::Addresses),
             )),
-            Query::Namespaces(_) | Query::Containers(_) => Ok(Reading::Done(Reply::Nothing)),
+            Query::Namespaces(_) | Query::Containers(_) | Query::PodNames => {
+                Ok(Reading::Done(Reply::Nothing))
+            }
         }
     }
 
@@ -141,22 +159,10 @@ impl Reader<'_> {
         }
     }
 
-    fn listeners(&mut self, lazy: bool) -> io::Result<Reading> {
-        let (ephemeral, now, is_watching) = (
-            self.ephemeral(),
-            Instant::now(),
-            self.purpose == Purpose::Watch,
-        );
-        let before = std::mem::take(&mut self.memory.udp_since);
-        let (mut entries, mut is_cut) = (Vec::new(), false);
-        let most = if self.memory.network == Network::Host {
-            MAX_LISTENERS.0
-        } else {
-            MAX_LISTENERS.1
-        };
-        // Those that are known keep their place, so that a newcomer's hoard makes none of them seem closed.
-        let known = self.memory.listed.as_deref().unwrap_or_default();
-        let mut room = most.saturating_sub(known.len());
+    fn listeners(&mut self, detail: Detail) -> io::Result<Reading> {
+        let (ephemeral, mut entries) = (self.ephemeral(), Vec::new());
+        let listed = &self.memory.listed;
+        let mut intake = ListenerIntake::new(&self.memory.network, self.memory.usage);
         let mut sockets = Sockets::of(self.visit, self.limits);
         for protocol in [Protocol::Tcp, Protocol::Udp] {
             sockets.for_each(
@@ -166,63 +172,48 @@ impl Reader<'_> {
                     port: None,
                 },
                 |entry| {
-                    if is_watching && known.binary_search(&entry.cookie).is_err() {
-                        if room == 0 {
-                            is_cut = true;
-                            return;
-                        }
-                        room -= 1;
-                    }
-                    if is_watching
-                        && protocol == Protocol::Udp
-                        && ephemeral.hands_out(entry.binding.port)
+                    let was_read = listed.binary_search(&entry.cookie).is_ok();
+                    if self.purpose == Purpose::Scan
+                        || intake.admits(entry.binding, entry.creator, was_read)
                     {
-                        let since = before.get(&entry.cookie).copied().unwrap_or(now);
-                        self.memory.udp_since.insert(entry.cookie, since);
-                        if now - since < UDP_CLIENT_LIFE {
-                            return;
-                        }
+                        entries.push(entry);
                     }
-                    entries.push(entry);
                 },
             )?;
         }
         let sockets_in_use = sockets.tally.in_use();
-        self.memory.still = self
-            .memory
-            .udp_since
-            .is_empty()
-            .then_some((sockets.tally.of_first_file(), MAX_SKIPS));
-        if is_cut {
+        self.memory.still = Some((sockets.tally.of_first_file(), MAX_SKIPS))
+            .filter(|_| intake.exceeded().is_none());
+        if let Some(most) = intake.exceeded() {
             let detail = format!(
                 "A network namespace has over {most} listeners, and the rest are not read."
             );
-            self.limits.note("sock-diag", detail);
+            self.limits.note(LimitKind::SockDiag, detail);
         }
         // A dump can repeat a socket when the table changes under it.
         entries.sort_unstable_by_key(|entry| entry.cookie);
         entries.dedup_by_key(|entry| entry.cookie);
+        let (usage, is_partial) = (intake.usage(), intake.exceeded().is_some());
         Ok(Reading::Listeners {
             entries,
+            usage,
+            is_partial,
             ephemeral,
             sockets_in_use,
-            lazy,
+            detail,
         })
     }
 
     fn capped(
         &mut self,
+        wanted: Address,
         selections: impl IntoIterator<Item = Selection>,
     ) -> io::Result<Vec<Entry>> {
-        let (mut entries, mut counts) = (Vec::new(), HashMap::<_, usize>::new());
+        let (mut entries, mut intake) = (Vec::new(), PortIntake::new(wanted));
         let mut sockets = Sockets::of(self.visit, self.limits);
         for selection in selections {
             sockets.for_each(selection, |entry| {
-                let count = counts
-                    .entry(std::mem::discriminant(&entry.state))
-                    .or_default();
-                *count += 1;
-                if *count <= MAX_PER_STATE || self.purpose == Purpose::Scan {
+                if self.purpose == Purpose::Scan || intake.admits(entry.binding, entry.state) {
                     entries.push(entry);
                 }
             })?;
@@ -261,14 +252,14 @@ impl Reader<'_> {
 
 impl Memory {
     pub(crate) fn new(network: Network) -> Memory {
-        let (cache, udp_since) = (Cache::default(), HashMap::new());
         Memory {
             network,
-            cache,
-            listed: None,
+            cache: Cache::default(),
+            listed: Vec::new(),
+            has_news: true,
             still: None,
             first_seen: Instant::now(),
-            udp_since,
+            usage: ListenerUsage::default(),
             ephemeral: None,
         }
     }
@@ -279,7 +270,7 @@ impl Memory {
         let (tally, skips) = self
             .still
             .as_mut()
-            .filter(|(_, skips)| *skips > 0 && self.listed.is_some())?;
+            .filter(|(_, skips)| *skips > 0 && !self.has_news)?;
         if Tally::parse(
             &process::read_text(proc, &format!("{pid}/net/sockstat")).ok()?,
             "",
@@ -292,6 +283,7 @@ impl Memory {
         Some(Reply::Listeners(Listeners {
             network,
             sockets: None,
+            is_partial: false,
             ephemeral,
             sockets_in_use: tally.in_use(),
         }))
@@ -305,6 +297,11 @@ impl Reading {
             Reading::Listeners { entries, .. } | Reading::Port { entries, .. } => entries,
             _ => &[],
         }
+    }
+
+    /// Whether the socket is reported without a search for its holders.
+    pub(crate) fn spares(&self, entry: &Entry) -> bool {
+        matches!(self, Reading::Listeners { detail: Detail::Changes, ephemeral, .. } if looks_like_client(entry.binding, ephemeral))
     }
 
     pub(crate) fn finish(self, memory: &mut Memory) -> Reply {
@@ -322,30 +319,35 @@ impl Reading {
                 }
             }
             Reading::Listeners {
-                entries,
-                ephemeral,
+                ref entries,
+                usage,
+                is_partial,
+                ref ephemeral,
                 sockets_in_use,
-                lazy,
+                detail,
             } => {
-                let cookies = || entries.iter().map(|entry| entry.cookie);
-                let is_same = lazy
-                    && memory
-                        .listed
-                        .as_ref()
-                        .is_some_and(|listed| cookies().eq(listed.iter().copied()));
-                let sockets = (!is_same).then(|| {
-                    let sockets: Vec<_> = entries
-                        .iter()
-                        .filter_map(|entry| memory.cache.socket(entry))
-                        .collect();
-                    memory.listed = Some(sockets.iter().map(|socket| socket.id).collect());
-                    sockets
-                });
-                memory.cache.keep(&entries);
+                let is_same = detail == Detail::Changes
+                    && !memory.has_news
+                    && entries.iter().map(|entry| &entry.cookie).eq(&memory.listed);
+                let socket = |entry: &Entry| {
+                    let unsought = || {
+                        self.spares(entry)
+                            .then(|| holders::socket(entry, Holders::Unsought))
+                    };
+                    memory.cache.socket(entry).or_else(unsought)
+                };
+                let sockets: Option<Vec<_>> =
+                    (!is_same).then(|| entries.iter().filter_map(socket).collect());
+                if let Some(sockets) = &sockets {
+                    memory.listed = sockets.iter().map(|socket| socket.id).collect();
+                }
+                (memory.has_news, memory.usage) = (false, usage);
+                memory.cache.keep(entries);
                 Reply::Listeners(Listeners {
                     network,
                     sockets,
-                    ephemeral,
+                    is_partial,
+                    ephemeral: ephemeral.clone(),
                     sockets_in_use,
                 })
             }

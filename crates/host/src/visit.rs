@@ -13,7 +13,7 @@ use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
 use crate::Error;
 use crate::census::Census;
-use crate::namespaces::Door;
+use crate::namespaces::Access;
 use crate::process::{self, open, open_dir, read_text};
 
 /// The thread that visits namespaces.
@@ -52,19 +52,27 @@ impl Visitor {
         })
     }
 
-    /// `NotFound` means that the door no longer leads to `id`.
-    pub(crate) fn enter(&mut self, census: &Census, id: NetnsId, door: &Door) -> io::Result<Visit> {
+    /// `NotFound` means that `access` no longer leads to `id`.
+    pub(crate) fn enter(
+        &mut self,
+        census: &Census,
+        id: NetnsId,
+        access: &Access,
+    ) -> io::Result<Visit> {
         let own_folder = || open_dir(&census.proc, "thread-self");
-        let (namespace, process) = match door {
-            Door::Home => {
+        let (namespace, process) = match access {
+            Access::Home => {
                 self.go_home()?;
                 return Ok(Visit {
                     process: own_folder()?,
                     is_inside: true,
                 });
             }
-            Door::Process(life) => {
-                let process = census.dir(*life).ok_or(ErrorKind::NotFound)?.into_fd();
+            Access::Process(process_id) => {
+                let process = census
+                    .dir(*process_id)
+                    .ok_or(ErrorKind::NotFound)?
+                    .into_fd();
                 // The process is gone if this is refused, since the census could read the link.
                 (
                     open(&process, "ns/net")
@@ -73,7 +81,7 @@ impl Visitor {
                     Some(process),
                 )
             }
-            Door::Mount(path) => (open_mount(census, path)?, None),
+            Access::Mount(path) => (open_mount(census, path)?, None),
         };
         if id_of(&namespace)? != id {
             return Err(ErrorKind::NotFound.into());

@@ -1,106 +1,14 @@
+//! Findings, and how they change.
+
 use std::fmt;
 use std::net::IpAddr;
-use std::str::FromStr;
 use std::sync::Arc;
 
-use crate::{Invalid, ObjectRef, Owner, Port, Protocol, Time};
+use crate::{ObjectRef, Owner, OwnerKey, Port, Protocol, Reason, Time};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Severity {
-    /// Something is failing now.
-    Warning,
-    /// Something will fail one day. The controller publishes these, once for each workload.
-    Risk,
-    /// Something happened. It never stays open.
-    Notice,
-}
-
-impl Severity {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Severity::Warning => "warning",
-            Severity::Risk => "risk",
-            Severity::Notice => "notice",
-        }
-    }
-
-    /// The `type` of its Event.
-    pub fn event_type(self) -> &'static str {
-        if self == Severity::Warning {
-            "Warning"
-        } else {
-            "Normal"
-        }
-    }
-}
-
-macro_rules! reasons {
-    ($($reason:ident: $severity:ident,)*) => {
-        /// The `reason` of an Event. `docs/findings.md` has a section for each.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub enum Reason {
-            $($reason,)*
-        }
-
-        impl Reason {
-            pub const ALL: &[Reason] = &[$(Reason::$reason,)*];
-
-            pub fn as_str(self) -> &'static str {
-                match self {
-                    $(Reason::$reason => stringify!($reason),)*
-                }
-            }
-
-            pub fn severity(self) -> Severity {
-                match self {
-                    $(Reason::$reason => Severity::$severity,)*
-                }
-            }
-        }
-    };
-}
-
-reasons! {
-    PortConflict: Warning,
-    BindFailed: Warning,
-    PortShadowed: Warning,
-    PortShared: Warning,
-    PortOrphaned: Warning,
-    HostPortBlocked: Warning,
-    TrafficBeforeReady: Warning,
-    ReadyWithoutListener: Warning,
-    PortUnreachable: Warning,
-    EphemeralPortsLow: Warning,
-    InvalidIgnore: Warning,
-    PortInEphemeralRange: Risk,
-    PortInNodePortRange: Risk,
-    HostPortUndeclared: Risk,
-    RolloutWillConflict: Risk,
-    PortConflictResolved: Notice,
-    PortMapChanged: Notice,
-}
-
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(self.as_str())
-    }
-}
-
-impl FromStr for Reason {
-    type Err = Invalid;
-
-    fn from_str(text: &str) -> Result<Reason, Invalid> {
-        let known = Reason::ALL
-            .iter()
-            .find(|reason| reason.as_str().eq_ignore_ascii_case(text));
-        known
-            .copied()
-            .ok_or_else(|| Invalid("it is not a reason that portwatch reports".into()))
-    }
-}
-
+/// Something that portwatch reports. The rules hold its problem as data, and it has [`Words`] once it leaves them.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Finding {
+pub struct Finding<Problem = Words> {
     pub reason: Reason,
     /// Where it happens. None if it concerns no single node.
     pub node: Option<String>,
@@ -115,54 +23,99 @@ pub struct Finding {
     pub port: Option<Port>,
     /// A stable word for the cause, such as `replica`. It may be empty.
     pub cause: String,
+    /// When it last happened, for what happens again and again rather than holds.
+    pub occurred: Option<Time>,
+    pub problem: Problem,
+}
+
+/// A problem as people read it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Words {
     pub message: String,
     /// The message without other namespaces' pods, processes and peers.
     pub redacted: String,
-    /// When it last happened, for what happens again and again rather than holds.
-    pub occurred: Option<Time>,
 }
 
-/// Equal for one finding, whichever agent or controller finds it and when. It holds no PID.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Key(pub String);
+impl<Problem> Finding<Problem> {
+    pub fn key(&self) -> FindingKey {
+        FindingKey {
+            reason: self.reason,
+            on: (&self.on).into(),
+            owner: self.on.namespace.is_none().then(|| self.owner.key()),
+            protocol: self.protocol,
+            port: self.port,
+            cause: self.cause.clone(),
+            holder: self.holder.as_ref().map(Owner::key),
+        }
+    }
 
-impl Finding {
-    pub fn key(&self) -> Key {
-        // Host processes share the Node, so there the owner tells findings apart.
-        let owner = if self.on.namespace.is_none() {
-            self.owner.identity()
-        } else {
-            String::new()
-        };
-        Key(format!(
-            "{}\n{}\n{owner}\n{}\n{}\n{}\n{}",
-            self.reason,
-            self.on.identity(),
-            self.protocol.map_or("", Protocol::as_str),
-            self.port.map_or(0, Port::get),
-            self.cause,
-            self.holder
-                .as_ref()
-                .map(Owner::identity)
-                .unwrap_or_default(),
-        ))
+    /// The same finding, with its problem in another form.
+    pub fn with<Other>(&self, problem: Other) -> Finding<Other> {
+        Finding {
+            reason: self.reason,
+            node: self.node.clone(),
+            on: self.on.clone(),
+            owner: self.owner.clone(),
+            holder: self.holder.clone(),
+            protocol: self.protocol,
+            address: self.address,
+            port: self.port,
+            cause: self.cause.clone(),
+            occurred: self.occurred,
+            problem,
+        }
     }
 }
 
+/// Equal for one finding, whichever agent or controller finds it and when. It holds no PID.
+/// Its text gives the Event's name, and so must never change.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FindingKey {
+    reason: Reason,
+    on: OwnerKey,
+    /// Host processes share the Node, so there the owner tells findings apart.
+    owner: Option<OwnerKey>,
+    protocol: Option<Protocol>,
+    port: Option<Port>,
+    cause: String,
+    holder: Option<OwnerKey>,
+}
+
+impl fmt::Display for FindingKey {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let party =
+            |key: &Option<OwnerKey>| key.as_ref().map(OwnerKey::to_string).unwrap_or_default();
+        write!(
+            f,
+            "{}\n{}\n{}\n{}\n{}\n{}\n{}",
+            self.reason,
+            self.on,
+            party(&self.owner),
+            self.protocol.map_or("", Protocol::as_str),
+            self.port.map_or(0, Port::get),
+            self.cause,
+            party(&self.holder),
+        )
+    }
+}
+
+/// A finding that holds now.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct OpenFinding {
     pub finding: Arc<Finding>,
     pub since: Time,
 }
 
+/// What happened to a finding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ChangeKind {
-    /// A [`Severity::Notice`] is opened, and never closed.
+    /// A notice is opened, and never closed.
     Opened,
     Recurred,
     Closed,
 }
 
+/// A finding that opened, recurred or closed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Change {
     pub kind: ChangeKind,

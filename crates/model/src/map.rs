@@ -1,10 +1,11 @@
+//! What an agent shows of its node.
+
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::{
-    BindError, Binding, Ephemeral, OpenFinding, Owner, PodRef, Port, PortRange, Protocol, Reason,
+    BindError, Binding, Ephemeral, HostPort, Limit, OpenFinding, Owner, PodRef, PortRange, Reason,
 };
 
 /// The most listeners, and the most claims, in one [`NodeMap`].
@@ -20,6 +21,8 @@ pub struct NodeMap {
     pub node_ports: PortRange,
     /// Sorted, with one entry for each binding and owner.
     pub listeners: Vec<Listener>,
+    /// Sorted. Their ports are not among the listeners.
+    pub pools: Vec<Pool>,
     /// Sorted.
     pub claims: Vec<Claim>,
     /// Silenced findings are left out.
@@ -30,30 +33,54 @@ pub struct NodeMap {
     pub agent: AgentState,
 }
 
+/// A TCP listener or an unconnected UDP socket. One stands for all that its owner has on that binding.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Listener {
     pub binding: Binding,
     pub owner: Owner,
     /// The program chose the port. A port that the kernel chose is never a metric's attribute.
     pub fixed: bool,
+    /// It is known to have SO_REUSEPORT, so a replica can bind beside it.
+    pub reuse_port: bool,
+}
+
+/// The UDP ports that one owner keeps opening and closing, as a media relay does.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Pool {
+    pub ports: PortRange,
+    pub owner: Owner,
 }
 
 /// A host port that the scheduler counts against a pod.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Claim {
-    pub port: Port,
-    pub protocol: Protocol,
-    /// None for every address.
-    pub host_ip: Option<IpAddr>,
+    pub wanted: HostPort,
     pub pod: Arc<PodRef>,
     pub container: String,
-    /// If not, the claim is a NAT rule.
-    pub host_network: bool,
+    pub kind: ClaimKind,
     /// Something listens on the container port in the pod's network namespace. True where that cannot be seen.
     pub bound: bool,
     pub terminating: bool,
 }
 
+impl Claim {
+    pub fn owner(&self) -> Owner {
+        Owner::in_pod(&self.pod, Some(&self.container))
+    }
+}
+
+/// What a claim does besides keeping other pods off the node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ClaimKind {
+    /// Nothing: the pod binds the port itself.
+    HostNetwork,
+    /// A NAT rule leads the port to the pod.
+    Mapped,
+    /// Nothing: it is a native sidecar's, and the kubelet maps the ports of `spec.containers` alone.
+    Unmapped,
+}
+
+/// An owner with more ports than a map has room for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cut {
     pub owner: Owner,
@@ -61,6 +88,7 @@ pub struct Cut {
     pub ports: u32,
 }
 
+/// What an agent says of itself.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct AgentState {
     pub version: String,
@@ -69,6 +97,7 @@ pub struct AgentState {
     pub limits: Vec<Limit>,
 }
 
+/// The hook that the tracer uses, or why it has none.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Ebpf {
     Fexit,
@@ -94,16 +123,6 @@ impl Ebpf {
     }
 }
 
-/// A reduced mode.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Limit {
-    /// A stable word, fit for a metric's attribute: `privileges`, `sock-diag`, `socket-options`, `sandboxed-pod`,
-    /// `api-server` or `port-map`.
-    pub kind: String,
-    /// A sentence that says what is missing, and what to do.
-    pub detail: String,
-}
-
 /// The figures of a node that churn, for metrics alone. Counts start with the agent.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NodeStats {
@@ -113,6 +132,8 @@ pub struct NodeStats {
     pub pod_listeners: Vec<Listener>,
     /// Every failed call, also those that are no fault.
     pub bind_failures: BTreeMap<BindError, u64>,
+    /// How often each verdict on a failed call was given.
+    pub verdicts: BTreeMap<VerdictName, u64>,
     /// Ephemeral ports that the host's connections to its busiest peer use.
     pub busiest_peer: u32,
     /// Open findings that are silenced.
@@ -123,4 +144,13 @@ pub struct NodeStats {
     pub scan_time: Duration,
     /// The time between sweeps. It stretches on a crowded node.
     pub scan_interval: Duration,
+}
+
+/// A verdict on a failed call, as the log and the metrics name it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct VerdictName {
+    /// `fault` or `excuse`.
+    pub kind: &'static str,
+    /// Which harm or excuse.
+    pub name: &'static str,
 }

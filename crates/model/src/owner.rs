@@ -1,12 +1,41 @@
+//! The parties to a port.
+
+use std::fmt;
 use std::sync::Arc;
 
-use crate::{PodRef, PodUid};
+use crate::{ObjectKey, ObjectRef, Origin, PodRef, PodUid, Process};
 
 /// A process as a message names it. Port maps leave the PID out, since it churns.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Program {
+    /// The kernel keeps 15 bytes of it. Keys and metrics go by this one.
     pub name: String,
+    /// The whole name, where `name` is cut.
+    pub executable: Option<String>,
     pub pid: Option<u32>,
+}
+
+impl Program {
+    pub fn named(name: &str) -> Program {
+        Program {
+            name: name.into(),
+            ..Program::default()
+        }
+    }
+
+    pub fn whole_name(&self) -> &str {
+        self.executable.as_deref().unwrap_or(&self.name)
+    }
+}
+
+impl From<&Process> for Program {
+    fn from(process: &Process) -> Program {
+        Program {
+            name: process.name.clone(),
+            executable: process.executable.clone(),
+            pid: Some(process.pid),
+        }
+    }
 }
 
 /// A party to a port: who holds it, claims it or wants it.
@@ -34,6 +63,15 @@ pub enum Owner {
 }
 
 impl Owner {
+    /// A pod or one of its containers, as its spec tells of it.
+    pub fn in_pod(pod: &Arc<PodRef>, container: Option<&str>) -> Owner {
+        Owner::Pod {
+            pod: pod.clone(),
+            container: container.map(String::from),
+            program: None,
+        }
+    }
+
     pub fn pod(&self) -> Option<&Arc<PodRef>> {
         match self {
             Owner::Pod { pod, .. } => Some(pod),
@@ -77,63 +115,72 @@ impl Owner {
         self
     }
 
-    /// The same for as long as it is the same pod, unit or program, whatever its PID.
-    pub fn identity(&self) -> String {
+    pub fn key(&self) -> OwnerKey {
         match self {
-            Owner::Pod { pod, .. } => format!("pod {}", pod.uid),
-            Owner::UnlistedPod { uid, .. } => format!("pod {uid}"),
-            Owner::Host {
-                unit: Some(unit), ..
-            } => format!("unit {unit}"),
-            Owner::Host {
-                unit: None,
-                program,
-            } => format!("process {}", program.name),
-            Owner::Kernel => "kernel".into(),
-            Owner::Unknown => "unknown".into(),
-            Owner::Object(object) => object.identity(),
+            Owner::Pod { pod, .. } => OwnerKey::Pod(pod.uid.clone()),
+            Owner::UnlistedPod { uid, .. } => OwnerKey::Pod(uid.clone()),
+            Owner::Host { unit, program } => OwnerKey::on_host(unit.as_deref(), &program.name),
+            Owner::Kernel => OwnerKey::Kernel,
+            Owner::Unknown => OwnerKey::Unknown,
+            Owner::Object(object) => object.into(),
         }
     }
 }
 
-/// A Kubernetes object that an Event can go on.
+/// The same for as long as it is the same pod, unit, program or object, whatever its PID.
+/// Its text is part of each Event's name, and so must never change.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ObjectRef {
-    pub api_version: String,
-    pub kind: String,
-    /// None for a Node.
-    pub namespace: Option<String>,
-    pub name: String,
-    pub uid: Option<String>,
+pub enum OwnerKey {
+    Pod(PodUid),
+    Unit(String),
+    /// A host process in no unit, by its name.
+    Process(String),
+    Kernel,
+    Unknown,
+    Object {
+        key: Box<ObjectKey>,
+        uid: Option<String>,
+    },
 }
 
-impl ObjectRef {
-    /// `kubectl describe node` finds Events whose uid is the Node's name, as the kubelet writes them.
-    pub fn node(name: &str) -> ObjectRef {
-        ObjectRef {
-            api_version: "v1".into(),
-            kind: "Node".into(),
-            namespace: None,
-            name: name.into(),
-            uid: Some(name.into()),
+impl OwnerKey {
+    fn on_host(unit: Option<&str>, process: &str) -> OwnerKey {
+        unit.map_or_else(
+            || OwnerKey::Process(process.into()),
+            |unit| OwnerKey::Unit(unit.into()),
+        )
+    }
+}
+
+impl From<&Process> for OwnerKey {
+    fn from(process: &Process) -> OwnerKey {
+        match &process.origin {
+            Origin::Pod { uid, .. } => OwnerKey::Pod(uid.clone()),
+            Origin::Host { unit } => OwnerKey::on_host(unit.as_deref(), &process.name),
         }
     }
+}
 
-    pub fn pod(pod: &PodRef) -> ObjectRef {
-        ObjectRef {
-            api_version: "v1".into(),
-            kind: "Pod".into(),
-            namespace: Some(pod.namespace.clone()),
-            name: pod.name.clone(),
-            uid: Some(pod.uid.0.clone()),
+impl From<&ObjectRef> for OwnerKey {
+    fn from(object: &ObjectRef) -> OwnerKey {
+        OwnerKey::Object {
+            key: object.key().into(),
+            uid: object.uid.clone(),
         }
     }
+}
 
-    pub fn identity(&self) -> String {
-        let (namespace, uid) = (
-            self.namespace.as_deref().unwrap_or(""),
-            self.uid.as_deref().unwrap_or(""),
-        );
-        format!("{} {namespace}/{} {uid}", self.kind, self.name)
+impl fmt::Display for OwnerKey {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            OwnerKey::Pod(uid) => write!(f, "pod {uid}"),
+            OwnerKey::Unit(unit) => write!(f, "unit {unit}"),
+            OwnerKey::Process(name) => write!(f, "process {name}"),
+            OwnerKey::Kernel => f.write_str("kernel"),
+            OwnerKey::Unknown => f.write_str("unknown"),
+            OwnerKey::Object { key, uid } => {
+                write!(f, "{key} {}", uid.as_deref().unwrap_or_default())
+            }
+        }
     }
 }

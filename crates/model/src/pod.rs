@@ -1,16 +1,30 @@
+//! Pods, as the API server tells of them.
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Port, Protocol, Time};
+use crate::{HostPort, ObjectKey, ObjectKind, ObjectRef, Port, Protocol, Time, WorkloadKind};
 
 /// The annotation that silences findings.
 pub const IGNORE_ANNOTATION: &str = "portwatch.kube/ignore";
+/// Its value ends the name of a Deployment's ReplicaSet.
+pub const DEPLOYMENT_REVISION_LABEL: &str = "pod-template-hash";
+/// The same for an Argo Rollout.
+pub const ROLLOUT_REVISION_LABEL: &str = "rollouts-pod-template-hash";
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// A pod's uid.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PodUid(pub String);
+
+impl PodUid {
+    /// A static pod whose manifest gives no uid has a hash for one, with no dashes.
+    pub fn is_config_hash(&self) -> bool {
+        !self.0.contains('-')
+    }
+}
 
 impl fmt::Display for PodUid {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -18,20 +32,26 @@ impl fmt::Display for PodUid {
     }
 }
 
-/// What controls a pod, in the pod's namespace. A ReplicaSet that a Deployment made counts as that Deployment.
+/// What controls a pod, in the pod's namespace. A ReplicaSet counts as the Deployment or Rollout that made it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Workload {
-    pub kind: String,
+    pub kind: WorkloadKind,
     pub name: String,
+    /// Empty if unknown.
+    pub api_version: String,
+    /// Known only of a pod's own controller.
+    pub uid: Option<String>,
 }
 
 /// The part of a pod that findings and port maps carry. Prints as `namespace/name`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PodRef {
     pub namespace: String,
     pub name: String,
-    /// The uid that cgroups and Events use. For a static pod that is its config hash, not the mirror pod's uid.
+    /// The uid that cgroups and Events use. For a static pod that is its config hash or the uid in its
+    /// manifest, not the mirror pod's.
     pub uid: PodUid,
+    pub is_static: bool,
     /// None for a bare or static pod.
     pub workload: Option<Workload>,
     pub labels: BTreeMap<String, String>,
@@ -40,11 +60,39 @@ pub struct PodRef {
 }
 
 impl PodRef {
-    /// Whether one workload controls both.
-    pub fn is_sibling_of(&self, other: &PodRef) -> bool {
-        self.workload.is_some()
-            && self.workload == other.workload
-            && self.namespace == other.namespace
+    pub fn object(&self) -> ObjectRef {
+        ObjectRef {
+            api_version: "v1".into(),
+            kind: ObjectKind::Pod,
+            namespace: Some(self.namespace.clone()),
+            name: self.name.clone(),
+            uid: Some(self.uid.0.clone()),
+        }
+    }
+
+    pub fn workload_key(&self) -> Option<ObjectKey> {
+        self.workload.as_ref().map(|workload| ObjectKey {
+            namespace: self.namespace.clone(),
+            kind: ObjectKind::Workload(workload.kind.clone()),
+            name: workload.name.clone(),
+        })
+    }
+
+    pub fn workload_kind(&self) -> Option<&WorkloadKind> {
+        self.workload.as_ref().map(|workload| &workload.kind)
+    }
+
+    /// Which of its workload's templates it was made from.
+    pub fn revision(&self) -> Option<&str> {
+        let labels = [
+            DEPLOYMENT_REVISION_LABEL,
+            ROLLOUT_REVISION_LABEL,
+            "controller-revision-hash",
+        ];
+        labels
+            .into_iter()
+            .find_map(|label| self.labels.get(label))
+            .map(String::as_str)
     }
 }
 
@@ -58,10 +106,9 @@ impl fmt::Display for PodRef {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pod {
     pub id: Arc<PodRef>,
+    /// The uid of its object in the API server, which for a static pod is its mirror.
+    pub object_uid: PodUid,
     pub created: Time,
-    /// `pod-template-hash` or `controller-revision-hash`.
-    pub revision: Option<String>,
-    pub is_static: bool,
     pub host_network: bool,
     /// The primary address comes first. Empty until the sandbox is up.
     pub ips: Vec<IpAddr>,
@@ -82,10 +129,9 @@ impl Pod {
     /// A pod of which only the name is known.
     pub fn named(id: Arc<PodRef>) -> Pod {
         Pod {
+            object_uid: id.uid.clone(),
             id,
             created: Time(0),
-            revision: None,
-            is_static: false,
             host_network: false,
             ips: Vec::new(),
             terminating: false,
@@ -98,6 +144,7 @@ impl Pod {
     }
 }
 
+/// When a container runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ContainerKind {
     Regular,
@@ -108,6 +155,7 @@ pub enum ContainerKind {
     Ephemeral,
 }
 
+/// A container of a pod, with its status.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Container {
     pub name: String,
@@ -122,18 +170,23 @@ pub struct Container {
     pub started: bool,
     pub ready: bool,
     pub restarts: u32,
+    /// It is started again even if it exits with 0.
+    pub restarts_always: bool,
     /// The latest run that has ended: `state.terminated`, or else `lastState.terminated`.
     pub last_run: Option<Run>,
 }
 
+/// One run of a container that has ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Run {
     pub id: Option<String>,
     pub started: Time,
     pub finished: Time,
     pub exit_code: i32,
+    pub out_of_memory: bool,
 }
 
+/// An entry of a container's `ports`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DeclaredPort {
     pub protocol: Protocol,
@@ -144,6 +197,24 @@ pub struct DeclaredPort {
     pub host_ip: Option<IpAddr>,
 }
 
+impl ContainerKind {
+    /// Whether it runs for as long as its pod does. The scheduler counts the ports of these alone.
+    pub fn is_lasting(self) -> bool {
+        matches!(self, ContainerKind::Regular | ContainerKind::Sidecar)
+    }
+}
+
+impl DeclaredPort {
+    pub fn on_host(&self) -> Option<HostPort> {
+        Some(HostPort {
+            port: self.host_port?,
+            protocol: self.protocol,
+            host_ip: self.host_ip,
+        })
+    }
+}
+
+/// What a probe decides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ProbeKind {
     Startup,
@@ -151,6 +222,17 @@ pub enum ProbeKind {
     Liveness,
 }
 
+impl ProbeKind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            ProbeKind::Startup => "startup",
+            ProbeKind::Readiness => "readiness",
+            ProbeKind::Liveness => "liveness",
+        }
+    }
+}
+
+/// One of a container's probes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Probe {
     pub kind: ProbeKind,
@@ -158,6 +240,8 @@ pub struct Probe {
     pub port: Option<Port>,
     /// The probe's `host`, where it sets one.
     pub host: Option<String>,
+    /// Of an exec probe: the words of its command, without folders. Any of them may name a program.
+    pub command: Vec<String>,
     pub initial_delay: Duration,
     pub period: Duration,
     pub failure_threshold: u32,
@@ -169,6 +253,7 @@ pub enum PodChange {
     /// Every pod on the node. The watch is live from here on.
     Listed(Vec<Pod>),
     Applied(Pod),
+    /// With its [`Pod::object_uid`].
     Deleted(PodUid),
     /// The watch broke: what is known may be stale until the next `Listed`.
     Lost,

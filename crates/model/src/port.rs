@@ -1,3 +1,5 @@
+//! Ports, addresses and their ranges.
+
 use std::fmt;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::num::NonZeroU16;
@@ -8,6 +10,7 @@ use std::str::FromStr;
 #[error("{0}")]
 pub struct Invalid(pub String);
 
+/// A port number, which is never 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Port(NonZeroU16);
 
@@ -90,6 +93,25 @@ impl PortRange {
         (self.first..=self.last).contains(&port.get())
     }
 
+    pub fn only(port: Port) -> PortRange {
+        PortRange {
+            first: port.get(),
+            last: port.get(),
+        }
+    }
+
+    pub fn ports(self) -> impl DoubleEndedIterator<Item = Port> + Clone {
+        (self.first..=self.last).filter_map(Port::new)
+    }
+
+    /// The smallest range that has both.
+    pub fn joined(self, other: PortRange) -> PortRange {
+        PortRange {
+            first: self.first.min(other.first),
+            last: self.last.max(other.last),
+        }
+    }
+
     pub fn size(self) -> u32 {
         (u32::from(self.last) + 1).saturating_sub(self.first.into())
     }
@@ -148,6 +170,11 @@ impl Default for Ephemeral {
 impl Ephemeral {
     pub fn hands_out(&self, port: Port) -> bool {
         self.range.contains(port) && !self.reserved.iter().any(|range| range.contains(port))
+    }
+
+    /// Whether so many ports are 80% of those that it hands out.
+    pub fn is_mostly_used_by(&self, ports: u32) -> bool {
+        ports > 0 && u64::from(ports) * 5 >= u64::from(self.size()) * 4
     }
 
     /// How many ports it hands out.

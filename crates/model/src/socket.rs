@@ -1,9 +1,15 @@
+//! Sockets, and the processes that hold them.
+
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use crate::{Binding, PodUid};
 
-/// In the order in which blockers are named.
+/// A network namespace's inode number. The kernel reuses these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NetnsId(pub u32);
+
+/// What a socket does with its port, in the order in which blockers are named.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum State {
     /// A TCP listener or an unconnected UDP socket.
@@ -37,6 +43,7 @@ pub struct Options {
     pub v6only: bool,
 }
 
+/// A socket that holds a port.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Socket {
     /// The kernel's cookie, which is never reused.
@@ -44,6 +51,8 @@ pub struct Socket {
     pub inode: u32,
     pub binding: Binding,
     pub state: State,
+    /// It is a connection that neither side has begun to close.
+    pub is_established: bool,
     /// The index of the device that it is bound to, or 0.
     pub device: u32,
     pub uid: u32,
@@ -51,6 +60,7 @@ pub struct Socket {
     pub holders: Holders,
 }
 
+/// Who has a descriptor of a socket.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Holders {
     /// Never empty. The one to name comes first.
@@ -59,8 +69,17 @@ pub enum Holders {
     Kernel,
     /// No descriptor is left: TIME_WAIT, or a connection that is closing or not yet accepted.
     Nobody,
-    /// Part of /proc could not be read, or nobody looked.
+    /// Part of /proc could not be read.
     Unknown,
+    /// Nobody has looked.
+    Unsought,
+}
+
+impl Socket {
+    /// The holder to name.
+    pub fn process(&self) -> Option<&Process> {
+        self.holders.processes().first()
+    }
 }
 
 impl Holders {
@@ -72,12 +91,15 @@ impl Holders {
     }
 }
 
-/// Its texts have been through [`crate::printable`].
+/// A process on the node. Its texts have been through [`crate::printable`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Process {
     /// As the node sees it.
     pub pid: u32,
+    /// The kernel keeps 15 bytes of it.
     pub name: String,
+    /// The whole name, where `name` is cut.
+    pub executable: Option<String>,
     pub origin: Origin,
 }
 

@@ -1,3 +1,5 @@
+//! The two clocks.
+
 use std::ops::Add;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -37,5 +39,46 @@ impl Add<Duration> for Time {
 impl From<SystemTime> for Time {
     fn from(time: SystemTime) -> Time {
         Time(0) + time.duration_since(UNIX_EPOCH).unwrap_or_default()
+    }
+}
+
+/// Monotonic time, in milliseconds since the machine started. Ages go by this, so setting the clock changes none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Moment(pub u64);
+
+impl Moment {
+    /// Zero if `earlier` is later.
+    pub fn since(self, earlier: Moment) -> Duration {
+        Time(self.0).since(Time(earlier.0))
+    }
+}
+
+impl Add<Duration> for Moment {
+    type Output = Moment;
+
+    fn add(self, span: Duration) -> Moment {
+        Moment((Time(self.0) + span).0)
+    }
+}
+
+/// One instant by both clocks. People, and the statuses of pods, go by the wall clock.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Clocks {
+    pub moment: Moment,
+    pub time: Time,
+}
+
+impl Clocks {
+    /// The clocks at another moment, if neither was set in between.
+    pub fn at(self, moment: Moment) -> Clocks {
+        let time = self
+            .time
+            .0
+            .saturating_add(moment.0)
+            .saturating_sub(self.moment.0);
+        Clocks {
+            moment,
+            time: Time(time),
+        }
     }
 }

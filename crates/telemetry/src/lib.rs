@@ -13,11 +13,14 @@
 //! The `show_*` calls only keep a copy. Series are made from it when a push or a scrape is due, by tasks on the
 //! caller's runtime.
 
+mod attributes;
 mod instruments;
 mod otlp;
 mod prometheus;
 mod scrape;
+mod sdk;
 mod series;
+mod setup;
 #[cfg(test)]
 mod tests;
 
@@ -31,19 +34,9 @@ use tokio::task::JoinSet;
 
 use crate::otlp::Variables;
 use crate::series::{Shown, View};
+pub use crate::setup::{Error, Role};
 
-#[derive(Clone, Debug)]
-pub enum Role {
-    Agent { node: String },
-    Controller,
-}
-
-/// A setting that cannot be used. It is one line that names the setting.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(String);
-
-/// Dropping it stops the pushes and closes the port.
+/// The metrics of one agent or controller. Dropping it stops the pushes and closes the port.
 #[derive(Debug)]
 pub struct Telemetry {
     shown: watch::Sender<Shown>,

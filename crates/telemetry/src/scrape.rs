@@ -15,7 +15,7 @@ use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::instruments::Sdk;
+use crate::sdk::Sdk;
 use crate::series::{Series, Shown};
 use crate::{Error, prometheus};
 

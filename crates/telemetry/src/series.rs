@@ -1,14 +1,13 @@
-//! Which series the model makes, with their attributes and caps.
+//! Which series the model makes, within their caps.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
-use std::sync::Arc;
 
 use portwatch_model::{
-    BindError, Claim, Ebpf, Finding, Listener, MAX_MAPPED_PORTS, NodeMap, NodeStats, OpenFinding,
-    Owner, PodRef, Port, Protocol, Reason, printable,
+    BindError, Ebpf, Finding, Listener, MAX_MAPPED_PORTS, NodeMap, NodeStats, OpenFinding,
+    Protocol, Reason,
 };
 
+use crate::attributes::{Attributes, Pairs};
 use crate::instruments::{Instrument, Kind, MAX_SERIES, MAX_VANISHED};
 
 /// What the agent or the controller showed last.
@@ -18,6 +17,7 @@ pub(crate) struct Shown {
     pub(crate) events_dropped: u64,
 }
 
+/// A node or a cluster.
 #[derive(Debug)]
 pub(crate) enum View {
     Node(Box<(NodeMap, NodeStats)>),
@@ -27,142 +27,7 @@ pub(crate) enum View {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Attribute {
-    Text(Arc<str>),
-    Number(u16),
-}
-
-type Pairs = Vec<(&'static str, Attribute)>;
-
-/// The keys for a party's kind, name, namespace, pod, container and process.
-type Party = [&'static str; 6];
-const OWNER: Party = [
-    "owner.kind",
-    "owner.name",
-    "owner.namespace",
-    "owner.pod",
-    "owner.container",
-    "owner.process",
-];
-const HOLDER: Party = [
-    "holder.kind",
-    "holder.name",
-    "holder.namespace",
-    "holder.pod",
-    "holder.container",
-    "holder.process",
-];
-
-#[derive(Clone, Default)]
-struct Attributes(Pairs);
-
-impl Attributes {
-    /// Prometheus takes an empty label for a missing one, so both outputs leave it out.
-    fn text(mut self, key: &'static str, value: &str) -> Attributes {
-        if !value.is_empty() {
-            self.0
-                .push((key, Attribute::Text(printable(value.as_bytes()).into())));
-        }
-        self
-    }
-
-    fn port(
-        mut self,
-        protocol: Option<Protocol>,
-        address: Option<IpAddr>,
-        port: Option<Port>,
-    ) -> Attributes {
-        self.0
-            .extend(port.map(|port| ("network.local.port", Attribute::Number(port.get()))));
-        self.text("network.transport", protocol.map_or("", Protocol::as_str))
-            .text(
-                "network.local.address",
-                &address.map(|ip| ip.to_string()).unwrap_or_default(),
-            )
-    }
-
-    /// A party's kind and name are of what outlives a pod, so that an agent's risk and the controller's match.
-    fn pod(self, [kind, name, namespace, pod_name, ..]: Party, pod: &PodRef) -> Attributes {
-        let workload = pod.workload.as_ref();
-        self.text(kind, workload.map_or("Pod", |workload| &workload.kind))
-            .text(name, workload.map_or(&pod.name, |workload| &workload.name))
-            .text(namespace, &pod.namespace)
-            .text(pod_name, &pod.name)
-    }
-
-    fn party(self, keys: Party, owner: &Owner) -> Attributes {
-        let [kind, name, namespace, _, container, process] = keys;
-        let named = match owner {
-            Owner::Pod { pod, .. } => self.pod(keys, pod),
-            Owner::UnlistedPod { uid, .. } => self.text(kind, "UnlistedPod").text(name, &uid.0),
-            Owner::Host {
-                unit: Some(unit), ..
-            } => self.text(kind, "Unit").text(name, &without_peer(unit)),
-            Owner::Host {
-                unit: None,
-                program,
-            } => self.text(kind, "Process").text(name, &program.name),
-            Owner::Kernel => self.text(kind, "Kernel"),
-            Owner::Unknown => self.text(kind, "Unknown"),
-            Owner::Object(object) => self
-                .text(kind, &object.kind)
-                .text(name, &object.name)
-                .text(namespace, object.namespace.as_deref().unwrap_or("")),
-        };
-        named
-            .text(container, owner.container().unwrap_or(""))
-            .text(process, owner.program().map_or("", |program| &program.name))
-    }
-
-    fn listener(self, listener: &Listener, network: &str) -> Attributes {
-        let binding = listener.binding;
-        self.port(
-            Some(binding.protocol),
-            Some(binding.address.ip()),
-            Some(binding.port),
-        )
-        .text("port.network", network)
-        .party(OWNER, &listener.owner)
-    }
-
-    fn claim(self, claim: &Claim) -> Attributes {
-        self.port(Some(claim.protocol), claim.host_ip, Some(claim.port))
-            .text(
-                "port.network",
-                if claim.host_network { "host" } else { "pod" },
-            )
-            .text("claim.state", if claim.bound { "bound" } else { "unbound" })
-            .pod(OWNER, &claim.pod)
-            .text("owner.container", &claim.container)
-    }
-
-    fn finding(self, finding: &Finding, port: Option<Port>) -> Attributes {
-        let attributes = self
-            .text("finding.reason", finding.reason.as_str())
-            .text("finding.severity", finding.reason.severity().as_str())
-            .text("finding.cause", &finding.cause)
-            .port(finding.protocol, finding.address, port)
-            .party(OWNER, &finding.owner);
-        finding
-            .holder
-            .iter()
-            .fold(attributes, |attributes, holder| {
-                attributes.party(HOLDER, holder)
-            })
-    }
-}
-
-/// systemd names a socket-activated instance after its connection, as in `sshd@3-10.0.0.1:22-10.0.0.9:51234.service`.
-fn without_peer(unit: &str) -> String {
-    match (unit.split_once('@'), unit.rsplit_once('.')) {
-        (Some((template, instance)), Some((_, suffix))) if instance.contains(':') => {
-            format!("{template}@.{suffix}")
-        }
-        _ => unit.into(),
-    }
-}
-
+/// Each instrument's points.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Series(BTreeMap<Instrument, BTreeMap<Pairs, u64>>);
 
@@ -300,6 +165,13 @@ impl Series {
                 node.clone().text("error.type", error.as_str()),
                 count,
             );
+        }
+        for (verdict, &count) in &stats.verdicts {
+            let attributes = node
+                .clone()
+                .text("verdict.kind", verdict.kind)
+                .text("verdict.name", verdict.name);
+            self.set(Instrument::BindVerdicts, attributes, count);
         }
         for (instrument, value) in [
             (Instrument::BusiestPeer, stats.busiest_peer.into()),

@@ -1,6 +1,8 @@
 //! Findings to Events.
 
+mod bucket;
 mod queue;
+mod reporter;
 mod request;
 
 use std::sync::{Arc, Mutex};
@@ -8,38 +10,17 @@ use std::time::Instant;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use portwatch_model::Change;
+use portwatch_model::{Change, LimitKind};
 use tokio::sync::Notify;
 use tokio::time::{sleep_until, timeout_at};
 
 use self::queue::{Next, Outcome, Queue};
+pub use self::reporter::Reporter;
 use self::request::Sender;
 pub(crate) use self::request::note;
 use crate::Cluster;
-use crate::fault::{Fault, lock};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reporter {
-    Agent,
-    Controller,
-}
-
-impl Reporter {
-    fn name(self) -> &'static str {
-        match self {
-            Reporter::Agent => "portwatch.kube/agent",
-            Reporter::Controller => "portwatch.kube/controller",
-        }
-    }
-
-    /// How many findings its queue holds.
-    fn capacity(self) -> usize {
-        match self {
-            Reporter::Agent => 1000,
-            Reporter::Controller => 20_000,
-        }
-    }
-}
+use crate::fault::Fault;
+use crate::lock::lock;
 
 struct Shared {
     queue: Mutex<Queue>,
@@ -50,13 +31,9 @@ struct Shared {
 /// Keeps one Event for each finding.
 pub struct Publisher(Arc<Shared>);
 
-impl Publisher {
-    pub(crate) fn start(
-        cluster: &Cluster,
-        reporter: Reporter,
-        instance: &str,
-        redact: bool,
-    ) -> Publisher {
+impl Cluster {
+    /// `instance` is the node's name for an agent. With `redact`, Events carry each finding's redacted message.
+    pub fn publish_events(&self, reporter: Reporter, instance: &str, redact: bool) -> Publisher {
         let queue = Mutex::new(Queue::new(reporter.capacity(), Instant::now()));
         let shared = Arc::new(Shared {
             queue,
@@ -64,7 +41,7 @@ impl Publisher {
             idle: Notify::new(),
         });
         let sender = Sender {
-            api: cluster.api.clone(),
+            api: self.api.clone(),
             reporter,
             instance: instance.into(),
             redact,
@@ -72,11 +49,13 @@ impl Publisher {
         tokio::spawn(publish(
             shared.clone(),
             sender,
-            cluster.fault("api-server", "publish Events"),
+            self.fault(LimitKind::ApiServer, "publish Events"),
         ));
         Publisher(shared)
     }
+}
 
+impl Publisher {
     /// Opened or Recurred creates the finding's Event, or adds to its series. Closed ends a Warning's refreshes.
     pub fn record(&self, change: &Change) {
         let mut queue = lock(&self.0.queue);

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use portwatch_model::{Change, ChangeKind, Finding, Key, Severity, Time};
+use portwatch_model::{Change, ChangeKind, Finding, FindingKey, OwnerKey, Severity, Time};
 
+use super::bucket::{Bucket, Rate};
 use crate::ApiError;
 use crate::fault::Backoff;
 
@@ -31,27 +32,7 @@ const TOTAL_RATE: Rate = Rate {
 const REQUESTS: usize = 4;
 const REQUESTS_PER_NAMESPACE: usize = 3;
 
-struct Rate {
-    burst: u32,
-    every: Duration,
-}
-
-/// A token bucket, kept as the time at which it is full again.
-struct Bucket(Instant);
-
-impl Bucket {
-    fn allows_at(&self, rate: &Rate, now: Instant) -> Instant {
-        now + self
-            .0
-            .saturating_duration_since(now)
-            .saturating_sub(rate.every * (rate.burst - 1))
-    }
-
-    fn take(&mut self, rate: &Rate, now: Instant) {
-        self.0 = self.0.max(now) + rate.every;
-    }
-}
-
+/// One request for one Event.
 #[derive(Clone, Debug)]
 pub(super) struct Job {
     pub(super) finding: Arc<Finding>,
@@ -63,6 +44,7 @@ pub(super) struct Job {
     pub(super) unsent: u32,
 }
 
+/// What came of a [`Job`].
 pub(super) enum Outcome {
     /// With the Event's count.
     Stored(u32),
@@ -75,13 +57,14 @@ pub(super) enum Outcome {
     Outage(ApiError),
 }
 
+/// What the publisher is to do now.
 pub(super) enum Next {
     Send(Job),
     Wait(Instant),
 }
 
 struct Entry {
-    key: Key,
+    key: FindingKey,
     job: Job,
     is_open: bool,
     /// When it was last stored, or else recorded.
@@ -137,6 +120,7 @@ impl Pause {
     }
 }
 
+/// The Events that wait, by namespace and object.
 pub(super) struct Queue {
     /// Nodes are under the empty name.
     namespaces: BTreeMap<String, Namespace>,
@@ -149,10 +133,10 @@ pub(super) struct Queue {
 
 fn place(finding: &Finding) -> (String, String) {
     match &finding.on.namespace {
-        Some(namespace) => (namespace.clone(), finding.on.identity()),
+        Some(namespace) => (namespace.clone(), OwnerKey::from(&finding.on).to_string()),
         None => (
             String::new(),
-            format!("{} {}", finding.on.name, finding.owner.identity()),
+            format!("{} {}", finding.on.name, finding.owner.key()),
         ),
     }
 }

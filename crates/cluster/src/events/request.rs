@@ -15,6 +15,7 @@ use crate::time::Stamp;
 const NOTE_BYTES: usize = 1024;
 const INSTANCE_BYTES: usize = 128;
 
+/// Makes the requests of one reporter.
 pub(super) struct Sender {
     pub(super) api: Api,
     pub(super) reporter: Reporter,
@@ -116,7 +117,7 @@ fn namespace(finding: &Finding) -> &str {
 fn name(reporter: Reporter, finding: &Finding) -> String {
     let hash = ring::digest::digest(
         &ring::digest::SHA256,
-        format!("{}\n{}", reporter.name(), finding.key().0).as_bytes(),
+        format!("{}\n{}", reporter.name(), finding.key()).as_bytes(),
     );
     hash.as_ref()
         .iter()
@@ -138,7 +139,7 @@ fn reference(object: &ObjectRef) -> Value {
         name,
         uid,
     } = object;
-    json!({"apiVersion": api_version, "kind": kind, "namespace": namespace, "name": name, "uid": uid})
+    json!({"apiVersion": api_version, "kind": kind.as_str(), "namespace": namespace, "name": name, "uid": uid})
 }
 
 fn event(job: &Job, reporter: Reporter, instance: &str, redact: bool) -> Value {
@@ -158,9 +159,9 @@ fn event(job: &Job, reporter: Reporter, instance: &str, redact: bool) -> Value {
         "type": finding.reason.severity().event_type(),
         "reason": finding.reason.as_str(),
         "action": "Diagnose",
-        "note": note(if redact { &finding.redacted } else { &finding.message }),
+        "note": note(if redact { &finding.problem.redacted } else { &finding.problem.message }),
         "regarding": reference(&finding.on),
-        "related": holder.map(|pod| reference(&ObjectRef::pod(pod))),
+        "related": holder.map(|pod| reference(&pod.object())),
         "reportingController": reporter.name(),
         "reportingInstance": &instance[..instance.floor_char_boundary(INSTANCE_BYTES)],
     })
@@ -184,7 +185,7 @@ pub(crate) fn note(message: &str) -> String {
 mod tests {
     use super::*;
     use crate::events::queue::tests::finding;
-    use crate::fault::lock;
+    use crate::lock::lock;
     use crate::scripted::{self, Request};
 
     /// Sends three occurrences, from second 1 to second 9, and gives the outcome's count and each request's.
@@ -254,7 +255,7 @@ mod tests {
     #[test]
     fn an_event_fits_the_limits_of_the_api() {
         let mut long = finding("a", "web", 80);
-        long.message = format!("{} Move it.", "é".repeat(2000));
+        long.problem.message = format!("{} Move it.", "é".repeat(2000));
         let job = Job {
             finding: long.into(),
             first: Time(1500),
@@ -277,7 +278,8 @@ mod tests {
     fn a_redacted_event_does_not_point_at_the_holder() {
         let mut conflict = finding("a", "web", 80);
         conflict.holder = Some(finding("secret", "vault", 80).owner);
-        (conflict.message, conflict.redacted) = ("secret/vault".into(), "another pod".into());
+        (conflict.problem.message, conflict.problem.redacted) =
+            ("secret/vault".into(), "another pod".into());
         let job = Job {
             finding: conflict.into(),
             first: Time(1),
@@ -298,10 +300,8 @@ mod tests {
 
     #[test]
     fn the_name_follows_the_key_and_not_the_wording() {
-        let reworded = Finding {
-            message: "pid 7".into(),
-            ..finding("a", "web", 80)
-        };
+        let mut reworded = finding("a", "web", 80);
+        reworded.problem.message = "pid 7".into();
         assert_eq!(
             name(Reporter::Agent, &reworded),
             name(Reporter::Agent, &finding("a", "web", 80))

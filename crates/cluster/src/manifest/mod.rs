@@ -1,5 +1,6 @@
 //! Manifests, as people save them.
 
+mod error;
 #[cfg(test)]
 mod tests;
 mod yaml;
@@ -10,35 +11,21 @@ use portwatch_model::cluster::Planned;
 use serde::de::DeserializeOwned;
 use serde_path_to_error::Segment;
 
+pub use self::error::ManifestError;
 use self::yaml::{Node, Shape};
-use crate::api::one_line;
 use crate::objects;
 
 /// The most bytes of manifests that one run reads.
 pub const MAX_INPUT: u64 = 64 << 20;
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{line}: {cause}")]
-pub struct ManifestError {
-    pub line: usize,
-    pub cause: String,
-}
-
-impl ManifestError {
-    pub(crate) fn new(line: usize, cause: &str) -> ManifestError {
-        ManifestError {
-            line: line.max(1),
-            cause: one_line(cause),
-        }
-    }
-}
-
+/// A planned object, with where it starts in its file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Located {
     pub line: usize,
     pub planned: Planned,
 }
 
+/// What one file holds.
 #[derive(Debug, Default)]
 pub struct Manifests {
     pub planned: Vec<Located>,

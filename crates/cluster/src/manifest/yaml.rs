@@ -15,6 +15,7 @@ const MAX_VALUES: usize = 4_000_000;
 /// What all the aliases of a file may stand for, in values or in 32 bytes of text.
 const MAX_ALIASED: usize = 1_000_000;
 
+/// A YAML value, with its line.
 pub(super) struct Node {
     pub(super) line: usize,
     pub(super) shape: Shape,
@@ -23,6 +24,7 @@ pub(super) struct Node {
     depth: usize,
 }
 
+/// What a [`Node`] holds.
 pub(super) enum Shape {
     Null,
     /// With whether it is plain, and so may be a number or a boolean.

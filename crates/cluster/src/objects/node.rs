@@ -3,8 +3,9 @@
 use portwatch_model::cluster::{self, Taint};
 use serde::Deserialize;
 
-use super::Metadata;
+use super::metadata::Metadata;
 
+/// A Node as the API server gives it.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct Node {

@@ -4,13 +4,31 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use portwatch_model::cluster::{PendingPod, Repels, Replicas, WorkloadSpec};
-use portwatch_model::{self as model, ContainerKind, PodRef, PodUid, Run, Workload};
+use portwatch_model::{
+    self as model, ContainerKind, DEPLOYMENT_REVISION_LABEL, PodRef, PodUid,
+    ROLLOUT_REVISION_LABEL, Run, Workload, WorkloadKind,
+};
 use serde::Deserialize;
 
-use super::Metadata;
+use super::metadata::Metadata;
 use super::spec::{Container, PodSpec};
 use crate::time::Stamp;
 
+/// Each names its ReplicaSets after itself and this label of their pods.
+const MAKERS_OF_REPLICA_SETS: [(&str, WorkloadKind, &str); 2] = [
+    (
+        ROLLOUT_REVISION_LABEL,
+        WorkloadKind::Rollout,
+        "argoproj.io/v1alpha1",
+    ),
+    (
+        DEPLOYMENT_REVISION_LABEL,
+        WorkloadKind::Deployment,
+        "apps/v1",
+    ),
+];
+
+/// A Pod as the API server or a manifest gives it.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct Pod {
@@ -73,6 +91,7 @@ struct Span {
     started_at: Option<Stamp>,
     finished_at: Option<Stamp>,
     exit_code: i32,
+    reason: String,
 }
 
 fn container_id(url: &str) -> Option<String> {
@@ -89,44 +108,43 @@ impl Metadata {
             .owner_references
             .iter()
             .find(|owner| owner.controller && owner.kind != "Node")?;
-        let hash = self
-            .labels
-            .get("pod-template-hash")
-            .filter(|_| owner.kind == "ReplicaSet");
-        Some(
-            match hash.and_then(|hash| owner.name.strip_suffix(hash.as_str())?.strip_suffix('-')) {
-                Some(name) => Workload {
-                    kind: "Deployment".into(),
-                    name: name.into(),
-                },
-                None => Workload {
-                    kind: owner.kind.clone(),
-                    name: owner.name.clone(),
-                },
-            },
-        )
-    }
-
-    fn is_mirror(&self) -> bool {
-        // Anyone may set the annotation, and so take another pod's uid. A static pod's hash has no dashes.
-        self.annotations
-            .mirror
-            .as_ref()
-            .is_some_and(|hash| !hash.is_empty() && !hash.contains('-'))
+        let kind = WorkloadKind::from(owner.kind.as_str());
+        let mut makers = MAKERS_OF_REPLICA_SETS
+            .into_iter()
+            .filter(|_| kind == WorkloadKind::ReplicaSet);
+        let maker = makers.find_map(|(label, kind, api_version)| {
+            let name = owner
+                .name
+                .strip_suffix(self.labels.get(label)?.as_str())?
+                .strip_suffix('-')?;
+            Some(Workload {
+                kind,
+                name: name.into(),
+                api_version: api_version.into(),
+                uid: None,
+            })
+        });
+        let uid = Some(owner.uid.clone()).filter(|uid| !uid.is_empty());
+        maker.or_else(|| {
+            Some(Workload {
+                kind,
+                name: owner.name.clone(),
+                api_version: owner.api_version.clone(),
+                uid,
+            })
+        })
     }
 
     fn into_pod_ref(self) -> PodRef {
-        let (workload, is_mirror) = (self.workload(), self.is_mirror());
+        let workload = self.workload();
+        // Anyone may set the annotation. The Tracker gives such a pod no uid that another has a better claim to.
+        let mirrored = self.annotations.mirror.filter(|uid| !uid.is_empty());
         PodRef {
             workload,
             namespace: self.namespace,
             name: self.name,
-            uid: PodUid(
-                self.annotations
-                    .mirror
-                    .filter(|_| is_mirror)
-                    .unwrap_or(self.uid),
-            ),
+            is_static: mirrored.is_some(),
+            uid: PodUid(mirrored.unwrap_or(self.uid)),
             labels: self.labels,
             ignore: self.annotations.ignore,
         }
@@ -201,13 +219,9 @@ impl Pod {
         } = self;
         let grace = spec.termination_grace_period_seconds.unwrap_or(30);
         let grace = grace.max(metadata.deletion_grace_period_seconds.unwrap_or(0));
-        let revision = ["pod-template-hash", "controller-revision-hash"]
-            .iter()
-            .find_map(|key| metadata.labels.get(*key));
         model::Pod {
             created: metadata.creation_timestamp.unwrap_or_default().0,
-            revision: revision.cloned(),
-            is_static: metadata.is_mirror(),
+            object_uid: PodUid(metadata.uid.clone()),
             host_network: spec.host_network,
             ips: status
                 .pod_ips
@@ -257,6 +271,7 @@ impl Pod {
             started: !has_startup_probe || status.started == Some(true),
             ready: status.ready,
             restarts: status.restart_count,
+            restarts_always: self.spec.restarts_always(container, kind),
             last_run: status
                 .state
                 .terminated
@@ -267,111 +282,11 @@ impl Pod {
                     started: run.started_at.unwrap_or_default().0,
                     finished: run.finished_at.unwrap_or_default().0,
                     exit_code: run.exit_code,
+                    out_of_memory: run.reason == "OOMKilled",
                 }),
         }
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use portwatch_model::{Port, Time};
-    use serde_json::{Value, json};
-
-    use super::*;
-
-    fn pod(json: Value) -> model::Pod {
-        serde_json::from_value::<Pod>(json).unwrap().into_model()
-    }
-
-    #[test]
-    fn a_replica_set_counts_as_its_deployment_only_by_its_hash() {
-        for (hash, kind, name) in [
-            ("7d4", "Deployment", "web"),
-            ("other", "ReplicaSet", "web-7d4"),
-        ] {
-            let owner = json!({"kind": "ReplicaSet", "name": "web-7d4", "controller": true});
-            let pod = pod(
-                json!({"metadata": {"labels": {"pod-template-hash": hash}, "ownerReferences": [owner]}}),
-            );
-            assert_eq!(
-                pod.id.workload,
-                Some(Workload {
-                    kind: kind.into(),
-                    name: name.into()
-                })
-            );
-        }
-    }
-
-    #[test]
-    fn a_static_pod_goes_by_its_hash_and_no_pod_can_take_anothers_uid() {
-        for (mirror, uid, is_static) in [("0a1b", "0a1b", true), ("1111-2222", "own", false)] {
-            let owner = json!({"kind": "Node", "name": "node-a", "controller": true});
-            let annotations = json!({"kubernetes.io/config.mirror": mirror});
-            let pod = pod(
-                json!({"metadata": {"uid": "own", "annotations": annotations, "ownerReferences": [owner]}}),
-            );
-            assert_eq!(
-                (pod.id.uid.0.as_str(), pod.is_static, &pod.id.workload),
-                (uid, is_static, &None)
-            );
-        }
-    }
-
-    #[test]
-    fn a_crashed_sidecar_keeps_its_named_probe_port_and_last_run() {
-        let pod = pod(json!({
-            "spec": {"hostNetwork": true, "initContainers": [{"name": "proxy", "restartPolicy": "Always",
-                "ports": [{"name": "admin", "containerPort": 9901, "hostIP": "0.0.0.0"}],
-                "readinessProbe": {"httpGet": {"port": "admin"}}}]},
-            "status": {"initContainerStatuses": [{"name": "proxy", "containerID": "containerd://abc", "restartCount": 2,
-                "state": {"waiting": {}},
-                "lastState": {"terminated": {"exitCode": 1, "startedAt": null, "finishedAt": "1970-01-01T00:00:09Z"}}}]},
-        }));
-        let proxy = &pod.containers[0];
-        assert_eq!(
-            (proxy.kind, proxy.id.as_deref(), proxy.running_since),
-            (ContainerKind::Sidecar, Some("abc"), None)
-        );
-        assert_eq!(
-            (proxy.ports[0].host_port, proxy.ports[0].host_ip),
-            (Port::new(9901), None)
-        );
-        assert_eq!(proxy.probes[0].port, Port::new(9901));
-        assert_eq!(
-            proxy.last_run,
-            Some(Run {
-                id: None,
-                started: Time(0),
-                finished: Time(9000),
-                exit_code: 1
-            })
-        );
-    }
-
-    #[test]
-    fn anti_affinity_counts_only_where_it_selects_the_pod_itself() {
-        for (term, expected) in [
-            (
-                json!({"labelSelector": {"matchLabels": {"app": "web"}}}),
-                true,
-            ),
-            (
-                json!({"labelSelector": {"matchExpressions": [{"key": "app", "operator": "Exists"}]}}),
-                true,
-            ),
-            (
-                json!({"labelSelector": {"matchLabels": {"app": "db"}}}),
-                false,
-            ),
-            (json!({"labelSelector": {}, "namespaces": ["other"]}), false),
-            (json!({}), false),
-        ] {
-            let affinity = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
-            let pod = pod(
-                json!({"metadata": {"namespace": "a", "labels": {"app": "web"}}, "spec": {"affinity": affinity}}),
-            );
-            assert_eq!(pod.repels_siblings, expected, "{term}");
-        }
-    }
-}
+mod tests;

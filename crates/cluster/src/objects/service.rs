@@ -1,12 +1,13 @@
 //! A Service.
 
-use portwatch_model::Port;
 use portwatch_model::cluster::{self, Labels};
+use portwatch_model::{Families, Port};
 use serde::Deserialize;
 
-use super::Metadata;
+use super::metadata::Metadata;
 use super::spec::{NumberOrText, ProtocolName};
 
+/// A Service as the API server or a manifest gives it.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct Service {
@@ -64,8 +65,10 @@ impl Service {
                 .filter_map(|ip| ip.parse().ok())
                 .collect(),
             health_check_node_port: Port::new(spec.health_check_node_port),
-            ipv4: serves("IPv4"),
-            ipv6: serves("IPv6"),
+            families: Families {
+                ipv4: serves("IPv4"),
+                ipv6: serves("IPv6"),
+            },
             selector: spec.selector,
         }
     }

@@ -4,18 +4,21 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::num::NonZeroU16;
 use std::time::Duration;
 
-use portwatch_model::cluster::{
-    self, HostPort, Labels, NodeTerm, Operator, Placement, Repels, Requirement, Selector, Template,
+use portwatch_model::cluster::{Labels, Repels, Template};
+use portwatch_model::{
+    self as model, ContainerKind, DeclaredPort, HostPort, Port, ProbeKind, Protocol,
 };
-use portwatch_model::{self as model, ContainerKind, DeclaredPort, Port, ProbeKind, Protocol};
 use serde::{Deserialize, Deserializer, de};
 
-use super::Metadata;
+use super::affinity::{Affinity, Toleration};
+use super::metadata::Metadata;
 
+/// A pod's spec.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct PodSpec {
     pub(super) host_network: bool,
+    restart_policy: String,
     pub(super) termination_grace_period_seconds: Option<i64>,
     pub(super) runtime_class_name: Option<String>,
     init_containers: Vec<Container>,
@@ -27,15 +30,7 @@ pub(super) struct PodSpec {
     tolerations: Vec<Toleration>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Toleration {
-    key: String,
-    operator: String,
-    value: String,
-    effect: String,
-}
-
+/// One container of a pod's spec.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Container {
@@ -60,6 +55,7 @@ struct ContainerPort {
     protocol: ProtocolName,
 }
 
+/// A protocol as Kubernetes spells it.
 #[derive(Clone, Copy)]
 pub(super) struct ProtocolName(pub(super) Protocol);
 
@@ -81,6 +77,7 @@ impl<'de> Deserialize<'de> for ProtocolName {
     }
 }
 
+/// Kubernetes' IntOrString.
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "expected a number or a string")]
 pub(super) enum NumberOrText {
@@ -94,89 +91,22 @@ struct Probe {
     http_get: Option<ProbeTarget>,
     tcp_socket: Option<ProbeTarget>,
     grpc: Option<ProbeTarget>,
+    exec: Exec,
     initial_delay_seconds: u32,
     period_seconds: Option<u32>,
     failure_threshold: Option<u32>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Exec {
+    command: Vec<String>,
 }
 
 #[derive(Deserialize)]
 struct ProbeTarget {
     port: NumberOrText,
     host: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Affinity {
-    pod_anti_affinity: Required<Vec<PodTerm>>,
-    node_affinity: Required<NodeSelector>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct NodeSelector {
-    node_selector_terms: Vec<NodeSelectorTerm>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct NodeSelectorTerm {
-    match_expressions: Vec<Expression>,
-    match_fields: Vec<Expression>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Required<T: Default> {
-    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
-    required: T,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct PodTerm {
-    label_selector: Option<LabelSelector>,
-    match_label_keys: Vec<String>,
-    namespaces: Vec<String>,
-    namespace_selector: Option<LabelSelector>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct LabelSelector {
-    match_labels: Labels,
-    match_expressions: Vec<Expression>,
-}
-
-#[derive(Deserialize)]
-struct Expression {
-    key: String,
-    #[serde(with = "OperatorName")]
-    operator: Operator,
-    #[serde(default)]
-    values: Vec<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(remote = "Operator")]
-enum OperatorName {
-    In,
-    NotIn,
-    Exists,
-    DoesNotExist,
-    Gt,
-    Lt,
-}
-
-fn selector(labels: &Labels, expressions: &[Expression]) -> Selector {
-    let mut selector = Selector::exactly(labels.clone());
-    let requirement = |it: &Expression| Requirement {
-        key: it.key.clone(),
-        operator: it.operator,
-        values: it.values.clone(),
-    };
-    selector.0.extend(expressions.iter().map(requirement));
-    selector
 }
 
 impl PodSpec {
@@ -205,25 +135,33 @@ impl PodSpec {
         )
     }
 
+    /// Whether the container is started again even if it exits with 0.
+    pub(super) fn restarts_always(&self, container: &Container, kind: ContainerKind) -> bool {
+        match (kind, container.restart_policy.as_str()) {
+            (ContainerKind::Regular, "") => matches!(self.restart_policy.as_str(), "" | "Always"),
+            (_, own) => own == "Always",
+        }
+    }
+
     /// None unless the pod uses the host network or a host port.
     pub(super) fn template(&self, namespace: &str, metadata: &Metadata) -> Option<Template> {
         let lasting = || {
-            let containers = self.containers().filter(|(_, kind)| {
-                matches!(kind, ContainerKind::Regular | ContainerKind::Sidecar)
-            });
-            containers.map(|(container, _)| container)
+            self.containers()
+                .filter(|(_, kind)| kind.is_lasting())
+                .map(|(container, _)| container)
         };
-        let claim = |it: DeclaredPort| {
-            Some(HostPort {
-                port: it.host_port?,
-                protocol: it.protocol,
-                host_ip: it.host_ip,
-            })
+        let host_ports = |container: &Container| {
+            container
+                .ports(self.host_network)
+                .into_iter()
+                .filter_map(|port| port.on_host())
         };
-        let claims: Vec<_> = lasting()
-            .flat_map(|container| container.ports(self.host_network))
-            .filter_map(claim)
-            .collect();
+        let claims: Vec<_> = lasting().flat_map(host_ports).collect();
+        let mapped = self
+            .containers
+            .iter()
+            .filter(|_| !self.host_network)
+            .flat_map(host_ports);
         let probes = lasting()
             .filter(|_| self.host_network)
             .flat_map(Container::probes);
@@ -240,68 +178,19 @@ impl PodSpec {
             ignore: metadata.annotations.ignore.clone(),
             host_network: self.host_network,
             claims,
+            mapped: mapped.collect(),
             probed,
-            placement: self.placement(),
+            placement: self.affinity.placement(
+                &self.node_name,
+                &self.node_selector,
+                &self.tolerations,
+            ),
             repels: self.repels(namespace, &metadata.labels),
         })
     }
 
-    fn placement(&self) -> Placement {
-        let given = |text: &String| (!text.is_empty()).then(|| text.clone());
-        let term = |term: &NodeSelectorTerm| NodeTerm {
-            labels: selector(&Labels::new(), &term.match_expressions),
-            name: selector(&Labels::new(), &term.match_fields),
-        };
-        let toleration = |it: &Toleration| cluster::Toleration {
-            key: given(&it.key),
-            value: matches!(it.operator.as_str(), "" | "Equal").then(|| it.value.clone()),
-            effect: given(&it.effect),
-        };
-        Placement {
-            node_name: given(&self.node_name),
-            node_selector: Selector::exactly(self.node_selector.clone()),
-            terms: self
-                .affinity
-                .node_affinity
-                .required
-                .node_selector_terms
-                .iter()
-                .map(term)
-                .collect(),
-            tolerations: self.tolerations.iter().map(toleration).collect(),
-        }
-    }
-
     pub(super) fn repels(&self, namespace: &str, labels: &Labels) -> Repels {
-        let own = self
-            .affinity
-            .pod_anti_affinity
-            .required
-            .iter()
-            .filter(|term| {
-                // Namespaces' labels are not read, so a selector of namespaces is taken to include the pod's own.
-                let is_here = term.namespace_selector.is_some()
-                    || term.namespaces.is_empty()
-                    || term.namespaces.iter().any(|name| name == namespace);
-                let selects = |it: &LabelSelector| {
-                    selector(&it.match_labels, &it.match_expressions).matches(labels)
-                };
-                is_here && term.label_selector.as_ref().is_some_and(selects)
-            });
-        let is_by_revision = |term: &PodTerm| {
-            term.match_label_keys
-                .iter()
-                .any(|key| key.ends_with("-hash"))
-        };
-        own.map(|term| {
-            if is_by_revision(term) {
-                Repels::OwnRevision
-            } else {
-                Repels::Siblings
-            }
-        })
-        .max()
-        .unwrap_or_default()
+        self.affinity.repels(namespace, labels)
     }
 }
 
@@ -317,6 +206,22 @@ fn own_target(probe: &model::Probe) -> Option<HostPort> {
         protocol: Protocol::Tcp,
         host_ip,
     })
+}
+
+impl Exec {
+    /// A shell's script can be long, and its first words start its programs.
+    fn words(&self) -> Vec<String> {
+        const MAX_WORDS: usize = 16;
+        let words = self
+            .command
+            .iter()
+            .flat_map(|argument| argument.split_whitespace());
+        words
+            .filter_map(|word| word.rsplit('/').next())
+            .take(MAX_WORDS)
+            .map(String::from)
+            .collect()
+    }
 }
 
 impl Container {
@@ -374,6 +279,7 @@ impl Container {
             host: target
                 .and_then(|target| target.host.clone())
                 .filter(|host| !host.is_empty()),
+            command: probe.exec.words(),
             initial_delay: Duration::from_secs(probe.initial_delay_seconds.into()),
             period: Duration::from_secs(probe.period_seconds.unwrap_or(10).into()),
             failure_threshold: probe.failure_threshold.unwrap_or(3),

@@ -1,10 +1,10 @@
 //! The built-in kinds that make pods from a template.
 
-use portwatch_model::ObjectRef;
-use portwatch_model::cluster::{Replicas, Rollout, Toleration, WorkloadSpec};
+use portwatch_model::cluster::{self as model, Replicas, Toleration, WorkloadSpec};
+use portwatch_model::{ObjectRef, WorkloadKind};
 use serde::Deserialize;
 
-use super::Metadata;
+use super::metadata::Metadata;
 use super::spec::{NumberOrText, PodSpec};
 
 /// The DaemonSet controller lets its pods tolerate these taints of `node.kubernetes.io/`.
@@ -17,6 +17,7 @@ const DAEMONS_TOLERATE: &[(&str, &str)] = &[
     ("unschedulable", "NoSchedule"),
 ];
 
+/// A workload as the API server or a manifest gives it.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct Workload {
@@ -101,8 +102,8 @@ impl Amount {
 }
 
 impl Spec {
-    fn rollout(&self, kind: &str) -> Option<Rollout> {
-        let strategy = if kind == "DaemonSet" {
+    fn rollout(&self, kind: &WorkloadKind) -> Option<model::RollingUpdate> {
+        let strategy = if *kind == WorkloadKind::DaemonSet {
             &self.update_strategy
         } else {
             &self.strategy
@@ -113,7 +114,7 @@ impl Spec {
         } = strategy.rolling_update;
         let (surge, unavailable) = match kind {
             _ if strategy.r#type != StrategyType::RollingUpdate => return None,
-            "Deployment" => {
+            WorkloadKind::Deployment => {
                 let replicas = self.replicas.unwrap_or(1);
                 let surge = max_surge
                     .unwrap_or(Amount::Percent(25))
@@ -126,10 +127,12 @@ impl Spec {
                 )
             }
             // A DaemonSet that surges never takes a ready pod down first. Only zero or not matters here.
-            "DaemonSet" => (max_surge.unwrap_or(Amount::Pods(0)).of(1, u32::div_ceil), 0),
+            WorkloadKind::DaemonSet => {
+                (max_surge.unwrap_or(Amount::Pods(0)).of(1, u32::div_ceil), 0)
+            }
             _ => return None,
         };
-        Some(Rollout {
+        Some(model::RollingUpdate {
             surge,
             unavailable: if surge == 0 {
                 unavailable.max(1)
@@ -159,12 +162,16 @@ impl Workload {
         default_namespace: &str,
     ) -> WorkloadSpec {
         let (object, spec) = (self.metadata.object(api_version, kind), self.pod_maker());
+        let kind = WorkloadKind::from(kind);
         let namespace = object.namespace.as_deref().unwrap_or(default_namespace);
         let mut template = spec
             .template
             .spec
             .template(namespace, &spec.template.metadata);
-        if let Some(template) = template.as_mut().filter(|_| kind == "DaemonSet") {
+        if let Some(template) = template
+            .as_mut()
+            .filter(|_| kind == WorkloadKind::DaemonSet)
+        {
             let network = template
                 .host_network
                 .then_some(&("network-unavailable", "NoSchedule"));
@@ -186,26 +193,26 @@ impl Workload {
             .metadata
             .owner_references
             .iter()
-            .find(|owner| owner.controller && owner.kind == "CronJob");
+            .find(|owner| owner.controller && owner.kind == WorkloadKind::CronJob.as_str());
         WorkloadSpec {
             parent: cron_job.map(|owner| ObjectRef {
                 api_version: owner.api_version.clone(),
-                kind: owner.kind.clone(),
+                kind: owner.kind.as_str().into(),
                 namespace: object.namespace.clone(),
                 name: owner.name.clone(),
                 uid: Some(owner.uid.clone()),
             }),
             is_deleted: self.metadata.deletion_timestamp.is_some(),
             replicas: match kind {
-                "DaemonSet" => Replicas::EveryNode,
-                "Job" | "CronJob" => Replicas::Count(
+                WorkloadKind::DaemonSet => Replicas::EveryNode,
+                WorkloadKind::Job | WorkloadKind::CronJob => Replicas::Count(
                     spec.parallelism
                         .unwrap_or(1)
                         .min(spec.completions.unwrap_or(u32::MAX)),
                 ),
                 _ => Replicas::Count(spec.replicas.unwrap_or(1)),
             },
-            rollout: spec.rollout(kind),
+            rollout: spec.rollout(&kind),
             template: template.map(Box::new),
             object,
             ignore: self.metadata.annotations.ignore,
@@ -251,7 +258,7 @@ mod tests {
         ] {
             let rollout = serde_json::from_value::<Spec>(spec.clone())
                 .unwrap()
-                .rollout(kind);
+                .rollout(&kind.into());
             assert_eq!(
                 rollout.map(|it| (it.surge, it.unavailable)),
                 expected,
@@ -281,6 +288,11 @@ mod tests {
                 .map(|claim| claim.port.get())
                 .collect::<Vec<_>>(),
             [2, 3]
+        );
+        assert_eq!(
+            template.mapped,
+            template.claims[1..],
+            "a sidecar's gets no NAT rule"
         );
     }
 }

@@ -12,11 +12,10 @@ use portwatch_model::cluster::StoredMap;
 use serde::Deserialize;
 
 pub use self::snapshot::{load_snapshot, save_snapshot};
+pub(crate) use self::stored::COLLECTION;
 pub use self::writer::MapWriter;
 use crate::api::one_line;
 use crate::objects::Version;
-
-pub(crate) const COLLECTION: &str = "/apis/portwatch.kube/v1/portmaps";
 
 /// The node's name, and its map or why that cannot be read.
 pub(crate) fn read_object(json: &[u8]) -> serde_json::Result<(String, Result<StoredMap, String>)> {

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use portwatch_model::cluster::StoredMap;
 use portwatch_model::{
-    Address, AgentState, Binding, Claim, Cut, Ebpf, Ephemeral, Finding, Invalid, Limit, Listener,
-    NodeMap, ObjectRef, OpenFinding, Owner, PodRef, PodUid, Port, Program, Workload, printable,
+    Address, AgentState, Binding, Claim, ClaimKind, Cut, Ebpf, Ephemeral, Finding, HostPort,
+    Invalid, Limit, Listener, NodeMap, ObjectRef, OpenFinding, Owner, PodRef, PodUid, Pool, Port,
+    Program, Reason, Words, Workload, WorkloadKind, printable,
 };
 
 use super::stored;
@@ -51,12 +52,23 @@ pub(super) fn map(node: &str, status: stored::Status) -> Result<NodeMap, Invalid
         .iter()
         .map(|range| range.parse())
         .collect::<Result<_, _>>()?;
+    let findings: Vec<_> = status
+        .findings
+        .into_iter()
+        .filter_map(|finding| pods.finding(node, finding))
+        .collect();
+    let pools = status.pools.into_iter().map(|pool| {
+        Ok(Pool {
+            ports: pool.ports.parse()?,
+            owner: pods.owner(pool.owner),
+        })
+    });
     let mut listeners = Vec::with_capacity(status.listeners.len());
     listeners.extend(
         status
             .listeners
             .into_iter()
-            .filter_map(|listener| pods.listener(listener)),
+            .filter_map(|listener| pods.listener(listener, &findings)),
     );
     let mut claims: Vec<_> = status
         .claims
@@ -66,7 +78,7 @@ pub(super) fn map(node: &str, status: stored::Status) -> Result<NodeMap, Invalid
     listeners.sort();
     claims.sort();
     let limits = status.agent.limits.into_iter().map(|it| Limit {
-        kind: text(it.kind),
+        kind: text(it.kind).as_str().into(),
         detail: text(it.detail),
     });
     Ok(NodeMap {
@@ -77,12 +89,9 @@ pub(super) fn map(node: &str, status: stored::Status) -> Result<NodeMap, Invalid
         },
         node_ports: status.node_port_range.parse()?,
         listeners,
+        pools: pools.collect::<Result<_, Invalid>>()?,
         claims,
-        findings: status
-            .findings
-            .into_iter()
-            .filter_map(|finding| pods.finding(node, finding))
-            .collect(),
+        findings,
         cuts: status
             .cuts
             .into_iter()
@@ -106,13 +115,17 @@ pub(super) fn map(node: &str, status: stored::Status) -> Result<NodeMap, Invalid
 }
 
 fn pod_ref(pod: stored::Pod) -> PodRef {
+    let uid = PodUid(text(pod.uid));
     PodRef {
         namespace: text(pod.namespace),
         name: text(pod.name),
-        uid: PodUid(text(pod.uid)),
+        is_static: pod.r#static || uid.is_config_hash(),
+        uid,
         workload: pod.workload.map(|it| Workload {
-            kind: text(it.kind),
+            kind: text(it.kind).as_str().into(),
             name: text(it.name),
+            api_version: text(it.api_version),
+            uid: it.uid.map(text),
         }),
         labels: pod.labels,
         ignore: pod.ignore,
@@ -122,11 +135,27 @@ fn pod_ref(pod: stored::Pod) -> PodRef {
 fn object(object: stored::Object) -> ObjectRef {
     ObjectRef {
         api_version: text(object.api_version),
-        kind: text(object.kind),
+        kind: text(object.kind).as_str().into(),
         namespace: object.namespace.map(text),
         name: text(object.name),
         uid: object.uid.map(text),
     }
+}
+
+/// Release 0.1.0 did not store SO_REUSEPORT. Where a workload's listener lacked it, and no claim or anti-affinity made
+/// it moot, the agent stored a HostPortUndeclared, unless the workload was a DaemonSet.
+fn had_reuse_port(binding: Binding, owner: &Owner, findings: &[OpenFinding]) -> bool {
+    let is_its_risk = |OpenFinding { finding, .. }: &OpenFinding| {
+        (finding.reason, finding.protocol, finding.port)
+            == (
+                Reason::HostPortUndeclared,
+                Some(binding.protocol),
+                Some(binding.port),
+            )
+            && finding.owner.key() == owner.key()
+    };
+    let kind = owner.pod().and_then(|pod| pod.workload_kind());
+    kind.is_some_and(|kind| *kind != WorkloadKind::DaemonSet) && !findings.iter().any(is_its_risk)
 }
 
 struct Pods(HashMap<String, Arc<PodRef>>);
@@ -135,6 +164,7 @@ impl Pods {
     fn owner(&self, owner: stored::Owner) -> Owner {
         let program = owner.process.map(|name| Program {
             name: text(name),
+            executable: owner.executable.map(text),
             pid: None,
         });
         match (owner.pod_uid, program) {
@@ -147,10 +177,7 @@ impl Pods {
                 None => Owner::UnlistedPod {
                     uid: PodUid(text(uid)),
                     container_id: owner.container_id.map(text),
-                    program: program.unwrap_or(Program {
-                        name: String::new(),
-                        pid: None,
-                    }),
+                    program: program.unwrap_or_default(),
                 },
             },
             (None, Some(program)) => Owner::Host {
@@ -164,28 +191,39 @@ impl Pods {
         }
     }
 
-    fn listener(&self, listener: stored::Listener) -> Option<Listener> {
+    fn listener(&self, listener: stored::Listener, findings: &[OpenFinding]) -> Option<Listener> {
         let address = Address::new(listener.address, listener.v6only);
         let binding = Binding {
             port: Port::new(listener.port)?,
             protocol: listener.protocol.parse().ok()?,
             address,
         };
+        let owner = self.owner(listener.owner);
+        let reuse_port = listener
+            .reuse_port
+            .unwrap_or_else(|| had_reuse_port(binding, &owner, findings));
         Some(Listener {
             binding,
-            owner: self.owner(listener.owner),
+            owner,
             fixed: !listener.kernel_chosen,
+            reuse_port,
         })
     }
 
     fn claim(&self, claim: stored::Claim) -> Option<Claim> {
         Some(Claim {
-            port: Port::new(claim.port)?,
-            protocol: claim.protocol.parse().ok()?,
-            host_ip: claim.host_ip,
+            wanted: HostPort {
+                port: Port::new(claim.port)?,
+                protocol: claim.protocol.parse().ok()?,
+                host_ip: claim.host_ip,
+            },
             pod: self.0.get(&claim.pod_uid)?.clone(),
             container: text(claim.container),
-            host_network: claim.host_network,
+            kind: match (claim.host_network, claim.unmapped) {
+                (true, _) => ClaimKind::HostNetwork,
+                (false, true) => ClaimKind::Unmapped,
+                (false, false) => ClaimKind::Mapped,
+            },
             bound: !claim.unbound,
             terminating: claim.terminating,
         })
@@ -203,8 +241,10 @@ impl Pods {
             address: stored.address,
             port: stored.port.and_then(Port::new),
             cause: text(stored.cause),
-            redacted: stored.redacted.map_or_else(|| message.clone(), text),
-            message,
+            problem: Words {
+                redacted: stored.redacted.map_or_else(|| message.clone(), text),
+                message,
+            },
             occurred: stored.occurred.map(|stamp| stamp.0),
         };
         Some(OpenFinding {

@@ -2,8 +2,8 @@
 
 use std::net::IpAddr;
 
-use portwatch_model::cluster::{self, ClusterView, Labels, name_of};
-use portwatch_model::{ObjectRef, Port};
+use portwatch_model::cluster::{self, ClusterView, Labels};
+use portwatch_model::{Families, ObjectKind, ObjectRef, Port};
 use serde::{Deserialize, Serialize};
 
 use super::read::{self, text};
@@ -95,8 +95,8 @@ pub fn save_snapshot(view: &ClusterView) -> impl Serialize + use<> {
         ports: service.ports.iter().map(port).collect(),
         external_ips: service.external_ips.clone(),
         health_check_node_port: service.health_check_node_port.map(Port::get),
-        ipv4: service.ipv4,
-        ipv6: service.ipv6,
+        ipv4: service.families.ipv4,
+        ipv6: service.families.ipv6,
     };
     let (nodes, services) = (
         view.nodes.values().map(node).collect(),
@@ -172,7 +172,7 @@ pub fn load_snapshot(bytes: &[u8]) -> Result<ClusterView, ManifestError> {
         let (namespace, name) = (Some(text(namespace)), text(name));
         let object = ObjectRef {
             api_version: "v1".into(),
-            kind: "Service".into(),
+            kind: ObjectKind::Service,
             namespace,
             name,
             uid: None,
@@ -185,10 +185,9 @@ pub fn load_snapshot(bytes: &[u8]) -> Result<ClusterView, ManifestError> {
             ports,
             external_ips,
             health_check_node_port,
-            ipv4,
-            ipv6,
+            families: Families { ipv4, ipv6 },
         };
-        view.services.insert(name_of(&service.object), service);
+        view.services.insert(service.object.key(), service);
     }
     Ok(view)
 }

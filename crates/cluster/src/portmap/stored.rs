@@ -9,18 +9,21 @@ use serde::{Deserialize, Serialize};
 
 use crate::time::Stamp;
 
+pub(crate) const COLLECTION: &str = "/apis/portwatch.kube/v1/portmaps";
 pub(super) const FORMAT: u32 = 1;
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
+/// The object.
 #[derive(Deserialize)]
 pub(super) struct PortMap {
     pub(super) metadata: crate::objects::Version,
     pub(super) status: Option<Status>,
 }
 
+/// One node's map.
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Status {
@@ -38,6 +41,8 @@ pub(super) struct Status {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) listeners: Vec<Listener>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) pools: Vec<Pool>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) claims: Vec<Claim>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) findings: Vec<Finding>,
@@ -47,6 +52,7 @@ pub(super) struct Status {
     pub(super) findings_cut: u32,
 }
 
+/// What the agent says of itself.
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Agent {
@@ -58,13 +64,14 @@ pub(super) struct Agent {
     pub(super) limits: Vec<Limit>,
 }
 
+/// One thing that the agent cannot do or see.
 #[derive(Deserialize, Serialize)]
 pub(super) struct Limit {
     pub(super) kind: String,
     pub(super) detail: String,
 }
 
-/// For the columns of `kubectl get portmaps`.
+/// How many entries the lists have, for the columns of `kubectl get portmaps`.
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
 pub(super) struct Counts {
@@ -74,6 +81,7 @@ pub(super) struct Counts {
     pub(super) risks: usize,
 }
 
+/// A pod that another field names by its uid.
 #[derive(Deserialize, Serialize)]
 pub(super) struct Pod {
     pub(super) uid: String,
@@ -85,15 +93,23 @@ pub(super) struct Pod {
     pub(super) labels: Labels,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) ignore: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) r#static: bool,
 }
 
+/// What controls a pod.
 #[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct Workload {
     pub(super) kind: String,
     pub(super) name: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) api_version: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) uid: Option<String>,
 }
 
-/// With no field set, the owner is unknown.
+/// A party to a port. With no field set, it is unknown.
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Owner {
@@ -106,6 +122,8 @@ pub(super) struct Owner {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) process: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) executable: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) unit: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub(super) kernel: bool,
@@ -113,6 +131,7 @@ pub(super) struct Owner {
     pub(super) object: Option<Box<Object>>,
 }
 
+/// A Kubernetes object.
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Object {
@@ -125,6 +144,7 @@ pub(super) struct Object {
     pub(super) uid: Option<String>,
 }
 
+/// A listener on the host network.
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Listener {
@@ -135,10 +155,14 @@ pub(super) struct Listener {
     pub(super) v6only: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) kernel_chosen: bool,
+    /// Release 0.1.0 lacks it, so for a workload's pod it is written even if false.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) reuse_port: Option<bool>,
     #[serde(default)]
     pub(super) owner: Owner,
 }
 
+/// A host port that the scheduler counts.
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Claim {
@@ -151,11 +175,14 @@ pub(super) struct Claim {
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) host_network: bool,
     #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) unmapped: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(super) unbound: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) terminating: bool,
 }
 
+/// An open finding.
 #[derive(Deserialize, Serialize)]
 pub(super) struct Finding {
     pub(super) reason: String,
@@ -180,9 +207,18 @@ pub(super) struct Finding {
     pub(super) occurred: Option<Stamp>,
 }
 
+/// An owner with more ports than the map has room for.
 #[derive(Deserialize, Serialize)]
 pub(super) struct Cut {
     #[serde(default)]
     pub(super) owner: Owner,
     pub(super) ports: u32,
+}
+
+/// UDP ports that their owner keeps opening and closing.
+#[derive(Deserialize, Serialize)]
+pub(super) struct Pool {
+    pub(super) ports: String,
+    #[serde(default)]
+    pub(super) owner: Owner,
 }

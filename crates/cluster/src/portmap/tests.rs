@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::*;
-use crate::fault::lock;
+use crate::lock::lock;
 use crate::{Cluster, scripted};
 
 /// As release 0.1 stores it, with every field. It must never be edited.
@@ -25,7 +25,7 @@ fn format_1_is_read_and_written_without_loss() {
     let owners: Vec<_> = map
         .listeners
         .iter()
-        .map(|it| format!("{} {}", it.binding, it.owner.identity()))
+        .map(|it| format!("{} {}", it.binding, it.owner.key()))
         .collect();
     assert_eq!(
         owners,
@@ -40,7 +40,7 @@ fn format_1_is_read_and_written_without_loss() {
     assert!(matches!(map.listeners[4].owner, Owner::UnlistedPod { .. }) && !map.listeners[4].fixed);
     assert_eq!((map.claims[0].bound, map.claims[1].bound), (true, false));
     assert_eq!(
-        map.findings[0].finding.key().0,
+        map.findings[0].finding.key().to_string(),
         "PortConflict\nPod billing/recorder-7d4-hhn 1-1\n\ntcp\n8888\npod\npod 2-2"
     );
     let original: Value = serde_json::from_str(FORMAT_1).unwrap();
@@ -121,7 +121,7 @@ fn a_saved_view_loads_as_it_was_also_from_release_0_1() {
         ]
         .into(),
         maps: [("node-a".into(), read_edited(|_| {}))].into(),
-        services: [(portwatch_model::cluster::name_of(&service.object), service)].into(),
+        services: [(service.object.key(), service)].into(),
         ..ClusterView::default()
     };
     assert_eq!(

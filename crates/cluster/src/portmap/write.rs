@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use portwatch_model::{Ebpf, NodeMap, ObjectRef, OpenFinding, Owner, PodRef, Port, Severity, Time};
+use portwatch_model::{
+    ClaimKind, Ebpf, NodeMap, ObjectRef, OpenFinding, Owner, PodRef, Port, Severity, Time,
+};
 
 use super::stored;
 use crate::events::note;
@@ -20,16 +22,23 @@ pub(super) fn status(map: &NodeMap, heartbeat: Time) -> stored::Status {
         address: listener.binding.address.ip(),
         v6only: listener.binding.address.is_v6only(),
         kernel_chosen: !listener.fixed,
+        reuse_port: (listener.reuse_port
+            || listener
+                .owner
+                .pod()
+                .is_some_and(|pod| pod.workload.is_some()))
+        .then_some(listener.reuse_port),
         owner: pods.owner(&listener.owner),
     });
     let listeners = listeners.collect();
     let claims = map.claims.iter().map(|claim| stored::Claim {
-        port: claim.port.get(),
-        protocol: claim.protocol.to_string(),
-        host_ip: claim.host_ip,
+        port: claim.wanted.port.get(),
+        protocol: claim.wanted.protocol.to_string(),
+        host_ip: claim.wanted.host_ip,
         pod_uid: pods.uid(&claim.pod),
         container: claim.container.clone(),
-        host_network: claim.host_network,
+        host_network: claim.kind == ClaimKind::HostNetwork,
+        unmapped: claim.kind == ClaimKind::Unmapped,
         unbound: !claim.bound,
         terminating: claim.terminating,
     });
@@ -41,7 +50,7 @@ pub(super) fn status(map: &NodeMap, heartbeat: Time) -> stored::Status {
             .count()
     };
     let limits = map.agent.limits.iter().map(|it| stored::Limit {
-        kind: it.kind.clone(),
+        kind: it.kind.as_str().into(),
         detail: it.detail.clone(),
     });
     stored::Status {
@@ -72,6 +81,14 @@ pub(super) fn status(map: &NodeMap, heartbeat: Time) -> stored::Status {
             risks: count(Severity::Risk),
         },
         listeners,
+        pools: map
+            .pools
+            .iter()
+            .map(|pool| stored::Pool {
+                ports: pool.ports.to_string(),
+                owner: pods.owner(&pool.owner),
+            })
+            .collect(),
         claims,
         findings: map
             .findings
@@ -92,7 +109,7 @@ pub(super) fn status(map: &NodeMap, heartbeat: Time) -> stored::Status {
 }
 
 fn finding(open: &OpenFinding, pods: &mut Pods) -> stored::Finding {
-    let finding = &open.finding;
+    let (finding, words) = (&open.finding, &open.finding.problem);
     stored::Finding {
         reason: finding.reason.to_string(),
         since: Stamp(open.since),
@@ -103,8 +120,8 @@ fn finding(open: &OpenFinding, pods: &mut Pods) -> stored::Finding {
         address: finding.address,
         port: finding.port.map(Port::get),
         cause: finding.cause.clone(),
-        message: note(&finding.message),
-        redacted: (finding.redacted != finding.message).then(|| note(&finding.redacted)),
+        message: note(&words.message),
+        redacted: (words.redacted != words.message).then(|| note(&words.redacted)),
         occurred: finding.occurred.map(Stamp),
     }
 }
@@ -119,7 +136,7 @@ fn object(object: &ObjectRef) -> stored::Object {
     } = object.clone();
     stored::Object {
         api_version,
-        kind,
+        kind: kind.to_string(),
         namespace,
         name,
         uid,
@@ -140,11 +157,14 @@ impl Pods {
             });
             stored::Pod {
                 uid: pod.uid.0.clone(),
+                r#static: pod.is_static,
                 namespace: pod.namespace.clone(),
                 name: pod.name.clone(),
                 workload: pod.workload.clone().map(|it| stored::Workload {
-                    kind: it.kind,
+                    kind: it.kind.to_string(),
                     name: it.name,
+                    api_version: it.api_version,
+                    uid: it.uid,
                 }),
                 labels: labels
                     .map(|(key, value)| (key.clone(), value.clone()))
@@ -158,6 +178,7 @@ impl Pods {
     fn owner(&mut self, owner: &Owner) -> stored::Owner {
         let mut stored = stored::Owner {
             process: owner.program().map(|it| it.name.clone()),
+            executable: owner.program().and_then(|it| it.executable.clone()),
             ..Default::default()
         };
         match owner {

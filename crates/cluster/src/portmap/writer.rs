@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::Method;
-use portwatch_model::{NodeMap, OpenFinding};
+use portwatch_model::{LimitKind, NodeMap, OpenFinding};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
-use super::{COLLECTION, read, stored, write};
+use super::stored::COLLECTION;
+use super::{read, stored, write};
 use crate::api::{Api, escaped};
 use crate::fault::{Backoff, Fault, jittered};
 use crate::objects::Versioned;
@@ -25,20 +26,21 @@ struct Wanted {
     is_urgent: bool,
 }
 
+/// The handle of the task that writes one PortMap.
 pub struct MapWriter {
     wanted: watch::Sender<Wanted>,
     written: watch::Receiver<Option<Arc<NodeMap>>>,
     inherited: mpsc::Receiver<Vec<OpenFinding>>,
 }
 
-impl MapWriter {
-    pub(crate) fn start(cluster: &Cluster, node: &str) -> MapWriter {
+impl Cluster {
+    pub fn write_port_map(&self, node: &str) -> MapWriter {
         let (wanted, wishes) = watch::channel(Wanted::default());
         let (done, written) = watch::channel(None);
         let (heir, inherited) = mpsc::channel(1);
-        let fault = cluster.fault("port-map", "write this node's PortMap");
+        let fault = self.fault(LimitKind::PortMap, "write this node's PortMap");
         let task = Task {
-            api: cluster.api.clone(),
+            api: self.api.clone(),
             node: node.into(),
             fault,
             node_uid: None,
@@ -51,11 +53,15 @@ impl MapWriter {
             inherited,
         }
     }
+}
 
+impl MapWriter {
     /// The map is written if it differs from the last, at most every 10 s.
     pub fn show(&self, mut map: NodeMap) {
         // That a map cannot be written is untrue of any that is.
-        map.agent.limits.retain(|limit| limit.kind != "port-map");
+        map.agent
+            .limits
+            .retain(|limit| limit.kind != LimitKind::PortMap);
         self.wanted.send_if_modified(|wanted| {
             let differs = wanted.map.as_deref() != Some(&map);
             if differs {

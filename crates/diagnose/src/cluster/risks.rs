@@ -1,98 +1,105 @@
-//! The risks that agents find, once for each workload: a DaemonSet on 300 nodes is one finding.
+//! Passes on the risks that agents find, once for each workload: a DaemonSet on 300 nodes is one finding.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use portwatch_model::cluster::ClusterView;
-use portwatch_model::{Finding, Key, ObjectRef, Owner, Protocol, Reason, Severity};
+use portwatch_model::{Finding, FindingKey, ObjectKind, ObjectRef, Owner, Reason, Time};
 
-use super::Found;
-use super::phrases::counted;
-use super::shadowed::Rules;
+use super::survey::{Found, Survey};
+use crate::Draft;
+use crate::phrases::counted;
 
-pub(super) fn find(view: &ClusterView) -> impl Iterator<Item = Found> {
-    let rules = Rules::of(view.services.values());
-    let health_checks: BTreeSet<_> = view
-        .services
-        .values()
-        .filter_map(|it| it.health_check_node_port)
-        .collect();
-    let is_services_own = |risk: &Finding| {
-        let (Some(protocol), Some(port)) = (risk.protocol, risk.port) else {
-            return false;
-        };
-        let mut node_ports = rules
-            .on(port)
-            .filter(|rule| rule.external_ip.is_none() && rule.protocol() == protocol);
-        protocol == Protocol::Tcp && health_checks.contains(&port)
-            || view.former_node_ports.contains(&(protocol, port))
-            || node_ports.any(|rule| rule.is_meant_for(&risk.owner))
-    };
-    let mut found: BTreeMap<Key, Found> = BTreeMap::new();
-    for (node, map) in view.live_maps() {
+/// One risk on the nodes that have it.
+struct Shared {
+    finding: Finding,
+    since: Time,
+    nodes: Vec<String>,
+}
+
+/// The agents' risks of one reason, but for those that the cluster's facts `explain`.
+pub(crate) fn gather(
+    survey: &Survey,
+    reason: Reason,
+    explain: impl Fn(&Finding) -> bool,
+) -> Vec<Found> {
+    let mut all: BTreeMap<FindingKey, Shared> = BTreeMap::new();
+    for (node, map) in survey.view.live_maps() {
         for open in map
             .findings
             .iter()
-            .filter(|open| open.finding.reason.severity() == Severity::Risk)
+            .filter(|open| open.finding.reason == reason && !explain(&open.finding))
         {
-            let may_be_a_proxy = matches!(
-                open.finding.reason,
-                Reason::PortInNodePortRange | Reason::HostPortUndeclared
-            );
-            if may_be_a_proxy && is_services_own(&open.finding) {
-                continue;
-            }
-            let Some(finding) = on_workload(view, &node.name, &open.finding) else {
+            let Some(finding) = on_workload(survey.view, &node.name, &open.finding) else {
                 continue;
             };
-            let first = Found {
+            let shared = all.entry(finding.key()).or_insert(Shared {
                 finding,
-                since: Some(open.since),
+                since: open.since,
                 nodes: Vec::new(),
-            };
-            let found = found.entry(first.finding.key()).or_insert(first);
-            found.since = found.since.min(Some(open.since));
-            if found.nodes.last() != Some(&node.name) {
-                found.nodes.push(node.name.clone());
+            });
+            shared.since = shared.since.min(open.since);
+            if shared.nodes.last() != Some(&node.name) {
+                shared.nodes.push(node.name.clone());
             }
         }
     }
-    found.into_values().map(|mut found| {
-        if found.nodes.len() > 1 {
+    all.into_values().map(Shared::into_found).collect()
+}
+
+/// Whether the risk's port is, or just was, a Service's own.
+pub(crate) fn is_for_a_service(survey: &Survey, risk: &Finding) -> bool {
+    risk.protocol
+        .zip(risk.port)
+        .is_some_and(|(protocol, port)| {
+            survey.view.former_node_ports.contains(&(protocol, port))
+                || survey
+                    .service_ports
+                    .account_for(protocol, port, &risk.owner)
+        })
+}
+
+impl Shared {
+    fn into_found(self) -> Found {
+        let Shared {
+            mut finding,
+            since,
+            nodes,
+        } = self;
+        if nodes.len() > 1 {
             let others = format!(
                 " The same holds on {}.",
-                counted(found.nodes.len() - 1, "other node")
+                counted(nodes.len() - 1, "other node")
             );
-            found.finding.message += &others;
-            found.finding.redacted += &others;
-            found.finding.node = None;
+            finding.problem.message += &others;
+            finding.problem.redacted += &others;
+            finding.node = None;
         }
-        found
-    })
+        Found {
+            draft: Draft::from(&finding),
+            since: Some(since),
+            nodes,
+        }
+    }
 }
 
 /// None while the risk's pod is unknown, or its workload is on its way out.
 fn on_workload(view: &ClusterView, node: &str, risk: &Finding) -> Option<Finding> {
     let (on, owner) = match &risk.owner {
         Owner::Pod { pod, .. } => match (&pod.workload, view.workload_of(pod)) {
-            (None, _) => (ObjectRef::pod(pod), risk.owner.clone()),
+            (None, _) => (pod.object(), risk.owner.clone()),
             (_, Some(workload)) if workload.is_deleted => return None,
             (_, Some(workload)) => (
                 workload.parent.as_ref().unwrap_or(&workload.object).clone(),
                 Owner::Object(workload.object.clone()),
             ),
-            // Of a kind that is not watched, only the name is known.
+            // Of a kind that is not watched, only what its pods say is known.
             (Some(workload), None) => {
-                let (kind, name, namespace) = (
-                    workload.kind.clone(),
-                    workload.name.clone(),
-                    Some(pod.namespace.clone()),
-                );
                 let object = ObjectRef {
-                    api_version: String::new(),
-                    kind,
-                    namespace,
-                    name,
-                    uid: None,
+                    api_version: workload.api_version.clone(),
+                    kind: ObjectKind::Workload(workload.kind.clone()),
+                    namespace: Some(pod.namespace.clone()),
+                    name: workload.name.clone(),
+                    uid: workload.uid.clone(),
                 };
                 (object.clone(), Owner::Object(object))
             }

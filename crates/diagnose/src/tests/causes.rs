@@ -6,7 +6,7 @@ use super::stage::*;
 fn verdict(stage: &Stage) -> String {
     assert_eq!(stage.said(Reason::PortConflict).len(), 1);
     let finding = stage.finding(Reason::PortConflict);
-    format!("{} | {}", finding.cause, finding.message)
+    format!("{} | {}", finding.cause, finding.problem.message)
 }
 
 /// A host-network pod loses port 5000 to a pod of this shape.
@@ -46,7 +46,7 @@ fn loopback_holder_blocks_the_wildcard() {
          (process app, pid 101). Both use the host network. Move one of them to another port."
     );
     assert_eq!(
-        stage.finding(Reason::PortConflict).redacted,
+        stage.finding(Reason::PortConflict).problem.redacted,
         "Container main cannot bind tcp [::]:8888 on node-a: 127.0.0.1:8888 is held by a pod in another namespace. \
          Both use the host network. Move one of them to another port."
     );
@@ -214,7 +214,7 @@ fn each_refusal_has_its_own_fix() {
         let mut stage = Stage::new();
         let loser = stage.pod("app", on_host);
         stage.refuse(&loser, wanted, error);
-        stage.exit(&loser, false);
+        stage.exit(&loser, Exit::Failed);
         assert!(stage.said(Reason::PortConflict).is_empty());
         stage.said(Reason::BindFailed).concat()
     };

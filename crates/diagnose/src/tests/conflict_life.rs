@@ -3,9 +3,9 @@ use std::sync::Arc;
 use super::stage::*;
 use crate::{Settings, Silence};
 
-const WANTED: &str = "tcp 0.0.0.0:8888";
+pub(super) const WANTED: &str = "tcp 0.0.0.0:8888";
 
-fn conflict_with(settings: Settings) -> (Stage, Actor, Actor) {
+pub(super) fn conflict_with(settings: Settings) -> (Stage, Actor, Actor) {
     let mut stage = Stage::with(settings);
     let (holder, loser) = (stage.daemon("holder", None), stage.pod("app", on_host));
     stage.listen(&holder, WANTED);
@@ -117,7 +117,7 @@ fn a_new_holder_is_a_new_finding_and_a_new_pid_is_not() {
     let (mut stage, holder, loser) = conflict_with(settings());
     for (name, expected) in [("holder", 1), ("another", 2)] {
         stage.close(&holder);
-        stage.sockets.clear();
+        stage.kernel.sockets.clear();
         let (next, run) = (stage.daemon(name, None), stage.child(&loser));
         stage.listen(&next, WANTED);
         stage.pass(10.0);
@@ -164,8 +164,7 @@ fn the_words_wait_up_to_15_seconds_for_a_containers_name() {
 fn a_conflict_in_an_outage_gets_one_event_afterwards_with_its_true_time() {
     let mut stage = Stage::new();
     let (holder, loser) = (stage.daemon("holder", None), stage.pod("app", on_host));
-    stage.tracker = crate::Tracker::new(settings(), stage.now);
-    stage.step(Observation::default());
+    stage.start_agent(settings());
     stage.listen(&holder, WANTED);
     stage.pass(1.0);
     let failed = stage.now;
@@ -178,7 +177,7 @@ fn a_conflict_in_an_outage_gets_one_event_afterwards_with_its_true_time() {
             .starts_with("The pod with uid uid-app")
     );
     assert!(stage.events.is_empty());
-    stage.tell(PodChange::Listed(stage.pods.values().cloned().collect()));
+    stage.list_pods();
     stage.pass(10.0);
     let events: Vec<_> = stage
         .events
@@ -186,41 +185,6 @@ fn a_conflict_in_an_outage_gets_one_event_afterwards_with_its_true_time() {
         .map(|it| (it.kind, it.at, it.finding.on.name.as_str()))
         .collect();
     assert_eq!(events, [(ChangeKind::Opened, failed, "app")]);
-}
-
-#[test]
-fn a_restarted_agent_continues_an_open_conflict_under_its_key() {
-    let (mut stage, _, loser) = conflict_with(settings());
-    stage.crash(&loser, 0, 1);
-    let before = stage.map().findings;
-    stage.pass(30.0);
-    stage.restart_agent(settings(), before.clone());
-    stage.pass(10.0);
-    assert_eq!(stage.map().findings, before);
-    let run = stage.child(&loser);
-    stage.lose(&run, WANTED);
-    assert_eq!(stage.said(Reason::PortConflict).len(), 1);
-}
-
-#[test]
-fn a_conflict_that_ended_while_no_agent_ran_is_not_opened_again() {
-    for (ending, resolved) in [("won", 1), ("deleted", 0), ("moved", 0)] {
-        let (mut stage, holder, loser) = conflict_with(settings());
-        let before = stage.map().findings;
-        stage.close(&holder);
-        match ending {
-            "won" => _ = stage.listen(&loser, WANTED),
-            "deleted" => drop(stage.pods.remove(&loser.uid())),
-            _ => {}
-        }
-        stage.restart_agent(settings(), before);
-        stage.assert_no_warning();
-        assert_eq!(
-            stage.said(Reason::PortConflictResolved).len(),
-            resolved,
-            "{ending}"
-        );
-    }
 }
 
 #[test]
@@ -270,7 +234,6 @@ fn a_clock_that_is_set_back_does_not_stop_the_polls() {
     let mut stage = Stage::new();
     stage.now = Time(stage.now.0 - 3_600_000);
     let daemon = stage.daemon("late", None);
-    stage.listen(&daemon, WANTED);
-    stage.step(Observation::default());
+    stage.listen(&daemon, WANTED); stage.pass(5.0);
     assert_eq!(stage.map().listeners.len(), 1);
 }

@@ -31,10 +31,10 @@ fn a_configuration_test_exits_0_but_a_main_process_that_does_has_lost() {
     let (mut stage, app) = beside(&["tcp 0.0.0.0:80"]);
     let test = stage.child(&app);
     stage.fail(&test, "tcp 0.0.0.0:80");
-    stage.exit(&test, true);
+    stage.exit(&test, Exit::Clean);
     stage.assert_no_warning();
     stage.fail(&app, "tcp 0.0.0.0:80");
-    stage.exit(&app, true);
+    stage.exit(&app, Exit::Clean);
     assert_conflict(&mut stage);
 }
 
@@ -75,7 +75,7 @@ fn holding_one_family_does_not_excuse_retrying_the_other_and_giving_up() {
         stage.fail(&app, "tcp [::]:80 v6only");
         stage.pass(0.5);
     }
-    stage.exit(&app, false);
+    stage.exit(&app, Exit::Failed);
     assert_conflict(&mut stage);
 }
 
@@ -104,7 +104,7 @@ fn going_on_to_another_duty_is_no_walk() {
         stage.fail(&app, "tcp 0.0.0.0:8080");
         stage.take(&app, next);
         if dies {
-            stage.exit(&app, false);
+            stage.exit(&app, Exit::Failed);
         }
         assert_conflict(&mut stage);
     }
@@ -157,10 +157,10 @@ fn an_rpc_client_is_refused_a_reserved_source_port() {
     let (mut stage, app) = beside(&[]);
     let rpcinfo = stage.child(&app);
     stage.refuse(&rpcinfo, "udp 0.0.0.0:871", BindError::Denied);
-    stage.exit(&rpcinfo, false);
+    stage.exit(&rpcinfo, Exit::Failed);
     stage.assert_no_warning();
     stage.refuse(&app, "udp 0.0.0.0:514", BindError::Denied);
-    stage.exit(&app, false);
+    stage.exit(&app, Exit::Failed);
     assert_eq!(stage.said(Reason::BindFailed).len(), 1);
 }
 
@@ -172,7 +172,7 @@ fn address_tests_transparent_proxies_and_foreign_namespaces_are_no_fault() {
         transparent: true,
         ..stage.failure(&app, "udp 0.0.0.0:40000", BindError::InUse)
     }));
-    stage.networks.insert(NetnsId(9), Network::Other);
+    stage.kernel.networks.insert(NetnsId(9), Network::Other);
     let inner = Actor {
         netns: NetnsId(9),
         ..stage.child(&app)
@@ -185,8 +185,8 @@ fn address_tests_transparent_proxies_and_foreign_namespaces_are_no_fault() {
 fn a_pod_without_a_pause_process_is_still_judged() {
     let mut stage = Stage::new();
     let app = stage.pod("app", |_| {});
-    stage.networks.insert(app.netns, Network::Vacant);
+    stage.kernel.networks.insert(app.netns, Network::Vacant);
     stage.refuse(&app, "tcp 0.0.0.0:80", BindError::Denied);
-    stage.exit(&app, false);
+    stage.exit(&app, Exit::Failed);
     assert_eq!(stage.said(Reason::BindFailed).len(), 1);
 }

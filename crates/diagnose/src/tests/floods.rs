@@ -36,7 +36,7 @@ fn dear_queries_for_one_loser_stay_within_its_budget() {
     for _ in 0..3000 {
         let attempt = stage.child(&flooder);
         stage.fail(&attempt, "tcp 0.0.0.0:40000");
-        stage.exit(&attempt, true);
+        stage.exit(&attempt, Exit::Clean);
         stage.pass(0.1);
     }
     let spent = stage.cost
@@ -70,15 +70,14 @@ fn only_the_owner_of_too_many_listeners_is_cut() {
     assert_eq!(
         map.cuts
             .iter()
-            .map(|cut| (cut.owner.identity(), cut.ports))
+            .map(|cut| (cut.owner.key().to_string(), cut.ports))
             .collect::<Vec<_>>(),
         [("pod uid-hog".into(), 4744)]
     );
     assert_eq!((map.findings.len(), map.findings_cut), (11, 246));
     assert!(
         map.findings[10]
-            .finding
-            .message
+            .finding.problem.message
             .ends_with("It has more such ports: the findings are cut to 10.")
     );
 }
@@ -129,8 +128,7 @@ fn settled_pods_are_polled_less_and_less_often_on_a_crowded_node() {
         [HOST, settled.netns, unready.netns].map(|netns| polls(&mut stage, netns)),
         [120, 20, 120]
     );
-    stage
-        .networks
+    stage.kernel.networks
         .extend((1000..2000).map(|id| (NetnsId(id), Network::Pod(PodUid(id.to_string())))));
     stage.cost = Duration::from_micros(800);
     stage.pass(400.0);
@@ -145,8 +143,7 @@ fn settled_pods_are_polled_less_and_less_often_on_a_crowded_node() {
 fn after_one_dear_batch_the_rest_of_the_sweep_shares_one_search() {
     for (microseconds, expected) in [(100, 32), (5000, 201 - 32)] {
         let mut stage = Stage::new();
-        stage
-            .networks
+        stage.kernel.networks
             .extend((1000..1200).map(|id| (NetnsId(id), Network::Pod(PodUid(id.to_string())))));
         (stage.cost, stage.largest_batch) = (Duration::from_micros(microseconds), 0);
         stage.pass(5.0);

@@ -4,7 +4,7 @@ use crate::Settings;
 #[test]
 fn only_a_chosen_and_unreserved_port_is_at_risk_in_the_ephemeral_range() {
     let mut stage = Stage::new();
-    stage.ephemeral.reserved = vec!["50051".parse().unwrap()];
+    stage.kernel.ephemeral.reserved = vec!["50051".parse().unwrap()];
     let (app, inside) = (stage.pod("app", on_host), stage.pod("inside", |_| {}));
     stage.listen(&app, "tcp [::]:49500");
     stage.listen(&app, "tcp [::]:50051");
@@ -118,7 +118,7 @@ fn a_claim_says_whether_anything_listens_behind_it() {
     assert_eq!(
         map.claims
             .iter()
-            .map(|it| (it.port.get(), it.bound))
+            .map(|it| (it.wanted.port.get(), it.bound))
             .collect::<Vec<_>>(),
         [(1985, false), (8080, true), (9090, true)]
     );

@@ -110,8 +110,7 @@ fn sharing_by_design_is_no_fault() {
         share(&mut stage, [&x, &y], texts);
     }
     share(&mut stage, [&x, &y], ["udp 0.0.0.0:7400"; 2]);
-    stage
-        .sockets
+    stage.kernel.sockets
         .last_mut()
         .unwrap()
         .1
@@ -120,7 +119,7 @@ fn sharing_by_design_is_no_fault() {
         .unwrap()
         .multicast = true;
     share(&mut stage, [&x, &y], ["tcp 0.0.0.0:179"; 2]);
-    stage.sockets.last_mut().unwrap().1.device = 7;
+    stage.kernel.sockets.last_mut().unwrap().1.device = 7;
     // ztunnel, inside a pod's own namespace.
     let meshed = stage.pod("meshed", |_| {});
     share(
@@ -189,7 +188,7 @@ fn ephemeral_ports_are_low_from_80_percent() {
             ports,
         });
         let top = Some(Holders::Processes([app.process.clone()].into()));
-        stage.connections.insert(
+        stage.kernel.connections.insert(
             app.netns,
             Connections {
                 busiest_peer,
@@ -204,7 +203,7 @@ fn ephemeral_ports_are_low_from_80_percent() {
             stage.said(Reason::EphemeralPortsLow),
             vec![message; expected]
         );
-        stage.connections.clear();
+        stage.kernel.connections.clear();
         stage.pass(5.0);
         assert_eq!(stage.open(Reason::EphemeralPortsLow), 0);
     }

@@ -12,6 +12,7 @@ use super::{Refusal, map, program};
 /// The size of the map `wanted`.
 const MAX_WANTED: usize = 16384;
 
+/// The loaded iterators.
 pub(crate) struct Inspector {
     object: Ebpf,
     wanted: HashMap<MapData, u64, u8>,

@@ -8,6 +8,7 @@ use portwatch_model::Ebpf;
 use super::tracer::Tracer;
 use super::{Inspector, Refusal, check_privilege, kernel_types};
 
+/// Whether eBPF is to be used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EbpfMode {
     Auto,
@@ -21,6 +22,7 @@ type Halves = (
     JoinHandle<Result<Btf, Refusal>>,
 );
 
+/// The eBPF programs that have loaded.
 pub(crate) struct Programs {
     pub(crate) tracer: Option<Tracer>,
     /// The tracer's state.

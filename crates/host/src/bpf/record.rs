@@ -1,13 +1,15 @@
 //! What the eBPF programs write. Keep in step with the structs in `bpf/`.
 
 use std::net::IpAddr;
+use std::time::Duration;
 
 use portwatch_model::{
-    Address, Attempt, BindError, FailedBind, NetnsId, Options, Port, Process, Protocol, Time,
-    Trace, printable,
+    Address, Attempt, BindError, Exit, FailedBind, Launch, Moment, NetnsId, Options, Port, Process,
+    Protocol, Success, Trace, printable,
 };
 
 use crate::cgroup;
+use crate::process::whole_name;
 
 const FIXED: u8 = 1;
 const REUSE_ADDR: u8 = 2;
@@ -15,7 +17,8 @@ const REUSE_PORT: u8 = 4;
 const MULTICAST: u8 = 8;
 const V6ONLY: u8 = 16;
 const TRANSPARENT: u8 = 32;
-const MAIN_PROCESS: u8 = 64;
+const INIT: u8 = 64;
+const EXEC: u8 = 128;
 
 fn options(flags: u8) -> Options {
     let has = |flag| flags & flag != 0;
@@ -28,9 +31,9 @@ fn options(flags: u8) -> Options {
     }
 }
 
-struct Reader<'a>(&'a [u8]);
+struct Fields<'a>(&'a [u8]);
 
-impl Reader<'_> {
+impl Fields<'_> {
     fn take<const N: usize>(&mut self) -> Option<[u8; N]> {
         let (bytes, rest) = self.0.split_first_chunk()?;
         self.0 = rest;
@@ -58,18 +61,19 @@ pub(crate) struct Found {
 }
 
 pub(crate) fn found(bytes: &[u8]) -> Option<Found> {
-    let mut reader = Reader(bytes);
-    let key = u64::from_ne_bytes(reader.take()?);
-    let (pid, tid, fd) = (reader.u32()?, reader.u32()?, reader.u32()?);
+    let mut fields = Fields(bytes);
+    let key = u64::from_ne_bytes(fields.take()?);
+    let (pid, tid, fd) = (fields.u32()?, fields.u32()?, fields.u32()?);
     Some(Found {
         key,
         pid,
         tid,
         fd,
-        options: Some(options(reader.u32()? as u8)),
+        options: Some(options(fields.u32()? as u8)),
     })
 }
 
+/// One record of the tracer.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Record {
     /// The answer to the agent's own test call: the cgroup of the node's PID 1.
@@ -77,20 +81,22 @@ pub(crate) enum Record {
     Trace(Trace),
 }
 
-/// `clock` turns nanoseconds of the monotonic clock into a time.
-pub(crate) fn record(
-    bytes: &[u8],
-    init_cgroup: &str,
-    clock: impl Fn(u64) -> Time,
-) -> Option<Record> {
-    let mut reader = Reader(bytes);
-    let time = u64::from_ne_bytes(reader.take()?);
-    let (pid, netns, inode) = (reader.u32()?, NetnsId(reader.u32()?), reader.u32()?);
-    let (uid, device, status) = (reader.u32()?, reader.u32()?, reader.u32()?);
-    let port = Port::new(u16::from_ne_bytes(reader.take()?));
-    let [kind, flags, is_udp, is_v6, _, _] = reader.take()?;
-    let (address, name) = (reader.take::<16>()?, reader.take::<16>()?);
-    let path = String::from_utf8_lossy(until_nul(reader.0));
+/// Reads a status as `wait` gives it.
+fn exit(status: u32) -> Exit {
+    let (code, signal) = (status >> 8 & 0xff, status & 0x7f);
+    Exit::of_code(if signal == 0 { code } else { 128 + signal } as i32)
+}
+
+pub(crate) fn record(bytes: &[u8], init_cgroup: &str) -> Option<Record> {
+    let mut fields = Fields(bytes);
+    let at = Moment(0) + Duration::from_nanos(u64::from_ne_bytes(fields.take()?));
+    let (pid, netns, inode) = (fields.u32()?, NetnsId(fields.u32()?), fields.u32()?);
+    let (uid, device, status) = (fields.u32()?, fields.u32()?, fields.u32()?);
+    let port = Port::new(u16::from_ne_bytes(fields.take()?));
+    let [kind, flags, is_udp, is_v6, _, _] = fields.take()?;
+    let (address, name) = (fields.take::<16>()?, fields.take::<16>()?);
+    let (starter, executable) = (fields.take::<16>()?, fields.take::<64>()?);
+    let path = String::from_utf8_lossy(until_nul(fields.0));
 
     let ip = if is_v6 == 0 {
         IpAddr::from(*address.first_chunk::<4>()?)
@@ -115,7 +121,7 @@ pub(crate) fn record(
     let trace = match kind {
         0 => return Some(Record::Hello(path.into_owned())),
         1 => Trace::Failed(FailedBind {
-            at: clock(time),
+            at,
             error: match i32::try_from(status).ok()? {
                 libc::EADDRINUSE => BindError::InUse,
                 libc::EACCES => BindError::Denied,
@@ -127,20 +133,30 @@ pub(crate) fn record(
             process: Process {
                 pid,
                 name: printable(until_nul(&name)),
+                executable: whole_name(until_nul(&name), || Some(until_nul(&executable).into())),
                 origin: cgroup::origin(&path, init_cgroup),
             },
-            main_process: flags & MAIN_PROCESS != 0,
+            launch: match flags {
+                _ if flags & INIT != 0 => Launch::Init,
+                _ if flags & EXEC != 0 => Launch::Exec(printable(until_nul(&starter))),
+                _ => Launch::Ordinary,
+            },
             attempt,
             transparent: flags & TRANSPARENT != 0,
         }),
         2 | 3 => Trace::Bound {
             pid,
-            binding: attempt.binding()?,
-            listening: kind == 3,
+            success: Success {
+                at,
+                binding: attempt.binding()?,
+                listening: kind == 3,
+                fixed: attempt.options.fixed,
+            },
         },
         4 => Trace::Exited {
             pid,
-            success: status == 0,
+            at,
+            exit: exit(status),
         },
         _ => return None,
     };
@@ -154,18 +170,41 @@ mod tests {
     use super::*;
     use crate::fuzz::seeded;
 
+    #[test]
+    fn a_signal_ends_a_process_as_the_code_that_stands_for_it_does() {
+        let statuses = [
+            0,
+            1 << 8,
+            libc::SIGABRT | 0x80,
+            libc::SIGTERM,
+            143 << 8,
+            libc::SIGKILL,
+        ];
+        assert_eq!(
+            statuses.map(|status| exit(status as u32)),
+            [
+                Exit::Clean,
+                Exit::Failed,
+                Exit::Failed,
+                Exit::Stopped,
+                Exit::Stopped,
+                Exit::Killed
+            ]
+        );
+    }
+
     proptest! {
         #![proptest_config(seeded())]
 
         #[test]
         fn a_failure_keeps_its_fields_and_its_name_becomes_text(pid: u32, port: u16, ip: [u8; 4], name: [u8; 16], stale: Vec<u8>) {
             let numbers = [pid, 7, 8, 9, 0, libc::EADDRINUSE as u32].map(u32::to_ne_bytes).concat();
-            let kinds = [1, REUSE_PORT | MAIN_PROCESS, 1, 0, 0, 0];
+            let kinds = [1, REUSE_PORT | INIT, 1, 0, 0, 0];
             let path = b"/system.slice/dns.service\0";
-            let bytes = [&5u64.to_ne_bytes()[..], &numbers, &port.to_ne_bytes(), &kinds, &ip, &[0; 12], &name, path, &stale];
-            let Some(Record::Trace(Trace::Failed(failure))) = record(&bytes.concat(), "/", Time) else { panic!() };
+            let bytes = [&5_000_000u64.to_ne_bytes()[..], &numbers, &port.to_ne_bytes(), &kinds, &ip, &[0; 12], &name, &[0; 80], path, &stale];
+            let Some(Record::Trace(Trace::Failed(failure))) = record(&bytes.concat(), "/") else { panic!() };
             let attempt = failure.attempt;
-            prop_assert_eq!((failure.at, failure.process.pid, failure.main_process), (Time(5), pid, true));
+            prop_assert_eq!((failure.at, failure.process.pid, &failure.launch), (Moment(5), pid, &Launch::Init));
             prop_assert_eq!((attempt.protocol, attempt.address.ip(), attempt.port), (Protocol::Udp, ip.into(), Port::new(port)));
             prop_assert_eq!(attempt.options, Options { reuse_port: true, ..Options::default() });
             prop_assert_eq!(failure.process.origin, portwatch_model::Origin::Host { unit: Some("dns.service".into()) });

@@ -2,13 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::time::{Duration, SystemTime};
 
 use aya::Btf;
 use aya::maps::{HashMap, MapData, PerCpuArray, RingBuf};
 use aya::programs::{BtfTracePoint, FExit};
-use portwatch_model::{BindError, Ebpf, NetnsId, Time, Trace};
-use rustix::time::{ClockId, clock_gettime};
+use portwatch_model::{BindError, Ebpf, NetnsId, Trace};
 
 use super::record::{Record, record};
 use super::{Refusal, map, program};
@@ -25,6 +23,7 @@ pub struct Counts {
     pub dropped: u64,
 }
 
+/// The loaded tracer.
 pub(crate) struct Tracer {
     object: aya::Ebpf,
     records: RingBuf<MapData>,
@@ -111,14 +110,11 @@ impl Tracer {
     }
 
     fn read_ring(&mut self) {
-        let monotonic = Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default();
-        let boot = SystemTime::now() - monotonic;
-        let clock = |nanoseconds| Time::from(boot + Duration::from_nanos(nanoseconds));
         for _ in 0..MAX_AT_ONCE {
             let Some(bytes) = self.records.next() else {
                 return;
             };
-            match record(&bytes, &self.init_cgroup, clock) {
+            match record(&bytes, &self.init_cgroup) {
                 Some(Record::Hello(path)) => {
                     (self.init_cgroup, self.hellos) = (path, self.hellos + 1)
                 }

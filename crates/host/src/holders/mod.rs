@@ -5,19 +5,19 @@ mod walk;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use portwatch_model::{Holders, NetnsId, Options, Process, Socket};
+use portwatch_model::{Holders, LimitKind, NetnsId, Options, Process, Socket};
 
 use crate::bpf::Inspector;
 use crate::bpf::record::Found;
-use crate::census::{Census, Life, Member};
+use crate::census::{Census, Member, ProcessId};
 use crate::limits::Limits;
 use crate::process::ProcessDir;
 use crate::sockets::Entry;
 
 /// Where the first holder has the socket.
 #[derive(Clone, Copy)]
-struct Witness {
-    life: Life,
+struct Descriptor {
+    process_id: ProcessId,
     tid: u32,
     fd: u32,
 }
@@ -27,7 +27,7 @@ struct Known {
     inode: u32,
     holders: Holders,
     options: Option<Options>,
-    witness: Option<Witness>,
+    descriptor: Option<Descriptor>,
 }
 
 /// The holders of one namespace's sockets, by cookie.
@@ -43,8 +43,11 @@ impl Cache {
 
     /// Whether the holders are known, and the first lived at the latest count.
     pub(crate) fn knows(&mut self, entry: &Entry, census: &Census) -> bool {
-        let has_lived =
-            |known: &Known| known.witness.is_none_or(|witness| census.has(witness.life));
+        let has_lived = |known: &Known| {
+            known
+                .descriptor
+                .is_none_or(|descriptor| census.has(descriptor.process_id))
+        };
         self.get(entry).is_some_and(has_lived) || self.confirms(entry, census)
     }
 
@@ -57,21 +60,24 @@ impl Cache {
         let Some(known) = known else {
             return entry.inode == 0;
         };
-        let Some(witness) = &mut known.witness else {
+        let Some(descriptor) = &mut known.descriptor else {
             return true;
         };
         // A process also gets a new incarnation when the kernel reclaims its entry in /proc.
-        let Some(life) = census.member(witness.life.pid).map(|member| member.life) else {
+        let Some(process_id) = census
+            .member(descriptor.process_id.pid)
+            .map(|member| member.process_id)
+        else {
             return false;
         };
         let now = census
-            .dir(life)
-            .and_then(|dir| dir.describe(life.pid, &census.init_cgroups).ok());
+            .dir(process_id)
+            .and_then(|dir| dir.describe(process_id.pid, &census.init_cgroups).ok());
         let is_confirmed = now.is_some_and(|now| known.holders.processes().first() == Some(&now))
-            && ProcessDir::open(&census.proc, witness.tid)
-                .is_ok_and(|dir| dir.holds(witness.fd, entry.inode));
+            && ProcessDir::open(&census.proc, descriptor.tid)
+                .is_ok_and(|dir| dir.holds(descriptor.fd, entry.inode));
         if is_confirmed {
-            witness.life = life;
+            descriptor.process_id = process_id;
         }
         is_confirmed
     }
@@ -86,9 +92,24 @@ impl Cache {
         self.0.shrink_to(self.0.len() * 2);
     }
 
-    /// Forgets the holders that are processes. A daemon can hand a socket on, or change its name.
-    pub(crate) fn forget_processes(&mut self) {
-        self.0.retain(|_, known| known.holders == Holders::Kernel);
+    /// Whether its holders have ever been looked for.
+    pub(crate) fn has(&self, entry: &Entry) -> bool {
+        self.get(entry).is_some()
+    }
+
+    /// Has each socket searched for again. A daemon can hand a socket on, or change its name.
+    pub(crate) fn doubt_processes(&mut self) {
+        for known in self
+            .0
+            .values_mut()
+            .filter(|known| known.holders != Holders::Kernel)
+        {
+            known.descriptor = Some(Descriptor {
+                process_id: ProcessId::NOBODY,
+                tid: 0,
+                fd: 0,
+            });
+        }
     }
 
     /// Keeps what `search` found for `entry`, and says whether that is a process.
@@ -107,7 +128,7 @@ impl Cache {
             inode: entry.inode,
             holders,
             options: None,
-            witness: None,
+            descriptor: None,
         });
     }
 
@@ -129,6 +150,7 @@ pub(crate) fn socket(entry: &Entry, holders: Holders) -> Socket {
         inode,
         binding,
         state,
+        is_established,
         device,
         uid,
         ..
@@ -138,6 +160,7 @@ pub(crate) fn socket(entry: &Entry, holders: Holders) -> Socket {
         inode,
         binding,
         state,
+        is_established,
         device,
         uid,
         options: None,
@@ -170,7 +193,7 @@ impl Search {
         let by_ebpf = inspector.and_then(|inspector| {
             let note = |why| {
                 limits.note(
-                    "socket-options",
+                    LimitKind::SocketOptions,
                     format!("The eBPF search for holders failed: {why}."),
                 )
             };
@@ -190,22 +213,23 @@ impl Search {
         // systemd keeps a copy of each socket that it hands to a service, so it comes last.
         found.sort_unstable_by_key(|it| (it.key, it.pid == 1, it.pid, it.tid));
         found.dedup_by_key(|it| (it.key, it.pid));
-        let mut processes = BTreeMap::<u32, Option<(Life, Process)>>::new();
+        let mut processes = BTreeMap::<u32, Option<(ProcessId, Process)>>::new();
         let mut shared = BTreeMap::<Vec<u32>, Arc<[Process]>>::new();
         let mut search = Search::default();
         for descriptors in found.chunk_by(|a, b| a.key == b.key) {
             let (mut pids, mut first) = (Vec::new(), None);
             for it in descriptors {
-                if let Some((life, _)) = processes
+                if let Some((process_id, _)) = processes
                     .entry(it.pid)
                     .or_insert_with(|| describe(it, census))
                 {
                     pids.push(it.pid);
-                    first = first.or(Some((it, *life)));
+                    first = first.or(Some((it, *process_id)));
                 }
             }
-            // If every holder has gone or is too new, a witness that never lived makes the next poll search again.
-            let Some((it, life)) = first.or(descriptors.first().map(|it| (it, Life::NOBODY)))
+            // If every holder has gone or is too new, a process that never lived makes the next poll search again.
+            let Some((it, process_id)) =
+                first.or(descriptors.first().map(|it| (it, ProcessId::NOBODY)))
             else {
                 continue;
             };
@@ -214,10 +238,10 @@ impl Search {
                     .filter_map(|pid| Some(processes.get(pid)?.as_ref()?.1.clone()))
                     .collect()
             });
-            let (inode, witness) = (
+            let (inode, descriptor) = (
                 it.key as u32,
-                Some(Witness {
-                    life,
+                Some(Descriptor {
+                    process_id,
                     tid: it.tid,
                     fd: it.fd,
                 }),
@@ -233,7 +257,7 @@ impl Search {
                     inode,
                     holders,
                     options: it.options,
-                    witness,
+                    descriptor,
                 },
             );
         }
@@ -255,17 +279,17 @@ impl Search {
 }
 
 /// None unless the process had its PID before the search, and has it still.
-fn describe(found: &Found, census: &Census) -> Option<(Life, Process)> {
-    let life = census.member(found.pid)?.life;
+fn describe(found: &Found, census: &Census) -> Option<(ProcessId, Process)> {
+    let process_id = census.member(found.pid)?.process_id;
     let mut process = census
-        .dir(life)?
+        .dir(process_id)?
         .describe(found.pid, &census.init_cgroups)
         .ok()?;
     if found.tid != found.pid {
         // A first thread that has ended is in no v1 cgroup.
         process.origin = census.origin(found.tid)?;
     }
-    Some((life, process))
+    Some((process_id, process))
 }
 
 fn walk_in(scope: Scope, census: &Census, inodes: &[u64]) -> Vec<Found> {
@@ -276,7 +300,12 @@ fn walk_in(scope: Scope, census: &Census, inodes: &[u64]) -> Vec<Found> {
             .is_some_and(|netns| namespaces.contains(&netns)),
         Scope::Fresh => member.fresh,
     });
-    let pids = |members: Vec<&Member>| members.iter().map(|it| it.life.pid).collect::<Vec<_>>();
+    let pids = |members: Vec<&Member>| {
+        members
+            .iter()
+            .map(|it| it.process_id.pid)
+            .collect::<Vec<_>>()
+    };
     let mut found = walk::search(&census.proc, &pids(first), inodes);
     if matches!(scope, Scope::Nearby(_))
         && found.iter().map(|it| it.key).collect::<BTreeSet<_>>().len() < inodes.len()

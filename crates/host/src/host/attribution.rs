@@ -3,12 +3,13 @@
 use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
-use portwatch_model::{Holders, Query};
+use portwatch_model::{Holders, LimitKind, Query};
 use rustix::thread::CapabilitySet;
 
-use super::{Host, Job, Purpose, processor_time};
+use super::{Host, Job, UNREADABLE};
+use crate::clock::processor_time;
 use crate::holders::{Scope, Search};
-use crate::reading::Reading;
+use crate::reading::{Purpose, Reading};
 use crate::sockets::Entry;
 
 impl Host {
@@ -24,7 +25,7 @@ impl Host {
                     "Without eBPF ({why}), holders come from /proc, and a port in the ephemeral range counts as \
                      chosen by its program only if a pod declares it."
                 );
-                self.limits.note("socket-options", detail);
+                self.limits.note(LimitKind::SocketOptions, detail);
             };
             loaded.map_err(note).ok()
         });
@@ -41,6 +42,7 @@ impl Host {
             return Vec::new();
         };
         let mut is_known = |entry: &Entry| match job.query {
+            _ if job.reading.spares(entry) && !memory.cache.has(entry) => true,
             Query::Port { .. } => memory.cache.confirms(entry, &self.census),
             _ => memory.cache.knows(entry, &self.census),
         };
@@ -155,23 +157,25 @@ impl Host {
                 .and_then(|netns| self.memories.get_mut(&netns))
             {
                 entries.retain(|entry| !memory.cache.learn(entry, &search));
-                memory.listed = None;
+                memory.has_news = true;
             }
         }
     }
 
     /// Only then is a socket that no process has the kernel's.
     fn sees_every_process(&mut self) -> bool {
+        if self.census.refused() > 0 || self.limits.has(UNREADABLE) {
+            return false;
+        }
         let held = rustix::thread::capabilities(None)
             .map_or(CapabilitySet::empty(), |sets| sets.effective);
         let may_walk = held
             .intersects(CapabilitySet::DAC_READ_SEARCH | CapabilitySet::DAC_OVERRIDE)
-            && self.census.refused() == 0
             && self.census.member(1).is_some();
         let sees_all = may_walk || matches!(self.programs.inspector(), Some(Ok(_)));
-        if !sees_all && self.census.refused() == 0 {
+        if !sees_all {
             let detail = "The sockets of other users' processes have no holder. Run as root, with DAC_READ_SEARCH.";
-            self.limits.note("privileges", detail);
+            self.limits.note(LimitKind::Privileges, detail);
         }
         sees_all && std::process::id() != 1
     }

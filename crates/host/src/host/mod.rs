@@ -7,26 +7,25 @@ use std::io::{self, ErrorKind};
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
-use portwatch_model::{Answer, Depth, Ebpf, Limit, NetnsId, Network, Query, Reply, Trace};
+use portwatch_model::{
+    Answer, Depth, Detail, Ebpf, Limit, LimitKind, NetnsId, Network, Query, Reply, Trace,
+};
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::time::{ClockId, clock_gettime};
 
 use crate::Error;
 use crate::bpf::{Counts, EbpfMode, Programs};
 use crate::census::{Census, Member};
+use crate::clock::processor_time;
 use crate::limits::Limits;
-use crate::namespaces::{Door, Namespaces};
-use crate::reading::{Memory, Reader, Reading};
+use crate::namespaces::{Access, Namespaces};
+use crate::pod_names::pod_names;
+use crate::reading::{Memory, Purpose, Reader, Reading};
 use crate::visit::Visitor;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Purpose {
-    /// Everything, once.
-    Scan,
-    /// With the tracer, within caps, and without UDP clients.
-    Watch,
-}
+const UNREADABLE: &str = "Some processes cannot be read, so their network namespaces and the holders of their sockets \
+                          may be missing. Run as root, with the capabilities SYS_PTRACE and DAC_READ_SEARCH.";
 
+/// A Linux machine, which answers queries.
 pub struct Host {
     purpose: Purpose,
     visitor: Visitor,
@@ -152,7 +151,7 @@ impl Host {
     fn go_home(&mut self) {
         if let Err(error) = self.visitor.go_home() {
             self.limits.note(
-                "privileges",
+                LimitKind::Privileges,
                 format!("The agent cannot return to its own network namespace: {error}."),
             );
         }
@@ -160,9 +159,10 @@ impl Host {
 
     fn recount(&mut self, thorough: bool, doubt: impl Fn(&Member) -> bool) {
         if let Err(error) = self.census.count(|member| thorough || doubt(member)) {
-            return self
-                .limits
-                .note("privileges", format!("/proc cannot be listed: {error}."));
+            return self.limits.note(
+                LimitKind::Privileges,
+                format!("/proc cannot be listed: {error}."),
+            );
         }
         self.namespaces.update(&self.census, thorough);
         let all = &self.namespaces.all;
@@ -171,13 +171,11 @@ impl Host {
                 .is_some_and(|namespace| namespace.network == memory.network)
         });
         if self.census.refused() > 0 {
-            let detail = "Some processes cannot be read, so their network namespaces and the holders of their sockets \
-                          may be missing. Run as root, with the capabilities SYS_PTRACE and DAC_READ_SEARCH.";
-            self.limits.note("privileges", detail);
+            self.limits.note(LimitKind::Privileges, UNREADABLE);
         }
         if std::process::id() == 1 {
             self.limits.note(
-                "privileges",
+                LimitKind::Privileges,
                 "Only this container's processes are in sight. Run with hostPID.",
             );
         }
@@ -186,6 +184,7 @@ impl Host {
     fn read(&mut self, query: Query) -> Reading {
         let netns = match query {
             Query::Namespaces(depth) => return Reading::Done(self.list_namespaces(depth)),
+            Query::PodNames => return Reading::Done(Reply::PodNames(pod_names())),
             Query::Containers(netns) => {
                 self.recount(false, |_| false);
                 return Reading::Done(Reply::Containers(Namespaces::containers(
@@ -227,7 +226,7 @@ impl Host {
                 ErrorKind::PermissionDenied => self.note_no_entry(),
                 _ if error.raw_os_error() == Some(libc::ESRCH) => {}
                 _ => self.limits.note(
-                    "sock-diag",
+                    LimitKind::SockDiag,
                     format!("A network namespace's sockets cannot be read: {error}."),
                 ),
             }
@@ -238,7 +237,7 @@ impl Host {
     fn note_no_entry(&mut self) {
         let detail = "Other network namespaces cannot be entered, so they are read from /proc/PID/net, without their \
                       sysctls. Run as root, with the capability SYS_ADMIN.";
-        self.limits.note("privileges", detail);
+        self.limits.note(LimitKind::Privileges, detail);
     }
 
     fn list_namespaces(&mut self, depth: Depth) -> Reply {
@@ -256,7 +255,7 @@ impl Host {
             .collect();
         let thorough = depth == Depth::All;
         if depth != Depth::Hinted || !movers.is_empty() || self.programs.tracer.is_none() {
-            self.recount(thorough, |member| movers.contains(&member.life.pid));
+            self.recount(thorough, |member| movers.contains(&member.process_id.pid));
         }
         for netns in changed.keys() {
             self.memories
@@ -268,7 +267,7 @@ impl Host {
             .values_mut()
             .filter(|memory| thorough && memory.network == Network::Host)
         {
-            memory.cache.forget_processes();
+            memory.cache.doubt_processes();
         }
         let all = self
             .namespaces
@@ -289,18 +288,24 @@ impl Host {
             .get(&netns)
             .ok_or(ErrorKind::NotFound)?
             .clone();
-        if let (Query::Listeners { lazy: true, .. }, Door::Process(life), Network::Pod(_)) =
-            (query, &namespace.door, &namespace.network)
+        if let (
+            Query::Listeners {
+                detail: Detail::Changes,
+                ..
+            },
+            Access::Process(process_id),
+            Network::Pod(_),
+        ) = (query, &namespace.access, &namespace.network)
             && self.programs.tracer.is_some()
-            && self.census.has(*life)
+            && self.census.has(*process_id)
             && let Some(reply) = self
                 .memories
                 .get_mut(&netns)
-                .and_then(|it| it.if_still(&self.census.proc, life.pid))
+                .and_then(|it| it.if_still(&self.census.proc, process_id.pid))
         {
             return Ok(Reading::Done(reply));
         }
-        let visit = self.visitor.enter(&self.census, netns, &namespace.door)?;
+        let visit = self.visitor.enter(&self.census, netns, &namespace.access)?;
         if !visit.is_inside {
             self.note_no_entry();
         }
@@ -321,8 +326,4 @@ impl Host {
         }
         .read(query)
     }
-}
-
-fn processor_time() -> Duration {
-    Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
 }

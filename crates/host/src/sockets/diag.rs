@@ -10,7 +10,7 @@ use netlink_packet_sock_diag::inet::{ExtensionFlags, InetRequest, SocketId, Stat
 use netlink_sys::protocols::NETLINK_SOCK_DIAG;
 use portwatch_model::{Address, Binding, Port, Protocol};
 
-use super::{Entry, Kind, Selection, state_of, tcp_state};
+use super::entry::{Entry, Kind, Selection, state_of, tcp_state};
 
 const HEADER_SIZE: usize = 16;
 const SOCKET_SIZE: usize = 72;
@@ -19,9 +19,11 @@ const NLMSG_DONE: u16 = 3;
 const TCPDIAG_GETSOCK: u16 = 18;
 const SOCK_DIAG_BY_FAMILY: u16 = 20;
 const INET_DIAG_SKV6ONLY: u16 = 11;
+const INET_DIAG_CGROUP_ID: u16 = 21;
 /// The timer of a socket in the kernel's TIME_WAIT form, which a closed socket in FIN_WAIT2 also has.
 const TIME_WAIT_TIMER: u8 = 3;
 
+/// Which IP family a dump lists.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Family {
     V4,
@@ -30,7 +32,7 @@ pub(super) enum Family {
     Both,
 }
 
-/// It sees the namespace that it was opened in.
+/// A netlink socket. It sees the namespace that it was opened in.
 pub(super) struct Diag {
     socket: netlink_sys::Socket,
     /// As large as the kernel makes a datagram.
@@ -178,6 +180,10 @@ fn read_socket(body: &[u8], protocol: Protocol) -> Option<Entry> {
     };
     let v6only =
         family == AF_INET6 && attribute(body.get(SOCKET_SIZE..)?, INET_DIAG_SKV6ONLY) == Some(&[1]);
+    let attributes = body
+        .get(SOCKET_SIZE..)
+        .filter(|_| matches!(state, tcp_state::LISTEN | tcp_state::CLOSE));
+    let cgroup = attributes.and_then(|all| field(attribute(all, INET_DIAG_CGROUP_ID)?, 0));
     Some(Entry {
         cookie: u64::from(number(44)?) | u64::from(number(48)?) << 32,
         inode: number(68)?,
@@ -190,6 +196,7 @@ fn read_socket(body: &[u8], protocol: Protocol) -> Option<Entry> {
         is_established: state == tcp_state::ESTABLISHED,
         device: number(40)?,
         uid: number(64)?,
+        creator: cgroup.map_or(number(64)?.into(), u64::from_ne_bytes),
     })
 }
 

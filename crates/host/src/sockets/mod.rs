@@ -1,51 +1,17 @@
 //! The sockets of one namespace: from sock_diag, or else from `/proc/PID/net`.
 
 pub(crate) mod diag;
+mod entry;
 mod proc_net;
 
 use std::io;
 
-use portwatch_model::{Binding, Port, Protocol, State};
+use portwatch_model::{LimitKind, Protocol};
 
 use self::diag::Family;
+pub(crate) use self::entry::{Entry, Kind, Selection};
 use crate::limits::Limits;
 use crate::visit::Visit;
-
-/// A socket as the kernel lists it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Entry {
-    pub(crate) cookie: u64,
-    /// 0 if no descriptor leads to it.
-    pub(crate) inode: u32,
-    pub(crate) binding: Binding,
-    pub(crate) state: State,
-    pub(crate) is_established: bool,
-    pub(crate) device: u32,
-    pub(crate) uid: u32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
-    Listeners,
-    /// Dear for TCP: the kernel walks one table of every namespace's connections.
-    Others,
-    /// Those of the others that are only bound.
-    Bound,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Selection {
-    pub(crate) protocol: Protocol,
-    pub(crate) kind: Kind,
-    pub(crate) port: Option<Port>,
-}
-
-impl Selection {
-    fn takes(&self, entry: &Entry) -> bool {
-        (entry.state == State::Listening) == (self.kind == Kind::Listeners)
-            && self.port.is_none_or(|port| port == entry.binding.port)
-    }
-}
 
 /// From `sockstat`, which is far cheaper than a dump. Pairs are IPv4 and IPv6, and None is unknown.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -101,6 +67,7 @@ impl Tally {
     }
 }
 
+/// Reads one namespace.
 pub(crate) struct Sockets<'a> {
     visit: &'a Visit,
     limits: &'a mut Limits,
@@ -172,7 +139,7 @@ impl<'a> Sockets<'a> {
                      show a socket's device, IPV6_V6ONLY, or a TCP socket that is only bound.",
                     selection.protocol
                 );
-                self.limits.note("sock-diag", detail);
+                self.limits.note(LimitKind::SockDiag, detail);
                 proc_net::dump(self.visit, selection.protocol, is_v6, &mut each)?;
             }
         }
@@ -190,27 +157,4 @@ impl<'a> Sockets<'a> {
         self.diag = Some(diag);
         Ok(())
     }
-}
-
-/// The kernel's TCP states, which UDP borrows.
-mod tcp_state {
-    pub(super) const ESTABLISHED: u8 = 1;
-    pub(super) const SYN_RECV: u8 = 3;
-    pub(super) const TIME_WAIT: u8 = 6;
-    pub(super) const CLOSE: u8 = 7;
-    pub(super) const LISTEN: u8 = 10;
-    /// Only in requests, from Linux 6.8. Such sockets are reported as CLOSE.
-    pub(super) const BOUND_INACTIVE: u8 = 13;
-}
-
-/// None for a half-open connection, which holds no port.
-fn state_of(protocol: Protocol, number: u8, peer: std::net::SocketAddr) -> Option<State> {
-    let peer = std::net::SocketAddr::new(peer.ip().to_canonical(), peer.port());
-    Some(match (protocol, number) {
-        (Protocol::Udp, tcp_state::CLOSE) | (_, tcp_state::LISTEN) => State::Listening,
-        (_, tcp_state::CLOSE) => State::Bound,
-        (_, tcp_state::SYN_RECV) => return None,
-        (_, tcp_state::TIME_WAIT) => State::TimeWait(peer),
-        _ => State::Connected(peer),
-    })
 }

@@ -7,7 +7,7 @@ use portwatch_model::{Address, Binding, Port, Protocol};
 use procfs::FromBufReadSI;
 use procfs::net::{TcpNetEntries, UdpNetEntries};
 
-use super::{Entry, state_of, tcp_state};
+use super::entry::{Entry, state_of, tcp_state};
 use crate::process;
 use crate::visit::Visit;
 
@@ -87,5 +87,6 @@ fn entry(
         is_established: state == tcp_state::ESTABLISHED,
         device: 0,
         uid,
+        creator: uid.into(),
     })
 }

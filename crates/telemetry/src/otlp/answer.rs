@@ -14,6 +14,7 @@ use prost::Message;
 
 const MAX_WAIT: Duration = Duration::from_secs(300);
 
+/// Whether and when a push is tried again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Retry {
     /// The same message would be refused again.
@@ -22,6 +23,7 @@ pub(super) enum Retry {
     After(Duration),
 }
 
+/// Why a push failed.
 pub(super) struct Failure {
     pub(super) cause: String,
     pub(super) retry: Retry,

@@ -7,6 +7,7 @@ mod answer;
 mod settings;
 mod tls;
 mod transport;
+mod variables;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,8 +19,9 @@ use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep_until};
 
 use self::answer::Retry;
-pub(crate) use self::settings::{Settings, Variables};
-use crate::instruments::Sdk;
+pub(crate) use self::settings::Settings;
+pub(crate) use self::variables::Variables;
+use crate::sdk::Sdk;
 use crate::series::{Series, Shown};
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);

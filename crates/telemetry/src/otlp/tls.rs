@@ -6,9 +6,10 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
 
-use super::settings::Variable;
+use super::variables::Variable;
 use crate::Error;
 
+/// Whom to trust, and with which certificate to answer.
 pub(super) struct Tls {
     pub(super) server: ServerName<'static>,
     authority: Option<Variable>,

@@ -5,7 +5,6 @@ mod push;
 mod scrape;
 mod series;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -43,6 +42,7 @@ fn process(name: &str) -> Owner {
         program: Program {
             name: name.into(),
             pid: Some(4242),
+            executable: None,
         },
     }
 }
@@ -55,9 +55,10 @@ fn pod() -> Arc<PodRef> {
         workload: Some(Workload {
             kind: "Deployment".into(),
             name: "recorder".into(),
+            api_version: String::new(),
+            uid: None,
         }),
-        labels: BTreeMap::new(),
-        ignore: None,
+        ..PodRef::default()
     })
 }
 
@@ -71,6 +72,7 @@ fn listener(port: u16, owner: Owner) -> Listener {
         },
         owner,
         fixed: true,
+        reuse_port: false,
     }
 }
 
@@ -78,7 +80,7 @@ fn finding(reason: Reason, port: u16) -> OpenFinding {
     let finding = Finding {
         reason,
         node: Some("node-a".into()),
-        on: ObjectRef::pod(&pod()),
+        on: pod().object(),
         owner: Owner::Pod {
             pod: pod(),
             container: Some("main".into()),
@@ -89,8 +91,7 @@ fn finding(reason: Reason, port: u16) -> OpenFinding {
         address: None,
         port: Port::new(port),
         cause: "unrelated".into(),
-        message: String::new(),
-        redacted: String::new(),
+        problem: Words::default(),
         occurred: None,
     };
     OpenFinding {
@@ -105,6 +106,7 @@ fn node(listeners: Vec<Listener>, findings: Vec<OpenFinding>) -> NodeMap {
         ephemeral: Ephemeral::default(),
         node_ports: PortRange::NODE_PORTS,
         listeners,
+        pools: Vec::new(),
         claims: Vec::new(),
         findings,
         cuts: Vec::new(),

@@ -1,0 +1,79 @@
+//! What an answer leaves out.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use portwatch_diagnose::answers::{Blindness, Unseen, unseen};
+use portwatch_diagnose::name_nodes;
+use portwatch_model::LimitKind;
+use portwatch_model::cluster::ClusterView;
+
+/// What an answer does not cover.
+#[derive(Default)]
+pub(crate) struct Notes {
+    pub(super) lines: Vec<String>,
+    pub(super) unseen: Vec<Unseen>,
+    /// Those of the lines that tell of ports that may be in use unseen.
+    gaps: Vec<String>,
+}
+
+impl Notes {
+    pub(crate) fn add(&mut self, line: String) {
+        self.lines.push(line);
+    }
+
+    pub(crate) fn add_gap(&mut self, line: String) {
+        self.gaps.push(line.clone());
+        self.lines.push(line);
+    }
+
+    /// An error that says what `claim` would overlook.
+    pub(crate) fn refuse_gaps(&self, claim: &str) -> anyhow::Result<()> {
+        anyhow::ensure!(
+            self.gaps.is_empty(),
+            "cannot {claim}. {} Give --allow-unseen to go by the rest.",
+            self.gaps.join(" ")
+        );
+        Ok(())
+    }
+
+    pub(crate) fn add_nodes(&mut self, view: &ClusterView) {
+        self.unseen = unseen(view);
+        let mut groups: BTreeMap<&Blindness, Vec<&str>> = BTreeMap::new();
+        for Unseen { node, why } in &self.unseen {
+            groups.entry(why).or_default().push(node);
+        }
+        let line = |(why, nodes): (&Blindness, Vec<&str>)| match (why, name_nodes(&nodes)) {
+            (Blindness::Missing, nodes) => {
+                format!("There is no port map for {nodes}: is the agent running there?")
+            }
+            (Blindness::Stale, nodes) => {
+                format!("The port map of {nodes} is stale: no agent has written it for 15 minutes.")
+            }
+            (Blindness::Unreadable(why), nodes) => {
+                format!("The port map of {nodes} cannot be read: {why}.")
+            }
+            (Blindness::Cut, nodes) => {
+                format!("The port map of {nodes} is cut short: an owner has too many ports.")
+            }
+        };
+        for line in groups.into_iter().map(line).collect::<Vec<_>>() {
+            self.add_gap(line);
+        }
+        let mut limits: BTreeMap<&LimitKind, (&str, BTreeSet<&str>)> = BTreeMap::new();
+        for (node, map) in view.live_maps() {
+            for limit in &map.agent.limits {
+                limits
+                    .entry(&limit.kind)
+                    .or_insert((&limit.detail, BTreeSet::new()))
+                    .1
+                    .insert(&node.name);
+            }
+        }
+        for (detail, nodes) in limits.into_values() {
+            self.add(format!(
+                "The agent on {} is limited. {detail}",
+                name_nodes(&Vec::from_iter(nodes))
+            ));
+        }
+    }
+}

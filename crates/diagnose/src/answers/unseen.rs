@@ -1,0 +1,51 @@
+//! Nodes whose ports are not, or not all, known.
+
+use portwatch_model::cluster::ClusterView;
+
+/// Why a node's ports are not all known.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Blindness {
+    Missing,
+    Stale,
+    /// With the reason.
+    Unreadable(String),
+    /// The map had no room for every port.
+    Cut,
+}
+
+impl Blindness {
+    pub fn as_str(&self) -> &'static str {
+        match self {
+            Blindness::Missing => "missing",
+            Blindness::Stale => "stale",
+            Blindness::Unreadable(_) => "unreadable",
+            Blindness::Cut => "cut",
+        }
+    }
+}
+
+/// A node whose ports are not all known.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unseen {
+    pub node: String,
+    pub why: Blindness,
+}
+
+/// Nodes that cannot run the agent do not count.
+pub fn unseen(view: &ClusterView) -> Vec<Unseen> {
+    let why = |node: &str| match (view.maps.get(node), view.live_map(node)) {
+        (None, _) => Some(Blindness::Missing),
+        (Some(Err(error)), _) => Some(Blindness::Unreadable(error.clone())),
+        (_, None) => Some(Blindness::Stale),
+        (_, Some(map)) => (!map.cuts.is_empty()).then_some(Blindness::Cut),
+    };
+    let nodes = view.nodes.values().filter(|node| node.can_run_agent());
+    nodes
+        .filter_map(|node| {
+            Some(Unseen {
+                node: node.name.clone(),
+                why: why(&node.name)?,
+            })
+        })
+        .collect()
+}

@@ -1,0 +1,246 @@
+//! Who holds or claims a port, with equal answers on many nodes as one.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use portwatch_model::cluster::ClusterView;
+use portwatch_model::{MappingKind, NodeMap, Owner, Port, PortRange, Protocol};
+
+use crate::facts::shadowing::ServicePorts;
+
+/// How a port is used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Way {
+    Listener,
+    /// One of the UDP ports that its owner keeps opening and closing.
+    Pool(PortRange),
+    HostPort,
+    /// A claim behind which nothing listens.
+    UnboundHostPort,
+    NodePort,
+    HealthCheckNodePort,
+    ExternalIp,
+}
+
+impl Way {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Way::Listener => "listener",
+            Way::Pool(_) => "pool",
+            Way::HostPort | Way::UnboundHostPort => "hostPort",
+            Way::NodePort => "nodePort",
+            Way::HealthCheckNodePort => "healthCheckNodePort",
+            Way::ExternalIp => "externalIP",
+        }
+    }
+}
+
+/// An owner without what differs from node to node: a pod counts as its workload.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Party {
+    /// An object's kind, or `Host`, `Kernel` or `Unknown`.
+    pub kind: String,
+    pub namespace: Option<String>,
+    /// An object's name, or a host process's unit.
+    pub name: Option<String>,
+    pub container: Option<String>,
+    pub process: Option<String>,
+}
+
+impl Party {
+    fn of(owner: &Owner, node: &str) -> Party {
+        let (kind, namespace, name) = match owner {
+            Owner::Pod { pod, .. } => match &pod.workload {
+                Some(workload) => (
+                    workload.kind.as_str(),
+                    Some(&pod.namespace),
+                    Some(workload.name.as_str()),
+                ),
+                // A static pod is named after its node.
+                None => match pod
+                    .name
+                    .strip_suffix(node)
+                    .and_then(|name| name.strip_suffix('-'))
+                {
+                    Some(name) if pod.is_static => ("StaticPod", Some(&pod.namespace), Some(name)),
+                    _ => ("Pod", Some(&pod.namespace), Some(pod.name.as_str())),
+                },
+            },
+            Owner::UnlistedPod { uid, .. } => ("Pod", None, Some(uid.0.as_str())),
+            Owner::Host { unit, .. } => ("Host", None, unit.as_deref()),
+            Owner::Kernel => ("Kernel", None, None),
+            Owner::Unknown => ("Unknown", None, None),
+            Owner::Object(object) => (
+                object.kind.as_str(),
+                object.namespace.as_ref(),
+                Some(object.name.as_str()),
+            ),
+        };
+        Party {
+            kind: kind.into(),
+            namespace: namespace.cloned(),
+            name: name.map(String::from),
+            container: owner.container().map(String::from),
+            process: owner.program().map(|program| program.name.clone()),
+        }
+    }
+}
+
+impl std::fmt::Display for Party {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match (self.kind.as_str(), &self.namespace, &self.name) {
+            ("Host", _, Some(unit)) => write!(f, "host unit {unit}"),
+            ("Host", _, None) => write!(f, "host process"),
+            (kind, Some(namespace), Some(name)) => {
+                write!(f, "{} {namespace}/{name}", kind.to_lowercase())
+            }
+            (kind, None, Some(name)) => write!(f, "{} {name}", kind.to_lowercase()),
+            (kind, _, None) => f.write_str(&kind.to_lowercase()),
+        }
+    }
+}
+
+/// One way in which one party uses a port, on all the nodes where it does.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Use {
+    pub port: Port,
+    pub protocol: Protocol,
+    pub way: Way,
+    pub party: Party,
+    /// Empty for every address.
+    pub addresses: BTreeSet<IpAddr>,
+    /// Empty for a Service, which is on every node.
+    pub nodes: BTreeSet<String>,
+    pub pods: BTreeSet<String>,
+}
+
+/// Which ports are asked about. The default is all.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PortFilter {
+    pub port: Option<Port>,
+    pub protocol: Option<Protocol>,
+}
+
+impl PortFilter {
+    fn takes(self, port: Port, protocol: Protocol) -> bool {
+        self.port.is_none_or(|wanted| wanted == port)
+            && self.protocol.is_none_or(|wanted| wanted == protocol)
+    }
+}
+
+#[derive(Default)]
+struct Uses(BTreeMap<(Port, Protocol, Way, Party, Option<IpAddr>), Use>);
+
+impl Uses {
+    fn add(
+        &mut self,
+        (port, protocol): (Port, Protocol),
+        way: Way,
+        ip: Option<IpAddr>,
+        owner: &Owner,
+        node: Option<&str>,
+    ) {
+        let party = Party::of(owner, node.unwrap_or_default());
+        // Each node has its own address, so such addresses are all one answer.
+        let reach = ip.filter(|ip| ip.is_unspecified() || ip.is_loopback());
+        let entry = self
+            .0
+            .entry((port, protocol, way, party.clone(), reach))
+            .or_insert_with(|| {
+                let (addresses, nodes, pods) = Default::default();
+                Use {
+                    port,
+                    protocol,
+                    way,
+                    party,
+                    addresses,
+                    nodes,
+                    pods,
+                }
+            });
+        entry.addresses.extend(ip);
+        entry.nodes.extend(node.map(String::from));
+        entry.pods.extend(owner.pod().map(|pod| pod.name.clone()));
+    }
+
+    fn add_map(&mut self, map: &NodeMap, filter: PortFilter) {
+        for listener in map
+            .listeners
+            .iter()
+            .filter(|it| filter.takes(it.binding.port, it.binding.protocol))
+        {
+            let (binding, node) = (listener.binding, Some(map.node.as_str()));
+            self.add(
+                (binding.port, binding.protocol),
+                Way::Listener,
+                Some(binding.address.ip()),
+                &listener.owner,
+                node,
+            );
+        }
+        for pool in &map.pools {
+            let port = filter.port.or(pool.ports.ports().next());
+            if let Some(port) =
+                port.filter(|&port| pool.ports.contains(port) && filter.takes(port, Protocol::Udp))
+            {
+                self.add(
+                    (port, Protocol::Udp),
+                    Way::Pool(pool.ports),
+                    None,
+                    &pool.owner,
+                    Some(&map.node),
+                );
+            }
+        }
+        for claim in &map.claims {
+            let (wanted, owner) = (claim.wanted, claim.owner());
+            let way = if claim.bound {
+                Way::HostPort
+            } else {
+                Way::UnboundHostPort
+            };
+            if filter.takes(wanted.port, wanted.protocol) {
+                self.add(
+                    (wanted.port, wanted.protocol),
+                    way,
+                    wanted.host_ip,
+                    &owner,
+                    Some(&map.node),
+                );
+            }
+        }
+    }
+}
+
+/// The cluster's listeners, pools, claims and Service ports, by port.
+pub fn uses(view: &ClusterView, filter: PortFilter) -> Vec<Use> {
+    let mut uses = Uses::default();
+    view.last_maps()
+        .for_each(|(_, map)| uses.add_map(map, filter));
+    for taken in ServicePorts::of(view.services.values()).all() {
+        let (mapping, service) = (taken.mapping, Owner::Object(taken.service.object.clone()));
+        let (way, ip) = match mapping.kind {
+            MappingKind::ExternalIp(ip) => (Way::ExternalIp, Some(ip)),
+            _ => (Way::NodePort, None),
+        };
+        if filter.takes(mapping.port, mapping.protocol) {
+            uses.add((mapping.port, mapping.protocol), way, ip, &service, None);
+        }
+    }
+    for service in view.services.values() {
+        if let Some(port) = service
+            .health_check_node_port
+            .filter(|&port| filter.takes(port, Protocol::Tcp))
+        {
+            let service = Owner::Object(service.object.clone());
+            uses.add(
+                (port, Protocol::Tcp),
+                Way::HealthCheckNodePort,
+                None,
+                &service,
+                None,
+            );
+        }
+    }
+    uses.0.into_values().collect()
+}

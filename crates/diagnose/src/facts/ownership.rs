@@ -1,0 +1,83 @@
+//! Whether two parties are one, are kin, or are strangers.
+
+use portwatch_model::{
+    ObjectKey, ObjectKind, ObjectRef, Origin, Owner, OwnerKey, PodRef, Process, WorkloadKind,
+};
+
+/// What two owners are to each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Relation {
+    /// One pod, unit or host program.
+    Same,
+    /// Pods of one workload, instances of one unit's template, or copies of one host program.
+    Siblings,
+    Strangers,
+}
+
+pub(crate) fn relation(a: &Owner, b: &Owner) -> Relation {
+    // `relay@1.service` and `relay@2.service` are one service.
+    let service = |unit: &str| unit.split('@').next().map(String::from);
+    let are_kin = match (a, b) {
+        _ if a.key() == b.key() => return Relation::Same,
+        (Owner::Pod { pod: a, .. }, Owner::Pod { pod: b, .. }) => are_siblings(a, b),
+        (Owner::Host { unit: Some(a), .. }, Owner::Host { unit: Some(b), .. }) => {
+            service(a) == service(b)
+        }
+        (Owner::Host { program: a, .. }, Owner::Host { program: b, .. }) => a.name == b.name,
+        _ => false,
+    };
+    if are_kin {
+        Relation::Siblings
+    } else {
+        Relation::Strangers
+    }
+}
+
+/// Whether one workload controls both.
+pub(crate) fn are_siblings(a: &PodRef, b: &PodRef) -> bool {
+    a.workload_key()
+        .is_some_and(|key| b.workload_key() == Some(key))
+}
+
+/// Whether both are in one run of one container. On the host, a unit or a program stands for the container.
+pub(crate) fn share_container(a: &Process, b: &Process) -> bool {
+    match a.origin {
+        Origin::Pod { .. } => a.origin == b.origin,
+        Origin::Host { .. } => OwnerKey::from(a) == OwnerKey::from(b),
+    }
+}
+
+/// Whether `pod` belongs to `object`, or is it.
+pub(crate) fn runs(object: &ObjectRef, pod: &PodRef) -> bool {
+    let is_run = |job: &str| {
+        let suffix = job
+            .strip_prefix(object.name.as_str())
+            .and_then(|rest| rest.strip_prefix('-'));
+        suffix.is_some_and(|minutes| minutes.parse::<u64>().is_ok())
+    };
+    object.namespace.as_ref() == Some(&pod.namespace)
+        && match (&object.kind, &pod.workload) {
+            (ObjectKind::Pod, _) => pod.name == object.name,
+            (ObjectKind::Workload(WorkloadKind::CronJob), Some(job)) => {
+                job.kind == WorkloadKind::Job && is_run(&job.name)
+            }
+            (ObjectKind::Workload(kind), Some(workload)) => {
+                workload.kind == *kind && workload.name == object.name
+            }
+            _ => false,
+        }
+}
+
+/// What an owner counts as across nodes.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Family {
+    Workload(ObjectKey),
+    Single(OwnerKey),
+}
+
+impl From<&Owner> for Family {
+    fn from(owner: &Owner) -> Family {
+        let workload = owner.pod().and_then(|pod| pod.workload_key());
+        workload.map_or_else(|| Family::Single(owner.key()), Family::Workload)
+    }
+}

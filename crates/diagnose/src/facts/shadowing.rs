@@ -1,0 +1,127 @@
+//! Whether a mapping takes a listener's traffic.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use portwatch_model::cluster::{Service, ServicePort};
+use portwatch_model::{Binding, Mapping, MappingKind, Owner, Port, Protocol};
+
+use super::programs::{Role, is_placeholder};
+
+/// Whether traffic for a socket at `binding` goes to the mapping instead, on a node with these addresses.
+pub(crate) fn takes(mapping: Mapping, binding: Binding, node: &[IpAddr]) -> bool {
+    let (address, families) = (binding.address, mapping.families);
+    let is_in_family =
+        |wildcard: IpAddr| address.ip().is_ipv4() == wildcard.is_ipv4() || address.covers(wildcard);
+    (binding.protocol, binding.port) == (mapping.protocol, mapping.port)
+        && match mapping.kind {
+            MappingKind::HostPort(None) => families.wildcards().any(is_in_family),
+            MappingKind::HostPort(Some(ip)) if ip.is_unspecified() => {
+                families.include(ip) && is_in_family(ip)
+            }
+            MappingKind::HostPort(Some(ip)) => families.include(ip) && address.covers(ip),
+            // Proxies differ on loopback and on a node's further addresses, so only what all of them take counts.
+            MappingKind::NodePort => {
+                let own = node.iter().copied().filter(|&ip| families.include(ip));
+                own.chain(families.wildcards()).any(|ip| address.covers(ip))
+            }
+            MappingKind::ExternalIp(ip) => {
+                address.ip() == ip || address.covers(ip) && node.contains(&ip)
+            }
+        }
+}
+
+/// Whether the mapping takes traffic that `owner` wants. A socket whose owner is not known may be a placeholder.
+pub(crate) fn shadows(mapping: Mapping, binding: Binding, owner: &Owner, node: &[IpAddr]) -> bool {
+    let role = match mapping.kind {
+        MappingKind::HostPort(_) => Role::Runtime,
+        MappingKind::NodePort | MappingKind::ExternalIp(_) => Role::ServiceProxy,
+    };
+    takes(mapping, binding, node)
+        && *owner != Owner::Unknown
+        && !is_placeholder(owner, binding.port, role)
+}
+
+/// One port that a Service takes on nodes.
+#[derive(Clone, Copy)]
+pub(crate) struct ServiceMapping<'a> {
+    pub(crate) mapping: Mapping,
+    pub(crate) service: &'a Service,
+    declared: &'a ServicePort,
+}
+
+impl ServiceMapping<'_> {
+    /// Whether the Service sends the traffic on to this owner.
+    pub(crate) fn leads_to(&self, owner: &Owner) -> bool {
+        // Endpoints that are set by hand are not read. With the same port they are most likely this listener.
+        let is_by_hand = self.service.selector.is_empty()
+            && self.declared.target_port == Some(self.mapping.port);
+        is_by_hand
+            || owner
+                .pod()
+                .is_some_and(|pod| self.service.selects(&pod.namespace, &pod.labels))
+    }
+
+    pub(crate) fn shadows(&self, binding: Binding, owner: &Owner, node: &[IpAddr]) -> bool {
+        shadows(self.mapping, binding, owner, node) && !self.leads_to(owner)
+    }
+}
+
+/// The ports that some Services take on nodes.
+pub(crate) struct ServicePorts<'a> {
+    mappings: BTreeMap<Port, Vec<ServiceMapping<'a>>>,
+    health_checks: BTreeSet<Port>,
+}
+
+impl<'a> ServicePorts<'a> {
+    pub(crate) fn of(services: impl IntoIterator<Item = &'a Service>) -> ServicePorts<'a> {
+        let mut all = ServicePorts {
+            mappings: BTreeMap::new(),
+            health_checks: BTreeSet::new(),
+        };
+        for service in services {
+            all.health_checks.extend(service.health_check_node_port);
+            for declared in &service.ports {
+                let node_port = declared.node_port.map(|port| (MappingKind::NodePort, port));
+                let external = service
+                    .external_ips
+                    .iter()
+                    .map(|&ip| (MappingKind::ExternalIp(ip), declared.port));
+                for (kind, port) in node_port.into_iter().chain(external) {
+                    let mapping = Mapping {
+                        kind,
+                        protocol: declared.protocol,
+                        port,
+                        families: service.families,
+                    };
+                    all.mappings.entry(port).or_default().push(ServiceMapping {
+                        mapping,
+                        service,
+                        declared,
+                    });
+                }
+            }
+        }
+        all
+    }
+
+    pub(crate) fn on(&self, port: Port) -> impl Iterator<Item = &ServiceMapping<'a>> {
+        self.mappings.get(&port).into_iter().flatten()
+    }
+
+    pub(crate) fn all(&self) -> impl Iterator<Item = &ServiceMapping<'a>> {
+        self.mappings.values().flatten()
+    }
+
+    /// Whether `owner` has this port on a Service's behalf: as its backend, or to answer its health check.
+    pub(crate) fn account_for(&self, protocol: Protocol, port: Port, owner: &Owner) -> bool {
+        let is_node_port = |it: &&ServiceMapping| {
+            (it.mapping.kind, it.mapping.protocol) == (MappingKind::NodePort, protocol)
+        };
+        protocol == Protocol::Tcp && self.health_checks.contains(&port)
+            || self
+                .on(port)
+                .filter(is_node_port)
+                .any(|it| it.leads_to(owner) || is_placeholder(owner, port, Role::ServiceProxy))
+    }
+}

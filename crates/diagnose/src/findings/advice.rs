@@ -1,0 +1,50 @@
+//! The fixes that several reasons give. The API server takes each as it is written, and each ends the fault.
+
+use portwatch_model::{HostPort, Port, Protocol, WorkloadKind};
+
+pub(super) const MOVE: &str = "Move one of them to another port.";
+
+/// How to make a rollout stop old pods first.
+/// Unless the port `is_declared`, a new pod can land beside any old one, so all of them must go.
+pub(super) fn stop_old_pods_first(kind: &WorkloadKind, is_declared: bool) -> &'static str {
+    match (kind, is_declared) {
+        (WorkloadKind::DaemonSet, _) => "Set maxSurge to 0 and maxUnavailable to 1",
+        (WorkloadKind::Rollout, true) => {
+            "Use the canary strategy with maxSurge 0 and maxUnavailable 1"
+        }
+        (WorkloadKind::Rollout, false) => {
+            "Use the canary strategy with maxSurge 0 and maxUnavailable 100%"
+        }
+        (_, true) => {
+            "Set maxSurge to 0 and maxUnavailable to 1, or use the strategy Recreate without rollingUpdate"
+        }
+        (_, false) => "Use the strategy Recreate, without rollingUpdate",
+    }
+}
+
+/// How to tell the scheduler of a port. It goes on counting none against the pods that run now.
+pub(super) fn declare(kind: &WorkloadKind, protocol: Protocol, port: Port) -> String {
+    let entry = match protocol {
+        Protocol::Udp => format!("containerPort {port} with protocol UDP"),
+        _ => format!("containerPort {port}"),
+    };
+    match kind {
+        WorkloadKind::Job | WorkloadKind::CronJob => {
+            format!("Declare {entry} in its CronJob, or delete the Job and create it with that.")
+        }
+        WorkloadKind::Deployment | WorkloadKind::Rollout => {
+            format!(
+                "Declare {entry}. {}, so that the pods without it stop first.",
+                stop_old_pods_first(kind, false)
+            )
+        }
+        _ => format!("Declare {entry}, and delete the pods that run without it."),
+    }
+}
+
+/// For two planned workloads whose ports clash in a way that the scheduler does not see.
+pub(super) fn may_meet(ours: HostPort, other: &str, theirs: HostPort) -> String {
+    format!(
+        "It uses {ours} and {other} uses {theirs}, and the scheduler may put them on one node. {MOVE}"
+    )
+}

@@ -1,0 +1,76 @@
+//! A bind is refused though nobody holds the port.
+
+use std::net::IpAddr;
+
+use portwatch_model::{BindError, Reason};
+
+use super::failed_call::{self, FailedCall};
+use crate::node::binds::failure::Failure;
+use crate::node::binds::harm::Harm;
+use crate::node::view::NodeView;
+use crate::phrases::some_of;
+use crate::{Audience, Draft, Problem};
+
+/// The default of `net.ipv4.ip_unprivileged_port_start`.
+const FIRST_UNPRIVILEGED: u16 = 1024;
+/// So many of the addresses are named.
+const NAMED: usize = 5;
+
+struct Refused {
+    call: FailedCall,
+    error: BindError,
+    /// Those that it could bind, the likeliest first.
+    addresses: Vec<IpAddr>,
+}
+
+pub(crate) fn draft(node: &NodeView, failure: &Failure, harm: Harm) -> Draft {
+    let (mut addresses, wanted) = (
+        failure.scene.addresses.clone(),
+        failure.attempt.address.ip(),
+    );
+    addresses
+        .retain(|ip| *ip != wanted && !matches!(ip, IpAddr::V6(ip) if ip.is_unicast_link_local()));
+    addresses.sort_by_key(|ip| (ip.is_ipv4() != wanted.is_ipv4(), ip.is_loopback(), *ip));
+    addresses.dedup();
+    let problem = Refused {
+        call: FailedCall::of(failure, harm),
+        error: failure.error,
+        addresses,
+    };
+    failed_call::draft(node, failure, problem)
+}
+
+impl Problem for Refused {
+    fn reason(&self) -> Reason {
+        Reason::BindFailed
+    }
+
+    fn cause(&self) -> &str {
+        self.error.as_str()
+    }
+
+    fn sentence(&self, about: &Draft, to: &Audience) -> String {
+        let is_privileged = about
+            .port
+            .is_some_and(|port| port.get() < FIRST_UNPRIVILEGED);
+        let place = if self.call.is_on_host { "node" } else { "pod" };
+        let may_list = !self.addresses.is_empty() && (!self.call.is_on_host || to.may_name(None));
+        let why = match self.error {
+            BindError::Denied if is_privileged => "permission denied. Use a port from 1024, lower \
+                net.ipv4.ip_unprivileged_port_start, or give the binary NET_BIND_SERVICE with setcap."
+                .into(),
+            BindError::Denied => "permission denied. A security module such as SELinux or AppArmor refused it, or \
+                net.ipv4.ip_unprivileged_port_start is above it. Allow the port there, or use another."
+                .into(),
+            BindError::NoSuchAddress if may_list => format!(
+                "the {place} has no such address. Bind the wildcard, or one that it has: {}.",
+                some_of(&self.addresses, NAMED)
+            ),
+            BindError::NoSuchAddress => format!("the {place} has no such address. Bind one that it has, or the wildcard."),
+            BindError::Forbidden | BindError::InUse => {
+                "a policy refused it, as Cilium does for a port that a NodePort Service uses. Use another port.".into()
+            }
+        };
+        format!("{}: {why}", self.call.opening(about, to))
+    }
+}

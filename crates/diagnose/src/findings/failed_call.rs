@@ -1,0 +1,86 @@
+//! How PortConflict and BindFailed begin: who cannot bind what.
+
+use portwatch_model::{Attempt, Network, Owner, ProbeKind};
+
+use crate::node::binds::failure::{Failure, Loser};
+use crate::node::binds::harm::Harm;
+use crate::node::view::NodeView;
+use crate::{Audience, Draft, Problem};
+
+/// The loser's side of a failed bind.
+pub(super) struct FailedCall {
+    pub(super) attempt: Attempt,
+    pub(super) is_on_host: bool,
+    pub(super) caller: Caller,
+}
+
+/// What the loser is to its container.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Caller {
+    Workload,
+    /// Nobody saw the call.
+    Inferred,
+    Probe(ProbeKind),
+    Exec,
+}
+
+impl FailedCall {
+    pub(super) fn of(failure: &Failure, harm: Harm) -> FailedCall {
+        let caller = match (&failure.loser, harm) {
+            (Loser::Inferred { .. }, _) => Caller::Inferred,
+            (_, Harm::IsFailingProbe(kind)) => Caller::Probe(kind),
+            (loser, _) if loser.exec_starter().is_some() => Caller::Exec,
+            _ => Caller::Workload,
+        };
+        FailedCall {
+            attempt: failure.attempt,
+            is_on_host: failure.scene.network == Some(Network::Host),
+            caller,
+        }
+    }
+
+    /// `Container recorder cannot bind tcp [::]:8888 on node-a`
+    pub(super) fn opening(&self, about: &Draft, to: &Audience) -> String {
+        let (attempt, subject) = (&self.attempt, self.subject(&about.owner, to));
+        let place = if self.is_on_host {
+            format!(" on {}", about.node_name())
+        } else {
+            String::new()
+        };
+        match attempt.binding() {
+            None => format!("{subject} cannot bind any {} port{place}", attempt.protocol),
+            Some(wanted) if self.caller == Caller::Inferred => {
+                format!(
+                    "{subject} probably cannot bind {} port {}{place}",
+                    wanted.protocol, wanted.port
+                )
+            }
+            Some(wanted) => format!("{subject} cannot bind {wanted}{place}"),
+        }
+    }
+
+    fn subject(&self, owner: &Owner, to: &Audience) -> String {
+        let Some((container, program)) = owner.container().zip(owner.program()) else {
+            return to.subject(owner);
+        };
+        let program = program.whole_name();
+        match self.caller {
+            Caller::Workload | Caller::Inferred => to.subject(owner),
+            Caller::Probe(kind) => format!(
+                "The {} probe of container {container} (process {program})",
+                kind.as_str()
+            ),
+            Caller::Exec => format!("Process {program}, started by exec in container {container},"),
+        }
+    }
+}
+
+/// The finding for a failure. A guess knows no address.
+pub(super) fn draft(node: &NodeView, failure: &Failure, problem: impl Problem + 'static) -> Draft {
+    let draft =
+        Draft::on_node(&node.name, failure.loser.owner(node), problem).occurred(failure.first.time);
+    match (failure.attempt.binding(), &failure.loser) {
+        (Some(binding), Loser::Traced { .. }) => draft.binding(binding),
+        _ => draft.port(failure.attempt.protocol, failure.attempt.port),
+    }
+}

@@ -1,0 +1,365 @@
+//! A pod finds no node with its host port free. The scheduler's message names neither the port nor who has it.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use portwatch_model::cluster::{ClusterView, PendingPod, Replicas};
+use portwatch_model::{Claim, ClaimKind, HostPort, Owner, PodRef, Reason, WorkloadKind};
+
+use super::{Rule, advice};
+use crate::cluster::plan::{Plan, Subject};
+use crate::cluster::survey::{Found, Survey};
+use crate::facts::ownership::{Family, are_siblings};
+use crate::facts::scheduling::{contested, rivals};
+use crate::phrases::{counted, listed, name_nodes};
+use crate::{Audience, Draft, Problem};
+
+pub(super) const RULE: Rule = Rule {
+    in_cluster,
+    in_plan,
+    ..Rule::NONE
+};
+
+const PATIENCE: Duration = Duration::from_secs(15);
+/// So many of the claims are named.
+const NAMED: usize = 3;
+const MOVE: &str = "Move one of them to another port, or to other nodes.";
+
+struct Pending {
+    /// The first few.
+    blockers: Vec<Blocker>,
+    blocked: usize,
+    candidates: usize,
+    cause: Cause,
+}
+
+#[derive(Clone)]
+struct Blocker {
+    node: String,
+    claim: Claim,
+}
+
+enum Cause {
+    Rollout(WorkloadKind),
+    Replica(WorkloadKind),
+    /// By pods on the host network that listen on nothing there.
+    Lock,
+    /// By pods that have no socket behind it, and may forward by NAT as k3s's balancer does.
+    Unbound,
+    Claimed,
+}
+
+fn in_cluster(survey: &Survey) -> Vec<Found> {
+    let view = survey.view;
+    let overdue = view
+        .pending
+        .values()
+        .filter(|pending| view.now.since(pending.since) >= PATIENCE);
+    overdue
+        .filter_map(|pending| explain(view, pending))
+        .collect()
+}
+
+fn explain(view: &ClusterView, pending: &PendingPod) -> Option<Found> {
+    let PendingPod { pod, template, .. } = pending;
+    let (mut candidates, mut blockers) = (0, Vec::new());
+    for node in view
+        .nodes
+        .values()
+        .filter(|node| template.placement.admits(node))
+    {
+        candidates += 1;
+        let Some(map) = view.live_map(&node.name) else {
+            continue;
+        };
+        let claims = || rivals(map, &template.claims).filter(|claim| claim.pod.uid != pod.uid);
+        match claims().find(|claim| !claim.terminating) {
+            Some(claim) => blockers.push((node.name.as_str(), claim)),
+            // This node is about to have room.
+            None if claims().next().is_some() => return None,
+            None => {}
+        }
+    }
+    let wanted = blockers.first()?.1.wanted;
+    if blockers.len() < candidates && !pending.lacks_ports {
+        return None;
+    }
+    let named = blockers.iter().take(NAMED).map(|&(node, claim)| Blocker {
+        node: node.into(),
+        claim: claim.clone(),
+    });
+    let claims: Vec<_> = blockers.iter().map(|&(_, claim)| claim).collect();
+    let problem = Pending {
+        blockers: named.collect(),
+        blocked: blockers.len(),
+        candidates,
+        cause: cause(view, pod, &claims)?,
+    };
+    let mut draft = Draft::new(pod.object(), Owner::in_pod(pod, None), problem)
+        .port(wanted.protocol, wanted.port);
+    // Among several nodes the claimants come and go, and the finding stays the same.
+    if let [(node, claim)] = blockers[..] {
+        draft = draft.node(node).holder(claim.owner());
+    }
+    let nodes = blockers.iter().map(|(node, _)| (*node).into()).collect();
+    Some(Found {
+        draft,
+        since: Some(pending.since),
+        nodes,
+    })
+}
+
+/// None for a surge pod of a rollout that may take old pods down, which is only waiting its turn.
+fn cause(view: &ClusterView, pod: &PodRef, claims: &[&Claim]) -> Option<Cause> {
+    let siblings: Vec<_> = claims
+        .iter()
+        .map(|claim| &claim.pod)
+        .filter(|other| are_siblings(other, pod))
+        .collect();
+    let Some(kind) = pod
+        .workload_kind()
+        .filter(|_| !siblings.is_empty())
+        .cloned()
+    else {
+        let is_unbound = claims.iter().all(|claim| !claim.bound);
+        return Some(
+            match claims
+                .iter()
+                .all(|claim| claim.kind == ClaimKind::HostNetwork)
+            {
+                true if is_unbound => Cause::Lock,
+                false if is_unbound => Cause::Unbound,
+                _ => Cause::Claimed,
+            },
+        );
+    };
+    let workload = view.workload_of(pod);
+    let is_surplus = match workload.map(|workload| workload.replicas) {
+        Some(Replicas::Count(replicas)) => siblings.len() >= replicas as usize,
+        Some(Replicas::EveryNode) => true,
+        None => {
+            kind == WorkloadKind::Rollout
+                && siblings
+                    .iter()
+                    .any(|other| other.revision() != pod.revision())
+        }
+    };
+    if !is_surplus {
+        return Some(Cause::Replica(kind));
+    }
+    let can_progress = workload
+        .and_then(|workload| workload.rollout)
+        .is_some_and(|rollout| rollout.unavailable > 0);
+    (!can_progress).then_some(Cause::Rollout(kind))
+}
+
+impl Problem for Pending {
+    fn reason(&self) -> Reason {
+        Reason::HostPortBlocked
+    }
+
+    fn cause(&self) -> &str {
+        match self.cause {
+            Cause::Rollout(_) => "rollout",
+            Cause::Replica(_) => "replica",
+            Cause::Lock | Cause::Unbound | Cause::Claimed => "claimed",
+        }
+    }
+
+    fn sentence(&self, _: &Draft, to: &Audience) -> String {
+        let scope = match (self.blocked, self.candidates) {
+            (1, 1) => "the only node that it may use".into(),
+            (blocked, all) if blocked == all => format!("all {all} nodes that it may use"),
+            (blocked, all) => format!("{blocked} of the {} that it may use", counted(all, "node")),
+        };
+        let claims = (0..self.blocked).map(|index| {
+            let Some(Blocker { node, claim }) = self.blockers.get(index) else {
+                return String::new();
+            };
+            format!(
+                "{} claims {} on {node}{}",
+                to.pod(&claim.pod),
+                claim.wanted,
+                bound_note(claim.bound)
+            )
+        });
+        let fix = match &self.cause {
+            Cause::Rollout(kind) => {
+                format!("No old pod stops until this one is ready. {}.", advice::stop_old_pods_first(kind, true))
+            }
+            Cause::Replica(WorkloadKind::Job) => "A node has room for one. Lower the parallelism, or add a node.".into(),
+            Cause::Replica(_) => "A node has room for one replica. Lower the replicas, or add a node.".into(),
+            Cause::Lock => "Nothing listens there, so the claim only acts as a lock. If both pods should run, give \
+                            one another port.".into(),
+            Cause::Unbound => format!("No socket is behind that claim, but its pod may forward by NAT. {MOVE}"),
+            Cause::Claimed => MOVE.into(),
+        };
+        format!(
+            "This pod is Pending because a host port is taken on {scope}: {}. {fix}",
+            listed(claims)
+        )
+    }
+}
+
+fn bound_note(is_bound: bool) -> &'static str {
+    if is_bound { "" } else { " (not bound)" }
+}
+
+/// Why some of a planned workload's pods would stay Pending.
+enum NoRoom {
+    Replicas {
+        port: HostPort,
+        needed: usize,
+        open: usize,
+    },
+    Live {
+        claim: Claim,
+        pending: usize,
+        nodes: Vec<String>,
+    },
+    /// Another planned workload claims the port.
+    Planned { port: HostPort, shortage: Shortage },
+}
+
+enum Shortage {
+    OnEachNode,
+    Counted {
+        pods: usize,
+        room: usize,
+    },
+    /// There is no cluster to count nodes in.
+    Unknown,
+}
+
+fn in_plan(plan: &Plan) -> Vec<Draft> {
+    let both = plan.subjects().flat_map(|(subject, earlier)| {
+        [
+            among_live(plan, subject),
+            among_planned(plan, subject, earlier),
+        ]
+    });
+    both.flatten().collect()
+}
+
+fn needed(subject: &Subject) -> usize {
+    match subject.workload.replicas {
+        Replicas::Count(count) => count as usize,
+        Replicas::EveryNode => subject.candidates.len(),
+    }
+}
+
+fn among_live<'a>(plan: &Plan<'a>, subject: &Subject<'a>) -> Option<Draft> {
+    let port = *subject.template.claims.first()?;
+    let (needed, open) = (needed(subject), subject.open.len());
+    if subject.candidates.is_empty() || needed <= open {
+        return None;
+    }
+    let blocked = subject
+        .candidates
+        .iter()
+        .filter_map(|node| Some((node, plan.blocker(node, subject.template)?)));
+    let Some((_, claim)) = blocked.clone().next() else {
+        return Some(subject.draft(port, NoRoom::Replicas { port, needed, open }));
+    };
+    let family = Family::from(&claim.owner());
+    let alike = blocked.filter(|(_, other)| Family::from(&other.owner()) == family);
+    let nodes = alike.map(|(node, _)| node.name.clone()).collect();
+    let problem = NoRoom::Live {
+        claim: claim.clone(),
+        pending: needed - open,
+        nodes,
+    };
+    Some(subject.draft(claim.wanted, problem).holder(claim.owner()))
+}
+
+fn among_planned(plan: &Plan, subject: &Subject, earlier: &[Subject]) -> Option<Draft> {
+    let rivals = earlier.iter().filter_map(|other| {
+        Some((
+            other,
+            contested(&subject.template.claims, &other.template.claims)?,
+        ))
+    });
+    let rivals: Vec<_> = rivals
+        .filter(|(other, _)| plan.may_meet(subject, other))
+        .collect();
+    let &(rival, port) = rivals.first()?;
+    let all = || rivals.iter().map(|(other, _)| *other).chain([subject]);
+    let shortage = if all().any(|it| it.workload.replicas == Replicas::EveryNode) {
+        Shortage::OnEachNode
+    } else if plan.has_cluster() {
+        let room = all()
+            .flat_map(|it| &it.open)
+            .map(|node| &node.name)
+            .collect::<BTreeSet<_>>()
+            .len();
+        let pods = all().map(needed).sum::<usize>();
+        (pods > room).then_some(Shortage::Counted { pods, room })?
+    } else {
+        Shortage::Unknown
+    };
+    Some(
+        subject
+            .draft(port, NoRoom::Planned { port, shortage })
+            .holder(rival.owner()),
+    )
+}
+
+impl Problem for NoRoom {
+    fn reason(&self) -> Reason {
+        Reason::HostPortBlocked
+    }
+
+    fn cause(&self) -> &str {
+        if matches!(self, NoRoom::Replicas { .. }) {
+            "replica"
+        } else {
+            "claimed"
+        }
+    }
+
+    fn sentence(&self, about: &Draft, to: &Audience) -> String {
+        match self {
+            NoRoom::Replicas { port, needed, open } => format!(
+                "{} would stay Pending: each of its {needed} replicas claims host port {port}, and it may use only \
+                 {}. Lower the replicas, or add nodes.",
+                counted(needed - open, "pod"),
+                counted(*open, "node"),
+            ),
+            NoRoom::Live {
+                claim,
+                pending,
+                nodes,
+            } => format!(
+                "{} would stay Pending: host port {} is claimed on {} by {}{}{}. {MOVE}",
+                counted(*pending, "pod"),
+                claim.wanted,
+                name_nodes(nodes),
+                to.pod(&claim.pod),
+                if nodes.len() > 1 {
+                    " and its replicas"
+                } else {
+                    ""
+                },
+                bound_note(claim.bound),
+            ),
+            NoRoom::Planned { port, shortage } => {
+                let outcome = match *shortage {
+                    Shortage::OnEachNode => {
+                        "a pod would stay Pending on each node that both want".into()
+                    }
+                    Shortage::Counted { pods, room } => {
+                        format!(
+                            "{pods} pods need a node each, and they may use only {}",
+                            counted(room, "node")
+                        )
+                    }
+                    Shortage::Unknown => "their pods cannot share a node".into(),
+                };
+                format!(
+                    "It claims host port {port}, as {} does, so {outcome}. {MOVE}",
+                    about.holder_name(to)
+                )
+            }
+        }
+    }
+}

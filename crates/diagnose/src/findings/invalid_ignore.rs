@@ -1,0 +1,76 @@
+//! An ignore annotation that cannot be read silences nothing, which its author would not notice.
+
+use portwatch_model::cluster::WorkloadSpec;
+use portwatch_model::{IGNORE_ANNOTATION, Invalid, ObjectRef, Owner, Reason};
+
+use super::Rule;
+use crate::cluster::plan::Plan;
+use crate::cluster::survey::{Found, Survey};
+use crate::node::view::NodeView;
+use crate::{Audience, Draft, Ignore, Problem};
+
+pub(super) const RULE: Rule = Rule {
+    on_node,
+    in_cluster,
+    in_plan,
+    ..Rule::NONE
+};
+
+struct Malformed(Invalid);
+
+/// The finding for an annotation on `on`, if it is malformed.
+pub fn complaint(annotation: &str, on: ObjectRef, owner: Owner) -> Option<Draft> {
+    Some(Draft::new(
+        on,
+        owner,
+        Malformed(annotation.parse::<Ignore>().err()?),
+    ))
+}
+
+fn on_node(node: &NodeView) -> Vec<Draft> {
+    let annotated = node
+        .pods
+        .all()
+        .filter_map(|pod| Some((&pod.id, pod.id.ignore.as_deref()?)));
+    let complaints =
+        annotated.filter_map(|(pod, text)| complaint(text, pod.object(), Owner::in_pod(pod, None)));
+    complaints.map(|draft| draft.node(&node.name)).collect()
+}
+
+fn in_cluster(survey: &Survey) -> Vec<Found> {
+    let complaints = survey
+        .workloads()
+        .filter_map(|workload| of_workload(workload, &workload.ignore));
+    complaints.map(Found::from).collect()
+}
+
+fn in_plan(plan: &Plan) -> Vec<Draft> {
+    let own = plan
+        .workloads
+        .iter()
+        .filter_map(|workload| of_workload(workload, &workload.ignore));
+    let of_pods = plan
+        .subjects()
+        .filter_map(|(it, _)| of_workload(it.workload, &it.template.ignore));
+    own.chain(of_pods).collect()
+}
+
+fn of_workload(workload: &WorkloadSpec, annotation: &Option<String>) -> Option<Draft> {
+    let annotation = annotation.as_deref()?;
+    let on = workload.parent.as_ref().unwrap_or(&workload.object).clone();
+    complaint(annotation, on, Owner::Object(workload.object.clone()))
+}
+
+impl Problem for Malformed {
+    fn reason(&self) -> Reason {
+        Reason::InvalidIgnore
+    }
+
+    fn sentence(&self, _: &Draft, _: &Audience) -> String {
+        format!(
+            "The annotation {IGNORE_ANNOTATION} silences nothing: {}. List reasons and ports with commas, as in \
+             \"PortShared, 53/udp, PortConflict:9000-9100\".",
+            self.0
+        )
+    }
+}

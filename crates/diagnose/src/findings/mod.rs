@@ -1,0 +1,42 @@
+//! One file for each reason: when it holds on a node, in the cluster and in a plan, and its wording.
+
+mod advice;
+pub(crate) mod bind_failed;
+mod ephemeral_ports_low;
+mod failed_call;
+mod host_port_blocked;
+mod host_port_undeclared;
+pub(crate) mod invalid_ignore;
+pub(crate) mod port_conflict;
+pub(crate) mod port_conflict_resolved;
+mod port_in_ephemeral_range;
+mod port_in_node_port_range;
+pub(crate) mod port_map_changed;
+mod port_orphaned;
+mod port_shadowed;
+mod port_shared;
+mod port_unreachable;
+mod ready_without_listener;
+mod rollout_will_conflict;
+mod rule;
+mod traffic_before_ready;
+
+pub(crate) use self::rule::{Needs, Rule};
+
+/// Warnings come first. Failed binds and notices come of what happens and not of what holds, so they need no rule.
+pub(crate) const RULES: &[Rule] = &[
+    invalid_ignore::RULE,
+    host_port_blocked::RULE,
+    port_conflict::RULE,
+    port_shadowed::RULE,
+    port_shared::RULE,
+    port_orphaned::RULE,
+    ephemeral_ports_low::RULE,
+    traffic_before_ready::RULE,
+    ready_without_listener::RULE,
+    port_unreachable::RULE,
+    host_port_undeclared::RULE,
+    rollout_will_conflict::RULE,
+    port_in_ephemeral_range::RULE,
+    port_in_node_port_range::RULE,
+];

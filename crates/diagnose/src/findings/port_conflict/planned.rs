@@ -1,0 +1,168 @@
+//! The binds that would fail once manifests are applied, and the ports that the API server would refuse.
+
+use std::net::SocketAddr;
+
+use portwatch_model::cluster::{Node, Service};
+use portwatch_model::{HostPort, Listener, Owner, Port, Reason};
+
+use crate::cluster::plan::{Crowding, Plan, Subject};
+use crate::facts::ownership::runs;
+use crate::facts::scheduling::may_stack;
+use crate::findings::advice::{MOVE, may_meet};
+use crate::{Audience, Draft, Problem};
+
+enum Foreseen {
+    ClaimedTwice(HostPort),
+    Replicas {
+        port: HostPort,
+        crowding: Crowding,
+    },
+    Listener {
+        port: HostPort,
+        held: SocketAddr,
+        nodes: String,
+    },
+    Planned {
+        ours: HostPort,
+        theirs: HostPort,
+    },
+    NodePort(Port),
+}
+
+pub(super) fn in_plan(plan: &Plan) -> Vec<Draft> {
+    let mut drafts = Vec::new();
+    for (subject, earlier) in plan.subjects() {
+        drafts.extend(claimed_twice(subject));
+        drafts.extend(among_replicas(plan, subject));
+        for ours in subject.bound_ports().filter(|_| subject.has_pods()) {
+            drafts.extend(with_listeners(plan, subject, ours));
+        }
+        for other in plan.neighbours(subject, earlier) {
+            drafts.extend(
+                subject
+                    .bound_ports()
+                    .filter_map(|ours| with_planned(subject, ours, other)),
+            );
+        }
+    }
+    drafts.extend(
+        plan.services()
+            .flat_map(|(service, others)| with_services(service, others)),
+    );
+    drafts
+}
+
+fn claimed_twice(subject: &Subject) -> Option<Draft> {
+    let claims = &subject.template.claims;
+    let (_, &port) = claims
+        .iter()
+        .enumerate()
+        .find(|(index, port)| claims[..*index].contains(port))?;
+    Some(subject.draft(port, Foreseen::ClaimedTwice(port)))
+}
+
+fn among_replicas(plan: &Plan, subject: &Subject) -> Option<Draft> {
+    if !may_stack(
+        subject.workload.object.kind.workload()?,
+        !subject.template.claims.is_empty(),
+        false,
+    ) {
+        return None;
+    }
+    let port = plan.undeclared_port(subject)?;
+    Some(subject.draft(
+        port,
+        Foreseen::Replicas {
+            port,
+            crowding: subject.crowding()?,
+        },
+    ))
+}
+
+fn with_listeners<'a>(plan: &Plan<'a>, subject: &Subject<'a>, port: HostPort) -> Vec<Draft> {
+    let is_hit = |listener: &Listener, _: &Node| {
+        listener.binding.overlaps(port.binding())
+            && !listener
+                .owner
+                .pod()
+                .is_some_and(|pod| runs(&subject.workload.object, pod))
+    };
+    let drafts = plan
+        .incumbents(subject.open.iter().copied(), is_hit)
+        .into_iter()
+        .map(|it| {
+            let problem = Foreseen::Listener {
+                port,
+                held: it.listener.binding.socket_address(),
+                nodes: it.nodes,
+            };
+            subject
+                .draft(port, problem)
+                .holder(it.listener.owner.clone())
+        });
+    drafts.collect()
+}
+
+fn with_planned(subject: &Subject, ours: HostPort, other: &Subject) -> Option<Draft> {
+    let theirs = other
+        .bound_ports()
+        .find(|theirs| theirs.binding().overlaps(ours.binding()))?;
+    Some(
+        subject
+            .draft(ours, Foreseen::Planned { ours, theirs })
+            .holder(other.owner()),
+    )
+}
+
+fn with_services(service: &Service, others: &[&Service]) -> Vec<Draft> {
+    let drafts = service.node_ports().filter_map(|(protocol, port)| {
+        // The API server allocates a number for all protocols at once.
+        let other = others
+            .iter()
+            .find(|other| other.node_ports().any(|(_, taken)| taken == port))?;
+        let draft =
+            Draft::on_object(&service.object, Foreseen::NodePort(port)).port(protocol, port);
+        Some(draft.holder(Owner::Object(other.object.clone())))
+    });
+    drafts.collect()
+}
+
+impl Problem for Foreseen {
+    fn reason(&self) -> Reason {
+        Reason::PortConflict
+    }
+
+    fn cause(&self) -> &str {
+        match self {
+            Foreseen::ClaimedTwice(_) => "same-pod",
+            Foreseen::Replicas { .. } => "replica",
+            Foreseen::Listener { .. } => "listener",
+            Foreseen::Planned { .. } => "planned",
+            Foreseen::NodePort(_) => "node-port",
+        }
+    }
+
+    fn sentence(&self, about: &Draft, to: &Audience) -> String {
+        let other = about.holder_name(to);
+        match self {
+            Foreseen::ClaimedTwice(port) => {
+                format!(
+                    "Its pod claims host port {port} twice, which the API server refuses. Move one to another port."
+                )
+            }
+            Foreseen::Replicas { port, crowding } => format!(
+                "It listens on {port} on the host network, and {crowding}, so some would fail to bind. Lower the \
+                 replicas, or add nodes."
+            ),
+            Foreseen::Listener { port, held, nodes } => {
+                format!(
+                    "It would fail to bind {port} on {nodes}: {held} is held by {other}. {MOVE}"
+                )
+            }
+            Foreseen::Planned { ours, theirs } => may_meet(*ours, &other, *theirs),
+            Foreseen::NodePort(port) => format!(
+                "The API server would refuse it: {other} has NodePort {port}. Pick another, or leave nodePort out."
+            ),
+        }
+    }
+}

@@ -1,0 +1,265 @@
+//! The message of a conflict that has happened: who holds the port, and the fix that suits the cause.
+
+use portwatch_model::{Ephemeral, Owner, Protocol, Reason, Socket, State};
+
+use super::cause::{Cause, Declared, Siblings};
+use crate::facts::reachability::is_local_only;
+use crate::findings::advice::{MOVE, declare, stop_old_pods_first};
+use crate::findings::failed_call::{self, Caller, FailedCall};
+use crate::node::binds::failure::Failure;
+use crate::node::binds::harm::Harm;
+use crate::node::view::NodeView;
+use crate::phrases::process;
+use crate::{Audience, Draft, Problem};
+
+struct Taken {
+    call: FailedCall,
+    cause: Cause,
+    blocker: Option<Socket>,
+    /// Every socket in the way has a loopback or link-local address.
+    is_held_locally: bool,
+    ephemeral: Ephemeral,
+}
+
+pub(crate) fn draft(node: &NodeView, failure: &Failure, harm: Harm) -> Draft {
+    let blocker = failure.scene.blocker.clone();
+    let holder = blocker
+        .as_ref()
+        .filter(|socket| socket.inode != 0)
+        .map(|socket| node.holder(&socket.holders));
+    let problem = Taken {
+        call: FailedCall::of(failure, harm),
+        cause: Cause::of(node, failure, harm),
+        blocker,
+        is_held_locally: failure.scene.is_held_locally,
+        ephemeral: node.ephemeral_of(Some(failure.netns)),
+    };
+    failed_call::draft(node, failure, problem).holder(holder)
+}
+
+impl Problem for Taken {
+    fn reason(&self) -> Reason {
+        Reason::PortConflict
+    }
+
+    fn cause(&self) -> &str {
+        self.cause.as_str()
+    }
+
+    fn sentence(&self, about: &Draft, to: &Audience) -> String {
+        format!(
+            "{}: {}. {}",
+            self.call.opening(about, to),
+            self.holding(about, to),
+            self.advice(about, to)
+        )
+    }
+}
+
+impl Taken {
+    fn holding(&self, about: &Draft, to: &Audience) -> String {
+        let Some(socket) = &self.blocker else {
+            return match self.cause {
+                Cause::Exhausted => format!(
+                    "every port in the ephemeral range {} is taken",
+                    self.ephemeral.range
+                ),
+                Cause::Gone => {
+                    "the port was in use, and its holder had gone when portwatch looked".into()
+                }
+                _ => "the port is in use".into(),
+            };
+        };
+        let (holder, name) = (about.holder.as_ref(), about.holder_name(to));
+        let peer = socket
+            .state
+            .peer()
+            .map(|peer| to.peer(peer))
+            .unwrap_or_default();
+        let program = holder
+            .and_then(Owner::program)
+            .map(process)
+            .unwrap_or_default();
+        let what = match (&self.cause, holder) {
+            (Cause::TimeWait { .. }, _) => format!("a closed connection to {peer}, in TIME_WAIT"),
+            (Cause::Outgoing, Some(_)) => format!("an outgoing connection to {peer} from {name}"),
+            (Cause::Connection, Some(_)) => {
+                format!("a connection with {peer} that {name} keeps open")
+            }
+            (Cause::Outgoing | Cause::Connection, None) => {
+                format!("a connection with {peer} that is closing")
+            }
+            (Cause::Kernel, _) => "a kernel socket, which no process owns".into(),
+            (Cause::SameContainer { .. }, _) => format!("the same container ({program})"),
+            (Cause::SamePod { .. }, _) => match holder.and_then(Owner::container) {
+                Some(container) => format!("container {container} of the same pod ({program})"),
+                None => format!("another container of the same pod ({program})"),
+            },
+            _ => name,
+        };
+        let idle = if socket.state == State::Bound {
+            ", which has bound it and does not listen"
+        } else {
+            ""
+        };
+        format!(
+            "{} is held by {what}{idle}",
+            socket.binding.socket_address()
+        )
+    }
+
+    fn advice(&self, about: &Draft, to: &Audience) -> String {
+        let is_host_pod = self.call.is_on_host && about.owner.pod_uid().is_some();
+        match &self.cause {
+            Cause::Exhausted => "Close sockets that are not in use, or widen net.ipv4.ip_local_port_range.".into(),
+            Cause::Gone => "If it happens again, look for a short-lived process or connection on that port.".into(),
+            Cause::Unknown => "Its holder is out of portwatch's sight. Use another port, or look with `ss -tuap` as root.".into(),
+            Cause::Kernel => "VXLAN and WireGuard devices and NFS hold ports in this way. Use another port, or move \
+                              the device's.".into(),
+            Cause::TimeWait { was_handed_out } => format!("That ends within a minute. {}", self.after_time_wait(about, *was_handed_out)),
+            Cause::Outgoing if about.holder.is_none() => self.reserve(about, None),
+            Cause::Outgoing => self.reserve(about, Some("end that connection")),
+            Cause::KernelChosen => self.reserve(about, Some("restart the holder")),
+            Cause::Connection => self.with_connection(about).into(),
+            Cause::SameContainer { is_leftover: true } | Cause::SamePod { is_leftover: true } | Cause::HostProcess { is_leftover: true } => format!(
+                "That is the same program, most likely a leftover of an earlier start. {}, and stop each copy before \
+                 the next one starts.",
+                end_holder(about)
+            ),
+            Cause::SameContainer { .. } => self.within_container().into(),
+            Cause::SamePod { .. } => "The containers of a pod share one network. Give one of them another port.".into(),
+            Cause::Terminating { grace, declared } => {
+                let may_tell = to.may_name(about.holder.as_ref().and_then(Owner::pod).map(|pod| &*pod.namespace));
+                let bound = grace.filter(|_| may_tell).map(|grace| format!(", for up to {} s", grace.as_secs()));
+                let fix = match (grace, declared) {
+                    (None, Declared::Both) => "Close the listener on SIGTERM, and do not force the deletion of such pods",
+                    (_, Declared::Both) => "Close the listener on SIGTERM",
+                    _ => "Close the listener on SIGTERM, or declare the port in both pods so that the scheduler waits",
+                };
+                format!("That pod is terminating, and keeps the port until it exits{}. {fix}.", bound.unwrap_or_default())
+            }
+            Cause::OldRevision(Siblings { workload, kind, .. }) => format!(
+                "That pod is another revision of {workload}, and stays until this one is Ready. {}, so that the old \
+                 pod stops first.",
+                stop_old_pods_first(kind, false)
+            ),
+            Cause::Replica(siblings) => {
+                format!("Both are replicas of {} on the host network. {}", siblings.workload, keep_apart(about, siblings))
+            }
+            Cause::OtherPod if is_host_pod => format!("Both use the host network. {}", self.make_way()),
+            Cause::HostProcess { .. } if is_host_pod => format!("The pod uses the host network. {}", self.make_way()),
+            Cause::OtherPod | Cause::HostProcess { .. } => self.make_way().into(),
+        }
+    }
+
+    /// A reservation stops the kernel from handing out the port again, and takes it from nobody who has it.
+    fn reserve(&self, about: &Draft, release: Option<&str>) -> String {
+        let (range, Some(port)) = (self.ephemeral.range, about.port) else {
+            return String::new();
+        };
+        if !self.ephemeral.hands_out(port) {
+            let release = release.unwrap_or("wait for it to end");
+            return format!(
+                "The port has been reserved since the kernel handed it out, so {release}."
+            );
+        }
+        let place = if self.call.is_on_host {
+            ""
+        } else {
+            " in the pod's securityContext.sysctls"
+        };
+        let then = release
+            .map(|release| format!(" and then {release}"))
+            .unwrap_or_default();
+        format!(
+            "The kernel hands out ports from {range}. Add {port} to net.ipv4.ip_local_reserved_ports{place}{then}, \
+             or use a port outside that range."
+        )
+    }
+
+    fn after_time_wait(&self, about: &Draft, was_handed_out: bool) -> String {
+        if was_handed_out {
+            self.reserve(about, None)
+        } else if self.call.attempt.options.reuse_addr && self.call.caller != Caller::Inferred {
+            "The program that had the port did not set SO_REUSEADDR, which both must for the next to start at once.".into()
+        } else {
+            "Set SO_REUSEADDR on the server's socket, so that a restart need not wait.".into()
+        }
+    }
+
+    fn with_connection(&self, about: &Draft) -> &'static str {
+        let attempt = &self.call.attempt;
+        match (
+            attempt.protocol == Protocol::Tcp && !attempt.options.reuse_addr,
+            &about.holder,
+        ) {
+            // The option helps only if the connection has it too.
+            (true, _)
+                if self
+                    .blocker
+                    .as_ref()
+                    .and_then(|it| it.options)
+                    .is_some_and(|it| it.reuse_addr) =>
+            {
+                "Set SO_REUSEADDR on the server's socket, so that old connections do not block it."
+            }
+            (true, Some(_)) => {
+                "End that connection. If it is the server's own, set SO_REUSEADDR on its socket."
+            }
+            (true, None) => {
+                "That ends by itself. Set SO_REUSEADDR on the server's socket, so that a restart need not wait."
+            }
+            (false, Some(_)) => "End that connection, or move one of them to another port.",
+            (false, None) => {
+                "That ends by itself. If it happens again, move one of them to another port."
+            }
+        }
+    }
+
+    fn within_container(&self) -> &'static str {
+        match self.call.caller {
+            Caller::Probe(_) => {
+                "The probe's command opens the server's port too, as every JVM does whose environment sets one. Keep \
+                 it from opening the port, or use a tcpSocket or httpGet probe."
+            }
+            _ => "Start only one server on the port, or give one of them another.",
+        }
+    }
+
+    /// Some ports cannot move, as 53 cannot. Two programs can have one if each keeps to its own addresses.
+    fn make_way(&self) -> &'static str {
+        let (wanted, held) = (
+            self.call.attempt.address.ip(),
+            self.blocker.as_ref().map(|it| it.binding.address.ip()),
+        );
+        if wanted.is_unspecified() && self.is_held_locally {
+            "Bind the node's own address in place of the wildcard, or move one of them to another port."
+        } else if is_local_only(wanted) && held.is_some_and(|held| held.is_unspecified()) {
+            "Have the holder bind the node's own address in place of the wildcard, or move one of them to another port."
+        } else {
+            MOVE
+        }
+    }
+}
+
+fn end_holder(about: &Draft) -> String {
+    match about
+        .holder
+        .as_ref()
+        .and_then(|holder| holder.program()?.pid)
+    {
+        Some(pid) => format!("End pid {pid} on the node"),
+        None => "End it".into(),
+    }
+}
+
+fn keep_apart(about: &Draft, siblings: &Siblings) -> String {
+    match (siblings.declared, about.protocol.zip(about.port)) {
+        (Declared::Neither, Some((protocol, port))) => declare(&siblings.kind, protocol, port),
+        (Declared::Loser, _) => "That pod is from before the port was declared, so the scheduler does not count it. \
+                                 Delete that pod, so that it is replaced.".into(),
+        (Declared::Holder, _) => "This pod is from before the port was declared, so the scheduler does not count it. \
+                                  Delete this pod, so that it is replaced.".into(),
+        _ => "They declare the port with different hostIPs, so the scheduler lets them meet. Leave hostIP out.".into(),
+    }
+}

@@ -1,0 +1,42 @@
+//! The loser of a conflict has its port at last.
+
+use portwatch_model::{Binding, Reason};
+
+use crate::{Audience, Draft, Problem};
+
+struct Resolved {
+    binding: Binding,
+    /// The conflict's.
+    cause: String,
+}
+
+pub(crate) fn draft(conflict: &Draft, binding: Binding) -> Draft {
+    let problem = Resolved {
+        binding,
+        cause: conflict.cause.clone(),
+    };
+    let draft = Draft::new(conflict.on.clone(), conflict.owner.clone(), problem);
+    draft
+        .node(conflict.node_name())
+        .binding(binding)
+        .holder(conflict.holder.clone())
+}
+
+impl Problem for Resolved {
+    fn reason(&self) -> Reason {
+        Reason::PortConflictResolved
+    }
+
+    fn cause(&self) -> &str {
+        &self.cause
+    }
+
+    fn sentence(&self, about: &Draft, to: &Audience) -> String {
+        format!(
+            "{} now holds {} on {}.",
+            to.subject(&about.owner),
+            self.binding,
+            about.node_name()
+        )
+    }
+}

@@ -1,0 +1,358 @@
+//! A hostPort, a NodePort and an external IP are NAT rules, which take a host listener's traffic with no error.
+
+use std::net::SocketAddr;
+
+use portwatch_model::cluster::{Node, Service};
+use portwatch_model::{
+    Binding, ClaimKind, Families, HostPort, Listener, Mapping, MappingKind, Owner, Reason,
+};
+
+use super::Rule;
+use super::advice::{MOVE, may_meet};
+use crate::cluster::plan::{Plan, Subject};
+use crate::cluster::survey::{Found, Survey};
+use crate::facts::ownership::runs;
+use crate::facts::shadowing::{ServiceMapping, ServicePorts, shadows, takes};
+use crate::node::view::NodeView;
+use crate::{Audience, Draft, Problem};
+
+pub(super) const RULE: Rule = Rule {
+    on_node,
+    in_cluster,
+    in_plan,
+    ..Rule::NONE
+};
+
+enum Shadow {
+    /// The finding's owner listens, and its holder has the mapping.
+    Now { binding: Binding, mapping: Mapping },
+    /// A planned mapping would take the traffic of the finding's holder.
+    WouldTake {
+        binding: Binding,
+        mapping: Mapping,
+        nodes: String,
+    },
+    /// The holder's mapping would take the traffic of a planned port, on this node if on one alone.
+    WouldLose {
+        port: HostPort,
+        mapping: Mapping,
+        node: Option<String>,
+    },
+    /// Both are planned.
+    Planned { ours: HostPort, theirs: HostPort },
+}
+
+fn on_node(node: &NodeView) -> Vec<Draft> {
+    let mut drafts = Vec::new();
+    for (claim, pod) in node.mapped_claims().filter(|(claim, _)| !claim.terminating) {
+        let mapping = claim.wanted.mapping(Families::of(&pod.ips));
+        for listener in node
+            .host()
+            .into_iter()
+            .flat_map(|host| host.on_port(mapping.port))
+        {
+            let (owner, binding) = (node.owner(listener), listener.socket.binding);
+            if shadows(mapping, binding, &owner, &[]) && owner.pod_uid() != Some(&pod.id.uid) {
+                let draft = Draft::on_node(&node.name, owner, Shadow::Now { binding, mapping });
+                drafts.push(
+                    draft
+                        .binding(binding)
+                        .holder(claim.owner())
+                        .once(node.is_serving(listener)),
+                );
+            }
+        }
+    }
+    drafts
+}
+
+fn in_cluster(survey: &Survey) -> Vec<Found> {
+    let mut found = Vec::new();
+    for (node, map) in survey.view.live_maps() {
+        for &Listener {
+            binding, ref owner, ..
+        } in &map.listeners
+        {
+            for taken in survey
+                .service_ports
+                .on(binding.port)
+                .filter(|it| it.shadows(binding, owner, &node.addresses))
+            {
+                let draft = Draft::on_node(
+                    &node.name,
+                    owner.clone(),
+                    Shadow::Now {
+                        binding,
+                        mapping: taken.mapping,
+                    },
+                );
+                found.push(draft.binding(binding).holder(service_of(taken)).into());
+            }
+        }
+    }
+    found
+}
+
+fn service_of(taken: &ServiceMapping) -> Owner {
+    Owner::Object(taken.service.object.clone())
+}
+
+fn in_plan(plan: &Plan) -> Vec<Draft> {
+    let mut drafts = Vec::new();
+    for (subject, earlier) in plan.subjects().filter(|(subject, _)| subject.has_pods()) {
+        drafts.extend(
+            subject
+                .template
+                .mapped
+                .iter()
+                .flat_map(|&port| of_listeners(plan, subject, port)),
+        );
+        drafts.extend(
+            subject
+                .bound_ports()
+                .filter_map(|port| by_host_port(plan, subject, port)),
+        );
+        drafts.extend(
+            subject
+                .ports()
+                .flat_map(|port| by_services(plan, subject, port)),
+        );
+        drafts.extend(
+            plan.neighbours(subject, earlier)
+                .into_iter()
+                .flat_map(|other| with_planned(subject, other)),
+        );
+    }
+    drafts.extend(
+        plan.services()
+            .flat_map(|(service, _)| of_service(plan, service)),
+    );
+    drafts
+}
+
+fn of_listeners<'a>(plan: &Plan<'a>, subject: &Subject<'a>, port: HostPort) -> Vec<Draft> {
+    let is_hit = |listener: &Listener, node: &Node| {
+        shadows(
+            port.mapping(node.families()),
+            listener.binding,
+            &listener.owner,
+            &node.addresses,
+        ) && !listener
+            .owner
+            .pod()
+            .is_some_and(|pod| runs(&subject.workload.object, pod))
+    };
+    let incumbents = plan
+        .incumbents(subject.open.iter().copied(), is_hit)
+        .into_iter();
+    let drafts = incumbents.map(|it| {
+        let problem = Shadow::WouldTake {
+            binding: it.listener.binding,
+            mapping: port.mapping(Families::BOTH),
+            nodes: it.nodes,
+        };
+        subject
+            .draft(port, problem)
+            .holder(it.listener.owner.clone())
+    });
+    drafts.collect()
+}
+
+/// The scheduler does not keep a port that is only probed away from others' claims.
+fn by_host_port(plan: &Plan, subject: &Subject, port: HostPort) -> Option<Draft> {
+    subject.open.iter().find_map(|node| {
+        let claims = &plan.view.last_map(&node.name)?.claims;
+        let mapped = claims
+            .iter()
+            .filter(|claim| claim.kind == ClaimKind::Mapped && plan.keeps(claim));
+        let mut mappings = mapped.map(|claim| (claim, claim.wanted.mapping(node.families())));
+        let (claim, mapping) =
+            mappings.find(|(_, mapping)| takes(*mapping, port.binding(), &node.addresses))?;
+        let problem = Shadow::WouldLose {
+            port,
+            mapping,
+            node: Some(node.name.clone()),
+        };
+        Some(subject.draft(port, problem).holder(claim.owner()))
+    })
+}
+
+fn by_services<'a>(plan: &Plan<'a>, subject: &Subject<'a>, port: HostPort) -> Vec<Draft> {
+    let is_taking = |taken: &&ServiceMapping| {
+        let pod = subject.pod();
+        plan.places(subject)
+            .iter()
+            .any(|node| taken.shadows(port.binding(), &pod, &node.addresses))
+    };
+    let drafts = plan
+        .service_ports
+        .on(port.port)
+        .filter(is_taking)
+        .map(|taken| {
+            subject
+                .draft(
+                    port,
+                    Shadow::WouldLose {
+                        port,
+                        mapping: taken.mapping,
+                        node: None,
+                    },
+                )
+                .holder(service_of(taken))
+        });
+    drafts.collect()
+}
+
+fn with_planned(subject: &Subject, other: &Subject) -> Vec<Draft> {
+    let would_take = |mapped: HostPort, bound: HostPort| {
+        takes(mapped.mapping(Families::BOTH), bound.binding(), &[])
+    };
+    let clash = |ours: HostPort| {
+        let theirs = if subject.template.host_network {
+            other
+                .template
+                .mapped
+                .iter()
+                .copied()
+                .find(|&theirs| would_take(theirs, ours))
+        } else {
+            other.bound_ports().find(|&theirs| would_take(ours, theirs))
+        };
+        Some(
+            subject
+                .draft(
+                    ours,
+                    Shadow::Planned {
+                        ours,
+                        theirs: theirs?,
+                    },
+                )
+                .holder(other.owner()),
+        )
+    };
+    subject.ports().filter_map(clash).collect()
+}
+
+fn of_service(plan: &Plan, service: &Service) -> Vec<Draft> {
+    let mut drafts = Vec::new();
+    for taken in ServicePorts::of([service]).all() {
+        let is_hit =
+            |it: &Listener, node: &Node| taken.shadows(it.binding, &it.owner, &node.addresses);
+        for incumbent in plan.incumbents(plan.view.nodes.values(), is_hit) {
+            let Listener { binding, owner, .. } = incumbent.listener.clone();
+            let problem = Shadow::WouldTake {
+                binding,
+                mapping: taken.mapping,
+                nodes: incumbent.nodes,
+            };
+            drafts.push(
+                Draft::on_object(&service.object, problem)
+                    .binding(binding)
+                    .holder(owner),
+            );
+        }
+    }
+    drafts
+}
+
+/// `NodePort 32623`
+fn name(mapping: &Mapping) -> String {
+    match mapping.kind {
+        MappingKind::HostPort(host_ip) => {
+            format!(
+                "hostPort {}",
+                HostPort {
+                    port: mapping.port,
+                    protocol: mapping.protocol,
+                    host_ip
+                }
+            )
+        }
+        MappingKind::NodePort => format!("NodePort {}", mapping.port),
+        MappingKind::ExternalIp(ip) => {
+            format!("external IP {}", SocketAddr::new(ip, mapping.port.get()))
+        }
+    }
+}
+
+fn fix(mapping: &Mapping) -> &'static str {
+    match mapping.kind {
+        MappingKind::HostPort(_) => MOVE,
+        MappingKind::NodePort => {
+            "Give the Service another nodePort, or move the listener out of the NodePort range."
+        }
+        MappingKind::ExternalIp(_) => {
+            "Give the Service another port or address, or move the listener."
+        }
+    }
+}
+
+impl Problem for Shadow {
+    fn reason(&self) -> Reason {
+        Reason::PortShadowed
+    }
+
+    fn cause(&self) -> &str {
+        let (Shadow::Now { mapping, .. }
+        | Shadow::WouldTake { mapping, .. }
+        | Shadow::WouldLose { mapping, .. }) = self
+        else {
+            return "planned";
+        };
+        match mapping.kind {
+            MappingKind::HostPort(_) => "host-port",
+            MappingKind::NodePort => "node-port",
+            MappingKind::ExternalIp(_) => "external-ip",
+        }
+    }
+
+    fn sentence(&self, about: &Draft, to: &Audience) -> String {
+        let other = about.holder_name(to);
+        match self {
+            Shadow::Now { binding, mapping } => {
+                let taking = match mapping.kind {
+                    MappingKind::HostPort(_) => format!(
+                        "its traffic goes to {other}, whose hostPort {} is a NAT rule that comes first",
+                        mapping.port
+                    ),
+                    _ => format!("{} of {other} takes that traffic first", name(mapping)),
+                };
+                let (subject, node) = (to.subject(&about.owner), about.node_name());
+                format!(
+                    "{subject} listens on {binding} on {node}, but {taking}. {}",
+                    fix(mapping)
+                )
+            }
+            Shadow::WouldTake {
+                binding,
+                mapping,
+                nodes,
+            } => format!(
+                "Its {} would take the traffic of {other}, which listens on {binding} on {nodes}. {}",
+                name(mapping),
+                fix(mapping)
+            ),
+            Shadow::WouldLose {
+                port,
+                node: Some(node),
+                ..
+            } => {
+                format!(
+                    "The hostPort of {other} on {node} would take its traffic on {port}. {MOVE}"
+                )
+            }
+            Shadow::WouldLose {
+                port,
+                mapping,
+                node: None,
+            } => {
+                format!(
+                    "Its traffic on {port} would go to {} of {other}. {}",
+                    name(mapping),
+                    fix(mapping)
+                )
+            }
+            Shadow::Planned { ours, theirs } => may_meet(*ours, &other, *theirs),
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! The new pod needs the old pod's port, and the old pod stays until the new one is ready.
+
+use portwatch_model::cluster::{Repels, Replicas, Template, WorkloadSpec};
+use portwatch_model::{HostPort, Reason, WorkloadKind};
+
+use super::{Rule, advice};
+use crate::cluster::plan::Plan;
+use crate::cluster::survey::{Found, Survey};
+use crate::facts::ownership::runs;
+use crate::facts::scheduling::{exclusive_ports, rivals};
+use crate::phrases::counted;
+use crate::{Audience, Draft, Problem};
+
+pub(super) const RULE: Rule = Rule {
+    in_cluster,
+    in_plan,
+    ..Rule::NONE
+};
+
+struct Stall {
+    kind: WorkloadKind,
+    port: HostPort,
+    is_declared: bool,
+    replicas: Replicas,
+    /// How many nodes can hold one of its pods, if that is known.
+    room: Option<usize>,
+}
+
+fn in_cluster(survey: &Survey) -> Vec<Found> {
+    let (view, listening) = (survey.view, exclusive_ports(survey.view));
+    let stalls = survey
+        .workloads()
+        .filter(|workload| needs_room(workload))
+        .filter_map(|workload| {
+            let template = workload.template.as_deref()?;
+            let is_free = |node: &str| {
+                let mut claims = view
+                    .live_map(node)
+                    .into_iter()
+                    .flat_map(|map| rivals(map, &template.claims));
+                claims.all(|claim| claim.terminating || runs(&workload.object, &claim.pod))
+            };
+            let room = view
+                .nodes
+                .values()
+                .filter(|node| template.placement.admits(node) && is_free(&node.name))
+                .count();
+            stall(
+                workload,
+                template,
+                listening.get(&workload.object.key()).copied(),
+                Some(room),
+            )
+        });
+    stalls.map(Found::from).collect()
+}
+
+fn in_plan(plan: &Plan) -> Vec<Draft> {
+    let stalls = plan
+        .subjects()
+        .filter(|(it, _)| needs_room(it.workload))
+        .filter_map(|(subject, _)| {
+            let room = plan.has_cluster().then_some(subject.open.len());
+            stall(
+                subject.workload,
+                subject.template,
+                plan.undeclared_port(subject),
+                room,
+            )
+        });
+    stalls.collect()
+}
+
+/// Whether its rollout starts a pod before it may stop any.
+fn needs_room(workload: &WorkloadSpec) -> bool {
+    workload.replicas != Replicas::Count(0)
+        && workload
+            .rollout
+            .is_some_and(|rollout| rollout.surge > 0 && rollout.unavailable == 0)
+}
+
+fn stall(
+    workload: &WorkloadSpec,
+    template: &Template,
+    listens_on: Option<HostPort>,
+    room: Option<usize>,
+) -> Option<Draft> {
+    let has_spare = matches!((workload.replicas, room), (Replicas::Count(count), Some(room)) if room > count as usize);
+    if has_spare || room == Some(0) {
+        return None;
+    }
+    let (port, is_declared) = match template.claims.first() {
+        Some(&port) => (port, true),
+        None if template.host_network && template.repels != Repels::Siblings => {
+            (listens_on?, false)
+        }
+        None => return None,
+    };
+    let kind = workload.object.kind.workload()?.clone();
+    let problem = Stall {
+        kind,
+        port,
+        is_declared,
+        replicas: workload.replicas,
+        room,
+    };
+    Some(Draft::on_object(&workload.object, problem).port(port.protocol, port.port))
+}
+
+impl Problem for Stall {
+    fn reason(&self) -> Reason {
+        Reason::RolloutWillConflict
+    }
+
+    fn cause(&self) -> &str {
+        if self.is_declared { "pending" } else { "crash" }
+    }
+
+    fn sentence(&self, _: &Draft, _: &Audience) -> String {
+        let place = match (self.replicas, self.room) {
+            (Replicas::EveryNode, _) => "on each node".into(),
+            (Replicas::Count(_), None) => "unless a node is spare".into(),
+            (Replicas::Count(count), Some(room)) => {
+                format!(
+                    "with {} on {} and none spare",
+                    counted(count as usize, "replica"),
+                    counted(room, "node")
+                )
+            }
+        };
+        let outcome = if self.is_declared {
+            "would stay Pending, as the old pod claims"
+        } else {
+            "would fail to bind without SO_REUSEPORT, as the old pod listens on"
+        };
+        format!(
+            "The next rollout cannot finish: it starts a new pod before it stops an old one, and {place} the new pod \
+             {outcome} host port {} {}. {}.",
+            self.port.protocol,
+            self.port.port,
+            advice::stop_old_pods_first(&self.kind, self.is_declared),
+        )
+    }
+}

@@ -1,0 +1,40 @@
+//! The forms that a reason can have.
+
+use portwatch_model::OpenFinding;
+
+use crate::Draft;
+use crate::cluster::plan::Plan;
+use crate::cluster::survey::{Found, Survey};
+use crate::node::view::NodeView;
+
+/// When one reason holds.
+pub(crate) struct Rule {
+    /// For the agent and `scan`.
+    pub(crate) on_node: fn(&NodeView) -> Vec<Draft>,
+    pub(crate) needs: Needs,
+    /// Restores the history that a new agent lacks, from each finding that the last one left open.
+    pub(crate) resume: fn(&mut NodeView, &OpenFinding),
+    /// For the controller and `findings`.
+    pub(crate) in_cluster: fn(&Survey) -> Vec<Found>,
+    /// For `check`.
+    pub(crate) in_plan: fn(&Plan) -> Vec<Draft>,
+}
+
+/// What the form for a node goes by.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Needs {
+    SocketsAndSpecs,
+    /// The pods' states this moment. While their watch is broken, its findings neither open nor close.
+    LivePods,
+}
+
+impl Rule {
+    /// Holds nowhere.
+    pub(crate) const NONE: Rule = Rule {
+        on_node: |_| Vec::new(),
+        needs: Needs::SocketsAndSpecs,
+        resume: |_, _| {},
+        in_cluster: |_| Vec::new(),
+        in_plan: |_| Vec::new(),
+    };
+}

@@ -1,0 +1,84 @@
+//! A restarted server that opens its port early gets traffic from load balancers with stale endpoints.
+
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
+
+use portwatch_model::{OpenFinding, Owner, Port, Protocol, Reason};
+
+use super::{Needs, Rule};
+use crate::node::view::{EarlyTraffic, NodeView, ServerPort};
+use crate::phrases::some_of;
+use crate::{Audience, Draft, Problem};
+
+pub(super) const RULE: Rule = Rule {
+    on_node,
+    needs: Needs::LivePods,
+    resume,
+    ..Rule::NONE
+};
+
+struct TooEarly {
+    port: Port,
+    peers: Vec<SocketAddr>,
+}
+
+fn on_node(node: &NodeView) -> Vec<Draft> {
+    let draft = |(server, early): (&ServerPort, &EarlyTraffic)| {
+        let owner = Owner::in_pod(&node.pods.get(&server.pod)?.id, Some(&server.container));
+        let draft = Draft::on_node(
+            &node.name,
+            owner,
+            TooEarly {
+                port: server.port,
+                peers: early.peers.clone(),
+            },
+        );
+        Some(draft.port(Protocol::Tcp, server.port).occurred(early.time))
+    };
+    node.traffic.early.iter().filter_map(draft).collect()
+}
+
+/// The traffic is over, and the finding stays for the rest of its time.
+fn resume(node: &mut NodeView, open: &OpenFinding) {
+    let finding = &open.finding;
+    let Some(((pod, container), port)) =
+        node.pods.container_named(&finding.owner).zip(finding.port)
+    else {
+        return;
+    };
+    if finding.reason == Reason::TrafficBeforeReady {
+        let server = ServerPort {
+            pod: pod.id.uid.clone(),
+            container: container.name.clone(),
+            port,
+        };
+        node.traffic.recall(server, open.since, node.now);
+    }
+}
+
+impl Problem for TooEarly {
+    fn reason(&self) -> Reason {
+        Reason::TrafficBeforeReady
+    }
+
+    fn sentence(&self, about: &Draft, to: &Audience) -> String {
+        let sources = Vec::from_iter(
+            self.peers
+                .iter()
+                .map(SocketAddr::ip)
+                .collect::<BTreeSet<_>>(),
+        );
+        let from = if to.is_redacting() {
+            String::new()
+        } else {
+            format!(" from {}", some_of(&sources, 3))
+        };
+        format!(
+            "{} restarted, and took at least {} connections on tcp port {}{from} before it was Ready. Open the port \
+             only when it can serve, or give the load balancer a health check of its own.",
+            to.subject(&about.owner),
+            self.peers.len(),
+            self.port,
+        )
+    }
+}

@@ -1,0 +1,87 @@
+//! The processes that have lately died of a failed bind. No one of them knows that it is the third.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use portwatch_model::{BindError, Exit, Moment, OwnerKey, Port, Protocol};
+
+use super::failure::Failure;
+
+/// So many deaths are a pattern, if they come within [`MEMORY`].
+pub(super) const PATTERN: usize = 3;
+const MEMORY: Duration = Duration::from_secs(300);
+/// Processes that are killed within this time of each other went with their container or their parent.
+const TOGETHER: Duration = Duration::from_secs(1);
+const MAX_SITES: usize = 512;
+
+/// One port in one run of a container, or in one unit or program of the host.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Site {
+    owner: OwnerKey,
+    container_id: Option<String>,
+    protocol: Protocol,
+    port: Option<Port>,
+    error: BindError,
+    is_exec: bool,
+}
+
+impl Site {
+    fn of(failure: &Failure) -> Site {
+        Site {
+            owner: failure.owner.clone(),
+            container_id: failure
+                .origin()
+                .and_then(|origin| origin.container_id())
+                .map(String::from),
+            protocol: failure.attempt.protocol,
+            port: failure.attempt.port,
+            error: failure.error,
+            is_exec: failure.loser.exec_starter().is_some(),
+        }
+    }
+}
+
+/// The latest few deaths at each site, the oldest first.
+#[derive(Default)]
+pub(super) struct Deaths(BTreeMap<Site, Vec<Moment>>);
+
+impl Deaths {
+    pub(super) fn record(&mut self, failure: &Failure) {
+        let Some(ending) = failure.ending.filter(|_| failure.has_died()) else {
+            return;
+        };
+        let deaths = self.0.entry(Site::of(failure)).or_default();
+        // One process can fail at several addresses.
+        let is_counted = deaths.last().is_some_and(|&last| {
+            last == ending.at || ending.exit == Exit::Killed && ending.at.since(last) < TOGETHER
+        });
+        if !is_counted {
+            deaths.push(ending.at);
+            deaths.drain(..deaths.len().saturating_sub(PATTERN));
+        }
+        if self.0.len() > MAX_SITES {
+            let stalest = self
+                .0
+                .values()
+                .filter_map(|deaths| deaths.last().copied())
+                .min();
+            self.0.retain(|_, deaths| deaths.last().copied() > stalest);
+        }
+    }
+
+    pub(super) fn forget_old(&mut self, now: Moment) {
+        self.0.retain(|_, deaths| {
+            deaths.retain(|&at| now.since(at) <= MEMORY);
+            !deaths.is_empty()
+        });
+    }
+
+    /// Those at the failure's site, if its own loser is among the dead.
+    pub(super) fn like(&self, failure: &Failure) -> &[Moment] {
+        if failure.has_died() {
+            self.0.get(&Site::of(failure)).map_or(&[], Vec::as_slice)
+        } else {
+            &[]
+        }
+    }
+}

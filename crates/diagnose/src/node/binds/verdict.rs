@@ -1,0 +1,59 @@
+//! Whether a failed bind is a fault.
+
+use portwatch_model::{Attempt, BindError, Owner, VerdictName};
+
+use super::deaths::Deaths;
+use super::excuse::Excuse;
+use super::failure::Failure;
+use super::harm::Harm;
+use crate::node::view::NodeView;
+
+/// What a failed bind comes to, by all that is known now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Verdict {
+    Fault(Harm),
+    Excused(Excuse),
+}
+
+pub(super) fn verdict(failure: &Failure, node: &NodeView, deaths: &Deaths) -> Verdict {
+    if let Some(excuse) = Excuse::first_of(&Excuse::FINAL, failure, node) {
+        return Verdict::Excused(excuse);
+    }
+    if let Some(harm) = Harm::of(failure, node, deaths) {
+        return Verdict::Fault(harm);
+    }
+    match Excuse::first_of(&Excuse::UNLESS_HARMED, failure, node) {
+        Some(excuse) => Verdict::Excused(excuse),
+        None => Verdict::Fault(Harm::LacksPort),
+    }
+}
+
+/// A verdict with its case, for the log.
+#[derive(Clone, Debug)]
+pub struct Ruling {
+    pub verdict: VerdictName,
+    pub loser: Owner,
+    pub attempt: Attempt,
+    pub error: BindError,
+}
+
+impl Ruling {
+    pub(super) fn new(verdict: Verdict, failure: &Failure, node: &NodeView) -> Ruling {
+        let verdict = match verdict {
+            Verdict::Fault(harm) => VerdictName {
+                kind: "fault",
+                name: harm.as_str(),
+            },
+            Verdict::Excused(excuse) => VerdictName {
+                kind: "excuse",
+                name: excuse.as_str(),
+            },
+        };
+        Ruling {
+            verdict,
+            loser: failure.loser.owner(node),
+            attempt: failure.attempt,
+            error: failure.error,
+        }
+    }
+}

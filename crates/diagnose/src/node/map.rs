@@ -1,0 +1,163 @@
+//! The node's port map, within its caps.
+
+use std::collections::BTreeMap;
+
+use portwatch_model::{
+    AgentState, Claim, Cut, Limit, LimitKind, Listener, MAX_MAPPED_FINDINGS, MAX_MAPPED_PORTS,
+    NodeMap, OpenFinding, Owner, OwnerKey, Pool, Protocol,
+};
+
+use super::view::{Namespace, NodeView, is_sandboxed};
+use crate::facts::declared;
+use crate::phrases::some_of;
+
+/// Some namespaces' listeners, and how many of each owner's are left out.
+#[derive(Default)]
+pub(crate) struct Mapped {
+    pub(crate) listeners: Vec<Listener>,
+    cuts: BTreeMap<OwnerKey, Cut>,
+}
+
+impl Mapped {
+    fn cut(&mut self, owner: Owner, ports: u32) {
+        self.cuts
+            .entry(owner.key())
+            .or_insert(Cut { owner, ports: 0 })
+            .ports += ports;
+    }
+}
+
+pub(super) fn of_node(
+    node: &NodeView,
+    mut findings: Vec<OpenFinding>,
+    findings_cut: u32,
+    mut agent: AgentState,
+) -> NodeMap {
+    let (mut mapped, mut claims, mut pools) =
+        (listeners(node, node.host()), claims(node), pools(node));
+    for claim in share_out(&mut claims, MAX_MAPPED_PORTS, |claim| claim.owner().key()) {
+        mapped.cut(Owner::in_pod(&claim.pod, None), 1);
+    }
+    for pool in share_out(&mut pools, MAX_MAPPED_PORTS, |pool| pool.owner.key()) {
+        mapped.cut(pool.owner, pool.ports.size());
+    }
+    findings.sort_by_key(|open| open.finding.reason);
+    let left_out = share_out(&mut findings, MAX_MAPPED_FINDINGS, |open| {
+        open.finding.owner.key()
+    });
+    agent.limits.extend(sandboxed(node));
+    NodeMap {
+        node: node.name.clone(),
+        ephemeral: node.ephemeral_of(node.host_id),
+        node_ports: node.node_ports,
+        listeners: mapped.listeners,
+        pools,
+        claims,
+        findings,
+        cuts: mapped.cuts.into_values().collect(),
+        findings_cut: findings_cut + left_out.len() as u32,
+        agent,
+    }
+}
+
+pub(crate) fn listeners<'a>(
+    node: &NodeView,
+    namespaces: impl IntoIterator<Item = &'a Namespace>,
+) -> Mapped {
+    let (mut mapped, mut all) = (Mapped::default(), Vec::new());
+    for namespace in namespaces {
+        all.extend(
+            namespace
+                .listeners
+                .iter()
+                .filter(|it| node.is_serving(it))
+                .map(|listener| Listener {
+                    binding: listener.socket.binding,
+                    owner: node.owner(listener).without_pid(),
+                    fixed: namespace.is_fixed(listener, &node.pods),
+                    reuse_port: listener.has_reuse_port(),
+                }),
+        );
+        namespace
+            .cuts
+            .values()
+            .for_each(|cut| mapped.cut(node.holder(&cut.holders).without_pid(), cut.bindings));
+    }
+    all.sort();
+    all.dedup_by(|a, b| (a.binding, &a.owner) == (b.binding, &b.owner));
+    for listener in share_out(&mut all, MAX_MAPPED_PORTS, |listener| listener.owner.key()) {
+        mapped.cut(listener.owner, 1);
+    }
+    Mapped {
+        listeners: all,
+        ..mapped
+    }
+}
+
+fn pools(node: &NodeView) -> Vec<Pool> {
+    let pools = node.host().into_iter().flat_map(|host| host.pools.iter());
+    let mut pools: Vec<_> = pools
+        .map(|pool| Pool {
+            ports: pool.range(),
+            owner: node.holder(&pool.holders).without_pid(),
+        })
+        .collect();
+    pools.sort();
+    pools
+}
+
+fn claims(node: &NodeView) -> Vec<Claim> {
+    let mut claims = Vec::new();
+    for pod in node.pods.all() {
+        claims.extend(declared::claims(pod).map(|(claim, container_port)| {
+            let protocol = claim.wanted.protocol;
+            let is_unseen = protocol == Protocol::Sctp || !node.sees_all_of(pod);
+            Claim {
+                bound: is_unseen
+                    || node
+                        .listeners_of(pod, protocol, container_port)
+                        .next()
+                        .is_some(),
+                ..claim
+            }
+        }));
+    }
+    claims.sort();
+    claims
+}
+
+/// Keeps `room` items, in their order, and gives the rest. Those who have most lose theirs first.
+fn share_out<T>(items: &mut Vec<T>, room: usize, owner: impl Fn(&T) -> OwnerKey) -> Vec<T> {
+    if items.len() <= room {
+        return Vec::new();
+    }
+    let mut counts = BTreeMap::<OwnerKey, usize>::new();
+    let mut turn = |item| {
+        let count = counts.entry(owner(item)).or_default();
+        *count += 1;
+        *count
+    };
+    let turns: Vec<(usize, usize)> = items.iter().map(&mut turn).zip(0..).collect();
+    let first_out = *turns.clone().select_nth_unstable(room).1;
+    let mut turns = turns.into_iter();
+    items
+        .extract_if(.., |_| turns.next().is_some_and(|turn| turn >= first_out))
+        .collect()
+}
+
+/// The pods that the agent cannot see into.
+fn sandboxed(node: &NodeView) -> Option<Limit> {
+    let pods: Vec<_> = node
+        .pods
+        .all()
+        .filter(|pod| !pod.finished && is_sandboxed(pod))
+        .map(|pod| &pod.id)
+        .collect();
+    (!pods.is_empty()).then(|| Limit {
+        kind: LimitKind::SandboxedPod,
+        detail: format!(
+            "The sockets of a pod with a kernel of its own (gVisor, Kata) are out of sight: {}.",
+            some_of(&pods, 5)
+        ),
+    })
+}

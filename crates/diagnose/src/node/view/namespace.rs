@@ -1,0 +1,264 @@
+//! One network namespace: what listens there and since when, and what is out of sight.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use portwatch_model::{
+    Clocks, Connections, Ephemeral, Holders, Listeners, Moment, Network, OwnerKey, PodUid, Port,
+    Protocol, Reply, Socket,
+};
+
+use super::closed::{ClosedPort, ClosedPorts};
+use super::cut::{LeftOut, cut};
+use super::listening::{Listening, on_binding, serves_from};
+use super::pods::Pods;
+use super::pools::Pools;
+use crate::facts::declared;
+
+/// What is known of one network namespace.
+pub(crate) struct Namespace {
+    pub(crate) network: Network,
+    /// None if it is older than the agent.
+    pub(crate) appeared: Option<Moment>,
+    /// When its listeners were last asked for, and what that took.
+    pub(crate) polled: Option<Moment>,
+    pub(crate) cost: Duration,
+    pub(crate) sight: Sight,
+    /// The tracer has seen a port open since.
+    pub(crate) has_changed: bool,
+    /// In the order of their bindings. Sockets whose holders nobody has looked for are not among them.
+    pub(crate) listeners: Vec<Listening>,
+    pub(crate) pools: Pools,
+    pub(crate) cuts: BTreeMap<OwnerKey, LeftOut>,
+    pub(crate) closed: ClosedPorts,
+    /// When each UDP socket was first seen, whether or not it is among the listeners.
+    udp_since: HashMap<u64, Moment>,
+    /// When a socket that was set aside matters, if it is still there.
+    review_at: Option<Moment>,
+    pub(crate) ephemeral: Ephemeral,
+    sockets_in_use: u32,
+    pub(crate) connections: Option<Connections>,
+    pub(crate) counted: Option<Count>,
+}
+
+/// How much the last poll showed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sight {
+    /// It failed, or there has been none. The listeners are those of the last that worked.
+    Lost,
+    Partial,
+    Whole,
+}
+
+/// When a namespace's connections were last asked for, and what that took.
+#[derive(Clone, Copy)]
+pub(crate) struct Count {
+    pub(crate) at: Moment,
+    pub(crate) cost: Duration,
+}
+
+impl Namespace {
+    pub(super) fn new(network: Network, appeared: Option<Moment>) -> Namespace {
+        Namespace {
+            network,
+            appeared,
+            polled: None,
+            cost: Duration::ZERO,
+            sight: Sight::Lost,
+            has_changed: false,
+            listeners: Vec::new(),
+            pools: Pools::default(),
+            cuts: BTreeMap::new(),
+            closed: ClosedPorts::default(),
+            udp_since: HashMap::new(),
+            review_at: None,
+            ephemeral: Ephemeral::default(),
+            sockets_in_use: 0,
+            connections: None,
+            counted: None,
+        }
+    }
+
+    pub(crate) fn pod(&self) -> Option<&PodUid> {
+        if let Network::Pod(uid) = &self.network {
+            Some(uid)
+        } else {
+            None
+        }
+    }
+
+    /// Whether it has enough sockets to be using most of its ephemeral range.
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.ephemeral.is_mostly_used_by(self.sockets_in_use)
+    }
+
+    /// Of both protocols.
+    pub(crate) fn on_port(&self, port: Port) -> impl Iterator<Item = &Listening> {
+        let from = &self.listeners[self
+            .listeners
+            .partition_point(|it| it.socket.binding.port < port)..];
+        from.iter()
+            .take_while(move |it| it.socket.binding.port == port)
+    }
+
+    /// Whether the owner may have listeners here that are not known.
+    pub(crate) fn may_hide(&self, owner: &OwnerKey) -> bool {
+        self.sight != Sight::Whole || self.cuts.contains_key(owner)
+    }
+
+    /// Whether the last poll showed that every socket's holder is needed.
+    pub(crate) fn wants_review(&self) -> bool {
+        self.review_at.is_some_and(|at| Some(at) <= self.polled)
+    }
+
+    /// Whether the program chose the port. Without eBPF, one in the ephemeral range is chosen only if declared.
+    pub(crate) fn is_fixed(&self, listener: &Listening, pods: &Pods) -> bool {
+        let socket = &listener.socket;
+        // A program may let the kernel choose, and then bind that number for the other protocol or family.
+        let is_source = |twin: &Listening| {
+            twin.socket.options.is_some_and(|options| !options.fixed)
+                && twin.socket.process() == socket.process()
+        };
+        match socket.options {
+            Some(options) if !options.fixed => false,
+            Some(_) => {
+                !self.on_port(socket.binding.port).any(is_source) || pods.holder_names(socket)
+            }
+            None => !self.ephemeral.hands_out(socket.binding.port) || pods.holder_names(socket),
+        }
+    }
+
+    pub(super) fn lose_sight(&mut self, now: Moment) {
+        (self.polled, self.sight, self.has_changed, self.review_at) =
+            (Some(now), Sight::Lost, false, None);
+        self.closed.doubt(now);
+    }
+
+    /// A count that failed leaves the last one standing.
+    pub(super) fn set_connections(&mut self, reply: Reply, at: Moment, cost: Duration) {
+        self.counted = Some(Count { at, cost });
+        if let Reply::Connections(counts) = reply {
+            self.connections = Some(counts);
+        }
+    }
+
+    pub(super) fn recall_closed(&mut self, closed: ClosedPort, pods: &Pods, now: Moment) {
+        self.closed.add(closed);
+        self.closed
+            .compare(&self.listeners, self.network == Network::Host, pods, now);
+    }
+
+    pub(super) fn set_listeners(
+        &mut self,
+        reply: Listeners,
+        pods: &Pods,
+        now: Clocks,
+        keep_all: bool,
+    ) {
+        let last_poll = self.polled.filter(|_| self.sight == Sight::Whole);
+        (self.polled, self.has_changed) = (Some(now.moment), false);
+        self.sight = if reply.is_partial {
+            Sight::Partial
+        } else {
+            Sight::Whole
+        };
+        (self.ephemeral, self.sockets_in_use) = (reply.ephemeral, reply.sockets_in_use);
+        if self.network != Network::Host && !self.is_crowded() {
+            self.connections = None;
+        }
+        if let Some(sockets) = reply.sockets {
+            let (unsought, known): (Vec<_>, Vec<_>) = sockets
+                .into_iter()
+                .partition(|it| it.holders == Holders::Unsought);
+            let udp = unsought
+                .iter()
+                .chain(&known)
+                .filter(|socket| socket.binding.protocol == Protocol::Udp);
+            self.udp_since = udp
+                .map(|it| {
+                    (
+                        it.id,
+                        self.udp_since.get(&it.id).copied().unwrap_or(now.moment),
+                    )
+                })
+                .collect();
+            let mut listeners = self.dated(known, last_poll, now.moment);
+            self.closed.suspect(&self.listeners, pods, now);
+            self.closed
+                .compare(&listeners, self.network == Network::Host, pods, now.moment);
+            self.pools.absorb(&mut listeners, pods, now.moment);
+            let cuts = if keep_all {
+                Default::default()
+            } else {
+                cut(&mut listeners, pods, now.moment)
+            };
+            listeners.shrink_to_fit();
+            (self.listeners, self.cuts) = (listeners, cuts.by_owner);
+            let wanted = unsought
+                .iter()
+                .map(|socket| self.holder_matters_from(socket, pods, now.moment));
+            self.review_at = wanted
+                .chain(cuts.counts_from)
+                .chain(self.pools.first_end())
+                .min();
+        }
+        self.closed.keep_running(pods);
+        if reply.is_partial {
+            self.closed.doubt(now.moment);
+        }
+    }
+
+    /// One listener for each binding and container, with the age of the one that it continues.
+    fn dated(
+        &self,
+        mut sockets: Vec<Socket>,
+        last_poll: Option<Moment>,
+        now: Moment,
+    ) -> Vec<Listening> {
+        sockets.sort_unstable_by_key(|socket| (socket.binding, socket.id));
+        let mut listeners = Vec::<Listening>::new();
+        for socket in sockets {
+            let mut on_same = listeners
+                .iter()
+                .rev()
+                .take_while(|it| it.socket.binding == socket.binding);
+            if on_same.any(|it| it.stands_for(&socket)) {
+                continue;
+            }
+            let earlier = on_binding(&self.listeners, socket.binding)
+                .find(|it| it.socket.id == socket.id || it.stands_for(&socket));
+            let (since, opened_after) = match (earlier, self.udp_since.get(&socket.id)) {
+                (Some(earlier), _) => (earlier.since, earlier.opened_after),
+                (None, Some(&since)) if since < now => (since, None),
+                (None, _) => (now, last_poll),
+            };
+            let serves_from = serves_from(socket.binding, since, &self.ephemeral);
+            listeners.push(Listening {
+                socket,
+                since,
+                opened_after,
+                serves_from,
+            });
+        }
+        listeners
+    }
+
+    /// At once if it is on a declared port or has a listener's number. Else only once it is no client's.
+    fn holder_matters_from(&self, socket: &Socket, pods: &Pods, now: Moment) -> Moment {
+        let binding = socket.binding;
+        let mut here = pods.all().filter(|pod| {
+            self.pod()
+                .map_or(pod.host_network, |uid| pod.id.uid == *uid)
+        });
+        if self.on_port(binding.port).next().is_some()
+            || here.any(|pod| declared::lists(pod, binding.protocol, binding.port))
+        {
+            return now;
+        }
+        serves_from(
+            binding,
+            self.udp_since.get(&socket.id).copied().unwrap_or(now),
+            &self.ephemeral,
+        )
+    }
+}

@@ -1,0 +1,61 @@
+//! What workloads ask for.
+
+use super::{Labels, Placement};
+use crate::{HostPort, ObjectRef};
+
+/// Whom a required anti-affinity keeps off a pod's node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Repels {
+    #[default]
+    Nobody,
+    /// By `matchLabelKeys`, so a rollout's new pod may join an old one.
+    OwnRevision,
+    Siblings,
+}
+
+/// What a pod's spec says of host ports and nodes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Template {
+    pub labels: Labels,
+    /// The pods' own ignore annotation.
+    pub ignore: Option<String>,
+    pub host_network: bool,
+    /// Of containers and native sidecars, as the scheduler counts them.
+    pub claims: Vec<HostPort>,
+    /// Those of the claims that get a NAT rule.
+    pub mapped: Vec<HostPort>,
+    /// On the host network: ports that probes connect to and no container declares.
+    pub probed: Vec<HostPort>,
+    pub placement: Placement,
+    pub repels: Repels,
+}
+
+/// How many pods a workload wants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Replicas {
+    Count(u32),
+    EveryNode,
+}
+
+/// A rolling update's limits, as numbers of pods.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RollingUpdate {
+    pub surge: u32,
+    pub unavailable: u32,
+}
+
+/// A workload's object, or a bare pod in a manifest.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct WorkloadSpec {
+    pub object: ObjectRef,
+    /// The CronJob of a Job.
+    pub parent: Option<ObjectRef>,
+    /// The ignore annotation on the object itself.
+    pub ignore: Option<String>,
+    pub is_deleted: bool,
+    pub replicas: Replicas,
+    /// Of a Deployment or DaemonSet that updates by rolling.
+    pub rollout: Option<RollingUpdate>,
+    /// None unless its pods use the host network or a host port.
+    pub template: Option<Box<Template>>,
+}

@@ -1,0 +1,160 @@
+//! What the Tracker asks of the kernel, and what it is told.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::{
+    Address, Binding, Ephemeral, Holders, NetnsId, PodRef, PodUid, Port, Protocol, Socket,
+};
+
+/// Whose network namespace it is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Network {
+    Host,
+    Pod(PodUid),
+    /// A bind mount holds it, and no process. A pod's is like this between runs where the runtime has no pause process.
+    Vacant,
+    /// The one that portwatch was started in, where that is neither the host's nor a pod's.
+    Own,
+    Other,
+}
+
+/// Which processes are looked at for their namespaces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Depth {
+    /// None, unless the tracer has seen a port open in a namespace that is not known.
+    Hinted,
+    New,
+    All,
+}
+
+/// How much a reply about listeners is to tell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    /// The asker has the last reply, and need not hear it again if nothing points to a change.
+    /// A new socket that [looks like a client's](crate::looks_like_client) is [`Holders::Unsought`].
+    Changes,
+    /// Every socket, with its holders.
+    Full,
+}
+
+/// What the Tracker wants to know from the kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Query {
+    /// Which namespaces exist.
+    Namespaces(Depth),
+    Listeners {
+        netns: NetnsId,
+        detail: Detail,
+    },
+    /// The sockets on one port, with their holders. Those that overlap `address` have a cap of their own.
+    Port {
+        netns: NetnsId,
+        protocol: Protocol,
+        port: Port,
+        address: Address,
+        listeners_only: bool,
+    },
+    /// The connections on one local port, without their holders.
+    Peers {
+        netns: NetnsId,
+        protocol: Protocol,
+        port: Port,
+    },
+    Connections(NetnsId),
+    Addresses(NetnsId),
+    /// The containers that have a process in the namespace.
+    Containers(NetnsId),
+    /// The pods that the kubelet keeps logs of, whether or not the API server has them.
+    PodNames,
+}
+
+impl Query {
+    pub fn netns(self) -> Option<NetnsId> {
+        match self {
+            Query::Namespaces(_) | Query::PodNames => None,
+            Query::Listeners { netns, .. }
+            | Query::Port { netns, .. }
+            | Query::Peers { netns, .. } => Some(netns),
+            Query::Connections(netns) | Query::Addresses(netns) | Query::Containers(netns) => {
+                Some(netns)
+            }
+        }
+    }
+}
+
+/// A query with its reply.
+#[derive(Clone, Debug)]
+pub struct Answer {
+    pub query: Query,
+    pub reply: Reply,
+    /// The processor time that it took.
+    pub cost: Duration,
+}
+
+/// What a [`Query`] found.
+#[derive(Clone, Debug)]
+pub enum Reply {
+    Namespaces {
+        all: BTreeMap<NetnsId, Network>,
+        changed: Vec<NetnsId>,
+    },
+    Listeners(Listeners),
+    /// For `Port` and `Peers`.
+    Sockets {
+        network: Network,
+        sockets: Vec<Socket>,
+    },
+    Connections(Connections),
+    Addresses(Vec<IpAddr>),
+    Containers(Vec<String>),
+    PodNames(Vec<Arc<PodRef>>),
+    /// The namespace has gone, or cannot be read.
+    Nothing,
+}
+
+/// A namespace's TCP listeners and unconnected UDP sockets.
+#[derive(Clone, Debug)]
+pub struct Listeners {
+    pub network: Network,
+    /// None if they are as in the last reply.
+    pub sockets: Option<Vec<Socket>>,
+    /// A cap has left out some bindings, though none that the last reply had.
+    pub is_partial: bool,
+    pub ephemeral: Ephemeral,
+    /// At least as many as the sockets that use a port there.
+    pub sockets_in_use: u32,
+}
+
+/// A namespace's connections, as counts.
+#[derive(Clone, Debug, Default)]
+pub struct Connections {
+    /// Established connections for each TCP listener.
+    pub accepted: BTreeMap<Binding, u32>,
+    /// The TCP peer that takes most ephemeral ports.
+    pub busiest_peer: Option<PortUse>,
+    /// Ephemeral ports that one socket has to itself, as after a bind to port 0, for the protocol that has most.
+    pub exclusive: Option<PortUse>,
+    /// Who has most of the ports of the high use. None if no use is high.
+    pub top: Option<Holders>,
+}
+
+/// How many ephemeral ports go to one purpose.
+#[derive(Clone, Debug)]
+pub struct PortUse {
+    pub protocol: Protocol,
+    pub peer: Option<SocketAddr>,
+    pub ports: u32,
+}
+
+impl Connections {
+    /// The use that takes most of the range, if one does.
+    pub fn high_use(&self, ephemeral: &Ephemeral) -> Option<&PortUse> {
+        self.busiest_peer
+            .iter()
+            .chain(&self.exclusive)
+            .find(|it| ephemeral.is_mostly_used_by(it.ports))
+    }
+}
