@@ -2,7 +2,9 @@
 
 use std::str::FromStr;
 
-use portwatch_model::{Finding, Invalid, Owner, Port, PortRange, Protocol, Reason, printable};
+use portwatch_model::{
+    Finding, Invalid, Owner, Port, PortRange, Program, Protocol, Reason, printable,
+};
 
 /// The parts of a finding that decide whether it is silenced.
 #[derive(Clone, Copy, Debug)]
@@ -135,8 +137,8 @@ impl Silence {
                 Owner::Host { unit, program } => self.processes.0.iter().any(|(name, entry)| {
                     let is_unit =
                         |unit: &str| unit == name || unit.strip_suffix(".service") == Some(name);
-                    // The kernel keeps 15 bytes of a process's name.
-                    let is_program = program.name == *name || name.get(..15) == Some(&program.name);
+                    let is_program =
+                        program.name == *name || program.name == Program::cut_name(name);
                     (is_program || unit.as_deref().is_some_and(is_unit)) && entry.covers(topic)
                 }),
                 _ => false,

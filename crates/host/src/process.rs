@@ -9,13 +9,11 @@ use std::io::{self, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
 
-use portwatch_model::{NetnsId, Origin, Process, printable};
+use portwatch_model::{NetnsId, Origin, Process, Program, printable};
 use rustix::fs::{Mode, OFlags, RawDir};
 
 use crate::cgroup;
 
-/// What the kernel keeps of a process's name.
-const NAME_BYTES: usize = 15;
 /// What the tracer keeps of an executable's.
 const EXECUTABLE_BYTES: usize = 63;
 
@@ -80,7 +78,7 @@ pub(crate) fn whole_name(
     name: &[u8],
     executable: impl FnOnce() -> Option<Vec<u8>>,
 ) -> Option<String> {
-    if name.len() < NAME_BYTES {
+    if name.len() < Program::NAME_BYTES {
         return None;
     }
     let executable = executable()?;

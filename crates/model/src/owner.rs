@@ -16,6 +16,14 @@ pub struct Program {
 }
 
 impl Program {
+    /// What the kernel keeps of a process's name.
+    pub const NAME_BYTES: usize = 15;
+
+    /// The name that a process has when it runs a file of this name.
+    pub fn cut_name(whole: &str) -> &str {
+        whole.get(..Program::NAME_BYTES).unwrap_or(whole)
+    }
+
     pub fn named(name: &str) -> Program {
         Program {
             name: name.into(),

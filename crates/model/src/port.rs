@@ -15,6 +15,9 @@ pub struct Invalid(pub String);
 pub struct Port(NonZeroU16);
 
 impl Port {
+    /// The default of `net.ipv4.ip_unprivileged_port_start`.
+    pub const FIRST_UNPRIVILEGED: u16 = 1024;
+
     pub fn new(number: u16) -> Option<Port> {
         NonZeroU16::new(number).map(Port)
     }

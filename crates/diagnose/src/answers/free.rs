@@ -12,7 +12,6 @@ use crate::phrases::name_nodes;
 
 /// Few programs have a default from here up to the NodePort range, so offers start here.
 const FIRST_OFFER: u16 = 20000;
-const FIRST_UNPRIVILEGED: u16 = 1024;
 
 /// One reason why a port is not safe.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -135,7 +134,7 @@ impl<'a> Safety<'a> {
         let numbers: Vec<u16> = match within {
             Some(range) => (range.first..=range.last).collect(),
             None => (FIRST_OFFER..=u16::MAX)
-                .chain((FIRST_UNPRIVILEGED..FIRST_OFFER).rev())
+                .chain((Port::FIRST_UNPRIVILEGED..FIRST_OFFER).rev())
                 .collect(),
         };
         let mut unused = numbers.into_iter().filter_map(Port::new).filter(|port| {

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use portwatch_model::{BindError, Reason};
+use portwatch_model::{BindError, Port, Reason};
 
 use super::failed_call::{self, FailedCall};
 use crate::node::binds::failure::Failure;
@@ -11,8 +11,6 @@ use crate::node::view::NodeView;
 use crate::phrases::some_of;
 use crate::{Audience, Draft, Problem};
 
-/// The default of `net.ipv4.ip_unprivileged_port_start`.
-const FIRST_UNPRIVILEGED: u16 = 1024;
 /// So many of the addresses are named.
 const NAMED: usize = 5;
 
@@ -52,7 +50,7 @@ impl Problem for Refused {
     fn sentence(&self, about: &Draft, to: &Audience) -> String {
         let is_privileged = about
             .port
-            .is_some_and(|port| port.get() < FIRST_UNPRIVILEGED);
+            .is_some_and(|port| port.get() < Port::FIRST_UNPRIVILEGED);
         let place = if self.call.is_on_host { "node" } else { "pod" };
         let may_list = !self.addresses.is_empty() && (!self.call.is_on_host || to.may_name(None));
         let why = match self.error {

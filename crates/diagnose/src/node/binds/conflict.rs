@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use portwatch_model::{
-    Address, Answer, BindError, Clocks, Moment, NetnsId, OpenFinding, Owner, OwnerKey, Port,
+    Address, Answer, BindError, Clocks, Moment, NetnsId, OpenFinding, Owner, OwnerKey, Pod, Port,
     Process, Protocol, Query, Reason, Reply,
 };
 
@@ -19,6 +19,8 @@ use crate::node::view::NodeView;
 pub(super) const FORGET_AFTER: Duration = Duration::from_secs(600);
 /// A note cannot change later, so it waits this long for a status to name the containers.
 const NAMING_PATIENCE: Duration = Duration::from_secs(15);
+/// How often the port is looked at: for a pod that has failed for good, and for any other loser that has gone quiet.
+const LOOK_SOON: Duration = Duration::from_secs(15);
 const LOOK_AGAIN: Duration = Duration::from_secs(60);
 
 /// What a loser wanted, and was refused.
@@ -185,7 +187,8 @@ impl Conflict {
     /// Takes in a try that has been looked into, whatever its verdict.
     pub(super) fn note(&mut self, failure: &Failure) {
         self.tried = self.tried.max(failure.last.moment);
-        self.held_meanwhile = failure.scene.own.iter().map(|socket| socket.id).collect();
+        let own = failure.scene.own.iter().chain(&failure.scene.own_later);
+        self.held_meanwhile = own.map(|socket| socket.id).collect();
     }
 
     /// Counts a try as a fault without looking into it.
@@ -288,6 +291,14 @@ impl Conflict {
         }
     }
 
+    /// The loser's pod, if it will not run again, as a Job's that has failed.
+    pub(super) fn finished_pod<'a>(&self, node: &'a NodeView) -> Option<&'a Pod> {
+        let OwnerKey::Pod(uid) = &self.want.owner else {
+            return None;
+        };
+        node.pods.get(uid).filter(|pod| pod.finished)
+    }
+
     /// An inherited conflict may have ended meanwhile, so it opens again only after a look at its port.
     pub(super) fn is_unchecked(&self, node: &NodeView) -> bool {
         self.grounds == Grounds::Inherited && self.look.is_none() && self.query(node).is_some()
@@ -298,6 +309,9 @@ impl Conflict {
         let now = node.now.moment;
         let is_due = match self.look {
             None if self.grounds == Grounds::Inherited => true,
+            look if self.finished_pod(node).is_some() => {
+                look.is_none_or(|look| now.since(look.at) >= LOOK_SOON)
+            }
             look => {
                 now.since(self.latest.at.moment) >= FORGET_AFTER
                     && look.is_none_or(|look| now.since(look.at) >= LOOK_AGAIN)

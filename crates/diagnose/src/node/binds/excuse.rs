@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use portwatch_model::{BindError, Binding, Exit, Network, Protocol, Socket, Success};
+use portwatch_model::{BindError, Binding, Exit, Network, Port, Protocol, Socket, Success};
 
 use super::failure::Failure;
 use crate::node::view::NodeView;
@@ -200,7 +200,7 @@ fn draws_source_ports(failure: &Failure, node: &NodeView) -> bool {
         .later
         .iter()
         .map(|later| later.binding.port.get())
-        .filter(|port| port > RESERVED_DRAWS.end());
+        .filter(|port| *port >= Port::FIRST_UNPRIVILEGED);
     let mut ports: Vec<u16> = unprivileged.collect();
     ports.sort_unstable();
     ports.dedup_by(|a, b| a.abs_diff(*b) <= WALK);
@@ -216,7 +216,7 @@ fn draws_source_ports(failure: &Failure, node: &NodeView) -> bool {
             .any(|later| later.listening && later.binding.same_port(next.binding));
     }
     // A UDP socket does not say whether it serves. A well-known port is a server's, and so is one that is kept.
-    let may_be_drawn = wanted.port.get() > *RESERVED_DRAWS.end()
+    let may_be_drawn = wanted.port.get() >= Port::FIRST_UNPRIVILEGED
         || failure.error == BindError::Denied && is_scattered;
     may_be_drawn && !keeps_as_one_of_few(failure, next, node)
 }

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use portwatch_model::{Container, Exit, Launch, Moment, Pod, Probe, ProbeKind, Protocol, Run};
+use portwatch_model::{
+    Container, Exit, Launch, Moment, Pod, Probe, ProbeKind, Program, Protocol, Run,
+};
 
 use super::deaths::{Deaths, PATTERN};
 use super::excuse::Excuse;
@@ -12,8 +14,6 @@ use crate::node::view::NodeView;
 
 /// A status gives its times in whole seconds, rounded down.
 pub(super) const ROUNDING: Duration = Duration::from_secs(1);
-/// What the kernel keeps of a process's name.
-const NAME_BYTES: usize = 15;
 
 /// What came of a failed bind that is a fault.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -145,7 +145,7 @@ impl Probed<'_> {
         let is_named = probe
             .command
             .iter()
-            .any(|word| word.get(..NAME_BYTES).unwrap_or(word) == starter);
+            .any(|word| Program::cut_name(word) == starter);
         let is_the_probe = if is_named {
             let needed = if probe.kind == ProbeKind::Readiness {
                 PATTERN

@@ -43,10 +43,10 @@ pub(super) struct Inquiry {
 
 impl Inquiry {
     pub(super) fn new(failure: Failure) -> Inquiry {
-        let has_own_listeners =
+        let asks_for_listeners_first =
             failure.attempt.protocol == Protocol::Tcp || failure.attempt.port.is_none();
         Inquiry {
-            phase: if has_own_listeners {
+            phase: if asks_for_listeners_first {
                 Phase::Listeners
             } else {
                 Phase::AllSockets

@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use portwatch_model::{
-    Binding, Container, Moment, OwnerKey, ProbeKind, Process, Protocol, Success,
+    Binding, Container, ContainerKind, Moment, OwnerKey, Pod, ProbeKind, Process, Protocol, Success,
 };
 
 use super::conflict::{Conflict, FORGET_AFTER, Grounds};
 use super::harm::{Harm, ROUNDING};
 use super::inference::LONGEST_RUN;
 use crate::Draft;
+use crate::facts::ownership::are_siblings;
 use crate::node::view::{Listening, Namespace, NodeView};
 
 /// A host process that opens another port this long after it failed has been told to. Sooner, it is still starting.
@@ -81,6 +82,7 @@ pub(super) fn by_view(conflict: &Conflict, node: &NodeView) -> Option<Recovery> 
         return Some(Recovery::Won(binding));
     }
     let is_over = container.is_some_and(|container| signs.is_well(container))
+        || signs.is_succeeded()
         || signs.has_moved()
         || signs.has_lapsed();
     is_over.then_some(Recovery::Over)
@@ -148,7 +150,7 @@ impl Signs<'_> {
         let latest = &self.conflict.latest;
         let is_later = listener
             .opened_after
-            .is_some_and(|poll| poll >= self.conflict.tried);
+            .is_some_and(|poll| poll > self.conflict.tried);
         let is_anothers = latest
             .process
             .as_ref()
@@ -219,6 +221,32 @@ impl Signs<'_> {
                 .process
                 .as_ref()
                 .is_some_and(|process| self.node.pods.ended_run(&process.origin).is_some())
+    }
+
+    /// Its pod has failed for good, and a later pod of its Job has done the work, or could now.
+    fn is_succeeded(&self) -> bool {
+        let Some(failed) = self.conflict.finished_pod(self.node) else {
+            return false;
+        };
+        let has_succeeded = |pod: &Pod| {
+            let mut runs = pod
+                .containers
+                .iter()
+                .filter(|it| it.kind == ContainerKind::Regular)
+                .map(|it| it.last_run.as_ref());
+            pod.finished
+                && runs.all(|run| {
+                    run.is_some_and(|run| {
+                        run.exit_code == 0 && Some(run.finished) >= self.draft.occurred
+                    })
+                })
+        };
+        self.conflict.look.is_some_and(|look| look.is_free)
+            || self
+                .node
+                .pods
+                .all()
+                .any(|pod| has_succeeded(pod) && are_siblings(&pod.id, &failed.id))
     }
 
     /// A host process has stopped trying, and serves on another port of that protocol and address.
