@@ -12,6 +12,9 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         let message = complaint.worded().problem.message;
         assert!(message.len() <= 1024);
         assert_eq!(printable(message.as_bytes()), message);
-        assert!(!Ignore::annotation_covers(Some(text), Topic::of(&complaint)));
+        assert!(!Ignore::annotation_covers(
+            Some(text),
+            Topic::of(&complaint)
+        ));
     }
 });

@@ -239,6 +239,7 @@ fn the_blockers_are_what_makes_the_kernel_refuse() {
                     netns,
                     protocol: attempt.protocol,
                     port: attempt.port.unwrap(),
+                    address: attempt.address,
                     listeners_only: false,
                 };
                 let Reply::Sockets { sockets, .. } = super::ask(&mut host.borrow_mut(), query)

@@ -5,6 +5,7 @@ mod bind_rule;
 mod never_the_cause;
 mod polls;
 mod tracer;
+mod tracking;
 
 use std::process::Command;
 

@@ -3,12 +3,17 @@ use std::net::{TcpListener, TcpStream};
 use std::process::{Command, Stdio};
 
 use portwatch_host::{EbpfMode, Host};
-use portwatch_model::{Depth, NetnsId, Network, Query, Reply};
+use portwatch_model::{Depth, Detail, NetnsId, Network, Query, Reply};
 
 fn ports(host: &mut Host, netns: NetnsId) -> Option<Vec<u16>> {
     super::ask(host, Query::Namespaces(Depth::Hinted));
-    let Reply::Listeners(listeners) = super::ask(host, Query::Listeners { netns, lazy: true })
-    else {
+    let Reply::Listeners(listeners) = super::ask(
+        host,
+        Query::Listeners {
+            netns,
+            detail: Detail::Changes,
+        },
+    ) else {
         panic!()
     };
     listeners.sockets.map(|sockets| {

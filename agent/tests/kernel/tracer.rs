@@ -1,7 +1,8 @@
 use std::net::{SocketAddr, TcpListener, UdpSocket};
+use std::process::Command;
 
 use portwatch_host::EbpfMode;
-use portwatch_model::{BindError, FailedBind, Holders, Query, Reply, Trace};
+use portwatch_model::{BindError, Detail, Exit, FailedBind, Holders, Query, Reply, Trace};
 use socket2::{Domain, Protocol, Socket, Type};
 
 fn address(text: &str) -> socket2::SockAddr {
@@ -92,6 +93,22 @@ fn a_transparent_proxys_bind_is_marked() {
 
 #[test]
 #[ignore = "needs root"]
+fn a_failure_at_another_address_is_no_repeat() {
+    super::sealed(|| {
+        let (mut host, _) = super::open_host(EbpfMode::On);
+        let wanted = ["udp [2001:db8::1]:53", "udp [2001:db8::2]:53"];
+        for binding in wanted {
+            UdpSocket::bind(binding.trim_start_matches("udp ")).unwrap_err();
+        }
+        let seen = failures(host.traces())
+            .into_iter()
+            .map(|it| it.attempt.binding().unwrap().to_string());
+        assert_eq!(seen.collect::<Vec<_>>(), wanted);
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
 fn a_flood_is_counted_in_full_and_cut_in_the_kernel() {
     super::sealed(|| {
         let (mut host, _) = super::open_host(EbpfMode::On);
@@ -134,9 +151,13 @@ fn whether_a_port_was_chosen_is_read_from_sockets_older_than_the_agent() {
             go("127.0.0.4:0"),
         );
         let (mut host, netns) = super::open_host(EbpfMode::On);
-        let Reply::Listeners(listeners) =
-            super::ask(&mut host, Query::Listeners { netns, lazy: false })
-        else {
+        let Reply::Listeners(listeners) = super::ask(
+            &mut host,
+            Query::Listeners {
+                netns,
+                detail: Detail::Full,
+            },
+        ) else {
             panic!()
         };
         let mut sockets = listeners.sockets.unwrap();
@@ -150,6 +171,70 @@ fn whether_a_port_was_chosen_is_read_from_sockets_older_than_the_agent() {
                 .map(|socket| socket.options.unwrap().fixed)
                 .collect::<Vec<_>>(),
             [true, false, true, false]
+        );
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_losers_next_ports_its_end_and_its_whole_name_are_reported() {
+    const SCRIPT: &str = "
+import os, socket
+def bind(kind, port):
+    it = socket.socket(type=kind)
+    it.bind(('127.0.0.1', port))
+    return it
+try: bind(socket.SOCK_DGRAM, 5300)
+except OSError: pass
+held = [bind(socket.SOCK_DGRAM, 0), bind(socket.SOCK_DGRAM, 5301), bind(socket.SOCK_STREAM, 0)]
+held[2].listen()
+os.abort()";
+    super::sealed(|| {
+        let (mut host, _) = super::open_host(EbpfMode::On);
+        let _holder = UdpSocket::bind("127.0.0.1:5300").unwrap();
+        // A mount namespace of its own keeps the copy from the machine.
+        let rename = "mount -t tmpfs none /mnt && python=$(python3 -c 'import sys; print(sys.executable)') && \
+                      cp -L $python /mnt/a-name-of-over-15-bytes && ulimit -c 0 && \
+                      PYTHONHOME=$(python3 -c 'import sys; print(sys.base_prefix)') exec /mnt/a-name-of-over-15-bytes -c \"$0\"";
+        Command::new("sh")
+            .args(["-c", rename, SCRIPT])
+            .status()
+            .unwrap();
+        let traces = host.traces();
+        let [
+            Trace::Failed(failure),
+            successes @ ..,
+            Trace::Exited { exit, .. },
+        ] = &traces[..]
+        else {
+            panic!("{traces:?}")
+        };
+        let names = (
+            failure.process.name.as_str(),
+            failure.process.executable.as_deref(),
+        );
+        assert_eq!(
+            (names, *exit),
+            (
+                ("a-name-of-over-", Some("a-name-of-over-15-bytes")),
+                Exit::Failed
+            )
+        );
+        let kinds = successes.iter().map(|trace| match trace {
+            Trace::Bound { success, .. } => (
+                success.binding.protocol.as_str(),
+                success.fixed,
+                success.listening,
+            ),
+            other => panic!("{other:?}"),
+        });
+        assert_eq!(
+            kinds.collect::<Vec<_>>(),
+            [
+                ("udp", false, false),
+                ("udp", true, false),
+                ("tcp", false, true)
+            ]
         );
     });
 }

@@ -51,6 +51,50 @@ fn format_1_is_read_and_written_without_loss() {
 }
 
 #[test]
+fn the_fields_added_to_format_1_are_read_and_written_without_loss() {
+    let mut expected = Value::Null;
+    let StoredMap { map, heartbeat } = read_edited(|status| {
+        status["pools"] = json!([{"ports": "49152-65535", "owner": {"process": "turnserver"}}]);
+        status["pods"][0]["workload"] = json!({"kind": "ReplicaSet", "name": "recorder", "apiVersion": "apps/v1", "uid": "5-5"});
+        status["pods"][1]["static"] = json!(true);
+        status["listeners"][0]["owner"]["executable"] = json!("sshd-with-a-long-name");
+        status["listeners"][0]["reusePort"] = json!(true);
+        status["claims"][0]["unmapped"] = json!(true);
+        expected = status.clone();
+    })
+    .unwrap();
+    assert_eq!(
+        serde_json::to_value(write::status(&map, heartbeat)).unwrap(),
+        expected
+    );
+}
+
+#[test]
+fn release_0_1_told_of_so_reuseport_by_leaving_out_a_risk() {
+    for (kind, has_risk, stored, expected) in [
+        ("Deployment", false, None, true),
+        ("Deployment", true, None, false),
+        ("DaemonSet", false, None, false),
+        ("Deployment", false, Some(false), false),
+        ("DaemonSet", false, Some(true), true),
+    ] {
+        let read = read_edited(|status| {
+            status["pods"][0]["workload"]["kind"] = json!(kind);
+            status["listeners"][3]["owner"]["podUid"] = json!("1-1");
+            status["listeners"][3]["reusePort"] = json!(stored);
+            if has_risk {
+                status["findings"][0]["reason"] = json!("HostPortUndeclared");
+            }
+        });
+        assert_eq!(
+            read.unwrap().map.listeners[3].reuse_port,
+            expected,
+            "{kind} {has_risk} {stored:?}"
+        );
+    }
+}
+
+#[test]
 fn what_a_later_release_adds_is_passed_over() {
     let later = read_edited(|status| {
         status["novelty"] = json!({"a": 1});

@@ -3,14 +3,14 @@ use std::sync::Arc;
 use super::stage::*;
 
 /// The one conflict's cause and message.
-fn verdict(stage: &Stage) -> String {
+pub(super) fn verdict(stage: &Stage) -> String {
     assert_eq!(stage.said(Reason::PortConflict).len(), 1);
     let finding = stage.finding(Reason::PortConflict);
     format!("{} | {}", finding.cause, finding.problem.message)
 }
 
 /// A host-network pod loses port 5000 to a pod of this shape.
-fn against_pod(ours: impl Fn(&mut Pod), theirs: impl Fn(&mut Pod)) -> String {
+pub(super) fn against_pod(ours: impl Fn(&mut Pod), theirs: impl Fn(&mut Pod)) -> String {
     let mut stage = Stage::new();
     let (holder, loser) = (stage.pod("old", theirs), stage.pod("new", ours));
     stage.listen(&holder, "tcp 0.0.0.0:5000");
@@ -19,7 +19,7 @@ fn against_pod(ours: impl Fn(&mut Pod), theirs: impl Fn(&mut Pod)) -> String {
 }
 
 /// A host-network pod loses a port to a socket of the host process `client`.
-fn against_socket(wanted: &str, hold: impl Fn(&mut Stage, &Actor)) -> String {
+pub(super) fn against_socket(wanted: &str, hold: impl Fn(&mut Stage, &Actor)) -> String {
     let mut stage = Stage::new();
     let (client, loser) = (
         stage.daemon("client", Some("client.service")),
@@ -43,12 +43,12 @@ fn loopback_holder_blocks_the_wildcard() {
     assert_eq!(
         verdict(&stage),
         "other-pod | Container main cannot bind tcp [::]:8888 on node-a: 127.0.0.1:8888 is held by pod kube-system/metrics \
-         (process app, pid 101). Both use the host network. Move one of them to another port."
+         (process app, pid 101). Both use the host network. Bind the node's own address in place of the wildcard, or move one of them to another port."
     );
     assert_eq!(
         stage.finding(Reason::PortConflict).problem.redacted,
         "Container main cannot bind tcp [::]:8888 on node-a: 127.0.0.1:8888 is held by a pod in another namespace. \
-         Both use the host network. Move one of them to another port."
+         Both use the host network. Bind the node's own address in place of the wildcard, or move one of them to another port."
     );
     assert_eq!(stage.events.len(), 1);
 }
@@ -58,14 +58,17 @@ fn a_sibling_is_a_replica_or_another_revision() {
     assert_eq!(
         against_pod(of("Deployment", "a"), of("Deployment", "a")),
         "replica | Both are replicas of Deployment ns/web on the host network. \
-         Declare containerPort 5000, so that the scheduler puts them on different nodes."
+         Declare containerPort 5000. Use the strategy Recreate, without rollingUpdate, so that the pods without it stop first."
     );
     assert_eq!(
         against_pod(of("Deployment", "b"), of("Deployment", "a")),
         "old-revision | That pod is another revision of Deployment ns/web, and stays until this one is Ready. \
-         Use the Recreate strategy, so that the old pod stops first."
+         Use the strategy Recreate, without rollingUpdate, so that the old pod stops first."
     );
-    assert!(against_pod(of("DaemonSet", "b"), of("DaemonSet", "a")).contains("Set maxSurge to 0"));
+    assert!(
+        against_pod(of("DaemonSet", "b"), of("DaemonSet", "a"))
+            .contains("Set maxSurge to 0 and maxUnavailable to 1")
+    );
     assert!(against_pod(of("StatefulSet", "b"), of("StatefulSet", "a")).starts_with("replica"));
 }
 
@@ -103,6 +106,7 @@ fn a_second_server_in_one_container_is_named_as_such() {
     stage.listen(&main, "tcp 0.0.0.0:8080");
     let second = stage.child(&main);
     stage.lose(&second, "tcp 0.0.0.0:8080");
+    stage.crash(&main, 1, 1);
     assert!(verdict(&stage).ends_with(
         "the same container (process app, pid 101). Start only one server on the port, or give one of them another."
     ));
@@ -117,7 +121,7 @@ fn an_outgoing_connection_is_named_with_its_peer() {
         said,
         "outgoing-connection | Container main cannot bind tcp [::]:49500 on node-a: 192.0.2.10:49500 is held by an outgoing \
          connection to 192.0.2.7:2379 from host process client (pid 101, unit client.service). The kernel hands out ports \
-         from 32768-60999. Add 49500 to net.ipv4.ip_local_reserved_ports, or use a port outside that range."
+         from 32768-60999. Add 49500 to net.ipv4.ip_local_reserved_ports and then end that connection, or use a port outside that range."
     );
 }
 
@@ -140,7 +144,8 @@ fn time_wait_gets_the_fix_that_suits_its_port() {
     );
     assert!(said.contains("ip_local_reserved_ports"));
     assert!(
-        against_socket("tcp [::]:80", time_wait("tcp 192.0.2.10:80")).contains("Set SO_REUSEADDR")
+        against_socket("tcp [::]:80", time_wait("tcp 192.0.2.10:80"))
+            .contains("did not set SO_REUSEADDR")
     );
 }
 

@@ -234,6 +234,7 @@ fn a_clock_that_is_set_back_does_not_stop_the_polls() {
     let mut stage = Stage::new();
     stage.now = Time(stage.now.0 - 3_600_000);
     let daemon = stage.daemon("late", None);
-    stage.listen(&daemon, WANTED); stage.pass(5.0);
+    stage.listen(&daemon, WANTED);
+    stage.pass(5.0);
     assert_eq!(stage.map().listeners.len(), 1);
 }

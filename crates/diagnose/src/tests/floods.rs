@@ -74,11 +74,65 @@ fn only_the_owner_of_too_many_listeners_is_cut() {
             .collect::<Vec<_>>(),
         [("pod uid-hog".into(), 4744)]
     );
-    assert_eq!((map.findings.len(), map.findings_cut), (11, 246));
-    assert!(
-        map.findings[10]
-            .finding.problem.message
-            .ends_with("It has more such ports: the findings are cut to 10.")
+    assert_eq!((map.findings.len(), map.findings_cut), (2, 255));
+    let summary = map
+        .findings
+        .iter()
+        .map(|open| &open.finding)
+        .find(|it| it.owner.pod().is_some())
+        .unwrap();
+    assert_eq!((summary.port, summary.cause.as_str()), (None, "many-ports"));
+    assert!(summary.problem.message.ends_with(
+        "It has at least 10 such ports, and this finding stands for those with none of their own."
+    ));
+}
+
+#[test]
+fn the_tenth_conflict_of_a_pod_stands_for_the_rest_and_silenced_ones_take_no_room() {
+    let mut stage = Stage::new();
+    let holder = stage.daemon("holder", None);
+    let app = stage.pod("app", |pod| {
+        on_host(pod);
+        std::sync::Arc::make_mut(&mut pod.id).ignore = Some("9000-9099".into());
+    });
+    for number in (9000..9015).chain(8000..8015) {
+        stage.listen(&holder, &format!("tcp 0.0.0.0:{number}"));
+        stage.fail(&app, &format!("tcp 0.0.0.0:{number}"));
+        stage.pass(3.0);
+    }
+    let ports: Vec<_> = stage
+        .events
+        .iter()
+        .map(|it| it.finding.port.map(Port::get))
+        .collect();
+    assert_eq!(
+        ports,
+        (8000..8009).map(Some).chain([None]).collect::<Vec<_>>()
+    );
+    assert_eq!(
+        stage.tracker.stats().silenced,
+        [(Reason::PortConflict, 10)].into()
+    );
+}
+
+#[test]
+fn workers_that_race_for_a_port_hide_no_conflict_of_their_pod() {
+    let mut stage = Stage::new();
+    let (holder, app) = (stage.daemon("holder", None), stage.pod("app", on_host));
+    stage.listen(&app, "tcp 0.0.0.0:9100");
+    stage.listen(&holder, "tcp 0.0.0.0:8080");
+    for _ in 0..100 {
+        let worker = stage.child(&app);
+        stage.fail(&worker, "tcp 0.0.0.0:9100");
+        stage.pass(0.1);
+    }
+    stage.lose(&app, "tcp 0.0.0.0:8080");
+    assert_eq!(
+        (
+            stage.open(Reason::PortConflict),
+            stage.tracker.stats().reports_dropped
+        ),
+        (1, 0)
     );
 }
 
@@ -128,7 +182,9 @@ fn settled_pods_are_polled_less_and_less_often_on_a_crowded_node() {
         [HOST, settled.netns, unready.netns].map(|netns| polls(&mut stage, netns)),
         [120, 20, 120]
     );
-    stage.kernel.networks
+    stage
+        .kernel
+        .networks
         .extend((1000..2000).map(|id| (NetnsId(id), Network::Pod(PodUid(id.to_string())))));
     stage.cost = Duration::from_micros(800);
     stage.pass(400.0);
@@ -143,7 +199,9 @@ fn settled_pods_are_polled_less_and_less_often_on_a_crowded_node() {
 fn after_one_dear_batch_the_rest_of_the_sweep_shares_one_search() {
     for (microseconds, expected) in [(100, 32), (5000, 201 - 32)] {
         let mut stage = Stage::new();
-        stage.kernel.networks
+        stage
+            .kernel
+            .networks
             .extend((1000..1200).map(|id| (NetnsId(id), Network::Pod(PodUid(id.to_string())))));
         (stage.cost, stage.largest_batch) = (Duration::from_micros(microseconds), 0);
         stage.pass(5.0);

@@ -29,7 +29,7 @@ fn a_crash_beside_a_holder_of_a_declared_port_is_probably_a_conflict() {
         stage.said(Reason::PortConflict),
         [
             "Container main probably cannot bind tcp port 53 on node-a: 127.0.0.53:53 is held by host process resolver (pid 101). \
-          The pod uses the host network. Move one of them to another port."
+          The pod uses the host network. Bind the node's own address in place of the wildcard, or move one of them to another port."
         ]
     );
     stage.pass(20.0);

@@ -3,7 +3,11 @@ use std::time::Duration;
 use super::stage::*;
 
 /// A server restarts, and takes a connection every 300 ms from `peer` until it is Ready.
-fn restart_under_traffic(peer: &str, loading: f64, shape: impl Fn(&mut Container)) -> Stage {
+pub(super) fn restart_under_traffic(
+    peer: &str,
+    loading: f64,
+    shape: impl Fn(&mut Container),
+) -> Stage {
     let mut stage = Stage::new();
     let app = stage.pod("app", |pod| {
         declare(pod, 8080, None);
@@ -74,7 +78,7 @@ fn what_the_last_run_left_in_time_wait_does_not_count() {
     stage.assert_no_warning();
 }
 
-fn closing_server(shape: impl Fn(&mut Pod)) -> (Stage, Actor) {
+pub(super) fn closing_server(shape: impl Fn(&mut Pod)) -> (Stage, Actor) {
     let mut stage = Stage::new();
     let app = stage.pod("app", |pod| {
         shape(pod);
@@ -125,7 +129,38 @@ fn a_port_may_close_when_its_container_drains_fails_or_ends() {
     stage.assert_no_warning();
 }
 
-fn probed(listens: &str, kind: ProbeKind, shape: impl Fn(&mut Pod)) -> (Stage, Actor) {
+#[test]
+fn a_port_may_close_while_its_container_listens_on_another() {
+    let (mut stage, app) = closing_server(|_| {});
+    stage.listen(&app, "tcp 0.0.0.0:8443");
+    stage.assert_no_warning();
+    stage.close(&app);
+    stage.pass(45.0);
+    assert_eq!(stage.open(Reason::ReadyWithoutListener), 2);
+}
+
+#[test]
+fn neither_a_sidecars_listener_nor_a_udp_client_serves_for_the_container() {
+    let (mut stage, app) = closing_server(|_| {});
+    let sidecar = stage.sidecar(&app, "sidecar");
+    stage.listen(&sidecar, "tcp 0.0.0.0:15000");
+    stage.take_any(&app, "udp 0.0.0.0:45000");
+    stage.pass(120.0);
+    assert_eq!(stage.open(Reason::ReadyWithoutListener), 1);
+}
+
+#[test]
+fn a_debuggers_port_may_be_closed_for_as_long_as_it_is_attached() {
+    let (mut stage, app) = closing_server(|_| {});
+    stage.connect(&app, "tcp 10.244.0.5:8080", "10.244.0.9:40000");
+    stage.assert_no_warning();
+    // The peer has gone, and nobody closes the socket.
+    stage.kernel.sockets[0].1.is_established = false;
+    stage.pass(45.0);
+    assert_eq!(stage.open(Reason::ReadyWithoutListener), 1);
+}
+
+pub(super) fn probed(listens: &str, kind: ProbeKind, shape: impl Fn(&mut Pod)) -> (Stage, Actor) {
     let mut stage = Stage::new();
     let app = stage.pod("app", |pod| {
         let main = &mut pod.containers[0];

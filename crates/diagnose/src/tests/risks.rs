@@ -25,6 +25,23 @@ fn only_a_chosen_and_unreserved_port_is_at_risk_in_the_ephemeral_range() {
 }
 
 #[test]
+fn a_port_that_copies_one_that_the_kernel_chose_was_chosen_by_nobody() {
+    for (first, twin) in [("tcp", "udp"), ("udp", "tcp")] {
+        let mut stage = Stage::new();
+        let (proxy, other) = (stage.pod("proxy", on_host), stage.daemon("other", None));
+        stage.take_any(&proxy, &format!("{first} 127.0.0.1:41000"));
+        stage.listen(&proxy, &format!("{twin} 127.0.0.1:41000"));
+        stage.listen(&other, "tcp 127.0.0.2:41000");
+        stage.pass(60.0);
+        let said = stage.said(Reason::PortInEphemeralRange);
+        assert!(
+            said.len() == 1 && said[0].starts_with("Host process other"),
+            "{said:?}"
+        );
+    }
+}
+
+#[test]
 fn without_ebpf_a_port_in_the_ephemeral_range_is_fixed_only_if_declared() {
     let mut stage = Stage::with(Settings {
         has_tracer: false,
@@ -84,7 +101,8 @@ fn an_undeclared_host_port_is_a_risk_unless_replicas_are_kept_apart() {
     assert_eq!(
         said("Deployment", |_| {}),
         "Container main listens on tcp 0.0.0.0:9402 on the host network, and its spec omits the port, so the scheduler can \
-         put another pod of Deployment ns/web on the same node. Declare containerPort 9402."
+         put another pod of Deployment ns/web on the same node. Declare containerPort 9402. Use the strategy Recreate, without rollingUpdate, \
+         so that the pods without it stop first."
     );
     assert_eq!(said("DaemonSet", |_| {}), "");
     assert_eq!(said("Deployment", |pod| pod.repels_siblings = true), "");

@@ -42,12 +42,50 @@ fn nothing_is_shadowed_where_the_rule_does_not_reach() {
     assert!(shadowed("web", "tcp [::]:8081 v6only", |_| {}).is_empty());
     assert!(shadowed("web", "tcp 0.0.0.0:8081", on_host).is_empty());
     assert!(shadowed("web", "tcp 0.0.0.0:8081", |pod| pod.finished = true).is_empty());
-    for placeholder in ["crio", "docker-proxy", "kube-proxy"] {
+    for placeholder in ["crio", "docker-proxy", "kubelet"] {
         assert!(shadowed(placeholder, "tcp 0.0.0.0:8081", |_| {}).is_empty());
     }
 }
 
-fn share(stage: &mut Stage, actors: [&Actor; 2], texts: [&str; 2]) {
+#[test]
+fn a_native_sidecars_host_port_has_no_rule() {
+    assert!(
+        shadowed("web", "tcp 0.0.0.0:8081", |pod| pod.containers[0].kind =
+            ContainerKind::Sidecar)
+        .is_empty()
+    );
+}
+
+#[test]
+fn a_placeholder_is_one_only_for_its_own_kind_of_mapping_and_not_on_its_own_port() {
+    for (name, number) in [
+        ("kube-proxy", 10256),
+        ("kube-proxy", 31555),
+        ("kubelet", 10250),
+        ("k3s-server", 6443),
+    ] {
+        let mut stage = Stage::new();
+        let daemon = stage.daemon(name, None);
+        stage.listen(&daemon, &format!("tcp [::]:{number}"));
+        stage.pod("taker", |pod| declare(pod, 80, Some(number)));
+        stage.pass(5.0);
+        assert_eq!(stage.open(Reason::PortShadowed), 1, "{name} {number}");
+    }
+}
+
+#[test]
+fn the_revisions_of_a_rollout_share_a_port_as_one_workload() {
+    let mut stage = Stage::new();
+    let (old, new) = (
+        stage.pod("old", of("Rollout", "a")),
+        stage.pod("new", of("Rollout", "b")),
+    );
+    share(&mut stage, [&old, &new], ["tcp 0.0.0.0:443"; 2]);
+    stage.assert_no_warning();
+    assert_eq!(stage.map().listeners.len(), 2);
+}
+
+pub(super) fn share(stage: &mut Stage, actors: [&Actor; 2], texts: [&str; 2]) {
     for (actor, text) in actors.into_iter().zip(texts) {
         let is_udp = text.starts_with("udp");
         stage.listen(actor, text).options = Some(Options {
@@ -110,7 +148,9 @@ fn sharing_by_design_is_no_fault() {
         share(&mut stage, [&x, &y], texts);
     }
     share(&mut stage, [&x, &y], ["udp 0.0.0.0:7400"; 2]);
-    stage.kernel.sockets
+    stage
+        .kernel
+        .sockets
         .last_mut()
         .unwrap()
         .1

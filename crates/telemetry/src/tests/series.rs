@@ -1,8 +1,11 @@
+use std::collections::BTreeMap;
+
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::metrics::Temporality;
 
 use super::*;
-use crate::instruments::{Instrument, MAX_SERIES, MAX_VANISHED, Sdk};
+use crate::instruments::{Instrument, MAX_SERIES, MAX_VANISHED};
+use crate::sdk::Sdk;
 use crate::series::{Series, Shown, View};
 
 fn of_node(map: NodeMap, stats: NodeStats) -> Series {
@@ -32,12 +35,14 @@ fn a_node_makes_these_series() {
         vec![finding(Reason::PortConflict, 8888)],
     );
     map.claims.push(Claim {
-        port: Port::new(1985).unwrap(),
-        protocol: Protocol::Udp,
-        host_ip: None,
+        wanted: HostPort {
+            port: Port::new(1985).unwrap(),
+            protocol: Protocol::Udp,
+            host_ip: None,
+        },
         pod: pod(),
         container: "main".into(),
-        host_network: false,
+        kind: ClaimKind::Mapped,
         bound: false,
         terminating: false,
     });
@@ -53,6 +58,14 @@ fn a_node_makes_these_series() {
             },
         )],
         bind_failures: [(BindError::InUse, 3)].into(),
+        verdicts: [(
+            VerdictName {
+                kind: "excuse",
+                name: "own-container",
+            },
+            6,
+        )]
+        .into(),
         busiest_peer: 120,
         silenced: [(Reason::PortShared, 4)].into(),
         reports_dropped: 5,
@@ -88,6 +101,7 @@ fn no_pid_peer_or_kernel_chosen_port_is_an_attribute() {
         unit,
         program: Program {
             name: "sshd".into(),
+            executable: None,
             pid: Some(4242),
         },
     };

@@ -1,10 +1,11 @@
-use portwatch_model::{ObjectRef, Owner, PodRef, PodUid, Port, Protocol, Reason};
+use portwatch_model::{Owner, PodRef, PodUid, Port, Protocol, Reason};
 
 use super::*;
 
 pub(crate) fn finding(namespace: &str, pod: &str, port: u16) -> Finding {
     let (namespace, name, uid) = (namespace.into(), pod.into(), PodUid(format!("uid-{pod}")));
     let pod = Arc::new(PodRef {
+        is_static: false,
         namespace,
         name,
         uid,
@@ -15,7 +16,7 @@ pub(crate) fn finding(namespace: &str, pod: &str, port: u16) -> Finding {
     Finding {
         reason: Reason::PortConflict,
         node: Some("node-a".into()),
-        on: ObjectRef::pod(&pod),
+        on: pod.object(),
         owner: Owner::Pod {
             pod,
             container: None,
@@ -26,8 +27,7 @@ pub(crate) fn finding(namespace: &str, pod: &str, port: u16) -> Finding {
         address: None,
         port: Port::new(port),
         cause: String::new(),
-        message: String::new(),
-        redacted: String::new(),
+        problem: Default::default(),
         occurred: None,
     }
 }

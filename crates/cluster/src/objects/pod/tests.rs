@@ -1,4 +1,3 @@
-
 use portwatch_model::{Port, Time};
 use serde_json::{Value, json};
 

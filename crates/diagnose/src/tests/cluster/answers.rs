@@ -1,5 +1,5 @@
 use super::*;
-use crate::answers::{PortFilter, Offer, Safety, unseen, uses};
+use crate::answers::{Offer, PortFilter, Safety, unseen, uses};
 
 fn objections(cluster: &Cluster, number: u16) -> Vec<String> {
     Safety::new(&cluster.0, None, None)
@@ -26,7 +26,13 @@ fn a_daemon_set_is_one_row_even_on_each_nodes_own_address() {
         .claims(9, tcp(9100), pod("", "lock"))
         .serves(service("web", 9100))
         .listens(1, "0.0.0.0:22", on_host("sshd"));
-    let rows = uses(&cluster.0, PortFilter { port: Some(port(9100)), protocol: None });
+    let rows = uses(
+        &cluster.0,
+        PortFilter {
+            port: Some(port(9100)),
+            protocol: None,
+        },
+    );
     let rows: Vec<_> = rows
         .iter()
         .map(|it| format!("{} {} {}", it.way.as_str(), it.party, it.nodes.len()))
@@ -147,14 +153,22 @@ fn only_a_node_that_could_run_the_agent_is_unseen() {
 
 #[test]
 fn a_pool_takes_its_ports_for_udp_and_leaves_the_node_seen() {
-    let pool = Pool { ports: "19968-20223".parse().unwrap(), owner: in_pod("DaemonSet", "relay-1") };
+    let pool = Pool {
+        ports: "19968-20223".parse().unwrap(),
+        owner: in_pod("DaemonSet", "relay-1"),
+    };
     let cluster = Cluster::of(1).map(1, |map| map.pools.push(pool));
     assert_eq!(unseen(&cluster.0), []);
     assert_eq!(
         objections(&cluster, 20100),
-        ["It is among the ports 19968-20223 (udp) that daemonset shop/relay (process server) keeps opening and closing on node-1."]
+        [
+            "It is among the ports 19968-20223 (udp) that daemonset shop/relay (process server) keeps opening and closing on node-1."
+        ]
     );
     let first_offer = |protocol| Safety::new(&cluster.0, protocol, None).offer(1, None);
     assert_eq!(first_offer(None), Offer::Ports(vec![port(20224)]));
-    assert_eq!(first_offer(Some(Protocol::Tcp)), Offer::Ports(vec![port(20000)]));
+    assert_eq!(
+        first_offer(Some(Protocol::Tcp)),
+        Offer::Ports(vec![port(20000)])
+    );
 }

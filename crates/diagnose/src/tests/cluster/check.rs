@@ -55,9 +55,7 @@ fn an_undeclared_port_is_known_by_a_probe_or_the_running_self() {
                      must share 1 node, so some would fail to bind. Lower the replicas, or add nodes.",
     ];
     assert_eq!(Cluster::of(1).checks(&[probed()], &[]), conflict);
-    let running = Cluster::of(1).listens(1, "0.0.0.0:5000",
-        in_pod("StatefulSet", "hook-0"),
-    );
+    let running = Cluster::of(1).listens(1, "0.0.0.0:5000", in_pod("StatefulSet", "hook-0"));
     assert_eq!(running.checks(&[silent()], &[]), conflict);
     assert_eq!(Cluster::of(3).reasons(&[probed()]), "HostPortUndeclared");
     assert_eq!(Cluster::of(1).reasons(&[silent()]), "HostPortUndeclared");
@@ -98,11 +96,18 @@ fn the_wildcard_collides_with_a_loopback_listener_where_it_could_land() {
     let changed =
         |change: fn(&mut Template)| cluster.reasons(&[with(set("recorder", 1, 8888), change)]);
     assert_eq!(
-        changed(|template| (template.host_network, template.mapped) = (false, template.claims.clone())),
+        changed(
+            |template| (template.host_network, template.mapped) = (false, template.claims.clone())
+        ),
         "PortShadowed"
     );
-    assert_eq!(changed(|template| template.host_network = false), "", "a sidecar's hostPort has no rule");
-    assert_eq!(changed(|template| template.claims[0].host_ip = Some([10, 0, 0, 1].into())),
+    assert_eq!(
+        changed(|template| template.host_network = false),
+        "",
+        "a sidecar's hostPort has no rule"
+    );
+    assert_eq!(
+        changed(|template| template.claims[0].host_ip = Some([10, 0, 0, 1].into())),
         ""
     );
     assert_eq!(
@@ -234,13 +239,27 @@ fn a_planned_node_port_collides_with_listeners_and_other_services() {
 
 #[test]
 fn a_udp_port_in_anothers_pool_is_at_risk() {
-    let pool = Pool { ports: "19968-20223".parse().unwrap(), owner: in_pod("DaemonSet", "relay-1") };
+    let pool = Pool {
+        ports: "19968-20223".parse().unwrap(),
+        owner: in_pod("DaemonSet", "relay-1"),
+    };
     let cluster = Cluster::of(1).map(1, |map| map.pools.push(pool));
-    let udp = [HostPort { protocol: Protocol::Udp, ..tcp(20100) }];
+    let udp = [HostPort {
+        protocol: Protocol::Udp,
+        ..tcp(20100)
+    }];
     assert_eq!(
         cluster.checks(&[workload("StatefulSet", "dns", 1, &udp)], &[]),
-        ["PortInEphemeralRange StatefulSet/dns: Host port udp 20100 is among the ports 19968-20223 that pod shop/relay-1 \
-          (process server) keeps opening and closing on node-1, so that can take it first. Pick a port with `portwatch free`."]
+        [
+            "PortInEphemeralRange StatefulSet/dns: Host port udp 20100 is among the ports 19968-20223 that pod shop/relay-1 \
+          (process server) keeps opening and closing on node-1, so that can take it first. Pick a port with `portwatch free`."
+        ]
     );
-    assert_eq!(cluster.reasons(&[set("web", 1, 20100), workload("DaemonSet", "relay", 0, &udp)]), "");
+    assert_eq!(
+        cluster.reasons(&[
+            set("web", 1, 20100),
+            workload("DaemonSet", "relay", 0, &udp)
+        ]),
+        ""
+    );
 }

@@ -24,7 +24,9 @@ impl Cluster {
     }
 
     pub(super) fn says(&self, reason: Reason) -> Vec<String> {
-        let found = cluster_findings(&self.0).into_iter().map(|found| found.draft.worded());
+        let found = cluster_findings(&self.0)
+            .into_iter()
+            .map(|found| found.draft.worded());
         found
             .filter(|it| it.reason == reason && !is_ignored(&self.0, Topic::of(it)))
             .map(|it| line(&it))
@@ -55,7 +57,10 @@ fn a_lock_is_named_as_not_bound() {
 #[test]
 fn an_unbound_claim_on_the_pod_network_may_be_a_balancer() {
     let balancer = locked(1).map(1, |map| map.claims[0].kind = ClaimKind::Mapped);
-    let said = balancer.waits(pod("", "second"), tcp(1985), |_| {}).says(Reason::HostPortBlocked).concat();
+    let said = balancer
+        .waits(pod("", "second"), tcp(1985), |_| {})
+        .says(Reason::HostPortBlocked)
+        .concat();
     assert!(said.ends_with("(not bound). No socket is behind that claim, but its pod may forward by NAT. Move one of them to another port, or to other nodes."), "{said}");
 }
 
@@ -290,4 +295,3 @@ fn a_deployment_that_shares_its_port_can_roll() {
     let sharing = cluster.map(1, |map| map.listeners[0].reuse_port = true);
     assert_eq!(sharing.says(Reason::RolloutWillConflict), NONE);
 }
-

@@ -11,8 +11,6 @@ use std::sync::Arc;
 use portwatch_model::cluster::*;
 use portwatch_model::*;
 
-
-
 const NOW: Time = Time(10_000_000);
 
 fn port(number: u16) -> Port {
@@ -46,7 +44,10 @@ fn object(kind: &str, name: &str) -> ObjectRef {
 fn pod(kind: &str, name: &str) -> Arc<PodRef> {
     let app = name.rsplit_once('-').map_or(name, |(app, _)| app);
     let workload = (!kind.is_empty()).then(|| Workload {
-        kind: kind.into(), name: app.into(), api_version: String::new(), uid: None,
+        kind: kind.into(),
+        name: app.into(),
+        api_version: String::new(),
+        uid: None,
     });
     let uid = PodUid(format!("uid-{name}"));
     Arc::new(PodRef {
@@ -54,7 +55,8 @@ fn pod(kind: &str, name: &str) -> Arc<PodRef> {
         name: name.into(),
         uid,
         workload,
-        labels: labels("app", app), ..PodRef::default()
+        labels: labels("app", app),
+        ..PodRef::default()
     })
 }
 
@@ -119,7 +121,10 @@ fn service(name: &str, node_port: u16) -> Service {
         ports,
         external_ips: Vec::new(),
         health_check_node_port: None,
-        families: Families { ipv4: true, ipv6: false },
+        families: Families {
+            ipv4: true,
+            ipv6: false,
+        },
     }
 }
 
@@ -139,7 +144,8 @@ impl Cluster {
                 node: name.clone(),
                 ephemeral: Ephemeral::default(),
                 node_ports: PortRange::NODE_PORTS,
-                listeners: Vec::new(), pools: Vec::new(),
+                listeners: Vec::new(),
+                pools: Vec::new(),
                 claims: Vec::new(),
                 findings: Vec::new(),
                 cuts: Vec::new(),
@@ -204,19 +210,19 @@ impl Cluster {
             map.listeners.push(Listener {
                 binding,
                 owner,
-                fixed: true, reuse_port: false })
+                fixed: true,
+                reuse_port: false,
+            })
         })
     }
 
-    fn claims(
-        self,
-        node: u8,
-        wanted: HostPort,
-        pod: Arc<PodRef>,
-    ) -> Cluster {
+    fn claims(self, node: u8, wanted: HostPort, pod: Arc<PodRef>) -> Cluster {
         let container = "main".into();
         let claim = Claim {
-            wanted, pod, container, kind: ClaimKind::HostNetwork,
+            wanted,
+            pod,
+            container,
+            kind: ClaimKind::HostNetwork,
             bound: true,
             terminating: false,
         };
@@ -224,9 +230,26 @@ impl Cluster {
     }
 
     fn risks(self, node: u8, reason: Reason, number: u16, owner: Owner) -> Cluster {
-        let words = Words { message: "It is at risk.".into(), redacted: String::new() };
+        let words = Words {
+            message: "It is at risk.".into(),
+            redacted: String::new(),
+        };
         let name = format!("node-{node}");
-        let finding = Arc::new(Finding { reason, on: owner.pod().map_or(ObjectRef::node(&name), |pod| pod.object()), node: Some(name), owner, holder: None, protocol: Some(Protocol::Tcp), address: None, port: Port::new(number), cause: String::new(), occurred: None, problem: words });
+        let finding = Arc::new(Finding {
+            reason,
+            on: owner
+                .pod()
+                .map_or(ObjectRef::node(&name), |pod| pod.object()),
+            node: Some(name),
+            owner,
+            holder: None,
+            protocol: Some(Protocol::Tcp),
+            address: None,
+            port: Port::new(number),
+            cause: String::new(),
+            occurred: None,
+            problem: words,
+        });
         self.map(node, |map| {
             map.findings.push(OpenFinding {
                 finding,

@@ -107,6 +107,14 @@ fn a_risk_of_a_kind_that_is_not_watched_has_its_objects_uid() {
     let mut bare = PodRef::clone(&pod("ReplicaSet", "cni-1"));
     let workload = bare.workload.as_mut().unwrap();
     (workload.api_version, workload.uid) = ("v1".into(), Some("uid-cni".into()));
-    let cluster = Cluster::of(1).risks(1, Reason::PortInEphemeralRange, 50051, Owner::in_pod(&bare.into(), None));
-    assert_eq!(cluster_findings(&cluster.0)[0].draft.on, object("ReplicaSet", "cni"));
+    let cluster = Cluster::of(1).risks(
+        1,
+        Reason::PortInEphemeralRange,
+        50051,
+        Owner::in_pod(&bare.into(), None),
+    );
+    assert_eq!(
+        cluster_findings(&cluster.0)[0].draft.on,
+        object("ReplicaSet", "cni")
+    );
 }

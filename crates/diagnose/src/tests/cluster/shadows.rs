@@ -36,7 +36,10 @@ fn a_node_port_does_not_shadow_what_it_cannot_take_or_is_meant_for() {
             "0.0.0.0:32623",
             on_host("sshd"),
             Service {
-                families: Families { ipv4: false, ipv6: true },
+                families: Families {
+                    ipv4: false,
+                    ipv6: true
+                },
                 ..web()
             }
         ),
@@ -78,8 +81,13 @@ fn an_external_ip_shadows_only_the_node_that_has_it() {
 
 #[test]
 fn an_external_ip_shadows_the_proxys_own_port() {
-    let mut web = Service { external_ips: vec![[10, 0, 0, 1].into()], ..service("web", 0) };
+    let mut web = Service {
+        external_ips: vec![[10, 0, 0, 1].into()],
+        ..service("web", 0)
+    };
     web.ports[0].port = port(10256);
-    let cluster = Cluster::of(1).listens(1, "0.0.0.0:10256", on_host("kube-proxy")).serves(web);
+    let cluster = Cluster::of(1)
+        .listens(1, "0.0.0.0:10256", on_host("kube-proxy"))
+        .serves(web);
     assert_eq!(cluster.says(Reason::PortShadowed).len(), 1);
 }

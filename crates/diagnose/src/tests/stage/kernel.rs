@@ -32,51 +32,121 @@ pub(super) struct Memory {
 
 impl Kernel {
     pub(super) fn reply(&mut self, query: Query, containers: Vec<String>) -> Reply {
-        let netns = query.netns().filter(|netns| !self.unreadable.contains(netns));
-        match (query, netns.and_then(|netns| self.networks.get(&netns)).cloned()) {
+        let netns = query
+            .netns()
+            .filter(|netns| !self.unreadable.contains(netns));
+        match (
+            query,
+            netns.and_then(|netns| self.networks.get(&netns)).cloned(),
+        ) {
             (Query::Namespaces(_), _) => Reply::Namespaces {
                 all: self.networks.clone(),
-                changed: std::mem::take(&mut self.changed).into_iter().filter(|_| self.has_ebpf).collect(),
+                changed: std::mem::take(&mut self.changed)
+                    .into_iter()
+                    .filter(|_| self.has_ebpf)
+                    .collect(),
             },
             (Query::PodNames, _) => Reply::PodNames(self.logged.clone()),
             (_, None) => Reply::Nothing,
-            (Query::Listeners { netns, detail }, Some(network)) => self.listeners(netns, network, detail),
-            (Query::Port { netns, protocol, port, address, listeners_only }, Some(network)) => {
+            (Query::Listeners { netns, detail }, Some(network)) => {
+                self.listeners(netns, network, detail)
+            }
+            (
+                Query::Port {
+                    netns,
+                    protocol,
+                    port,
+                    address,
+                    listeners_only,
+                },
+                Some(network),
+            ) => {
                 let is_wanted = |state| !listeners_only || state == State::Listening;
-                Reply::Sockets { network, sockets: self.on_port(netns, protocol, port, address, is_wanted) }
+                Reply::Sockets {
+                    network,
+                    sockets: self.on_port(netns, protocol, port, address, is_wanted),
+                }
             }
-            (Query::Peers { netns, protocol, port }, Some(network)) => {
-                let sockets = self.on_port(netns, protocol, port, Address::ANY, |state| state != State::Listening);
-                Reply::Sockets { network, sockets: sockets.into_iter().map(unsought).collect() }
+            (
+                Query::Peers {
+                    netns,
+                    protocol,
+                    port,
+                },
+                Some(network),
+            ) => {
+                let sockets = self.on_port(netns, protocol, port, Address::ANY, |state| {
+                    state != State::Listening
+                });
+                Reply::Sockets {
+                    network,
+                    sockets: sockets.into_iter().map(unsought).collect(),
+                }
             }
-            (Query::Connections(netns), _) => Reply::Connections(self.connections.get(&netns).cloned().unwrap_or_default()),
-            (Query::Addresses(_), _) => Reply::Addresses(["127.0.0.1", "192.0.2.10"].map(|ip| ip.parse().unwrap()).into()),
+            (Query::Connections(netns), _) => {
+                Reply::Connections(self.connections.get(&netns).cloned().unwrap_or_default())
+            }
+            (Query::Addresses(_), _) => Reply::Addresses(
+                ["127.0.0.1", "192.0.2.10"]
+                    .map(|ip| ip.parse().unwrap())
+                    .into(),
+            ),
             (Query::Containers(_), _) => Reply::Containers(containers),
         }
     }
 
     fn sockets_in(&self, netns: NetnsId) -> impl Iterator<Item = Socket> {
         let here = self.sockets.iter().filter(move |(id, _)| *id == netns);
-        here.map(|(_, socket)| Socket { options: socket.options.filter(|_| self.has_ebpf), ..socket.clone() })
+        here.map(|(_, socket)| Socket {
+            options: socket.options.filter(|_| self.has_ebpf),
+            ..socket.clone()
+        })
     }
 
-    fn on_port(&self, netns: NetnsId, protocol: Protocol, port: Port, address: Address, is_wanted: impl Fn(State) -> bool) -> Vec<Socket> {
+    fn on_port(
+        &self,
+        netns: NetnsId,
+        protocol: Protocol,
+        port: Port,
+        address: Address,
+        is_wanted: impl Fn(State) -> bool,
+    ) -> Vec<Socket> {
         let mut intake = PortIntake::new(address);
-        let wanted = self.sockets_in(netns).filter(|it| (it.binding.protocol, it.binding.port) == (protocol, port) && is_wanted(it.state));
-        wanted.filter(|socket| intake.admits(socket.binding, socket.state)).collect()
+        let wanted = self.sockets_in(netns).filter(|it| {
+            (it.binding.protocol, it.binding.port) == (protocol, port) && is_wanted(it.state)
+        });
+        wanted
+            .filter(|socket| intake.admits(socket.binding, socket.state))
+            .collect()
     }
 
     fn listeners(&mut self, netns: NetnsId, network: Network, detail: Detail) -> Reply {
         let mut memory = self.memories.remove(&netns).unwrap_or_default();
-        let listed: BTreeSet<u64> = memory.last.iter().flatten().map(|socket| socket.id).collect();
+        let listed: BTreeSet<u64> = memory
+            .last
+            .iter()
+            .flatten()
+            .map(|socket| socket.id)
+            .collect();
         let mut intake = ListenerIntake::new(&network, memory.usage);
         let mut sockets = Vec::new();
-        for socket in self.sockets_in(netns).filter(|socket| socket.state == State::Listening) {
-            if intake.admits(socket.binding, cgroup_of(&socket), listed.contains(&socket.id)) {
+        for socket in self
+            .sockets_in(netns)
+            .filter(|socket| socket.state == State::Listening)
+        {
+            if intake.admits(
+                socket.binding,
+                cgroup_of(&socket),
+                listed.contains(&socket.id),
+            ) {
                 if detail == Detail::Full || !looks_like_client(socket.binding, &self.ephemeral) {
                     memory.sought.insert(socket.id);
                 }
-                sockets.push(if memory.sought.contains(&socket.id) { socket } else { unsought(socket) });
+                sockets.push(if memory.sought.contains(&socket.id) {
+                    socket
+                } else {
+                    unsought(socket)
+                });
             }
         }
         let is_same = detail == Detail::Changes && memory.last.as_ref() == Some(&sockets);
@@ -87,17 +157,28 @@ impl Kernel {
             sockets: (!is_same).then_some(sockets),
             is_partial: intake.exceeded().is_some(),
             ephemeral: self.ephemeral.clone(),
-            sockets_in_use: if self.connections.contains_key(&netns) { 30_000 } else { 10 },
+            sockets_in_use: if self.connections.contains_key(&netns) {
+                30_000
+            } else {
+                10
+            },
         })
     }
 }
 
 fn unsought(socket: Socket) -> Socket {
-    Socket { holders: Holders::Unsought, options: None, ..socket }
+    Socket {
+        holders: Holders::Unsought,
+        options: None,
+        ..socket
+    }
 }
 
 fn cgroup_of(socket: &Socket) -> u64 {
     let mut hasher = DefaultHasher::new();
-    socket.process().map(|process| &process.origin).hash(&mut hasher);
+    socket
+        .process()
+        .map(|process| &process.origin)
+        .hash(&mut hasher);
     hasher.finish()
 }

@@ -113,11 +113,17 @@ impl Stage {
     pub(crate) fn restart_agent(&mut self, settings: Settings, inherited: Vec<OpenFinding>) {
         self.start_agent(settings);
         self.list_pods();
-        self.step(Observation { inherited: Some(inherited), ..Observation::default() });
+        self.step(Observation {
+            inherited: Some(inherited),
+            ..Observation::default()
+        });
     }
 
     fn clocks(&self) -> Clocks {
-        Clocks { moment: self.moment, time: self.now }
+        Clocks {
+            moment: self.moment,
+            time: self.now,
+        }
     }
 
     fn next(&mut self) -> u32 {
@@ -130,7 +136,8 @@ impl Stage {
             let step = self.tracker.step(self.clocks(), observation);
             self.changes.extend(step.changes);
             self.events.extend(step.events);
-            self.verdicts.extend(step.rulings.iter().map(|ruling| ruling.verdict.name));
+            self.verdicts
+                .extend(step.rulings.iter().map(|ruling| ruling.verdict.name));
             if step.has_news && self.tracker.may_replace_map() && self.stored.len() < 100 {
                 self.stored.push(self.map().findings);
             }
@@ -139,8 +146,15 @@ impl Stage {
                 return assert!(self.wake > self.moment, "the Tracker would spin");
             }
             self.largest_batch = self.largest_batch.max(step.queries.len());
-            let answers = step.queries.into_iter().map(|query| self.answer(query)).collect();
-            observation = Observation { answers, ..Observation::default() };
+            let answers = step
+                .queries
+                .into_iter()
+                .map(|query| self.answer(query))
+                .collect();
+            observation = Observation {
+                answers,
+                ..Observation::default()
+            };
         }
         panic!("the Tracker never stops asking");
     }
@@ -160,30 +174,48 @@ impl Stage {
 
     fn answer(&mut self, query: Query) -> Answer {
         self.asked.push((self.now, query));
-        let ids = self.pods.values().flat_map(|pod| &pod.containers).filter_map(|container| container.id.clone());
+        let ids = self
+            .pods
+            .values()
+            .flat_map(|pod| &pod.containers)
+            .filter_map(|container| container.id.clone());
         let living = ids.filter(|id| !self.dead.contains(id)).collect();
-        Answer { query, reply: self.kernel.reply(query, living), cost: self.cost }
+        Answer {
+            query,
+            reply: self.kernel.reply(query, living),
+            cost: self.cost,
+        }
     }
 
     fn opened(&self) -> impl Iterator<Item = &Finding> {
-        let opened = self.changes.iter().filter(|change| change.kind == ChangeKind::Opened && !change.silenced);
+        let opened = self
+            .changes
+            .iter()
+            .filter(|change| change.kind == ChangeKind::Opened && !change.silenced);
         opened.map(|change| &*change.finding)
     }
 
     /// The messages of one reason that have opened so far.
     pub(crate) fn said(&self, reason: Reason) -> Vec<&str> {
-        self.opened().filter(|it| it.reason == reason).map(|it| it.problem.message.as_str()).collect()
+        self.opened()
+            .filter(|it| it.reason == reason)
+            .map(|it| it.problem.message.as_str())
+            .collect()
     }
 
     #[track_caller]
     pub(crate) fn finding(&self, reason: Reason) -> &Finding {
-        self.opened().find(|finding| finding.reason == reason).unwrap()
+        self.opened()
+            .find(|finding| finding.reason == reason)
+            .unwrap()
     }
 
     #[track_caller]
     pub(crate) fn assert_no_warning(&mut self) {
         self.pass(120.0);
-        let warnings = self.opened().filter(|it| it.reason.severity() == Severity::Warning);
+        let warnings = self
+            .opened()
+            .filter(|it| it.reason.severity() == Severity::Warning);
         let warnings: Vec<_> = warnings.map(|it| &it.problem.message).collect();
         assert!(warnings.is_empty(), "{warnings:#?}");
     }
@@ -197,10 +229,18 @@ impl Stage {
     }
 
     pub(crate) fn map(&self) -> NodeMap {
-        self.tracker.map(AgentState { version: String::new(), ebpf: Ebpf::Fexit, limits: Vec::new() })
+        self.tracker.map(AgentState {
+            version: String::new(),
+            ebpf: Ebpf::Fexit,
+            limits: Vec::new(),
+        })
     }
 
     pub(crate) fn open(&self, reason: Reason) -> usize {
-        self.map().findings.iter().filter(|open| open.finding.reason == reason).count()
+        self.map()
+            .findings
+            .iter()
+            .filter(|open| open.finding.reason == reason)
+            .count()
     }
 }

@@ -9,10 +9,22 @@ use super::{Actor, Stage};
 /// Reads `tcp 0.0.0.0:80`, with ` v6only` after it if need be.
 fn attempt(text: &str) -> Attempt {
     let words: Vec<_> = text.split(' ').collect();
-    let (protocol, local): (Protocol, SocketAddr) = (words[0].parse().unwrap(), words[1].parse().unwrap());
-    let options = Options { reuse_addr: protocol == Protocol::Tcp, ..Options::default() };
+    let (protocol, local): (Protocol, SocketAddr) =
+        (words[0].parse().unwrap(), words[1].parse().unwrap());
+    let options = Options {
+        reuse_addr: protocol == Protocol::Tcp,
+        ..Options::default()
+    };
     let address = Address::new(local.ip(), words.len() > 2);
-    Attempt { protocol, address, port: Port::new(local.port()), inode: 0, device: 0, uid: 0, options }
+    Attempt {
+        protocol,
+        address,
+        port: Port::new(local.port()),
+        inode: 0,
+        device: 0,
+        uid: 0,
+        options,
+    }
 }
 
 impl Stage {
@@ -26,7 +38,10 @@ impl Stage {
             is_established: false,
             device: 0,
             uid: 0,
-            options: Some(Options { fixed: true, ..wanted.options }),
+            options: Some(Options {
+                fixed: true,
+                ..wanted.options
+            }),
             holders: Holders::Processes([actor.process.clone()].into()),
         };
         self.kernel.changed.insert(actor.netns);
@@ -42,22 +57,41 @@ impl Stage {
     }
 
     pub(crate) fn close(&mut self, actor: &Actor) {
-        self.kernel.sockets.retain(|(_, socket)| !socket.holders.processes().contains(&actor.process));
+        self.kernel
+            .sockets
+            .retain(|(_, socket)| !socket.holders.processes().contains(&actor.process));
     }
 
     pub(crate) fn close_port(&mut self, number: u16) {
-        self.kernel.sockets.retain(|(_, socket)| socket.binding.port.get() != number);
+        self.kernel
+            .sockets
+            .retain(|(_, socket)| socket.binding.port.get() != number);
     }
 
     pub(crate) fn trace(&mut self, trace: Trace) {
         if self.kernel.has_ebpf && self.tracer.reports(&trace) {
-            self.step(Observation { traces: vec![trace], ..Observation::default() });
+            self.step(Observation {
+                traces: vec![trace],
+                ..Observation::default()
+            });
         }
     }
 
     pub(crate) fn failure(&self, actor: &Actor, text: &str, error: BindError) -> FailedBind {
-        let Actor { process, netns, launch } = actor.clone();
-        FailedBind { at: self.moment, error, netns, process, launch, attempt: attempt(text), transparent: false }
+        let Actor {
+            process,
+            netns,
+            launch,
+        } = actor.clone();
+        FailedBind {
+            at: self.moment,
+            error,
+            netns,
+            process,
+            launch,
+            attempt: attempt(text),
+            transparent: false,
+        }
     }
 
     pub(crate) fn refuse(&mut self, actor: &Actor, text: &str, error: BindError) {
@@ -76,7 +110,11 @@ impl Stage {
 
     pub(crate) fn exit(&mut self, actor: &Actor, exit: Exit) {
         self.close(actor);
-        self.trace(Trace::Exited { pid: actor.process.pid, at: self.moment, exit });
+        self.trace(Trace::Exited {
+            pid: actor.process.pid,
+            at: self.moment,
+            exit,
+        });
     }
 
     /// Binds and listens in the tracer's sight.
@@ -94,8 +132,19 @@ impl Stage {
         let socket = self.listen(actor, text);
         socket.options.as_mut().unwrap().fixed = fixed;
         let binding = socket.binding;
-        for listening in [false, true].into_iter().filter(|&listening| !listening || binding.protocol == Protocol::Tcp) {
-            self.trace(Trace::Bound { pid, success: Success { at, binding, listening, fixed } });
+        for listening in [false, true]
+            .into_iter()
+            .filter(|&listening| !listening || binding.protocol == Protocol::Tcp)
+        {
+            self.trace(Trace::Bound {
+                pid,
+                success: Success {
+                    at,
+                    binding,
+                    listening,
+                    fixed,
+                },
+            });
         }
     }
 }

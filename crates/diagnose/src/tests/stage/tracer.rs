@@ -20,28 +20,47 @@ impl Tracer {
     pub(super) fn reports(&mut self, trace: &Trace) -> bool {
         match trace {
             Trace::Failed(failure) => self.reports_failure(failure),
-            Trace::Bound { pid, success } => self.losers.get_mut(pid).is_some_and(|(failure, follow_ups)| {
-                let is_for_lost_udp = (success.binding.protocol, failure.attempt.protocol) == (Protocol::Udp, Protocol::Udp);
-                let is_reported = *follow_ups > 0 && (success.fixed || success.listening || is_for_lost_udp);
-                *follow_ups -= u8::from(is_reported);
-                is_reported
-            }),
+            Trace::Bound { pid, success } => {
+                self.losers
+                    .get_mut(pid)
+                    .is_some_and(|(failure, follow_ups)| {
+                        let is_for_lost_udp = (success.binding.protocol, failure.attempt.protocol)
+                            == (Protocol::Udp, Protocol::Udp);
+                        let is_reported = *follow_ups > 0
+                            && (success.fixed || success.listening || is_for_lost_udp);
+                        *follow_ups -= u8::from(is_reported);
+                        is_reported
+                    })
+            }
             Trace::Exited { pid, .. } => self.losers.remove(pid).is_some(),
         }
     }
 
     fn reports_failure(&mut self, failure: &FailedBind) -> bool {
-        let call = |it: &FailedBind| (it.attempt.protocol, it.attempt.port, it.attempt.address, it.error);
+        let call = |it: &FailedBind| {
+            (
+                it.attempt.protocol,
+                it.attempt.port,
+                it.attempt.address,
+                it.error,
+            )
+        };
         let last = self.losers.get(&failure.process.pid);
-        if last.is_some_and(|(last, _)| call(last) == call(failure) && failure.at.since(last.at) < REPEAT) {
+        if last.is_some_and(|(last, _)| {
+            call(last) == call(failure) && failure.at.since(last.at) < REPEAT
+        }) {
             return false;
         }
-        let whole = self.allowances.entry(failure.process.origin.clone()).or_default();
+        let whole = self
+            .allowances
+            .entry(failure.process.origin.clone())
+            .or_default();
         if whole.since(failure.at) >= BURST * REFILL {
             return false;
         }
         *whole = failure.at.max(*whole) + REFILL;
-        self.losers.insert(failure.process.pid, (failure.clone(), FOLLOW_UPS));
+        self.losers
+            .insert(failure.process.pid, (failure.clone(), FOLLOW_UPS));
         true
     }
 }
