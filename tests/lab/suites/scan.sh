@@ -57,6 +57,13 @@ works_without_root() {
 }
 check "without root it shows what it may, blames no kernel, and says what is missing" works_without_root
 
+blames_no_kernel_while_blind() {
+  setpriv --bounding-set -sys_ptrace "$PORTWATCH" scan -o json --ebpf="$1" | jq -e 'any(.limits[]; .detail | test("SYS_PTRACE"))
+    and any(.ports[]; .port == 8472) and all(.ports[]; .heldBy != "kernel")'
+}
+check "while some processes cannot be read, no socket is called the kernel's" blames_no_kernel_while_blind on
+check "nor is one without eBPF" blames_no_kernel_while_blind off
+
 works_without_bpf() {
   setpriv --bounding-set -sys_admin,-bpf,-perfmon "$PORTWATCH" scan -o json | jq -e 'any(.ports[]; .port == 9090 and .networkPod.name == "web"
     and (.owners | length) > 1) and any(.limits[]; .detail | test("Without eBPF")) and any(.limits[]; .detail | test("SYS_ADMIN"))'

@@ -1,0 +1,16 @@
+# Jobs lose their port, and finish once it is free: in the same pod, and in a new one.
+daemon busy listen=tcp,0.0.0.0,7630 listen=tcp,0.0.0.0,7631
+holder=$!
+socket sport = :7631
+job() {
+  apply <<<"{apiVersion: batch/v1, kind: Job, metadata: {name: $1}, spec: {template: {metadata: {labels: {app: $1}},
+    spec: {hostNetwork: true, restartPolicy: $2, containers: [$(container main "listen=tcp,0.0.0.0,$3 exit=0")]}}}}"
+}
+job same OnFailure 7630
+job fresh Never 7631
+expect Warning PortConflict Pod/same 7630 busy
+expect Warning PortConflict Pod/fresh 7631 busy
+[[ -n $SYMPTOMS_ONLY ]] || within 30 eval 'is_open PortConflict 7630 && is_open PortConflict 7631' || fail "findings omits a conflict"
+kill $holder
+k wait --for=condition=Complete --timeout=120s job/same job/fresh
+for port in 7630 7631; do closes 45 PortConflict $port; done
