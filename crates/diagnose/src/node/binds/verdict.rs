@@ -57,3 +57,32 @@ impl Ruling {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use portwatch_model::ProbeKind;
+
+    use super::*;
+
+    #[test]
+    fn the_manual_lists_the_verdicts_in_the_order_in_which_they_are_tried() {
+        let manual = include_str!("../../../../../docs/findings.md");
+        let (_, section) = manual.split_once("### Is a failed bind a fault?").unwrap();
+        let rows = section.lines().take_while(|line| !line.starts_with('#'));
+        let listed: Vec<_> = rows
+            .filter_map(|row| row.strip_prefix("| `")?.split('`').next())
+            .collect();
+        let harms = [
+            Harm::ContainerEnds,
+            Harm::IsFailingProbe(ProbeKind::Liveness),
+            Harm::FailsProbe,
+            Harm::Dies,
+        ];
+        let tried = [
+            &Excuse::FINAL.map(Excuse::as_str)[..],
+            &harms.map(Harm::as_str),
+            &Excuse::UNLESS_HARMED.map(Excuse::as_str),
+        ];
+        assert_eq!(listed, tried.concat());
+    }
+}
