@@ -109,6 +109,35 @@ fn a_server_wins_its_port_once_its_leftover_has_been_ended() {
 }
 
 #[test]
+fn a_successor_that_tries_too_early_and_then_gets_the_port_has_won() {
+    for holder_name in ["mailer", "stranger"] {
+        for (since_loss, until_won) in [(1.0, 0.2), (10.0, 0.2), (10.0, 1.9), (10.0, 3.0)] {
+            let mut stage = Stage::new();
+            let holder = stage.daemon(holder_name, None);
+            stage.listen(&holder, WANTED);
+            let loser = stage.daemon("mailer", None);
+            stage.lose(&loser, WANTED);
+            stage.pass(since_loss);
+            assert_eq!(stage.open(Reason::PortConflict), 1);
+            let successor = stage.daemon("mailer", None);
+            stage.fail(&successor, WANTED);
+            stage.pass(until_won);
+            stage.close(&holder);
+            stage.take(&successor, WANTED);
+            stage.pass(20.0);
+            assert_eq!(
+                (
+                    stage.open(Reason::PortConflict),
+                    stage.said(Reason::PortConflictResolved).len()
+                ),
+                (0, 1),
+                "{holder_name} {since_loss} {until_won}"
+            );
+        }
+    }
+}
+
+#[test]
 fn a_host_process_that_opens_another_port_15_seconds_later_has_moved() {
     for (seconds, next, is_pod, is_over) in [
         (15.0, "tcp 0.0.0.0:7948", false, true),

@@ -184,7 +184,7 @@ impl Conflict {
             && own.zip(container).is_none_or(|(own, other)| own == other)
     }
 
-    /// Takes in a try that has been looked into, whatever its verdict.
+    /// Takes in a try that has been looked into, and did not get the port.
     pub(super) fn note(&mut self, failure: &Failure) {
         self.tried = self.tried.max(failure.last.moment);
         let own = failure.scene.own.iter().chain(&failure.scene.own_later);

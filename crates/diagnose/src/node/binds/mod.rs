@@ -338,7 +338,9 @@ impl FailedBinds {
                     inquiry.phase = Phase::Excused {
                         at: node.now.moment,
                     };
-                    if let Some(conflict) = self.conflict_of(&inquiry.failure, node) {
+                    // The socket that this try went on to win is what ends the conflict.
+                    let conflict = self.conflict_of(&inquiry.failure, node);
+                    if let Some(conflict) = conflict.filter(|_| excuse != Excuse::HasThePort) {
                         conflict.note(&inquiry.failure);
                     }
                 }
