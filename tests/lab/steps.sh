@@ -114,6 +114,13 @@ listed() { "$PORTWATCH" findings -o json | jq --arg reason "$1" --argjson port "
 is_open() { [[ $(listed "$@") == true ]]; }
 is_closed() { [[ $(listed "$@") == false ]]; }
 
+# opens REASON PORT...: `findings` lists each. It can lag an Event by 10 s, and until then `closes` proves nothing.
+opens() {
+  local port
+  [[ -z $SYMPTOMS_ONLY ]] || return 0
+  for port in "${@:2}"; do within 45 is_open "$1" "$port" || fail "findings omits $1 on $port"; done
+}
+
 # closes SECONDS REASON PORT: within that long, `findings` no longer lists it.
 closes() {
   [[ -z $SYMPTOMS_ONLY ]] || return 0

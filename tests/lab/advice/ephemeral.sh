@@ -14,6 +14,7 @@ pod servers host listen=tcp,0.0.0.0,49801,retry '' \
 expect Warning PortConflict Pod/servers 'Add 49802 to net.ipv4.ip_local_reserved_ports, or' 'ends within a minute'
 expect Warning PortConflict Pod/servers 'Add 49801 to net.ipv4.ip_local_reserved_ports and then end that connection'
 expect Warning PortConflict Pod/servers "Add $chosen to net.ipv4.ip_local_reserved_ports and then restart the holder"
+opens PortConflict 49801 49802 "$chosen"
 sysctl -qw "net.ipv4.ip_local_reserved_ports=49801,49802,$chosen"
 closes 90 PortConflict 49802
 is_open PortConflict 49801 || fail "a reservation alone closed the conflict"

@@ -21,6 +21,7 @@ expect Warning PortConflict Pod/losers 23071 'Move one of them'
 expect Warning PortConflict Pod/losers 23072 'Move one of them'
 expect Warning PortConflict Pod/losers 23073 "move the device's"
 expect Warning PortConflict Pod/losers 23074 "Set SO_REUSEADDR on the server's socket"
+opens PortConflict 2307{1..4}
 k delete pod neighbour
 pod neighbour host listen=tcp,0.0.0.0,23076
 kill $squatter

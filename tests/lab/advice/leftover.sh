@@ -7,9 +7,7 @@ wait $!
 ready relay
 expect Warning PortConflict Pod/relay 23050 leftover
 expect Warning PortConflict Node/node-a 23051 leftover
-for port in 23050 23051; do
-  within 30 is_open PortConflict $port || fail "findings omits $port"
-  kill "$(named_pid $port)"
-done
+opens PortConflict 23050 23051
+for port in 23050 23051; do kill "$(named_pid $port)"; done
 /run/mailer listen=tcp,0.0.0.0,23051,retry >/dev/null 2>&1 &
 for port in 23050 23051; do closes 60 PortConflict $port; done

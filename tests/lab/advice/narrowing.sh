@@ -8,6 +8,7 @@ workload DaemonSet dns '' host bind=udp,0.0.0.0,53
 pod cache host bind=udp,127.0.0.10,23040,retry
 expect Warning PortConflict Pod/dns 'host process systemd-resolved ' "Bind the node's own address in place of the wildcard"
 expect Warning PortConflict Pod/cache "Have the holder bind the node's own address"
+opens PortConflict 53 23040
 workload DaemonSet dns '' host bind=udp,192.0.2.10,53
 kill $dnsmasq
 wait $dnsmasq || true

@@ -10,10 +10,12 @@ workload ReplicaSet replicaset 'replicas: 2' host listen=tcp,0.0.0.0,23003
 apply <<<"{apiVersion: v1, kind: ReplicationController, metadata: {name: rc}, spec: {replicas: 2, $(template rc 23004)}}"
 job ''
 for name in deployment statefulset replicaset rc job; do crashes $name; done
+opens PortConflict 2300{1..5}
+opens HostPortUndeclared 2300{1..5}
 
 expect Warning PortConflict Pod/deployment 'Declare containerPort 23001\. Use the strategy Recreate, without rollingUpdate'
-declare_port deployment/deployment 23001
 k patch deployment deployment -p '{"spec": {"strategy": {"type": "Recreate", "rollingUpdate": null}}}'
+declare_port deployment/deployment 23001
 port=23002
 for name in statefulset replicaset rc; do
   expect Warning PortConflict "Pod/$name" "Declare containerPort $port, and delete the pods that run without it"
@@ -31,6 +33,7 @@ done
 # The lab has one node, so the second replica now waits, and is told what is left to do.
 for name in deployment statefulset replicaset rc; do expect Warning HostPortBlocked "Pod/$name" 'Lower the replicas'; done
 expect Warning HostPortBlocked Pod/job 'Lower the parallelism'
+opens HostPortBlocked 2300{1..5}
 k scale --replicas=1 deployment/deployment statefulset/statefulset replicaset/replicaset rc/rc
 k patch job job -p '{"spec": {"parallelism": 1}}'
 for port in 2300{1..5}; do closes 60 HostPortBlocked "$port"; done

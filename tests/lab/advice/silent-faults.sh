@@ -19,6 +19,10 @@ expect Warning PortShadowed Node/node-a 32093 'Give the Service another nodePort
 expect Warning PortShared Pod/sharing 'Move one of them'
 expect Warning PortUnreachable Pod/hidden 'Listen on 0\.0\.0\.0'
 expect Warning ReadyWithoutListener Pod/deaf 'Restart it'
+opens PortShadowed 23091 32093
+opens PortShared 23092
+opens PortUnreachable 23094
+opens ReadyWithoutListener 23095
 workload DaemonSet taker '' pod listen=tcp,0.0.0.0,80 'ports: [{containerPort: 80, hostPort: 23096}]'
 kill $sharer
 service web 'type: NodePort, ports: [{port: 80, nodePort: 32097}]'
@@ -30,6 +34,7 @@ closes 45 PortShared 23092
 closes 45 PortUnreachable 23094
 closes 45 ReadyWithoutListener 23095
 expect Normal PortInNodePortRange Node/node-a 32093 'Use a port outside the range'
+opens PortInNodePortRange 32093
 kill $config
 daemon config listen=tcp,0.0.0.0,23098
 closes 45 PortInNodePortRange 32093

@@ -7,6 +7,7 @@ two_servers
 pod shared pod 'sleep=3 listen=tcp,0.0.0.0,23063' '' "$(container sidecar listen=tcp,0.0.0.0,23063)"
 crashes twice
 expect Warning PortConflict Pod/twice 'same container' 'give one of them another'
+opens PortConflict 2306{1..3}
 echo 23064 >"/run/$NS/value"
 expect Warning PortConflict Pod/probed 'The readiness probe of container main' 'use a tcpSocket or httpGet probe'
 k patch deployment probed -p '{"spec": {"template": {"spec": {"containers": [{"name": "main", "readinessProbe": {"exec": null, "tcpSocket": {"port": 23061}}}]}}}}'

@@ -10,7 +10,7 @@ job same OnFailure 7630
 job fresh Never 7631
 expect Warning PortConflict Pod/same 7630 busy
 expect Warning PortConflict Pod/fresh 7631 busy
-[[ -n $SYMPTOMS_ONLY ]] || within 30 eval 'is_open PortConflict 7630 && is_open PortConflict 7631' || fail "findings omits a conflict"
+opens PortConflict 7630 7631
 kill $holder
 k wait --for=condition=Complete --timeout=120s job/same job/fresh
 for port in 7630 7631; do closes 45 PortConflict $port; done

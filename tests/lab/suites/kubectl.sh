@@ -88,7 +88,7 @@ lists_findings() {
 }
 
 colours_a_terminal_alone() {
-  TERM=xterm NO_COLOR='' script -qec 'kubectl portwatch' /dev/null </dev/null | grep -F $'\e[31mwarning'
+  TERM=xterm NO_COLOR='' command script -qec 'kubectl portwatch' /dev/null </dev/null | grep -F $'\e[31mwarning'
   [[ $(TERM=xterm kubectl portwatch) != *$'\e'* ]]
 }
 

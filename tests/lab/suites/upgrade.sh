@@ -14,7 +14,7 @@ install_release() {
 event_names() { kubectl get events -A -o json | jq '[.items[] | select(.reportingComponent // "" | test("portwatch")) | "\(.reason) \(.metadata.name)"] | sort'; }
 # open_findings BINARY: without the controller's `since`, which is not stored.
 open_findings() { "$1" findings -o json | jq -S '.findings | map(if .reason == "RolloutWillConflict" then del(.message) else . end)'; }
-series() { curl -sf "$NODE_IP:9464/metrics" | grep -v '^#\|_info{' | sed 's/ [^ ]*$//' | grep -v 'owner_process="portwatch' | sort; }
+series() { curl -sf "$NODE_IP:9464/metrics" | grep -v '^#\|_info{' | sed 's/ [^ ]*$//' | grep -v 'owner_namespace="portwatch"' | sort; }
 map_is_new() { kubectl get portmap node-a -o json | jq -e '.status.agent.version != "0.0.0"'; }
 
 open_one_of_each() {
