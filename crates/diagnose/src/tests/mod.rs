@@ -17,4 +17,5 @@ mod risks;
 mod silent_faults;
 mod stage;
 mod static_pods;
+mod timing;
 mod unseen;
