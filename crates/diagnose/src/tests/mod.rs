@@ -5,6 +5,7 @@ mod agreement;
 mod causes;
 mod cluster;
 mod conflict_life;
+mod drawn;
 mod excuses;
 mod floods;
 mod harms;
