@@ -53,7 +53,8 @@ service() { apply <<<"{apiVersion: v1, kind: Service, metadata: {name: $1}, spec
 
 # daemon NAME STEP...: a process called NAME on the node itself, in no pod.
 daemon() {
-  cp "$LAB_DIR/busybox/bin/actor" "/run/$1"
+  # A program cannot be written while it runs, and a namesake may: another case's, or one that was just killed.
+  [[ -e /run/$1 ]] || { cp "$LAB_DIR/busybox/bin/actor" "/run/$1.$BASHPID" && mv "/run/$1.$BASHPID" "/run/$1"; }
   "/run/$1" "${@:2}" </dev/null >/dev/null 2>&1 &
 }
 
