@@ -47,6 +47,7 @@ posing_cgroup() {
 }
 check "a workload that names a cgroup after another pod is still itself" posing_cgroup
 
+has_own_network() { [[ -e /proc/$1/ns/net && ! /proc/$1/ns/net -ef /proc/1/ns/net ]]; }
 churn() {
   local before index cgroup holder
   before=$(descriptors "$agent")
@@ -56,7 +57,7 @@ churn() {
       printf -v cgroup '%s/churn/pod%032x/%064x' "$root" "$index" "$index"
       [[ -d $cgroup ]] || mkdir -p "$cgroup"
       (echo $BASHPID >"$cgroup/cgroup.procs"; exec unshare --net /run/churner listen=tcp,0.0.0.0,80 sleep=6 exit=0) &
-      ((index % 50)) || { within 30 eval "[[ \$(readlink /proc/$!/ns/net) != $(readlink /proc/1/ns/net) ]]"; ip link add "tell$index" type veth peer name eth0 netns $!; }
+      ((index % 50)) || { within 30 has_own_network $!; ip link add "tell$index" type veth peer name eth0 netns $!; }
     done
     wait
   done
