@@ -30,272 +30,541 @@ metadata:
     app.kubernetes.io/name: portwatch
     app.kubernetes.io/component: controller
 ---
+# Derived by crates/cluster/src/portmap/crd.rs. Change the stored types, not this file.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: portmaps.portwatch.kube
 spec:
   group: portwatch.kube
+  names:
+    kind: PortMap
+    listKind: PortMapList
+    plural: portmaps
+    singular: portmap
   scope: Cluster
-  names: {kind: PortMap, listKind: PortMapList, plural: portmaps, singular: portmap}
   versions:
-    - name: v1
-      served: true
-      storage: true
-      additionalPrinterColumns:
-        - {name: Listeners, type: integer, jsonPath: .status.counts.listeners}
-        - {name: Claims, type: integer, jsonPath: .status.counts.claims}
-        - {name: Warnings, type: integer, jsonPath: .status.counts.warnings}
-        - {name: Risks, type: integer, jsonPath: .status.counts.risks}
-        - {name: eBPF, type: string, jsonPath: .status.agent.ebpf}
-        - {name: Heartbeat, type: date, jsonPath: .status.heartbeat}
-        - {name: Ephemeral, type: string, jsonPath: .status.ephemeralRange, priority: 1}
-        - {name: Version, type: string, jsonPath: .status.agent.version, priority: 1}
-      schema:
-        openAPIV3Schema:
-          description: The host ports of the Node of the same name, as its portwatch agent sees them.
-          type: object
-          properties:
-            apiVersion: {type: string}
-            kind: {type: string}
-            metadata: {type: object}
-            status:
-              description: What the agent saw.
-              type: object
-              required: [format, heartbeat, agent, ephemeralRange, nodePortRange]
-              properties:
-                format: {type: integer, minimum: 1, description: The version of this format.}
-                heartbeat: {type: string, format: date-time, description: When the agent last wrote. It writes at least every 10 minutes.}
-                agent:
-                  description: The state of the agent.
-                  type: object
-                  required: [version, ebpf]
+  - additionalPrinterColumns:
+    - jsonPath: .status.counts.listeners
+      name: Listeners
+      type: integer
+    - jsonPath: .status.counts.claims
+      name: Claims
+      type: integer
+    - jsonPath: .status.counts.warnings
+      name: Warnings
+      type: integer
+    - jsonPath: .status.counts.risks
+      name: Risks
+      type: integer
+    - jsonPath: .status.agent.ebpf
+      name: eBPF
+      type: string
+    - jsonPath: .status.heartbeat
+      name: Heartbeat
+      type: date
+    - jsonPath: .status.ephemeralRange
+      name: Ephemeral
+      priority: 1
+      type: string
+    - jsonPath: .status.agent.version
+      name: Version
+      priority: 1
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: The host ports of the Node of the same name, as its portwatch agent sees them.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          status:
+            description: What the agent saw.
+            properties:
+              agent:
+                description: What the agent says of itself.
+                properties:
+                  ebpf:
+                    description: fexit, tracepoint, disabled or unavailable.
+                    type: string
+                  ebpfError:
+                    description: Why eBPF is unavailable.
+                    type: string
+                  limits:
+                    description: What else the agent cannot do or see.
+                    items:
+                      description: One thing that the agent cannot do or see.
+                      properties:
+                        detail:
+                          type: string
+                        kind:
+                          type: string
+                      required:
+                      - kind
+                      - detail
+                      type: object
+                    type: array
+                  version:
+                    type: string
+                required:
+                - version
+                - ebpf
+                type: object
+              claims:
+                description: Host ports that the scheduler counts against pods.
+                items:
+                  description: A host port that the scheduler counts.
                   properties:
-                    version: {type: string}
-                    ebpf: {type: string, description: 'fexit, tracepoint, disabled or unavailable.'}
-                    ebpfError: {type: string, description: Why eBPF is unavailable.}
-                    limits:
-                      description: What else the agent cannot do or see.
-                      type: array
-                      items:
-                        type: object
-                        required: [kind, detail]
-                        properties:
-                          kind: {type: string}
-                          detail: {type: string}
-                ephemeralRange: {type: string, pattern: '^[0-9]+(-[0-9]+)?$', description: net.ipv4.ip_local_port_range.}
-                reservedPorts:
-                  description: net.ipv4.ip_local_reserved_ports.
-                  type: array
-                  items: {type: string, pattern: '^[0-9]+(-[0-9]+)?$'}
-                nodePortRange: {type: string, pattern: '^[0-9]+(-[0-9]+)?$', description: The NodePort range that the agent was given.}
-                counts:
-                  description: How many entries the lists have.
+                    container:
+                      type: string
+                    hostIP:
+                      description: Absent for every address.
+                      type: string
+                    hostNetwork:
+                      description: If not, the claim is a NAT rule, unless it is unmapped.
+                      type: boolean
+                    podUid:
+                      type: string
+                    port:
+                      maximum: 65535
+                      minimum: 1
+                      type: integer
+                    protocol:
+                      description: tcp, udp or sctp.
+                      type: string
+                    terminating:
+                      type: boolean
+                    unbound:
+                      description: Nothing listens on the container port.
+                      type: boolean
+                    unmapped:
+                      description: The claim is a native sidecar's, for which the kubelet makes no rule.
+                      type: boolean
+                  required:
+                  - port
+                  - protocol
+                  - podUid
+                  - container
                   type: object
+                type: array
+              counts:
+                description: How many entries the lists have, for the columns of `kubectl get portmaps`.
+                properties:
+                  claims:
+                    minimum: 0
+                    type: integer
+                  listeners:
+                    minimum: 0
+                    type: integer
+                  risks:
+                    minimum: 0
+                    type: integer
+                  warnings:
+                    minimum: 0
+                    type: integer
+                type: object
+              cuts:
+                description: Owners with more ports than the map has room for.
+                items:
+                  description: An owner with more ports than the map has room for.
                   properties:
-                    listeners: {type: integer}
-                    claims: {type: integer}
-                    warnings: {type: integer}
-                    risks: {type: integer}
-                pods:
-                  description: Each pod that another field names by its uid.
-                  type: array
-                  items:
-                    type: object
-                    required: [uid, namespace, name]
-                    properties:
-                      uid: {type: string, description: 'For a static pod, its config hash or the uid in its manifest.'}
-                      static: {type: boolean}
-                      namespace: {type: string}
-                      name: {type: string}
-                      workload:
-                        description: What controls the pod.
-                        type: object
-                        required: [kind, name]
-                        properties:
-                          kind: {type: string}
-                          name: {type: string}
-                          apiVersion: {type: string}
-                          uid: {type: string, description: Known only of the pod's own controller.}
-                      labels: {type: object, additionalProperties: {type: string}}
-                      ignore: {type: string, description: The annotation portwatch.kube/ignore.}
-                listeners:
-                  description: TCP listeners and unconnected UDP sockets on the host network.
-                  type: array
-                  items:
-                    type: object
-                    required: [port, protocol, address]
-                    properties:
-                      port: {type: integer, minimum: 1, maximum: 65535}
-                      protocol: {type: string, description: tcp or udp.}
-                      address: {type: string}
-                      v6only: {type: boolean, description: 'The address is :: and does not cover IPv4.'}
-                      kernelChosen: {type: boolean, description: 'The kernel chose the port, not the program.'}
-                      reusePort: {type: boolean, description: The socket is known to have SO_REUSEPORT.}
-                      owner:
-                        description: Who holds the socket. Empty if unknown.
-                        type: object
-                        properties:
-                          podUid: {type: string, description: The pod. One that is missing from `pods` is not listed by the API server.}
-                          container: {type: string}
-                          containerId: {type: string, description: For a pod that is not listed.}
-                          process: {type: string, description: The process's name.}
-                          executable: {type: string, description: 'The whole name, where the kernel has cut that of the process.'}
-                          unit: {type: string, description: The systemd unit of a process in no pod.}
-                          kernel: {type: boolean, description: The kernel itself holds the socket.}
-                          object:
-                            description: A Service or a workload.
-                            type: object
-                            required: [apiVersion, kind, name]
-                            properties:
-                              apiVersion: {type: string}
-                              kind: {type: string}
-                              namespace: {type: string}
-                              name: {type: string}
-                              uid: {type: string}
-                pools:
-                  description: UDP ports that an owner keeps opening and closing. They are not among the listeners.
-                  type: array
-                  items:
-                    type: object
-                    required: [ports]
-                    properties:
-                      ports: {type: string, pattern: '^[0-9]+(-[0-9]+)?$', description: A range that has them all.}
-                      owner:
-                        description: Whose ports they are.
-                        type: object
-                        properties:
-                          podUid: {type: string, description: The pod. One that is missing from `pods` is not listed by the API server.}
-                          container: {type: string}
-                          containerId: {type: string, description: For a pod that is not listed.}
-                          process: {type: string, description: The process's name.}
-                          executable: {type: string, description: 'The whole name, where the kernel has cut that of the process.'}
-                          unit: {type: string, description: The systemd unit of a process in no pod.}
-                          kernel: {type: boolean, description: The kernel itself holds the socket.}
-                          object:
-                            description: A Service or a workload.
-                            type: object
-                            required: [apiVersion, kind, name]
-                            properties:
-                              apiVersion: {type: string}
-                              kind: {type: string}
-                              namespace: {type: string}
-                              name: {type: string}
-                              uid: {type: string}
-                claims:
-                  description: Host ports that the scheduler counts against pods.
-                  type: array
-                  items:
-                    type: object
-                    required: [port, protocol, podUid, container]
-                    properties:
-                      port: {type: integer, minimum: 1, maximum: 65535}
-                      protocol: {type: string, description: 'tcp, udp or sctp.'}
-                      hostIP: {type: string, description: Absent for every address.}
-                      podUid: {type: string}
-                      container: {type: string}
-                      hostNetwork: {type: boolean, description: 'If not, the claim is a NAT rule, unless it is unmapped.'}
-                      unmapped: {type: boolean, description: 'The claim is a native sidecar''s, for which the kubelet makes no rule.'}
-                      unbound: {type: boolean, description: Nothing listens on the container port.}
-                      terminating: {type: boolean}
-                findings:
-                  description: The open findings that are not silenced.
-                  type: array
-                  items:
-                    type: object
-                    required: [reason, since, regarding, message]
-                    properties:
-                      reason: {type: string}
-                      since: {type: string, format: date-time}
-                      occurred: {type: string, format: date-time, description: 'For what recurs, the occurrence that the message tells of.'}
-                      regarding:
-                        description: The affected pod, or the Node.
-                        type: object
-                        required: [apiVersion, kind, name]
-                        properties:
-                          apiVersion: {type: string}
-                          kind: {type: string}
-                          namespace: {type: string}
-                          name: {type: string}
-                          uid: {type: string}
-                      owner:
-                        description: Who is affected.
-                        type: object
-                        properties:
-                          podUid: {type: string, description: The pod. One that is missing from `pods` is not listed by the API server.}
-                          container: {type: string}
-                          containerId: {type: string, description: For a pod that is not listed.}
-                          process: {type: string, description: The process's name.}
-                          executable: {type: string, description: 'The whole name, where the kernel has cut that of the process.'}
-                          unit: {type: string, description: The systemd unit of a process in no pod.}
-                          kernel: {type: boolean, description: The kernel itself holds the socket.}
-                          object:
-                            description: A Service or a workload.
-                            type: object
-                            required: [apiVersion, kind, name]
-                            properties:
-                              apiVersion: {type: string}
-                              kind: {type: string}
-                              namespace: {type: string}
-                              name: {type: string}
-                              uid: {type: string}
-                      holder:
-                        description: The other party.
-                        type: object
-                        properties:
-                          podUid: {type: string, description: The pod. One that is missing from `pods` is not listed by the API server.}
-                          container: {type: string}
-                          containerId: {type: string, description: For a pod that is not listed.}
-                          process: {type: string, description: The process's name.}
-                          executable: {type: string, description: 'The whole name, where the kernel has cut that of the process.'}
-                          unit: {type: string, description: The systemd unit of a process in no pod.}
-                          kernel: {type: boolean, description: The kernel itself holds the socket.}
-                          object:
-                            description: A Service or a workload.
-                            type: object
-                            required: [apiVersion, kind, name]
-                            properties:
-                              apiVersion: {type: string}
-                              kind: {type: string}
-                              namespace: {type: string}
-                              name: {type: string}
-                              uid: {type: string}
-                      protocol: {type: string}
-                      address: {type: string}
-                      port: {type: integer, minimum: 1, maximum: 65535}
-                      cause: {type: string}
-                      message: {type: string}
-                      redacted: {type: string, description: 'The message without other namespaces, where that differs.'}
-                cuts:
-                  description: Owners with more ports than the map has room for.
-                  type: array
-                  items:
-                    type: object
-                    required: [ports]
-                    properties:
-                      ports: {type: integer, minimum: 0, description: How many are left out.}
-                      owner:
-                        description: Whose ports they are.
-                        type: object
-                        properties:
-                          podUid: {type: string, description: The pod. One that is missing from `pods` is not listed by the API server.}
-                          container: {type: string}
-                          containerId: {type: string, description: For a pod that is not listed.}
-                          process: {type: string, description: The process's name.}
-                          executable: {type: string, description: 'The whole name, where the kernel has cut that of the process.'}
-                          unit: {type: string, description: The systemd unit of a process in no pod.}
-                          kernel: {type: boolean, description: The kernel itself holds the socket.}
-                          object:
-                            description: A Service or a workload.
-                            type: object
-                            required: [apiVersion, kind, name]
-                            properties:
-                              apiVersion: {type: string}
-                              kind: {type: string}
-                              namespace: {type: string}
-                              name: {type: string}
-                              uid: {type: string}
-                findingsCut: {type: integer, minimum: 0, description: How many findings are left out.}
+                    owner:
+                      description: Whose ports they are.
+                      properties:
+                        container:
+                          type: string
+                        containerId:
+                          description: For a pod that is not listed.
+                          type: string
+                        executable:
+                          description: The whole name, where the kernel has cut that of the process.
+                          type: string
+                        kernel:
+                          description: The kernel itself holds the socket.
+                          type: boolean
+                        object:
+                          description: A Service or a workload.
+                          properties:
+                            apiVersion:
+                              type: string
+                            kind:
+                              type: string
+                            name:
+                              type: string
+                            namespace:
+                              type: string
+                            uid:
+                              type: string
+                          required:
+                          - apiVersion
+                          - kind
+                          - name
+                          type: object
+                        podUid:
+                          description: The pod. One that is missing from `pods` is not listed by the API server.
+                          type: string
+                        process:
+                          description: The process's name.
+                          type: string
+                        unit:
+                          description: The systemd unit of a process in no pod.
+                          type: string
+                      type: object
+                    ports:
+                      description: How many are left out.
+                      minimum: 0
+                      type: integer
+                  required:
+                  - ports
+                  type: object
+                type: array
+              ephemeralRange:
+                description: net.ipv4.ip_local_port_range.
+                pattern: ^[0-9]+(-[0-9]+)?$
+                type: string
+              findings:
+                description: The open findings that are not silenced.
+                items:
+                  description: An open finding.
+                  properties:
+                    address:
+                      type: string
+                    cause:
+                      type: string
+                    holder:
+                      description: The other party.
+                      properties:
+                        container:
+                          type: string
+                        containerId:
+                          description: For a pod that is not listed.
+                          type: string
+                        executable:
+                          description: The whole name, where the kernel has cut that of the process.
+                          type: string
+                        kernel:
+                          description: The kernel itself holds the socket.
+                          type: boolean
+                        object:
+                          description: A Service or a workload.
+                          properties:
+                            apiVersion:
+                              type: string
+                            kind:
+                              type: string
+                            name:
+                              type: string
+                            namespace:
+                              type: string
+                            uid:
+                              type: string
+                          required:
+                          - apiVersion
+                          - kind
+                          - name
+                          type: object
+                        podUid:
+                          description: The pod. One that is missing from `pods` is not listed by the API server.
+                          type: string
+                        process:
+                          description: The process's name.
+                          type: string
+                        unit:
+                          description: The systemd unit of a process in no pod.
+                          type: string
+                      type: object
+                    message:
+                      type: string
+                    occurred:
+                      description: For what recurs, the occurrence that the message tells of.
+                      format: date-time
+                      type: string
+                    owner:
+                      description: Who is affected.
+                      properties:
+                        container:
+                          type: string
+                        containerId:
+                          description: For a pod that is not listed.
+                          type: string
+                        executable:
+                          description: The whole name, where the kernel has cut that of the process.
+                          type: string
+                        kernel:
+                          description: The kernel itself holds the socket.
+                          type: boolean
+                        object:
+                          description: A Service or a workload.
+                          properties:
+                            apiVersion:
+                              type: string
+                            kind:
+                              type: string
+                            name:
+                              type: string
+                            namespace:
+                              type: string
+                            uid:
+                              type: string
+                          required:
+                          - apiVersion
+                          - kind
+                          - name
+                          type: object
+                        podUid:
+                          description: The pod. One that is missing from `pods` is not listed by the API server.
+                          type: string
+                        process:
+                          description: The process's name.
+                          type: string
+                        unit:
+                          description: The systemd unit of a process in no pod.
+                          type: string
+                      type: object
+                    port:
+                      maximum: 65535
+                      minimum: 1
+                      type: integer
+                    protocol:
+                      type: string
+                    reason:
+                      type: string
+                    redacted:
+                      description: The message without other namespaces, where that differs.
+                      type: string
+                    regarding:
+                      description: The affected pod, or the Node.
+                      properties:
+                        apiVersion:
+                          type: string
+                        kind:
+                          type: string
+                        name:
+                          type: string
+                        namespace:
+                          type: string
+                        uid:
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      type: object
+                    since:
+                      format: date-time
+                      type: string
+                  required:
+                  - reason
+                  - since
+                  - regarding
+                  - message
+                  type: object
+                type: array
+              findingsCut:
+                description: How many findings are left out.
+                minimum: 0
+                type: integer
+              format:
+                description: The version of this format.
+                minimum: 1
+                type: integer
+              heartbeat:
+                description: When the agent last wrote. It writes at least every 10 minutes.
+                format: date-time
+                type: string
+              listeners:
+                description: TCP listeners and unconnected UDP sockets on the host network.
+                items:
+                  description: A listener on the host network.
+                  properties:
+                    address:
+                      type: string
+                    kernelChosen:
+                      description: The kernel chose the port, not the program.
+                      type: boolean
+                    owner:
+                      description: Who holds the socket. Empty if unknown.
+                      properties:
+                        container:
+                          type: string
+                        containerId:
+                          description: For a pod that is not listed.
+                          type: string
+                        executable:
+                          description: The whole name, where the kernel has cut that of the process.
+                          type: string
+                        kernel:
+                          description: The kernel itself holds the socket.
+                          type: boolean
+                        object:
+                          description: A Service or a workload.
+                          properties:
+                            apiVersion:
+                              type: string
+                            kind:
+                              type: string
+                            name:
+                              type: string
+                            namespace:
+                              type: string
+                            uid:
+                              type: string
+                          required:
+                          - apiVersion
+                          - kind
+                          - name
+                          type: object
+                        podUid:
+                          description: The pod. One that is missing from `pods` is not listed by the API server.
+                          type: string
+                        process:
+                          description: The process's name.
+                          type: string
+                        unit:
+                          description: The systemd unit of a process in no pod.
+                          type: string
+                      type: object
+                    port:
+                      maximum: 65535
+                      minimum: 1
+                      type: integer
+                    protocol:
+                      description: tcp or udp.
+                      type: string
+                    reusePort:
+                      description: The socket is known to have SO_REUSEPORT.
+                      type: boolean
+                    v6only:
+                      description: "The address is :: and does not cover IPv4."
+                      type: boolean
+                  required:
+                  - port
+                  - protocol
+                  - address
+                  type: object
+                type: array
+              nodePortRange:
+                description: The NodePort range that the agent was given.
+                pattern: ^[0-9]+(-[0-9]+)?$
+                type: string
+              pods:
+                description: Each pod that another field names by its uid.
+                items:
+                  description: A pod that another field names by its uid.
+                  properties:
+                    ignore:
+                      description: The annotation portwatch.kube/ignore.
+                      type: string
+                    labels:
+                      additionalProperties:
+                        type: string
+                      type: object
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                    static:
+                      type: boolean
+                    uid:
+                      description: For a static pod, its config hash or the uid in its manifest.
+                      type: string
+                    workload:
+                      description: What controls a pod.
+                      properties:
+                        apiVersion:
+                          type: string
+                        kind:
+                          type: string
+                        name:
+                          type: string
+                        uid:
+                          description: Known only of the pod's own controller.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                  required:
+                  - uid
+                  - namespace
+                  - name
+                  type: object
+                type: array
+              pools:
+                description: UDP ports that are not among the listeners, since they do not last.
+                items:
+                  description: UDP ports that their owner keeps opening and closing.
+                  properties:
+                    owner:
+                      description: Whose ports they are.
+                      properties:
+                        container:
+                          type: string
+                        containerId:
+                          description: For a pod that is not listed.
+                          type: string
+                        executable:
+                          description: The whole name, where the kernel has cut that of the process.
+                          type: string
+                        kernel:
+                          description: The kernel itself holds the socket.
+                          type: boolean
+                        object:
+                          description: A Service or a workload.
+                          properties:
+                            apiVersion:
+                              type: string
+                            kind:
+                              type: string
+                            name:
+                              type: string
+                            namespace:
+                              type: string
+                            uid:
+                              type: string
+                          required:
+                          - apiVersion
+                          - kind
+                          - name
+                          type: object
+                        podUid:
+                          description: The pod. One that is missing from `pods` is not listed by the API server.
+                          type: string
+                        process:
+                          description: The process's name.
+                          type: string
+                        unit:
+                          description: The systemd unit of a process in no pod.
+                          type: string
+                      type: object
+                    ports:
+                      description: A range that has them all.
+                      pattern: ^[0-9]+(-[0-9]+)?$
+                      type: string
+                  required:
+                  - ports
+                  type: object
+                type: array
+              reservedPorts:
+                description: net.ipv4.ip_local_reserved_ports.
+                items:
+                  pattern: ^[0-9]+(-[0-9]+)?$
+                  type: string
+                type: array
+            required:
+            - format
+            - heartbeat
+            - agent
+            - ephemeralRange
+            - nodePortRange
+            type: object
+        type: object
+    served: true
+    storage: true
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

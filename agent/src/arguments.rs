@@ -6,8 +6,7 @@ use std::path::Path;
 use clap::{CommandFactory, Parser};
 use portwatch_model::printable;
 
-use crate::settings::ReadyFile;
-use crate::{agent, controller, kubectl, scan};
+use crate::{kubectl, linux};
 
 /// Names who holds the port when a pod or a process cannot bind it.
 ///
@@ -23,16 +22,10 @@ pub(crate) struct Cli {
 /// Every command of the binary.
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
-    /// Print this machine's ports, with their owners and findings
-    Scan(scan::Args),
-    /// Watch this node, and publish its findings, port map and metrics
-    Agent(agent::Args),
-    /// Watch the cluster, and publish the findings that need all of it
-    Controller(controller::Args),
+    #[command(flatten)]
+    Linux(linux::Command),
     #[command(flatten)]
     Cluster(kubectl::Command),
-    /// Exit 0 if the agent or controller in this container is ready, and 1 if not
-    Ready(ReadyFile),
 }
 
 pub(crate) fn parse(arguments: Vec<OsString>) -> anyhow::Result<Command> {

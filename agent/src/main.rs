@@ -1,25 +1,33 @@
 //! The `portwatch` binary: arguments, wiring and terminal output.
 
-mod agent;
 mod arguments;
-mod controller;
+mod ignore;
 mod kubectl;
-mod log;
+#[cfg_attr(
+    not(all(target_os = "linux", feature = "linux")),
+    path = "not_linux.rs"
+)]
+mod linux;
 mod output;
-mod scan;
-mod settings;
+mod runtime;
 mod status;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
-use anyhow::Context;
 use clap::CommandFactory;
 
 use crate::arguments::{Cli, Command};
 use crate::status::FAILED;
 
 fn main() -> ExitCode {
+    for (name, value) in portwatch_cluster::tidied_proxy_variables() {
+        #[allow(unsafe_code, reason = "kube takes these from the environment alone")]
+        // SAFETY: no other thread exists yet.
+        unsafe {
+            std::env::set_var(name, value)
+        };
+    }
     arguments::parse(std::env::args_os().collect())
         .and_then(run)
         .unwrap_or_else(|error| {
@@ -37,25 +45,7 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Scan(args) => scan::run(&args).map(|()| ExitCode::SUCCESS),
-        Command::Agent(args) => block_on(agent::run(args)).map(|()| ExitCode::SUCCESS),
-        Command::Controller(args) => block_on(controller::run(args)).map(|()| ExitCode::SUCCESS),
-        Command::Cluster(command) => block_on(kubectl::run(command, Cli::command)),
-        Command::Ready(file) => Ok(if file.is_set()? {
-            ExitCode::SUCCESS
-        } else {
-            ExitCode::FAILURE
-        }),
+        Command::Linux(command) => linux::run(command),
+        Command::Cluster(command) => runtime::block_on(kubectl::run(command, Cli::command)),
     }
-}
-
-fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .context("cannot start tokio")?;
-    let result = runtime.block_on(work);
-    // A name lookup that hangs must not hold up the exit.
-    runtime.shutdown_background();
-    result
 }

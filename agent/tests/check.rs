@@ -236,7 +236,7 @@ fn kubectl_can_complete_commands_flags_and_formats() {
             .stdout
     };
     assert_eq!(complete(&["f"]), b"findings\nfree\n:4\n");
-    assert_eq!(complete(&["check", "--req"]), b"--require-cluster\n:4\n");
+    assert_eq!(complete(&["check", "--requi"]), b"--require-cluster\n:4\n");
     assert_eq!(complete(&["who", "80", "-o", "j"]), b"json\n:4\n");
     assert_eq!(complete(&["check", "-f", ""]), b":0\n");
     assert!(

@@ -7,17 +7,18 @@ use std::time::{Duration, SystemTime};
 use anyhow::{anyhow, ensure};
 use portwatch_cluster::{Cluster, Fields, load_snapshot};
 use portwatch_diagnose::answers::check;
-use portwatch_diagnose::{Ignore, Topic, span};
+use portwatch_diagnose::{Topic, span};
 use portwatch_model::cluster::{ClusterView, Planned, STALE_AFTER};
 use portwatch_model::{Finding, Severity, Time};
 use serde_json::{Value, json};
 
 use super::files::{self, Input};
-use super::free::Trust;
+use super::flags::Judging;
 use super::source::{NO_CLUSTER, Source, read_ports};
+use crate::ignore::Ignoring;
 use crate::output::json::finding_json;
 use crate::output::table::paint;
-use crate::output::{Notes, Output, object_name};
+use crate::output::{Notes, object_name};
 
 /// Saved maps grow with the cluster, so the limit on manifests is too low for them.
 const MAX_MAPS: u64 = 1 << 30;
@@ -49,15 +50,10 @@ pub(crate) struct Args {
     /// The least severity that makes the exit status 1
     #[arg(long, value_name = "SEVERITY", default_value = "risk")]
     fail_on: FailOn,
-    /// Findings to leave out, such as "RolloutWillConflict,PortInEphemeralRange:50051"
-    #[arg(long, env = "PORTWATCH_IGNORE", value_name = "LIST")]
-    ignore: Option<Ignore>,
     #[command(flatten)]
-    trust: Trust,
+    ignoring: Ignoring,
     #[command(flatten)]
-    source: Source,
-    #[command(flatten)]
-    output: Output,
+    judging: Judging,
 }
 
 pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -65,7 +61,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let cluster = if args.maps.is_some() {
         Err(anyhow!(NO_CLUSTER))
     } else {
-        connect(&args.source).await
+        connect(&args.judging.source).await
     };
     let namespace = args
         .namespace
@@ -78,7 +74,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         (None, Ok(cluster)) => {
             read_ports(
                 &cluster,
-                args.source.filter(None, Fields::Whole),
+                args.judging.source.filter(None, Fields::Whole),
                 &mut notes,
             )
             .await
@@ -87,7 +83,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     let view = match view {
         Ok(view) => view,
-        Err(error) if args.require_cluster || args.source.is_named() => return Err(error),
+        Err(error) if args.require_cluster || args.judging.source.is_named() => return Err(error),
         Err(error) => {
             notes.add(format!(
                 "Only the checks that need no cluster ran, since {error:#}."
@@ -96,19 +92,15 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     };
 
-    let mut findings = check(&input.planned, &view, args.trust.node_port_range);
-    findings.retain(|(_, finding)| {
-        !args
-            .ignore
-            .as_ref()
-            .is_some_and(|ignore| ignore.covers(Topic::of(finding)))
-    });
+    let mut findings = check(&input.planned, &view, args.judging.node_port_range);
+    let ignore = args.ignoring.list();
+    findings.retain(|(_, finding)| !ignore.covers(Topic::of(finding)));
     let has_cluster = !view.nodes.is_empty();
     note_reach(&input.planned, view, &mut notes);
     let fails = findings
         .iter()
         .any(|(_, it)| args.fail_on == FailOn::Risk || it.reason.severity() == Severity::Warning);
-    if args.require_cluster && !args.trust.allow_unseen && !fails {
+    if args.require_cluster && !args.judging.allow_unseen && !fails {
         notes.refuse_gaps("pass the manifests")?;
     }
     let data = || {
@@ -118,7 +110,8 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
             .collect();
         json!({"findings": findings, "objects": input.objects, "cluster": has_cluster})
     };
-    args.output
+    args.judging
+        .output
         .print(&notes, data, || report(&findings, &input))?;
     Ok(if fails {
         ExitCode::FAILURE

@@ -5,41 +5,40 @@ use std::collections::BTreeSet;
 use anyhow::Context;
 use portwatch_cluster::{Fields, NodeFilter};
 use portwatch_diagnose::{
-    Draft, Found, Ignore, Silence, Topic, cluster_findings, is_ignored, name_nodes, span,
+    Draft, Found, Silence, Topic, cluster_findings, is_ignored, name_nodes, span,
 };
 use portwatch_model::cluster::ClusterView;
 use portwatch_model::{ObjectRef, Owner, PodRef, Severity};
 use serde_json::{Value, json};
 
-use super::source::{NO_CLUSTER, Source, explain, read_ports, read_workloads};
-use super::who::Scope;
+use super::flags::Listing;
+use super::source::{NO_CLUSTER, explain, read_ports, read_workloads};
+use crate::ignore::Ignoring;
+
 use crate::output::json::{finding_json, timestamp};
 use crate::output::table::Table;
-use crate::output::{Notes, Output, nothing, object_name, port_name};
+use crate::output::{Notes, nothing, object_name, port_name};
 
 /// The flags of `findings`.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// Only what concerns this pod or its workload: NAME, or NAMESPACE/NAME
     pod: Option<String>,
-    /// Findings to leave out, such as "PortShared,53/udp,PortConflict:9000-9100"
-    #[arg(long, env = "PORTWATCH_IGNORE", value_name = "LIST")]
-    ignore: Option<Ignore>,
     #[command(flatten)]
-    scope: Scope,
+    ignoring: Ignoring,
     #[command(flatten)]
-    source: Source,
-    #[command(flatten)]
-    output: Output,
+    listing: Listing,
 }
 
 pub(super) async fn run(
     Args {
         pod,
-        ignore,
-        mut scope,
-        source,
-        output,
+        ignoring,
+        listing: Listing {
+            mut scope,
+            source,
+            output,
+        },
     }: Args,
 ) -> anyhow::Result<()> {
     let pod = pod.as_deref().map(|given| match given.split_once('/') {
@@ -56,7 +55,7 @@ pub(super) async fn run(
     let mut view = read_ports(&cluster, NodeFilter::default(), &mut notes).await?;
     read_workloads(&cluster, &mut view, &mut notes).await?;
     let silence = Silence {
-        everywhere: ignore.unwrap_or_default(),
+        everywhere: ignoring.list(),
         ..Silence::default()
     };
     let mut found = open_findings(&view, &silence);

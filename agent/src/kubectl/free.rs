@@ -9,10 +9,11 @@ use portwatch_model::cluster::ClusterView;
 use portwatch_model::{Port, PortRange, Severity};
 use serde_json::{Value, json};
 
+use super::flags::Judging;
 use super::port_query::PortQuery;
-use super::source::Source;
+
+use crate::output::Notes;
 use crate::output::table::paint;
-use crate::output::{Notes, Output};
 
 /// The flags of `free`.
 #[derive(Debug, clap::Args)]
@@ -26,32 +27,21 @@ pub(crate) struct Args {
     #[arg(long, conflicts_with = "port")]
     range: Option<PortRange>,
     #[command(flatten)]
-    trust: Trust,
-    #[command(flatten)]
-    source: Source,
-    #[command(flatten)]
-    output: Output,
-}
-
-/// The flags that say what may be taken on trust.
-#[derive(Debug, clap::Args)]
-pub(super) struct Trust {
-    /// Answer even if some nodes have no port map, or a stale one
-    #[arg(long)]
-    pub(super) allow_unseen: bool,
-    /// The API server's --service-node-port-range [default: what the agents were given]
-    #[arg(long, env = "PORTWATCH_NODE_PORT_RANGE", value_name = "RANGE")]
-    pub(super) node_port_range: Option<PortRange>,
+    judging: Judging,
 }
 
 pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut notes = Notes::default();
-    let view = args.source.read(None, Fields::Metadata, &mut notes).await?;
+    let view = args
+        .judging
+        .source
+        .read(None, Fields::Metadata, &mut notes)
+        .await?;
     notes.add_nodes(&view);
     let safety = Safety::new(
         &view,
         args.port.and_then(|query| query.protocol),
-        args.trust.node_port_range,
+        args.judging.node_port_range,
     );
     match args.port {
         Some(query) => judge(&args, query, &safety, &view, notes),
@@ -68,7 +58,7 @@ fn judge(
 ) -> anyhow::Result<ExitCode> {
     let objections = safety.objections(query.port);
     let is_safe = objections.is_empty();
-    if is_safe && !args.trust.allow_unseen {
+    if is_safe && !args.judging.allow_unseen {
         notes.refuse_gaps(&format!("call port {query} safe"))?;
     }
     if is_safe && query.port.get() < 1024 {
@@ -99,7 +89,7 @@ fn judge(
             paint("not safe", Severity::Warning)
         )
     };
-    args.output.print(&notes, data, text)?;
+    args.judging.output.print(&notes, data, text)?;
     Ok(if is_safe {
         ExitCode::SUCCESS
     } else {
@@ -108,7 +98,7 @@ fn judge(
 }
 
 fn offer(args: &Args, safety: &Safety, mut notes: Notes) -> anyhow::Result<()> {
-    if !args.trust.allow_unseen {
+    if !args.judging.allow_unseen {
         notes.refuse_gaps("offer a port")?;
     }
     let (ports, reserve): (Vec<u16>, _) = match safety.offer(args.count.into(), args.range) {
@@ -131,6 +121,7 @@ fn offer(args: &Args, safety: &Safety, mut notes: Notes) -> anyhow::Result<()> {
         .iter()
         .map(ToString::to_string)
         .chain(reserve.iter().map(|(_, command)| command.clone()));
-    args.output
+    args.judging
+        .output
         .print(&notes, data, || lines.map(|line| line + "\n").collect())
 }

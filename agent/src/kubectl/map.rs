@@ -5,9 +5,9 @@ use portwatch_diagnose::answers::{PortFilter, uses};
 use portwatch_diagnose::span;
 use portwatch_model::cluster::{ClusterView, StoredMap};
 
-use super::source::Source;
-use super::who::{Scope, table};
-use crate::output::{Notes, Output, nothing};
+use super::flags::{Listing, Scope};
+use super::who::table;
+use crate::output::{Notes, nothing};
 
 /// The flags of `map`.
 #[derive(Debug, clap::Args)]
@@ -15,19 +15,17 @@ pub(crate) struct Args {
     /// A node's name
     node: Option<String>,
     #[command(flatten)]
-    scope: Scope,
-    #[command(flatten)]
-    source: Source,
-    #[command(flatten)]
-    output: Output,
+    listing: Listing,
 }
 
 pub(super) async fn run(
     Args {
         node,
-        scope,
-        source,
-        output,
+        listing: Listing {
+            scope,
+            source,
+            output,
+        },
     }: Args,
 ) -> anyhow::Result<()> {
     let node = node

@@ -4,6 +4,7 @@ mod check;
 mod completion;
 mod files;
 mod findings;
+mod flags;
 mod free;
 mod map;
 mod port_query;

@@ -1,12 +1,12 @@
 //! Reads the cluster's view once.
 
 use std::path::PathBuf;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, anyhow, bail};
 use futures::future::join_all;
 use portwatch_cluster::{
-    ApiError, Cluster, Fields, NodeFilter, WORKLOAD_RESOURCES, connect_as_user,
+    ApiError, Cluster, Fields, NodeFilter, UserOptions, WORKLOAD_RESOURCES, connect_as_user,
 };
 use portwatch_model::cluster::ClusterView;
 use portwatch_model::printable;
@@ -22,9 +22,34 @@ pub(super) struct Source {
     /// The kubeconfig's context to use
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
+    /// The user or service account to act as
+    #[arg(long = "as", value_name = "USER", value_parser = identity)]
+    user: Option<String>,
+    /// A group to act as; it can be repeated
+    #[arg(long = "as-group", value_name = "GROUP", value_parser = identity)]
+    groups: Vec<String>,
+    /// The longest that one request may take, such as 5s or 2m; 0 is no limit [default: 20s of silence]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    request_timeout: Option<Duration>,
     /// Only the nodes with these labels, such as pool=edge
     #[arg(short = 'l', long, value_name = "SELECTOR")]
     pub(super) selector: Option<String>,
+}
+
+fn identity(text: &str) -> Result<String, &'static str> {
+    if text.contains(char::is_control) {
+        return Err("a name has no control characters");
+    }
+    Ok(text.into())
+}
+
+/// A bare number is seconds.
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let with_unit = || text.parse::<jiff::SignedDuration>().ok()?.try_into().ok();
+    let seconds = text.parse().ok().map(Duration::from_secs);
+    seconds
+        .or_else(with_unit)
+        .ok_or("expected a time such as 5s, 2m or 1m30s")
 }
 
 pub(super) const NO_CLUSTER: &str =
@@ -32,12 +57,23 @@ pub(super) const NO_CLUSTER: &str =
 
 impl Source {
     pub(super) async fn connect(&self) -> anyhow::Result<Option<Cluster>> {
-        Ok(connect_as_user(self.kubeconfig.as_deref(), self.context.as_deref()).await?)
+        let options = UserOptions {
+            kubeconfig: self.kubeconfig.clone(),
+            context: self.context.clone(),
+            user: self.user.clone().filter(|name| !name.is_empty()),
+            groups: self.groups.clone(),
+            request_timeout: self.request_timeout,
+        };
+        Ok(connect_as_user(&options).await?)
     }
 
     /// The user has named a cluster, and so expects it to be used.
     pub(super) fn is_named(&self) -> bool {
-        self.kubeconfig.is_some() || self.context.is_some() || self.selector.is_some()
+        self.kubeconfig.is_some()
+            || self.context.is_some()
+            || self.selector.is_some()
+            || self.user.is_some()
+            || !self.groups.is_empty()
     }
 
     pub(super) fn filter<'a>(&'a self, name: Option<&'a str>, fields: Fields) -> NodeFilter<'a> {
@@ -66,7 +102,8 @@ impl Source {
 pub(super) fn explain(error: ApiError, resource: &str) -> anyhow::Error {
     match error.code() {
         Some(401) => anyhow!("the API server does not accept your credentials; log in again"),
-        Some(403) => anyhow!(
+        // The server's own words say whom the user may not act as.
+        Some(403) if !error.to_string().contains("cannot impersonate") => anyhow!(
             "you may not list {resource}; ask for a ClusterRole that grants \"list\" on {resource}"
         ),
         _ => anyhow::Error::new(error).context(format!("cannot list {resource}")),

@@ -7,10 +7,11 @@ use portwatch_diagnose::answers::{Use, Way, uses};
 use portwatch_diagnose::name_nodes;
 use serde_json::{Value, json};
 
+use super::flags::Listing;
 use super::port_query::PortQuery;
-use super::source::Source;
+
 use crate::output::table::Table;
-use crate::output::{Notes, Output, nothing, port_name};
+use crate::output::{Notes, nothing, port_name};
 
 /// The flags of `who`.
 #[derive(Debug, clap::Args)]
@@ -18,46 +19,17 @@ pub(crate) struct Args {
     /// A port, such as 8888 or 53/udp
     port: PortQuery,
     #[command(flatten)]
-    scope: Scope,
-    #[command(flatten)]
-    source: Source,
-    #[command(flatten)]
-    output: Output,
-}
-
-/// The flags `-n` and `-A`.
-#[derive(Debug, clap::Args)]
-pub(super) struct Scope {
-    /// Only what is in this namespace
-    #[arg(short = 'n', long, value_name = "NAME")]
-    pub(super) namespace: Option<String>,
-    /// Every namespace, which is the default
-    #[arg(short = 'A', long, overrides_with = "namespace")]
-    all_namespaces: bool,
-}
-
-impl Scope {
-    pub(super) fn includes(&self, namespace: Option<&str>) -> bool {
-        self.namespace
-            .as_deref()
-            .is_none_or(|wanted| namespace == Some(wanted))
-    }
-
-    /// ` in namespace billing`, or nothing.
-    pub(super) fn phrase(&self) -> String {
-        self.namespace
-            .as_ref()
-            .map(|name| format!(" in namespace {name}"))
-            .unwrap_or_default()
-    }
+    listing: Listing,
 }
 
 pub(super) async fn run(
     Args {
         port: query,
-        scope,
-        source,
-        output,
+        listing: Listing {
+            scope,
+            source,
+            output,
+        },
     }: Args,
 ) -> anyhow::Result<()> {
     let mut notes = Notes::default();

@@ -1,31 +1,34 @@
 //! The handle that every task starts from.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use portwatch_model::{Limit, LimitKind};
 
-use crate::api::Api;
 use crate::fault::Fault;
 use crate::lock::lock;
 
 /// An API server, and what fails with it now.
 #[derive(Clone)]
 pub struct Cluster {
-    pub(crate) api: Api,
+    pub(crate) client: kube::Client,
+    /// For the whole of a one-off list.
+    pub(crate) request_timeout: Duration,
     faults: Arc<Mutex<Vec<Fault>>>,
 }
 
 impl Cluster {
-    pub(crate) fn with(api: Api) -> Cluster {
+    pub(crate) fn with(client: kube::Client) -> Cluster {
         Cluster {
-            api,
+            client,
+            request_timeout: Duration::MAX,
             faults: Arc::default(),
         }
     }
 
     /// The context's namespace.
     pub fn namespace(&self) -> &str {
-        &self.api.config.default_namespace
+        self.client.default_namespace()
     }
 
     pub(crate) fn fault(&self, kind: LimitKind, job: &str) -> Fault {

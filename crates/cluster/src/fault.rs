@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use portwatch_model::{Limit, LimitKind};
 
 use crate::ApiError;
@@ -13,17 +14,24 @@ pub(crate) fn jittered(span: Duration) -> Duration {
     span.mul_f64(0.5 + fastrand::f64() / 2.0)
 }
 
-/// Waits that double from 1 s to 30 s.
-#[derive(Debug, Default)]
-pub(crate) struct Backoff {
-    failures: u32,
+/// Waits that double from 1 s to 30 s, each less a random part of up to a half.
+#[derive(Debug)]
+pub(crate) struct Backoff(ExponentialBackoff);
+
+impl Default for Backoff {
+    fn default() -> Backoff {
+        let waits = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(500))
+            .with_max_delay(Duration::from_secs(15))
+            .with_jitter()
+            .without_max_times();
+        Backoff(waits.build())
+    }
 }
 
 impl Backoff {
-    pub(crate) fn next(&mut self) -> Duration {
-        let ceiling = Duration::from_secs((1 << self.failures.min(5)).min(30));
-        self.failures = self.failures.saturating_add(1);
-        jittered(ceiling)
+    fn next(&mut self) -> Duration {
+        self.0.next().unwrap_or_default()
     }
 
     /// The next wait, and no less than the server asked for.

@@ -26,29 +26,32 @@
 //! # Ok(()) }
 //! ```
 
-mod api;
+mod client;
 mod cluster;
+mod collection;
 mod connect;
+mod error;
 mod events;
 mod fault;
-mod items;
+
 mod lock;
 mod manifest;
 mod mirror;
 mod objects;
 mod portmap;
+mod raw;
 mod resources;
 #[cfg(test)]
 mod scripted;
 mod time;
 mod watch;
 
-pub use api::ApiError;
 pub use cluster::Cluster;
-pub use connect::{ConnectError, connect, connect_as_user};
+pub use connect::{ConnectError, UserOptions, connect, connect_as_user, tidied_proxy_variables};
+pub use error::ApiError;
 pub use events::{Publisher, Reporter};
 pub use manifest::{Located, MAX_INPUT, ManifestError, Manifests, read_manifests};
 pub use mirror::Mirror;
 pub use portmap::{MapWriter, load_snapshot, save_snapshot};
-pub use resources::{NodeFilter, WORKLOAD_RESOURCES, WorkloadResource};
-pub use watch::{Fields, Watch};
+pub use resources::{Fields, NodeFilter, WORKLOAD_RESOURCES, WorkloadResource};
+pub use watch::Watch;

@@ -4,8 +4,9 @@ use portwatch_model::cluster::{Node, PendingPod, Service, StoredMap, WorkloadSpe
 use portwatch_model::{PodChange, PodUid, WorkloadKind};
 use serde_json::from_slice;
 
-use crate::api::escaped;
-use crate::watch::{self, Fields, Resource, Update, Watch};
+use crate::collection::Collection;
+use crate::raw::resource;
+use crate::watch::{self, Update, Watch};
 use crate::{ApiError, Cluster, objects, portmap};
 
 /// A node's name, with its map or why that cannot be read.
@@ -17,28 +18,29 @@ pub struct WorkloadResource {
     /// The plural, as RBAC names it.
     pub resource: &'static str,
     kind: &'static str,
-    api_version: &'static str,
+    group: &'static str,
     read: fn(&[u8]) -> serde_json::Result<WorkloadSpec>,
 }
 
 macro_rules! workload_resource {
-    ($resource:literal, $kind:literal, $api_version:literal) => {
+    ($resource:literal, $kind:literal, $group:literal) => {
         WorkloadResource {
             resource: $resource,
             kind: $kind,
-            api_version: $api_version,
+            group: $group,
             read: |json| {
-                Ok(from_slice::<objects::Workload>(json)?.into_model($api_version, $kind, ""))
+                let workload = from_slice::<objects::Workload>(json)?;
+                Ok(workload.into_model(concat!($group, "/v1"), $kind, ""))
             },
         }
     };
 }
 
 pub const WORKLOAD_RESOURCES: [WorkloadResource; 4] = [
-    workload_resource!("daemonsets", "DaemonSet", "apps/v1"),
-    workload_resource!("deployments", "Deployment", "apps/v1"),
-    workload_resource!("statefulsets", "StatefulSet", "apps/v1"),
-    workload_resource!("jobs", "Job", "batch/v1"),
+    workload_resource!("daemonsets", "DaemonSet", "apps"),
+    workload_resource!("deployments", "Deployment", "apps"),
+    workload_resource!("statefulsets", "StatefulSet", "apps"),
+    workload_resource!("jobs", "Job", "batch"),
 ];
 
 impl WorkloadResource {
@@ -46,13 +48,18 @@ impl WorkloadResource {
         self.kind.into()
     }
 
-    pub(crate) fn collection(self) -> Resource<WorkloadSpec> {
-        Resource {
-            name: self.resource,
-            path: format!("/apis/{}/{}?", self.api_version, self.resource),
-            read: self.read,
-        }
+    pub(crate) fn collection(self) -> Collection<WorkloadSpec> {
+        Collection::new(resource(self.group, self.kind, self.resource), self.read)
     }
+}
+
+/// How much of each object a list fetches.
+#[derive(Clone, Copy, Default)]
+pub enum Fields {
+    #[default]
+    Whole,
+    /// Names and labels. Most of a Node is its status, with its list of images.
+    Metadata,
 }
 
 /// Which nodes to read. The default is all.
@@ -64,71 +71,51 @@ pub struct NodeFilter<'a> {
     pub fields: Fields,
 }
 
-fn by_name(name: Option<&str>) -> String {
-    name.map(|name| {
-        format!(
-            "fieldSelector={}",
-            escaped(&format!("metadata.name={name}"))
-        )
+fn by_name(name: &str) -> String {
+    format!("metadata.name={name}")
+}
+
+pub(crate) fn nodes(filter: NodeFilter) -> Collection<Node> {
+    let mut nodes = Collection::new(objects::Node::resource(), |json| {
+        Ok(from_slice::<objects::Node>(json)?.into_model())
+    });
+    nodes.field_selector = filter.name.map(by_name);
+    nodes.label_selector = filter.labels.map(String::from);
+    nodes
+}
+
+pub(crate) fn maps(node: Option<&str>) -> Collection<NamedMap> {
+    let mut maps = Collection::new(portmap::resource(), portmap::read_object);
+    maps.field_selector = node.map(by_name);
+    maps
+}
+
+pub(crate) fn services() -> Collection<Service> {
+    Collection::new(resource("", "Service", "services"), |json| {
+        Ok(from_slice::<objects::Service>(json)?.into_model())
     })
-    .unwrap_or_default()
 }
 
-pub(crate) fn nodes(filter: NodeFilter) -> Resource<Node> {
-    let path = format!(
-        "/api/v1/nodes?{}&labelSelector={}",
-        by_name(filter.name),
-        escaped(filter.labels.unwrap_or(""))
-    );
-    Resource {
-        name: "nodes",
-        path,
-        read: |json| Ok(from_slice::<objects::Node>(json)?.into_model()),
-    }
+fn pods<T>(field_selector: String, read: fn(&[u8]) -> serde_json::Result<T>) -> Collection<T> {
+    let mut pods = Collection::new(resource("", "Pod", "pods"), read);
+    pods.field_selector = Some(field_selector);
+    pods
 }
 
-pub(crate) fn maps(node: Option<&str>) -> Resource<NamedMap> {
-    Resource {
-        name: "portmaps",
-        path: format!("{}?{}", portmap::COLLECTION, by_name(node)),
-        read: portmap::read_object,
-    }
-}
-
-pub(crate) fn services() -> Resource<Service> {
-    let read = |json: &[u8]| Ok(from_slice::<objects::Service>(json)?.into_model());
-    Resource {
-        name: "services",
-        path: "/api/v1/services?".into(),
-        read,
-    }
-}
-
-pub(crate) fn unscheduled_pods() -> Resource<(PodUid, Option<PendingPod>)> {
-    let path = format!(
-        "/api/v1/pods?fieldSelector={}",
-        escaped("spec.nodeName=,status.phase=Pending")
-    );
-    Resource {
-        name: "pods",
-        path,
-        read: |json| Ok(from_slice::<objects::Pod>(json)?.into_pending()),
-    }
+pub(crate) fn unscheduled_pods() -> Collection<(PodUid, Option<PendingPod>)> {
+    pods("spec.nodeName=,status.phase=Pending".into(), |json| {
+        Ok(from_slice::<objects::Pod>(json)?.into_pending())
+    })
 }
 
 impl Cluster {
     /// The pods of `node` alone.
     pub fn watch_pods(&self, node: &str) -> Watch<PodChange> {
-        let resource = Resource {
-            name: "pods",
-            path: format!(
-                "/api/v1/pods?fieldSelector={}",
-                escaped(&format!("spec.nodeName={node}"))
-            ),
-            read: |json| Ok(serde_json::from_slice::<objects::Pod>(json)?.into_model()),
-        };
+        let pods = pods(format!("spec.nodeName={node}"), |json| {
+            Ok(from_slice::<objects::Pod>(json)?.into_model())
+        });
         let (sender, watch) = Watch::new();
-        watch::spawn(self, resource, sender, |update| match update {
+        watch::spawn(self, pods, sender, |update| match update {
             Update::Listed(pods) => PodChange::Listed(pods),
             Update::Applied(pod) => PodChange::Applied(pod),
             Update::Deleted(pod) => PodChange::Deleted(pod.object_uid),
@@ -137,27 +124,15 @@ impl Cluster {
         watch
     }
 
-    async fn list<T>(&self, resource: Resource<T>) -> Result<Vec<T>, ApiError> {
-        self.list_to(Fields::Whole, resource).await
-    }
-
-    async fn list_to<T>(&self, fields: Fields, resource: Resource<T>) -> Result<Vec<T>, ApiError> {
-        let mut retries = 3;
-        loop {
-            match resource.list(&self.api, "0", fields).await {
-                // The server also answers so while it fills its cache of a kind.
-                Err(error) if error.code() == Some(429) && retries > 0 => {
-                    retries -= 1;
-                    tokio::time::sleep(error.retry_after().min(std::time::Duration::from_secs(5)))
-                        .await;
-                }
-                result => return Ok(result?.0),
-            }
-        }
+    async fn list<T>(&self, collection: Collection<T>) -> Result<Vec<T>, ApiError> {
+        collection.list::<false>(self).await
     }
 
     pub async fn list_nodes(&self, filter: NodeFilter<'_>) -> Result<Vec<Node>, ApiError> {
-        self.list_to(filter.fields, nodes(filter)).await
+        match filter.fields {
+            Fields::Whole => self.list(nodes(filter)).await,
+            Fields::Metadata => nodes(filter).list::<true>(self).await,
+        }
     }
 
     /// Each node's name, with its map or why that cannot be read.

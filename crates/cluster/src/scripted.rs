@@ -1,12 +1,16 @@
-//! An API server that answers from a script, for what takes the real one too long: heartbeats and expiry.
+//! An API server that answers from a script, for what takes the real one too long, and for servers of other ages.
 
+use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 
+use futures::{StreamExt, stream};
+use http_body::Frame;
+use http_body_util::StreamBody;
 use kube::client::Body;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::api::Api;
+use crate::client::{PATIENCE, guarded};
 use crate::lock::lock;
 
 /// What the scripted server was asked.
@@ -15,12 +19,31 @@ pub(crate) struct Request {
     pub(crate) second: u64,
     pub(crate) method: String,
     pub(crate) path: String,
+    pub(crate) query: String,
     pub(crate) body: Value,
 }
 
-pub(crate) fn server(
-    script: impl Fn(&Request) -> (u16, Value) + Send + Sync + 'static,
-) -> (Api, Arc<Mutex<Vec<Request>>>) {
+/// What it answers.
+pub(crate) struct Answer {
+    pub(crate) status: u16,
+    pub(crate) text: String,
+    /// After the text it stays open, as a watch does.
+    pub(crate) stays_open: bool,
+}
+
+impl From<(u16, Value)> for Answer {
+    fn from((status, json): (u16, Value)) -> Answer {
+        Answer {
+            status,
+            text: json.to_string(),
+            stays_open: false,
+        }
+    }
+}
+
+pub(crate) fn server<A: Into<Answer>>(
+    script: impl Fn(&Request) -> A + Send + Sync + 'static,
+) -> (kube::Client, Arc<Mutex<Vec<Request>>>) {
     let (requests, script, start) = (
         Arc::new(Mutex::new(Vec::new())),
         Arc::new(script),
@@ -30,28 +53,24 @@ pub(crate) fn server(
     let service = tower::service_fn(move |request: http::Request<Body>| {
         let (log, script, (head, body)) = (log.clone(), script.clone(), request.into_parts());
         async move {
-            let body =
-                serde_json::from_slice(&body.collect_bytes().await.unwrap()).unwrap_or_default();
-            let (method, path) = (head.method.to_string(), head.uri.path().into());
+            let body = body.collect_bytes().await.unwrap();
             let request = Request {
                 second: start.elapsed().as_secs(),
-                method,
-                path,
-                body,
+                method: head.method.to_string(),
+                path: head.uri.path().into(),
+                query: head.uri.query().unwrap_or_default().into(),
+                body: serde_json::from_slice(&body).unwrap_or_default(),
             };
-            let (status, answer) = script(&request);
+            let answer: Answer = script(&request).into();
             lock(&log).push(request);
+            let text = stream::iter([Ok::<_, Infallible>(Frame::data(answer.text.into()))]);
+            let rest = stream::pending().take(answer.stays_open.into());
             http::Response::builder()
-                .status(status)
-                .body(Body::from(answer.to_string().into_bytes()))
+                .status(answer.status)
+                .body(StreamBody::new(text.chain(rest)))
         }
     });
-    let config = kube::Config::new(http::Uri::default()).into();
-    (
-        Api {
-            client: Arc::new(kube::Client::new(service, "default").into()),
-            config,
-        },
-        requests,
-    )
+    let config = kube::Config::new(http::Uri::default());
+    let client = guarded(kube::Client::new(service, "default"), config, PATIENCE);
+    (client, requests)
 }

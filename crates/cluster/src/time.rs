@@ -6,6 +6,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// A time that is written with microseconds, which an Event demands and every other field accepts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(test, schemars(with = "String", description = "", extend("format" = "date-time")))]
 pub(crate) struct Stamp(pub(crate) Time);
 
 impl Serialize for Stamp {

@@ -1,41 +1,26 @@
-//! List and watch. Each object becomes model data as it arrives.
+//! kube's watcher, as model data: whole lists, changes, and word of when they cannot be trusted.
 
+use std::convert::Infallible;
 use std::time::Duration;
 
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use futures::{Stream, StreamExt};
+use kube::runtime::watcher::{self, Event, InitialListStrategy, ListSemantic};
+use kube::{Api, Client};
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
-use crate::api::{Api, PATIENCE, Status, escaped, one_line};
+use crate::client::PATIENCE;
+use crate::collection::Collection;
 use crate::fault::{Backoff, Fault, jittered};
-use crate::items::Items;
-use crate::objects::Versioned;
+use crate::raw::Raw;
 use crate::{ApiError, Cluster};
-use portwatch_model::LimitKind;
 
-/// The server sends a bookmark about once a minute, so a longer silence may be a dead connection.
-const SILENCE: Duration = Duration::from_secs(100);
+/// The server is asked to end a watch within this time, so that agents spread over its replicas.
+const LONGEST_WATCH: Duration = Duration::from_secs(20 * 60);
 /// A watch that lasts this long has worked, and resets the back-off.
 const STEADY: Duration = Duration::from_secs(10);
-
-/// A collection of objects, and how to read one.
-pub(crate) struct Resource<T> {
-    /// The plural, as RBAC names it.
-    pub(crate) name: &'static str,
-    /// Of the collection. It ends in a query, which may be empty.
-    pub(crate) path: String,
-    pub(crate) read: fn(&[u8]) -> serde_json::Result<T>,
-}
-
-/// How much of each object a list fetches.
-#[derive(Clone, Copy, Default)]
-pub enum Fields {
-    #[default]
-    Whole,
-    /// Names and labels. Most of a Node is its status, with its list of images.
-    Metadata,
-}
+/// kube renews a watch at once, however soon it ended. So many requests may be made in each `STEADY`.
+const BURST: u64 = 6;
 
 /// What a watch reports.
 #[derive(Debug)]
@@ -70,88 +55,19 @@ impl<T> Watch<T> {
     }
 }
 
-impl<T> Resource<T> {
-    /// Every object, and the version to watch from. Any `version` is served from the API server's cache, which spares
-    /// etcd; the answer is no older than it.
-    pub(crate) async fn list(
-        &self,
-        api: &Api,
-        version: &str,
-        fields: Fields,
-    ) -> Result<(Vec<T>, String), ApiError> {
-        let path = format!(
-            "{}&resourceVersion={}&resourceVersionMatch=NotOlderThan",
-            self.path,
-            escaped(version)
-        );
-        let answer = match fields {
-            Fields::Whole => api.stream(&path).await,
-            Fields::Metadata => api.stream_metadata(&path).await,
-        };
-        let mut answer = answer.map_err(|error| self.explain(error))?;
-        let (mut items, mut objects) = (Items::default(), Vec::new());
-        while let Some(chunk) = answer.chunk(PATIENCE).await? {
-            items.feed(chunk.as_ref(), &mut |json| {
-                objects.extend(self.read_or_warn(json))
-            });
-        }
-        Ok((
-            objects,
-            serde_json::from_slice::<Versioned>(&items.envelope)?
-                .metadata
-                .resource_version,
-        ))
-    }
-
-    fn explain(&self, error: ApiError) -> ApiError {
-        if self.name == "portmaps" {
-            error.or_no_crd()
-        } else {
-            error
-        }
-    }
-
-    /// One object that cannot be read must not hide the others.
-    fn read_or_warn(&self, json: &[u8]) -> Option<T> {
-        let warn = |error: &serde_json::Error| {
-            let name = serde_json::from_slice::<Versioned>(json)
-                .unwrap_or_default()
-                .metadata
-                .name;
-            tracing::warn!(
-                "Skipped {}/{}, which cannot be read: {}.",
-                self.name,
-                one_line(&name),
-                one_line(&error.to_string())
-            );
-        };
-        (self.read)(json).inspect_err(warn).ok()
-    }
-}
-
 pub(crate) fn spawn<T: Send + 'static, U: Send + 'static>(
     cluster: &Cluster,
-    resource: Resource<T>,
+    collection: Collection<T>,
     sender: mpsc::Sender<U>,
     wrap: impl Fn(Update<T>) -> U + Send + Sync + 'static,
 ) {
-    let wrap = Box::new(wrap);
-    let kind = if resource.name == "portmaps" {
-        LimitKind::PortMap
-    } else {
-        LimitKind::ApiServer
-    };
-    let fault = cluster.fault(kind, &format!("watch {}", resource.name));
-    let (api, version, backoff) = (cluster.api.clone(), "0".into(), Backoff::default());
+    let job = format!("watch {}", collection.resource.plural);
     let watcher = Watcher {
-        api,
-        resource,
+        api: Api::all_with(paced(cluster.client.clone()), &collection.resource),
+        fault: cluster.fault(collection.limit_kind(), &job),
+        collection,
         sender: sender.clone(),
-        wrap,
-        fault,
-        backoff,
-        version,
-        is_lost: false,
+        wrap: Box::new(wrap),
     };
     tokio::spawn(async move {
         tokio::select! {
@@ -161,39 +77,52 @@ pub(crate) fn spawn<T: Send + 'static, U: Send + 'static>(
     });
 }
 
+fn paced(client: Client) -> Client {
+    let service = tower::ServiceBuilder::new()
+        .rate_limit(BURST, STEADY)
+        .service_fn(move |request| {
+            let client = client.clone();
+            async move { client.send(request).await }
+        });
+    Client::new(service, "")
+}
+
 struct Watcher<T, U> {
-    api: Api,
-    resource: Resource<T>,
+    api: Api<Raw>,
+    collection: Collection<T>,
     sender: mpsc::Sender<U>,
     wrap: Box<dyn Fn(Update<T>) -> U + Send + Sync>,
     fault: Fault,
-    backoff: Backoff,
-    version: String,
-    is_lost: bool,
 }
 
-#[derive(Deserialize)]
-struct Line<'a> {
-    r#type: &'a str,
-    #[serde(borrow)]
-    object: &'a RawValue,
-}
+type Events = std::pin::Pin<Box<dyn Stream<Item = watcher::Result<Event<Raw>>> + Send>>;
 
 impl<T, U> Watcher<T, U> {
-    async fn run(mut self) {
+    /// After a fault it lists anew. kube would resume, but not say when it has caught up.
+    async fn run(self) {
+        let (mut backoff, mut is_lost) = (Backoff::default(), false);
         loop {
-            let Err(error) = self.list_and_watch().await;
-            if !std::mem::replace(&mut self.is_lost, true) {
+            let error = match self.list().await {
+                Ok((objects, events)) => {
+                    let began = Instant::now();
+                    is_lost = false;
+                    self.send(Update::Listed(objects)).await;
+                    let Err(error) = self.follow(events).await;
+                    if began.elapsed() >= STEADY {
+                        backoff = Backoff::default();
+                    }
+                    error
+                }
+                Err(error) => error,
+            };
+            if !std::mem::replace(&mut is_lost, true) {
                 self.send(Update::Lost).await;
             }
-            match error.code() {
-                // The server has forgotten the version. That is routine.
-                Some(410) => {}
-                // The version is ahead of the server's, as after etcd is restored.
-                Some(504) if self.version != "0" => self.version = "0".into(),
-                _ => self.fault.raise(&error),
+            // That the server has forgotten a version is routine.
+            if error.code() != Some(410) {
+                self.fault.raise(&error);
             }
-            sleep(self.backoff.after(&error)).await;
+            sleep(backoff.after(&error)).await;
         }
     }
 
@@ -201,71 +130,98 @@ impl<T, U> Watcher<T, U> {
         let _ = self.sender.send((self.wrap)(update)).await;
     }
 
-    async fn list_and_watch(&mut self) -> Result<std::convert::Infallible, ApiError> {
-        let (objects, version) = self
-            .resource
-            .list(&self.api, &self.version, Fields::Whole)
-            .await?;
-        (self.version, self.is_lost) = (version, false);
-        self.send(Update::Listed(objects)).await;
-        loop {
-            let began = Instant::now();
-            let result = self.watch().await;
-            if began.elapsed() >= STEADY {
-                self.backoff = Backoff::default();
-            } else if result.is_ok() {
-                sleep(self.backoff.next()).await;
+    /// Every object, and what follows. A streaming list holds one object's text at a time. Many servers lack those,
+    /// and some proxies never end one, so a plain list stands in for it.
+    async fn list(&self) -> Result<(Vec<T>, Events), ApiError> {
+        match self.list_by(InitialListStrategy::StreamingList).await {
+            Err(error) if !fails_any_list(&error) => {
+                let plural = &self.collection.resource.plural;
+                tracing::debug!("Listing {plural} in one piece, since {error}.");
+                self.list_by(InitialListStrategy::ListWatch).await
             }
-            result?;
+            result => result,
         }
     }
 
-    async fn watch(&mut self) -> Result<(), ApiError> {
-        let path = format!(
-            "{}&watch=true&allowWatchBookmarks=true&resourceVersion={}&timeoutSeconds={}",
-            self.resource.path,
-            escaped(&self.version),
-            jittered(Duration::from_secs(1200)).as_secs()
-        );
-        let mut answer = self
-            .api
-            .stream(&path)
-            .await
-            .map_err(|error| self.resource.explain(error))?;
-        self.fault.clear();
-        let mut line = Vec::new();
-        loop {
-            let chunk = match answer.chunk(SILENCE).await {
-                Ok(Some(chunk)) => chunk,
-                // Proxies cut long requests. If the server is gone, the next request says so.
-                Ok(None) | Err(_) => return Ok(()),
-            };
-            for part in chunk.as_ref().split_inclusive(|byte| *byte == b'\n') {
-                line.extend_from_slice(part);
-                if part.ends_with(b"\n") {
-                    self.take(&std::mem::take(&mut line)).await?;
-                }
-            }
-        }
-    }
-
-    async fn take(&mut self, line: &[u8]) -> Result<(), ApiError> {
-        let line: Line = serde_json::from_slice(line)?;
-        let json = line.object.get().as_bytes();
-        let update = match line.r#type {
-            "ERROR" => {
-                return Err(serde_json::from_slice::<Status>(json)?.into_error(Duration::ZERO));
-            }
-            "ADDED" | "MODIFIED" => self.resource.read_or_warn(json).map(Update::Applied),
-            "DELETED" => self.resource.read_or_warn(json).map(Update::Deleted),
-            _ => None,
+    async fn list_by(&self, strategy: InitialListStrategy) -> Result<(Vec<T>, Events), ApiError> {
+        let is_streaming = strategy == InitialListStrategy::StreamingList;
+        let config = watcher::Config {
+            field_selector: self.collection.field_selector.clone(),
+            label_selector: self.collection.label_selector.clone(),
+            timeout: jittered(LONGEST_WATCH).as_secs().try_into().ok(),
+            initial_list_strategy: strategy,
+            // From the API server's cache, which spares etcd. With a page size, kube would ask etcd.
+            list_semantic: ListSemantic::Any,
+            page_size: None,
+            bookmarks: true,
         };
-        self.version = serde_json::from_slice::<Versioned>(json)?
-            .metadata
-            .resource_version;
-        if let Some(update) = update {
-            self.send(update).await;
+        let mut events = kube::runtime::watcher(self.api.clone(), config).boxed();
+        let mut objects: Option<Vec<T>> = None;
+        loop {
+            let next = self.next(&mut events);
+            let event = if is_streaming && objects.is_some() {
+                let stalled = |_| ApiError::Unreadable("its list does not end".into());
+                timeout(PATIENCE, next).await.map_err(stalled)??
+            } else {
+                next.await?
+            };
+            match (event, &mut objects) {
+                (Event::Init, None) => objects = Some(Vec::new()),
+                (Event::InitApply(it), Some(all)) => all.extend(self.collection.read_or_warn(&it)),
+                (Event::InitDone, Some(all)) => return Ok((std::mem::take(all), events)),
+                _ => return Err(ApiError::Unreadable("its list was cut short".into())),
+            }
         }
-        Ok(())
+    }
+
+    async fn follow(&self, mut events: Events) -> Result<Infallible, ApiError> {
+        // A role may allow the list and not the watch, so a fault is over only once the watch has held for a moment.
+        let mut held = std::pin::pin!(sleep(Duration::from_secs(1)));
+        let mut has_held = false;
+        loop {
+            let event = tokio::select! {
+                event = self.next(&mut events) => event?,
+                () = &mut held, if !has_held => {
+                    has_held = true;
+                    self.fault.clear();
+                    continue;
+                }
+            };
+            let update = match event {
+                Event::Apply(it) => self.collection.read_or_warn(&it).map(Update::Applied),
+                Event::Delete(it) => self.collection.read_or_warn(&it).map(Update::Deleted),
+                // kube lists again only after an error, which ends this.
+                Event::Init | Event::InitApply(_) | Event::InitDone => None,
+            };
+            if let Some(update) = update {
+                self.send(update).await;
+            }
+        }
+    }
+
+    /// Safe to cancel.
+    async fn next(&self, events: &mut Events) -> Result<Event<Raw>, ApiError> {
+        use watcher::Error::*;
+        loop {
+            let error = match events.next().await.ok_or(ApiError::Silent)? {
+                Ok(event) => return Ok(event),
+                // Proxies cut long requests. If the server is gone, the next request says so.
+                Err(WatchFailed(kube::Error::ReadEvents(_))) => continue,
+                Err(InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error)) => {
+                    error.into()
+                }
+                Err(WatchError(status)) => ApiError::refused(&status, Duration::ZERO),
+                Err(error @ NoResourceVersion) => ApiError::Unreadable(error.to_string()),
+            };
+            return Err(self.collection.explain(error));
+        }
     }
 }
+
+fn fails_any_list(error: &ApiError) -> bool {
+    matches!(error, ApiError::Unreachable(_) | ApiError::NoCrd)
+        || matches!(error.code(), Some(401 | 403 | 404 | 429))
+}
+
+#[cfg(test)]
+mod tests;

@@ -41,7 +41,7 @@ impl Cluster {
             idle: Notify::new(),
         });
         let sender = Sender {
-            api: self.api.clone(),
+            client: self.client.clone(),
             reporter,
             instance: instance.into(),
             redact,

@@ -1,15 +1,16 @@
 //! The requests that create an Event or continue its series.
 
-use http::Method;
+use kube::Api;
+use kube::api::{Patch, PatchParams, PostParams};
 use portwatch_model::{Finding, ObjectRef, Time};
 use serde::Deserialize;
-use serde::de::IgnoredAny;
+
 use serde_json::{Value, json};
 
 use super::Reporter;
 use super::queue::{Job, Outcome};
 use crate::ApiError;
-use crate::api::{Api, escaped};
+use crate::raw::{Raw, resource};
 use crate::time::Stamp;
 
 const NOTE_BYTES: usize = 1024;
@@ -17,7 +18,7 @@ const INSTANCE_BYTES: usize = 128;
 
 /// Makes the requests of one reporter.
 pub(super) struct Sender {
-    pub(super) api: Api,
+    pub(super) client: kube::Client,
     pub(super) reporter: Reporter,
     pub(super) instance: String,
     pub(super) redact: bool,
@@ -61,30 +62,25 @@ impl Sender {
 
     /// Returns the Event's count.
     async fn store(&self, job: &Job) -> Result<u32, ApiError> {
-        let collection = format!(
-            "/apis/events.k8s.io/v1/namespaces/{}/events",
-            escaped(namespace(&job.finding))
-        );
-        let path = format!("{collection}/{}", name(self.reporter, &job.finding));
+        let resource = resource("events.k8s.io", "Event", "events");
+        let events = Api::namespaced_with(self.client.clone(), namespace(&job.finding), &resource);
+        let name = name(self.reporter, &job.finding);
         let count = job.stored.saturating_add(job.unsent);
         if job.stored > 0 {
-            match self.continue_series(&path, count, job.last).await {
+            match continue_series(&events, &name, count, job.last).await {
                 // It has expired.
                 Err(error) if error.code() == Some(404) => {}
                 result => return result,
             }
         }
-        let event = event(job, self.reporter, &self.instance, self.redact);
-        match self
-            .api
-            .write::<IgnoredAny>(Method::POST, &collection, &event)
-            .await
-        {
+        let event = Raw::of(&event(job, self.reporter, &self.instance, self.redact))?;
+        let created = events.create(&PostParams::default(), &event).await;
+        match created.map_err(ApiError::from) {
             Err(error) if error.code() == Some(409) => {}
             result => return result.map(|_| count),
         }
         // An empty patch reads the Event, which spares the right to read anyone else's.
-        let stored: Stored = self.api.write(Method::PATCH, &path, &json!({})).await?;
+        let stored: Stored = patch(&events, &name, json!({})).await?.read()?;
         let first = stored.event_time.unwrap_or_default().0;
         let (known, last) = stored.series.map_or((1, first), |series| {
             (series.count, series.last_observed_time.0)
@@ -98,15 +94,23 @@ impl Sender {
         } else {
             known.saturating_add(job.unsent)
         };
-        self.continue_series(&path, count, job.last).await
+        continue_series(&events, &name, count, job.last).await
     }
+}
 
-    async fn continue_series(&self, path: &str, count: u32, last: Time) -> Result<u32, ApiError> {
-        self.api
-            .write::<IgnoredAny>(Method::PATCH, path, &json!({"series": series(count, last)}))
-            .await
-            .map(|_| count)
-    }
+async fn patch(events: &Api<Raw>, name: &str, fields: Value) -> Result<Raw, ApiError> {
+    let patch = Patch::Merge(fields);
+    Ok(events.patch(name, &PatchParams::default(), &patch).await?)
+}
+
+async fn continue_series(
+    events: &Api<Raw>,
+    name: &str,
+    count: u32,
+    last: Time,
+) -> Result<u32, ApiError> {
+    patch(events, name, json!({"series": series(count, last)})).await?;
+    Ok(count)
 }
 
 fn namespace(finding: &Finding) -> &str {
@@ -190,9 +194,9 @@ mod tests {
 
     /// Sends three occurrences, from second 1 to second 9, and gives the outcome's count and each request's.
     async fn counts(stored: u32, script: fn(&Request) -> (u16, Value)) -> (u32, Vec<String>) {
-        let (api, requests) = scripted::server(script);
+        let (client, requests) = scripted::server(script);
         let sender = Sender {
-            api,
+            client,
             reporter: Reporter::Agent,
             instance: "node-a".into(),
             redact: false,

@@ -1,6 +1,6 @@
 //! Why a file cannot be read.
 
-use crate::api::one_line;
+use crate::error::one_line;
 
 /// A fault in a file, with its line.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -43,6 +43,10 @@ struct Address {
 }
 
 impl Node {
+    pub(crate) fn resource() -> kube::api::ApiResource {
+        crate::raw::resource("", "Node", "nodes")
+    }
+
     pub(crate) fn into_model(self) -> cluster::Node {
         let firm = self
             .spec

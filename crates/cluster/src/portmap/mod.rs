@@ -1,5 +1,7 @@
 //! The PortMap: one node's map, as the API server stores it.
 
+#[cfg(test)]
+mod crd;
 mod read;
 mod snapshot;
 mod stored;
@@ -12,9 +14,9 @@ use portwatch_model::cluster::StoredMap;
 use serde::Deserialize;
 
 pub use self::snapshot::{load_snapshot, save_snapshot};
-pub(crate) use self::stored::COLLECTION;
+pub(crate) use self::stored::resource;
 pub use self::writer::MapWriter;
-use crate::api::one_line;
+use crate::error::one_line;
 use crate::objects::Version;
 
 /// The node's name, and its map or why that cannot be read.

@@ -1,6 +1,7 @@
-//! Format version 1, as `docs/portmap.md` and the CRD describe it. Every later release must read what this writes.
+//! Format version 1, as `docs/portmap.md` describes it. Every later release must read what this writes.
 //!
 //! Reasons, protocols and states are text, so that a reader can pass over what a later release adds.
+//! The CRD's schema is derived from these types, so their doc comments are what `kubectl explain` shows.
 
 use std::net::IpAddr;
 
@@ -9,8 +10,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::time::Stamp;
 
-pub(crate) const COLLECTION: &str = "/apis/portwatch.kube/v1/portmaps";
 pub(super) const FORMAT: u32 = 1;
+#[cfg(test)]
+const RANGE: &str = "^[0-9]+(-[0-9]+)?$";
+
+pub(crate) fn resource() -> kube::api::ApiResource {
+    crate::raw::resource("portwatch.kube", "PortMap", "portmaps")
+}
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -23,49 +29,71 @@ pub(super) struct PortMap {
     pub(super) status: Option<Status>,
 }
 
-/// One node's map.
+/// What the agent saw.
 #[derive(Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Status {
+    /// The version of this format.
+    #[cfg_attr(test, schemars(range(min = 1)))]
     pub(super) format: u32,
+    /// When the agent last wrote. It writes at least every 10 minutes.
     pub(super) heartbeat: Stamp,
     pub(super) agent: Agent,
+    /// net.ipv4.ip_local_port_range.
+    #[cfg_attr(test, schemars(pattern(RANGE)))]
     pub(super) ephemeral_range: String,
+    /// net.ipv4.ip_local_reserved_ports.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(test, schemars(inner(pattern(RANGE))))]
     pub(super) reserved_ports: Vec<String>,
+    /// The NodePort range that the agent was given.
+    #[cfg_attr(test, schemars(pattern(RANGE)))]
     pub(super) node_port_range: String,
     #[serde(default)]
     pub(super) counts: Counts,
+    /// Each pod that another field names by its uid.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) pods: Vec<Pod>,
+    /// TCP listeners and unconnected UDP sockets on the host network.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) listeners: Vec<Listener>,
+    /// UDP ports that are not among the listeners, since they do not last.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) pools: Vec<Pool>,
+    /// Host ports that the scheduler counts against pods.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) claims: Vec<Claim>,
+    /// The open findings that are not silenced.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) findings: Vec<Finding>,
+    /// Owners with more ports than the map has room for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) cuts: Vec<Cut>,
+    /// How many findings are left out.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) findings_cut: u32,
 }
 
 /// What the agent says of itself.
 #[derive(Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Agent {
     pub(super) version: String,
+    /// fexit, tracepoint, disabled or unavailable.
     pub(super) ebpf: String,
+    /// Why eBPF is unavailable.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) ebpf_error: String,
+    /// What else the agent cannot do or see.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) limits: Vec<Limit>,
 }
 
 /// One thing that the agent cannot do or see.
 #[derive(Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(super) struct Limit {
     pub(super) kind: String,
     pub(super) detail: String,
@@ -73,6 +101,7 @@ pub(super) struct Limit {
 
 /// How many entries the lists have, for the columns of `kubectl get portmaps`.
 #[derive(Default, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(super) struct Counts {
     pub(super) listeners: usize,
@@ -83,7 +112,9 @@ pub(super) struct Counts {
 
 /// A pod that another field names by its uid.
 #[derive(Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(super) struct Pod {
+    /// For a static pod, its config hash or the uid in its manifest.
     pub(super) uid: String,
     pub(super) namespace: String,
     pub(super) name: String,
@@ -91,6 +122,7 @@ pub(super) struct Pod {
     pub(super) workload: Option<Workload>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) labels: Labels,
+    /// The annotation portwatch.kube/ignore.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) ignore: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -99,40 +131,51 @@ pub(super) struct Pod {
 
 /// What controls a pod.
 #[derive(Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Workload {
     pub(super) kind: String,
     pub(super) name: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) api_version: String,
+    /// Known only of the pod's own controller.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) uid: Option<String>,
 }
 
 /// A party to a port. With no field set, it is unknown.
 #[derive(Default, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Owner {
+    /// The pod. One that is missing from `pods` is not listed by the API server.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) pod_uid: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) container: Option<String>,
+    /// For a pod that is not listed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) container_id: Option<String>,
+    /// The process's name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) process: Option<String>,
+    /// The whole name, where the kernel has cut that of the process.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) executable: Option<String>,
+    /// The systemd unit of a process in no pod.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) unit: Option<String>,
+    /// The kernel itself holds the socket.
     #[serde(skip_serializing_if = "is_default")]
     pub(super) kernel: bool,
+    /// A Service or a workload.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) object: Option<Box<Object>>,
 }
 
 /// A Kubernetes object.
 #[derive(Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Object {
     pub(super) api_version: String,
@@ -146,36 +189,50 @@ pub(super) struct Object {
 
 /// A listener on the host network.
 #[derive(Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Listener {
+    #[cfg_attr(test, schemars(range(min = 1)))]
     pub(super) port: u16,
+    /// tcp or udp.
     pub(super) protocol: String,
     pub(super) address: IpAddr,
+    /// The address is :: and does not cover IPv4.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) v6only: bool,
+    /// The kernel chose the port, not the program.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) kernel_chosen: bool,
-    /// Release 0.1.0 lacks it, so for a workload's pod it is written even if false.
+    /// The socket is known to have SO_REUSEPORT.
+    // Release 0.1.0 lacks it, so for a workload's pod it is written even if false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) reuse_port: Option<bool>,
+    /// Who holds the socket. Empty if unknown.
     #[serde(default)]
     pub(super) owner: Owner,
 }
 
 /// A host port that the scheduler counts.
 #[derive(Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Claim {
+    #[cfg_attr(test, schemars(range(min = 1)))]
     pub(super) port: u16,
+    /// tcp, udp or sctp.
     pub(super) protocol: String,
+    /// Absent for every address.
     #[serde(rename = "hostIP", skip_serializing_if = "Option::is_none")]
     pub(super) host_ip: Option<IpAddr>,
     pub(super) pod_uid: String,
     pub(super) container: String,
+    /// If not, the claim is a NAT rule, unless it is unmapped.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) host_network: bool,
+    /// The claim is a native sidecar's, for which the kubelet makes no rule.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) unmapped: bool,
+    /// Nothing listens on the container port.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) unbound: bool,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -184,12 +241,16 @@ pub(super) struct Claim {
 
 /// An open finding.
 #[derive(Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(super) struct Finding {
     pub(super) reason: String,
     pub(super) since: Stamp,
+    /// The affected pod, or the Node.
     pub(super) regarding: Object,
+    /// Who is affected.
     #[serde(default)]
     pub(super) owner: Owner,
+    /// The other party.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) holder: Option<Owner>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -197,28 +258,38 @@ pub(super) struct Finding {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) address: Option<IpAddr>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, schemars(range(min = 1)))]
     pub(super) port: Option<u16>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) cause: String,
     pub(super) message: String,
+    /// The message without other namespaces, where that differs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) redacted: Option<String>,
+    /// For what recurs, the occurrence that the message tells of.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) occurred: Option<Stamp>,
 }
 
 /// An owner with more ports than the map has room for.
 #[derive(Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(super) struct Cut {
+    /// Whose ports they are.
     #[serde(default)]
     pub(super) owner: Owner,
+    /// How many are left out.
     pub(super) ports: u32,
 }
 
 /// UDP ports that their owner keeps opening and closing.
 #[derive(Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(super) struct Pool {
+    /// A range that has them all.
+    #[cfg_attr(test, schemars(pattern(RANGE)))]
     pub(super) ports: String,
+    /// Whose ports they are.
     #[serde(default)]
     pub(super) owner: Owner,
 }

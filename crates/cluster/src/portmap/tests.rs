@@ -181,8 +181,8 @@ fn a_saved_view_loads_as_it_was_also_from_release_0_1() {
 
 #[tokio::test(start_paused = true)]
 async fn a_map_is_written_on_change_at_most_every_ten_seconds_and_else_only_as_a_heartbeat() {
-    let (api, requests) = scripted::server(|_| (200, serde_json::from_str(FORMAT_1).unwrap()));
-    let mut writer = Cluster::with(api).write_port_map("node-a");
+    let (client, requests) = scripted::server(|_| (200, serde_json::from_str(FORMAT_1).unwrap()));
+    let mut writer = Cluster::with(client).write_port_map("node-a");
     let map = read_edited(|_| {}).unwrap().map;
     assert_eq!(writer.inherited_findings().await, map.findings);
     for second in 0..1300 {
@@ -205,7 +205,7 @@ async fn a_map_is_written_on_change_at_most_every_ten_seconds_and_else_only_as_a
 
 #[tokio::test(start_paused = true)]
 async fn a_map_that_went_with_its_node_returns_under_the_new_node() {
-    let (api, requests) = scripted::server(|request| {
+    let (client, requests) = scripted::server(|request| {
         match (request.method.as_str(), request.path.contains("/nodes/")) {
             (_, true) => (
                 200,
@@ -215,7 +215,7 @@ async fn a_map_that_went_with_its_node_returns_under_the_new_node() {
             _ => (404, json!({})),
         }
     });
-    let writer = Cluster::with(api).write_port_map("node-a");
+    let writer = Cluster::with(client).write_port_map("node-a");
     writer.show(read_edited(|_| {}).unwrap().map);
     sleep(Duration::from_secs(601)).await;
     let owner =

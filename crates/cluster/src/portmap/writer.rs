@@ -3,18 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::Method;
+use kube::Api;
+use kube::api::PostParams;
 use portwatch_model::{LimitKind, NodeMap, OpenFinding};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
-use super::stored::COLLECTION;
 use super::{read, stored, write};
-use crate::api::{Api, escaped};
+
 use crate::fault::{Backoff, Fault, jittered};
-use crate::objects::Versioned;
+use crate::objects::Node;
+use crate::raw::{Raw, RawMetadata};
 use crate::{ApiError, Cluster};
 
 const GAP: Duration = Duration::from_secs(10);
@@ -40,7 +41,8 @@ impl Cluster {
         let (heir, inherited) = mpsc::channel(1);
         let fault = self.fault(LimitKind::PortMap, "write this node's PortMap");
         let task = Task {
-            api: self.api.clone(),
+            maps: Api::all_with(self.client.clone(), &stored::resource()),
+            nodes: Api::all_with(self.client.clone(), &Node::resource()),
             node: node.into(),
             fault,
             node_uid: None,
@@ -96,7 +98,8 @@ impl MapWriter {
 }
 
 struct Task {
-    api: Api,
+    maps: Api<Raw>,
+    nodes: Api<RawMetadata>,
     node: String,
     fault: Fault,
     node_uid: Option<String>,
@@ -161,14 +164,14 @@ impl Task {
         }
     }
 
-    fn path(&self) -> String {
-        format!("{COLLECTION}/{}", escaped(&self.node))
+    async fn get(&self) -> Result<Raw, ApiError> {
+        Ok(self.maps.get(&self.node).await?)
     }
 
     async fn inherit(&mut self) -> Vec<OpenFinding> {
         let mut backoff = Backoff::default();
         loop {
-            match self.api.get::<stored::PortMap>(&self.path()).await {
+            match self.get().await.and_then(|it| it.read::<stored::PortMap>()) {
                 Ok(stored) => {
                     self.version = Some(stored.metadata.resource_version);
                     let map = stored
@@ -192,9 +195,9 @@ impl Task {
             // Someone else wrote or deleted it. It is deleted with its Node, which may be back with a new uid.
             Err(error) if matches!(error.code(), Some(404 | 409)) => {
                 self.node_uid = None;
-                self.version = match self.api.get_metadata::<Versioned>(&self.path()).await {
+                self.version = match self.get().await {
                     Err(error) if error.code() == Some(404) => None,
-                    stored => Some(stored?.metadata.resource_version),
+                    stored => stored?.metadata.resource_version,
                 };
                 self.put(map).await
             }
@@ -204,11 +207,7 @@ impl Task {
 
     async fn put(&mut self, map: &NodeMap) -> Result<(), ApiError> {
         if self.node_uid.is_none() {
-            let node: Versioned = self
-                .api
-                .get_metadata(&format!("/api/v1/nodes/{}", escaped(&self.node)))
-                .await?;
-            self.node_uid = Some(node.metadata.uid);
+            self.node_uid = self.nodes.get(&self.node).await?.metadata.uid;
         }
         let owner =
             json!({"apiVersion": "v1", "kind": "Node", "name": self.node, "uid": self.node_uid});
@@ -218,15 +217,15 @@ impl Task {
             metadata: json!({"name": self.node, "resourceVersion": self.version, "ownerReferences": [owner]}),
             status: write::status(map, crate::time::now()),
         };
-        let stored: Versioned = match self.version {
-            Some(_) => self.api.write(Method::PUT, &self.path(), &body).await?,
-            None => self
-                .api
-                .write(Method::POST, COLLECTION, &body)
-                .await
-                .map_err(ApiError::or_no_crd)?,
+        let (body, parameters) = (Raw::of(&body)?, PostParams::default());
+        let stored = match self.version {
+            Some(_) => self.maps.replace(&self.node, &parameters, &body).await?,
+            None => {
+                let created = self.maps.create(&parameters, &body).await;
+                created.map_err(|error| ApiError::from(error).or_no_crd())?
+            }
         };
-        self.version = Some(stored.metadata.resource_version);
+        self.version = stored.metadata.resource_version;
         Ok(())
     }
 }

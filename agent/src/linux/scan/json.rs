@@ -166,7 +166,7 @@ fn found(finding: &Finding) -> Found<'_> {
     Found {
         reason: finding.reason.as_str(),
         severity: finding.reason.severity().as_str(),
-        object: crate::log::object(&finding.on),
+        object: crate::linux::log::object(&finding.on),
         protocol: finding.protocol.map(|protocol| protocol.as_str()),
         port: finding.port.map(|port| port.get()),
         message: &finding.problem.message,

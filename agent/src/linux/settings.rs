@@ -1,4 +1,4 @@
-//! The settings that several commands share.
+//! The settings that `scan`, the agent and the controller share.
 
 use std::io::ErrorKind;
 use std::net::SocketAddr;
@@ -6,12 +6,14 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::ValueEnum;
-use portwatch_diagnose::{Ignore, IgnoreProcess, Silence};
+use portwatch_diagnose::{IgnoreProcess, Silence};
 use portwatch_host::EbpfMode;
 use portwatch_model::PortRange;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
+
+use crate::ignore::Ignoring;
 
 /// A setting that is on or off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -84,9 +86,8 @@ pub(crate) struct Rules {
     /// The API server's --service-node-port-range
     #[arg(long, env = "PORTWATCH_NODE_PORT_RANGE", value_name = "RANGE", default_value_t = PortRange::NODE_PORTS)]
     pub(crate) node_port_range: PortRange,
-    /// Findings to silence everywhere, such as "PortShared,53/udp,PortConflict:9000-9100"
-    #[arg(long, env = "PORTWATCH_IGNORE", value_name = "LIST")]
-    ignore: Option<Ignore>,
+    #[command(flatten)]
+    ignoring: Ignoring,
     /// Host processes or units whose findings to silence, such as "dnsmasq,chronyd:PortShared"
     #[arg(long, env = "PORTWATCH_IGNORE_PROCESS", value_name = "LIST")]
     ignore_process: Option<IgnoreProcess>,
@@ -95,7 +96,7 @@ pub(crate) struct Rules {
 impl Rules {
     pub(crate) fn silence(&self) -> Silence {
         Silence {
-            everywhere: self.ignore.clone().unwrap_or_default(),
+            everywhere: self.ignoring.list(),
             processes: self.ignore_process.clone().unwrap_or_default(),
         }
     }
@@ -153,7 +154,8 @@ fn listen_address(text: &str) -> Result<SocketAddr, String> {
 }
 
 impl Common {
-    /// Libraries log each retry, so only portwatch's own lines are kept, and theirs at the debug level.
+    /// Libraries log each retry, so only portwatch's own lines are kept, and theirs at the debug level. kube's are
+    /// never kept: they quote whole answers, with pods' variables in them.
     pub(crate) fn start_logging(&self) {
         let libraries = if self.log_level >= LevelFilter::DEBUG {
             LevelFilter::INFO
@@ -162,6 +164,7 @@ impl Common {
         };
         let filter = Targets::new()
             .with_target("portwatch", self.log_level)
+            .with_target("kube", LevelFilter::OFF)
             .with_default(libraries);
         let lines = tracing_subscriber::fmt::layer().with_target(false);
         let registry = tracing_subscriber::registry().with(filter);

@@ -14,7 +14,7 @@ use portwatch_model::{
 };
 
 use self::report::{Report, Row};
-use crate::settings::{Node, Rules};
+use crate::linux::settings::{Node, Rules};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 enum Format {

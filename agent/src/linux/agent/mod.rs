@@ -13,7 +13,7 @@ use portwatch_telemetry::{Role, Telemetry};
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::watcher::{Input, Output, Watcher};
-use crate::settings::{Common, Node, Switch};
+use crate::linux::settings::{Common, Node, Switch};
 
 /// Leaves room within the 2 s in which the agent is to be gone.
 const FLUSH: Duration = Duration::from_millis(1500);

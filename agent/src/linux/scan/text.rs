@@ -37,7 +37,10 @@ pub(super) fn print(report: &Report, out: &mut impl Write) -> io::Result<()> {
         .for_each(|row| table.add(cells(report, row), None));
     out.write_all(table.render().as_bytes())?;
     for finding in &report.findings {
-        let (severity, object) = (finding.reason.severity(), crate::log::object(&finding.on));
+        let (severity, object) = (
+            finding.reason.severity(),
+            crate::linux::log::object(&finding.on),
+        );
         let reason = paint(finding.reason.as_str(), severity);
         writeln!(
             out,

@@ -11,8 +11,8 @@ use portwatch_telemetry::{Role, Telemetry};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep_until};
 
-use crate::log;
-use crate::settings::{Common, Switch};
+use crate::linux::log;
+use crate::linux::settings::{Common, Switch};
 
 /// Changes that come together are judged together. In a large cluster the pause grows to 20 times the work.
 const PAUSE: Duration = Duration::from_secs(1);

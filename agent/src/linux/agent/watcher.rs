@@ -16,7 +16,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Interval, MissedTickBehavior};
 
 use super::pulse::{self, Pulse};
-use crate::log;
+use crate::linux::log;
 use crate::status::FAILED;
 
 /// What the main thread tells the watcher.

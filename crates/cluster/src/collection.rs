@@ -1,0 +1,93 @@
+//! A collection of objects, and a one-off list of it.
+
+use std::time::Duration;
+
+use kube::api::{Api, ApiResource, ListParams, VersionMatch};
+use portwatch_model::LimitKind;
+
+use crate::error::one_line;
+use crate::raw::Raw;
+use crate::{ApiError, Cluster, portmap};
+
+/// How often a list is tried again after a 429, which the server also answers while it fills its cache of a kind.
+const RETRIES: usize = 3;
+/// Somebody waits at a terminal.
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
+
+/// Which objects, and how to read one.
+pub(crate) struct Collection<T> {
+    pub(crate) resource: ApiResource,
+    pub(crate) field_selector: Option<String>,
+    pub(crate) label_selector: Option<String>,
+    read: fn(&[u8]) -> serde_json::Result<T>,
+}
+
+impl<T> Collection<T> {
+    pub(crate) fn new(resource: ApiResource, read: fn(&[u8]) -> serde_json::Result<T>) -> Self {
+        Collection {
+            resource,
+            field_selector: None,
+            label_selector: None,
+            read,
+        }
+    }
+
+    pub(crate) fn limit_kind(&self) -> LimitKind {
+        if self.resource == portmap::resource() {
+            LimitKind::PortMap
+        } else {
+            LimitKind::ApiServer
+        }
+    }
+
+    pub(crate) fn explain(&self, error: ApiError) -> ApiError {
+        if self.limit_kind() == LimitKind::PortMap {
+            error.or_no_crd()
+        } else {
+            error
+        }
+    }
+
+    /// One object that cannot be read must not hide the others.
+    pub(crate) fn read_or_warn<const METADATA: bool>(&self, object: &Raw<METADATA>) -> Option<T> {
+        let warn = |error: &serde_json::Error| {
+            tracing::warn!(
+                "Skipped {}/{}, which cannot be read: {}.",
+                self.resource.plural,
+                one_line(object.metadata.name.as_deref().unwrap_or_default()),
+                one_line(&error.to_string())
+            );
+        };
+        (self.read)(object.json()).inspect_err(warn).ok()
+    }
+
+    /// From the API server's cache, which spares etcd. That rules out pages, and a streaming list would need the
+    /// right to watch.
+    pub(crate) async fn list<const METADATA: bool>(
+        &self,
+        cluster: &Cluster,
+    ) -> Result<Vec<T>, ApiError> {
+        let api = Api::<Raw<METADATA>>::all_with(cluster.client.clone(), &self.resource);
+        let parameters = ListParams {
+            field_selector: self.field_selector.clone(),
+            label_selector: self.label_selector.clone(),
+            resource_version: Some("0".into()),
+            version_match: Some(VersionMatch::NotOlderThan),
+            ..ListParams::default()
+        };
+        let mut retries = 0;
+        let list = loop {
+            let answer = tokio::time::timeout(cluster.request_timeout, api.list(&parameters)).await;
+            let answer = answer.map_err(|_| ApiError::Silent)?;
+            match answer.map_err(ApiError::from) {
+                Err(error) if error.code() == Some(429) && retries < RETRIES => {
+                    retries += 1;
+                    tokio::time::sleep(error.retry_after().min(LONGEST_WAIT)).await;
+                }
+                result => break result.map_err(|error| self.explain(error))?,
+            }
+        };
+        let objects = list.items.into_iter();
+        Ok(objects.filter_map(|it| self.read_or_warn(&it)).collect())
+    }
+}

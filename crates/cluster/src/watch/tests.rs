@@ -1,0 +1,194 @@
+use std::sync::{Arc, Mutex};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::lock::lock;
+use crate::raw::resource;
+use crate::scripted::{self, Answer, Request};
+
+const END_OF_LIST: &str = r#"{"type":"BOOKMARK","object":{"kind":"Thing","apiVersion":"v1","metadata":{"resourceVersion":"7","annotations":{"k8s.io/initial-events-end":"true"}}}}"#;
+
+fn things() -> Collection<u32> {
+    #[derive(Deserialize)]
+    struct Thing {
+        size: u32,
+    }
+    Collection::new(resource("", "Thing", "things"), |json| {
+        Ok(serde_json::from_slice::<Thing>(json)?.size)
+    })
+}
+
+fn thing(size: impl Into<Value>) -> Value {
+    json!({"metadata": {"name": "a", "resourceVersion": "7"}, "size": size.into()})
+}
+
+fn line(kind: &str, object: Value) -> String {
+    format!(r#"{{"type":"{kind}","object":{object}}}"#)
+}
+
+fn lines(lines: &[&str], stays_open: bool) -> Answer {
+    Answer {
+        status: 200,
+        text: lines.iter().map(|line| format!("{line}\n")).collect(),
+        stays_open,
+    }
+}
+
+/// Of three things, of which the second cannot be read.
+fn plain_list() -> Answer {
+    let items = [thing(1), thing("large"), thing(3)];
+    (
+        200,
+        json!({"metadata": {"resourceVersion": "7"}, "items": items}),
+    )
+        .into()
+}
+
+fn verb(request: &Request) -> &'static str {
+    if request.query.contains("sendInitialEvents=true") {
+        "stream"
+    } else if request.query.contains("watch=true") {
+        "watch"
+    } else {
+        "list"
+    }
+}
+
+struct Run {
+    updates: Vec<String>,
+    requests: Arc<Mutex<Vec<Request>>>,
+    cluster: Cluster,
+}
+
+impl Run {
+    async fn of(seconds: u64, script: impl Fn(&Request) -> Answer + Send + Sync + 'static) -> Run {
+        let (client, requests) = scripted::server(script);
+        let (cluster, (sender, mut watch)) = (Cluster::with(client), Watch::new());
+        spawn(&cluster, things(), sender, |update| format!("{update:?}"));
+        sleep(Duration::from_secs(seconds)).await;
+        Run {
+            updates: std::iter::from_fn(|| watch.try_next()).collect(),
+            requests,
+            cluster,
+        }
+    }
+
+    fn verbs(&self) -> Vec<&'static str> {
+        lock(&self.requests).iter().map(verb).collect()
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_list_is_streamed_from_the_cache_and_skips_what_cannot_be_read() {
+    let run = Run::of(60, |_| {
+        let [one, bad, three] = [thing(1), thing("large"), thing(3)].map(|it| line("ADDED", it));
+        let (changed, gone) = (line("MODIFIED", thing(4)), line("DELETED", thing(4)));
+        lines(
+            &[&one, &bad, &three, END_OF_LIST, &bad, &changed, &gone],
+            true,
+        )
+    })
+    .await;
+    assert_eq!(run.updates, ["Listed([1, 3])", "Applied(4)", "Deleted(4)"]);
+    assert_eq!(run.verbs(), ["stream"]);
+    assert!(lock(&run.requests)[0].query.ends_with("resourceVersion=0"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_cannot_stream_a_list_is_asked_for_a_plain_one_from_its_cache() {
+    let streams: [fn() -> Answer; 4] = [
+        || (422, json!({"message": "sendInitialEvents is forbidden"})).into(),
+        || lines(&[&line("ERROR", json!({"code": 500}))], false),
+        || lines(&[&line("ADDED", thing(9))], true),
+        || lines(&[&line("ADDED", thing(9))], false),
+    ];
+    for stream in streams {
+        let run = Run::of(60, move |request| match verb(request) {
+            "stream" => stream(),
+            "list" => plain_list(),
+            _ => lines(&[&line("MODIFIED", thing(4))], true),
+        })
+        .await;
+        assert_eq!(run.updates, ["Listed([1, 3])", "Applied(4)"]);
+        assert!(run.verbs().ends_with(&["stream", "list", "watch"]));
+        assert_eq!(run.cluster.limits(), []);
+        let requests = lock(&run.requests);
+        let list = &requests[requests.len() - 2].query;
+        assert!(
+            list.contains("resourceVersion=0") && !list.contains("limit"),
+            "{list}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_that_goes_silent_is_resumed_with_no_loss() {
+    let run = Run::of(150, |request| match verb(request) {
+        "stream" => lines(&[END_OF_LIST], true),
+        _ => lines(&[&line("ADDED", thing(4))], true),
+    })
+    .await;
+    assert_eq!(run.updates, ["Listed([])", "Applied(4)"]);
+    let resumed = &lock(&run.requests)[1];
+    assert_eq!(resumed.second, 100);
+    assert!(resumed.query.ends_with("resourceVersion=7"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_ends_each_watch_at_once_is_not_flooded() {
+    let run = Run::of(59, |request| match verb(request) {
+        "stream" => lines(&[END_OF_LIST], false),
+        _ => lines(&[], false),
+    })
+    .await;
+    assert_eq!(run.verbs().len(), 36);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_is_one_loss_and_ends_with_a_whole_list() {
+    let script = |request: &Request| match request.second {
+        0 => lines(&[END_OF_LIST], true),
+        1..200 => Answer {
+            status: 502,
+            text: "<html>a proxy's page</html>".into(),
+            stays_open: false,
+        },
+        _ => lines(&[&line("ADDED", thing(4)), END_OF_LIST], true),
+    };
+    let during = Run::of(190, script).await;
+    assert_eq!(during.updates, ["Listed([])", "Lost"]);
+    assert_eq!(
+        during.cluster.limits()[0].detail,
+        "Cannot watch things: the API server answered 502: Bad Gateway."
+    );
+    assert!(during.verbs().len() < 25, "{:?}", during.verbs());
+    let after = Run::of(240, script).await;
+    assert_eq!(after.updates, ["Listed([])", "Lost", "Listed([4])"]);
+    assert_eq!(after.cluster.limits(), []);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_one_off_list_comes_from_the_cache_and_skips_what_cannot_be_read() {
+    let (client, requests) = scripted::server(|_| plain_list());
+    let list = things().list::<false>(&Cluster::with(client)).await;
+    assert_eq!(list.unwrap(), [1, 3]);
+    let query = &lock(&requests)[0].query;
+    assert!(
+        query.contains("resourceVersion=0") && !query.contains("limit"),
+        "{query}"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_one_off_list_that_stalls_ends_at_its_timeout_or_else_after_a_silence() {
+    for (request_timeout, seconds) in [(Duration::from_secs(3), 3), (Duration::MAX, 20)] {
+        let mut cluster = Cluster::with(scripted::server(|_| lines(&["{"], true)).0);
+        cluster.request_timeout = request_timeout;
+        let began = Instant::now();
+        let list = things().list::<false>(&cluster).await;
+        assert!(matches!(list, Err(ApiError::Silent)), "{list:?}");
+        assert_eq!(began.elapsed().as_secs(), seconds);
+    }
+}
