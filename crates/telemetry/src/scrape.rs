@@ -1,15 +1,20 @@
 //! The `/metrics` server. It answers one request for each connection, and bounds what a client can cost.
 
 use std::collections::VecDeque;
-use std::io;
+
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::{Method, Request, Response, StatusCode, header};
+use http_body_util::Full;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::metrics::Temporality;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
@@ -101,56 +106,44 @@ pub(crate) async fn serve(listener: TcpListener, shown: watch::Receiver<Shown>) 
         {
             oldest.abort();
         }
-        clients.push_back(tasks.spawn(timeout(CLIENT_TIME, answer(stream, Arc::clone(&page)))));
+        clients.push_back(tasks.spawn(timeout(
+            CLIENT_TIME,
+            serve_client(stream, Arc::clone(&page)),
+        )));
         // A client that has sent its request is answered before a burst of others can push it out.
         tokio::task::yield_now().await;
     }
 }
 
-async fn answer(mut stream: TcpStream, page: Arc<Page>) -> io::Result<()> {
-    let (mut request, mut length) = (vec![0; MAX_REQUEST], 0);
-    let (status, body, is_head) = loop {
-        match stream.read(&mut request[length..]).await? {
-            0 => return Ok(()),
-            count => length += count,
-        }
-        let mut headers = [httparse::EMPTY_HEADER; 64];
-        let mut head = httparse::Request::new(&mut headers);
-        let refuse = |status| {
-            (
-                status,
-                Bytes::from_static(b"portwatch serves GET /metrics.\n"),
-            )
-        };
-        let (status, body) = match head.parse(&request[..length]) {
-            Ok(httparse::Status::Partial) if length < MAX_REQUEST => continue,
-            Ok(httparse::Status::Partial) | Err(httparse::Error::TooManyHeaders) => {
-                refuse("431 Request Header Fields Too Large")
-            }
-            Err(_) => refuse("400 Bad Request"),
-            Ok(_) if head.path.and_then(|path| path.split('?').next()) != Some("/metrics") => {
-                refuse("404 Not Found")
-            }
-            Ok(_) if !matches!(head.method, Some("GET" | "HEAD")) => {
-                refuse("405 Method Not Allowed")
-            }
-            Ok(_) => match page.text() {
-                Some(text) => ("200 OK", text),
-                None => (
-                    "503 Service Unavailable",
-                    Bytes::from_static(b"portwatch is starting.\n"),
-                ),
-            },
-        };
-        break (status, body, head.method == Some("HEAD"));
+async fn serve_client(stream: TcpStream, page: Arc<Page>) {
+    let _ = stream.set_nodelay(true);
+    let service = service_fn(|request| std::future::ready(answer(&request, &page)));
+    // What fails here is the client's doing.
+    let _ = http1::Builder::new()
+        .keep_alive(false)
+        .half_close(true)
+        .max_buf_size(MAX_REQUEST)
+        .serve_connection(TokioIo::new(stream), service)
+        .await;
+}
+
+fn answer<B>(request: &Request<B>, page: &Page) -> http::Result<Response<Full<Bytes>>> {
+    const USAGE: &str = "portwatch serves GET /metrics.\n";
+    let (status, body) = if request.uri().path() != "/metrics" {
+        (StatusCode::NOT_FOUND, USAGE.into())
+    } else if ![Method::GET, Method::HEAD].contains(request.method()) {
+        (StatusCode::METHOD_NOT_ALLOWED, USAGE.into())
+    } else if let Some(text) = page.text() {
+        (StatusCode::OK, text)
+    } else {
+        (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "portwatch is starting.\n".into(),
+        )
     };
-    let head = format!(
-        "HTTP/1.1 {status}\r\nContent-Type: {}\r\nContent-Length: {}\r\nAllow: GET, HEAD\r\nConnection: close\r\n\r\n",
-        prometheus::CONTENT_TYPE,
-        body.len()
-    );
-    stream.set_nodelay(true)?;
-    stream.write_all(head.as_bytes()).await?;
-    stream.write_all(if is_head { b"" } else { &body }).await?;
-    stream.shutdown().await
+    Response::builder()
+        .status(status)
+        .header(header::CONTENT_TYPE, prometheus::CONTENT_TYPE)
+        .header(header::ALLOW, "GET, HEAD")
+        .body(Full::new(body))
 }

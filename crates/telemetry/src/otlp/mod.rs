@@ -1,24 +1,25 @@
 //! Pushes by OTLP.
 //!
-//! The SDK makes the data and `opentelemetry-proto` the message. The request is made here, since `opentelemetry-otlp`
-//! needs a thread and tonic, whose pages would be resident on every node, and does not read the certificate variables.
+//! Libraries make the requests. The times are ours: `opentelemetry-otlp`'s own retries end with one request's
+//! timeout, and obey a collector's wait for 30 s at most.
 
-mod answer;
+mod outcome;
+mod over_grpc;
+mod over_http;
 mod settings;
 mod tls;
-mod transport;
 mod variables;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
-use prost::Message;
+use opentelemetry_sdk::metrics::data::ResourceMetrics;
 use tokio::sync::{oneshot, watch};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 
-use self::answer::Retry;
+use self::outcome::{Failure, Outcome, Retry};
+use self::settings::Protocol;
+
 pub(crate) use self::settings::Settings;
 pub(crate) use self::variables::Variables;
 use crate::sdk::Sdk;
@@ -42,6 +43,8 @@ pub(crate) async fn push(
         settings,
         sdk,
         shown,
+
+        unsent: Vec::new(),
         known: Arc::default(),
         failure: None,
         undelivered: 0,
@@ -52,22 +55,40 @@ pub(crate) async fn push(
         _ = stopped => {}
     }
     if pusher.shown.borrow().view.is_some() {
-        let message = pusher.collect();
-        let _ = pusher.send(message).await;
+        pusher.collect();
+        let _ = pusher.send().await;
     }
+}
+
+/// One push, on a connection of its own. Nothing outlives the call, so a timeout frees all.
+async fn export(settings: &Settings, parts: &mut Vec<ResourceMetrics>) -> Outcome {
+    let request = Box::pin(async {
+        match settings.protocol {
+            Protocol::Grpc => over_grpc::export(settings, parts).await,
+            Protocol::Http => over_http::export(settings, parts).await,
+        }
+    });
+    let late = |_| Failure {
+        cause: format!("no answer within {:?}", settings.timeout),
+        retry: Retry::Soon,
+    };
+    timeout(settings.timeout, request).await.map_err(late)?
 }
 
 struct Pusher {
     settings: Settings,
     sdk: Sdk,
     shown: watch::Receiver<Shown>,
+
+    /// What the collector has not taken of the latest push: its gauges and its counters.
+    unsent: Vec<ResourceMetrics>,
     /// The series that the collector may hold at a value other than 0.
     known: Arc<Series>,
     /// How the pushes fail, if they do.
     failure: Option<Retry>,
-    /// Messages made since the last that the collector took.
+    /// Pushes made since the last that the collector took.
     undelivered: u64,
-    /// The collector had a remark on the last message.
+    /// The collector had a remark on the last push.
     remarked: bool,
 }
 
@@ -84,9 +105,9 @@ impl Pusher {
         let (interval, mut backoff) = (self.settings.interval, FIRST_BACKOFF);
         loop {
             let mut next = Instant::now() + interval;
-            let message = self.collect();
+            self.collect();
             loop {
-                let wait = match self.send(message.clone()).await {
+                let wait = match self.send().await {
                     Ok(()) => {
                         backoff = FIRST_BACKOFF;
                         break;
@@ -103,42 +124,26 @@ impl Pusher {
                 }
                 sleep_until(retry).await;
             }
-            drop(message);
+            self.unsent.clear();
             sleep_until(next).await;
         }
     }
 
     /// A pushed series that just stops would keep its last value for minutes, so it ends with a 0.
-    fn collect(&mut self) -> Bytes {
+    fn collect(&mut self) {
         let mut series = Series::new(&self.shown.borrow());
         series.zero_vanished(&self.known);
         self.known = Arc::new(series);
         self.undelivered += 1;
-        let [mut request, counters] = self
-            .sdk
-            .collect(&self.known)
-            .each_ref()
-            .map(ExportMetricsServiceRequest::from);
-        // Both have the same resource and scope, and the gauges always include the `info` of the agent or controller.
-        if let Some(scope) = request
-            .resource_metrics
-            .iter_mut()
-            .flat_map(|it| &mut it.scope_metrics)
-            .next()
-        {
-            let scopes = counters
-                .resource_metrics
-                .into_iter()
-                .flat_map(|it| it.scope_metrics);
-            scope.metrics.extend(scopes.flat_map(|it| it.metrics));
-        }
-        request.encode_to_vec().into()
+        self.unsent = self.sdk.collect(&self.known).into();
+        self.unsent.retain(|it| it.scope_metrics().next().is_some());
     }
 
     /// Logs a failure when it starts or turns from passing to lasting, and when it ends.
-    async fn send(&mut self, message: Bytes) -> Result<(), Retry> {
+    async fn send(&mut self) -> Result<(), Retry> {
+        let result = export(&self.settings, &mut self.unsent).await;
         let url = &self.settings.url;
-        match transport::export(&self.settings, message).await {
+        match result {
             Ok(remark) => {
                 Arc::make_mut(&mut self.known).drop_zeros();
                 let dropped = std::mem::take(&mut self.undelivered).saturating_sub(1);

@@ -1,8 +1,11 @@
 //! The `OTEL_*` variables, as OpenTelemetry's specification defines them.
+//!
+//! The exporter reads some of them too, but passes over a value that it cannot use, and shows a URL's credentials.
 
 use std::fmt;
 use std::time::Duration;
 
+use http::header::USER_AGENT;
 use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use opentelemetry::KeyValue;
 use opentelemetry_sdk::Resource;
@@ -13,8 +16,6 @@ use percent_encoding::percent_decode_str;
 use super::tls::Tls;
 use super::variables::{Variable, Variables, is_true, milliseconds, one_of};
 use crate::{Error, Role};
-
-const GRPC_PATH: &str = "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export";
 
 /// How metrics travel to the collector.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,7 +40,7 @@ pub(crate) struct Settings {
     pub(super) url: String,
     pub(super) target: Uri,
     pub(super) protocol: Protocol,
-    pub(super) tls: Option<Tls>,
+    pub(super) tls: Tls,
     pub(super) headers: HeaderMap,
     pub(super) gzip: bool,
     pub(super) timeout: Duration,
@@ -75,11 +76,10 @@ impl Settings {
             ),
         });
         let target = target(&endpoint, protocol, is_true(variables.option("INSECURE"))?)?;
-        let tls = (target.scheme_str() == Some("https")).then(|| {
-            let [authority, certificate, key] = ["CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY"]
-                .map(|name| variables.option(name));
-            Tls::new(&endpoint, host(&target), authority, certificate, key)
-        });
+        let tls = match target.scheme_str() {
+            Some("https") => Tls::read(variables)?,
+            _ => Tls::Off,
+        };
         let temporality = one_of(
             variables.get("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE"),
             &[
@@ -88,6 +88,12 @@ impl Settings {
                 ("lowmemory", Temporality::LowMemory),
             ],
         )?;
+        let headers = variables.option("HEADERS").as_ref().map(headers);
+        let mut headers = headers.transpose()?.unwrap_or_default();
+        let agent = concat!("portwatch/", env!("CARGO_PKG_VERSION"), " (Rust)");
+        headers
+            .entry(USER_AGENT)
+            .or_insert(HeaderValue::from_static(agent));
         let timeout = milliseconds(variables.option("TIMEOUT"), 10_000, 0)?;
         Ok(Some(Settings {
             url: target
@@ -95,17 +101,12 @@ impl Settings {
                 .split('?')
                 .next()
                 .unwrap_or_default()
-                .trim_end_matches(GRPC_PATH)
+                .trim_end_matches(|it| it == '/' && protocol == Protocol::Grpc)
                 .into(),
-            tls: tls.transpose()?,
+            tls,
             target,
             protocol,
-            headers: variables
-                .option("HEADERS")
-                .as_ref()
-                .map(headers)
-                .transpose()?
-                .unwrap_or_default(),
+            headers,
             gzip: one_of(
                 variables.option("COMPRESSION"),
                 &[("none", false), ("gzip", true)],
@@ -120,19 +121,6 @@ impl Settings {
             resource: resource(variables, role)?,
         }))
     }
-
-    pub(super) fn address(&self) -> (&str, u16) {
-        (
-            host(&self.target),
-            self.target
-                .port_u16()
-                .unwrap_or(if self.tls.is_some() { 443 } else { 80 }),
-        )
-    }
-}
-
-fn host(target: &Uri) -> &str {
-    target.host().unwrap_or_default().trim_matches(['[', ']'])
 }
 
 /// The URL that requests go to.
@@ -162,7 +150,7 @@ fn target(endpoint: &Variable, protocol: Protocol, insecure: bool) -> Result<Uri
         .trim_end_matches(':');
     let has_port = given.host() != Some(authority);
     if !["http", "https"].contains(&&*scheme)
-        || host(&given).is_empty()
+        || given.host().is_none_or(str::is_empty)
         || has_port && given.port_u16().unwrap_or(0) == 0
     {
         return Err(refuse());
@@ -172,7 +160,7 @@ fn target(endpoint: &Variable, protocol: Protocol, insecure: bool) -> Result<Uri
         .map(|query| format!("?{query}"))
         .unwrap_or_default();
     let path = match protocol {
-        Protocol::Grpc => GRPC_PATH.into(),
+        Protocol::Grpc => String::new(),
         Protocol::Http if endpoint.name.contains("_METRICS_") => format!("{}{query}", given.path()),
         Protocol::Http => format!("{}/v1/metrics{query}", given.path().trim_end_matches('/')),
     };
@@ -183,6 +171,7 @@ fn target(endpoint: &Variable, protocol: Protocol, insecure: bool) -> Result<Uri
 
 fn headers(variable: &Variable) -> Result<HeaderMap, Error> {
     let mut headers = HeaderMap::new();
+
     for ((name, value), number) in variable.pairs()?.into_iter().zip(1..) {
         let refuse =
             || variable.refuse_unseen(format_args!("entry {number} is not a valid HTTP header"));

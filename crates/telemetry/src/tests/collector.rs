@@ -14,7 +14,7 @@ use tokio::net::{TcpSocket, TcpStream};
 use super::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Mood {
+pub(crate) enum Mood {
     Fine,
     /// It reads, and never answers.
     Slow,
@@ -23,16 +23,20 @@ pub(super) enum Mood {
     Throttling,
     Refusing,
     Picky,
+    /// With this status, and this `Retry-After` or these gRPC details.
+    Answering(u16, &'static str),
+    /// The same in gRPC's trailers.
+    Trailing(u16, &'static str),
 }
 
 #[derive(Clone)]
-pub(super) struct Collector(Arc<Mutex<(Mood, Requests)>>);
+pub(crate) struct Collector(Arc<Mutex<(Mood, Requests)>>);
 
 /// Each with the mood that it met.
 type Requests = Vec<(Mood, ExportMetricsServiceRequest)>;
 
 impl Collector {
-    pub(super) fn listen(socket: TcpSocket, protocol: &'static str, mood: Mood) -> Collector {
+    pub(crate) fn listen(socket: TcpSocket, protocol: &'static str, mood: Mood) -> Collector {
         let (listener, collector) = (
             socket.listen(16).unwrap(),
             Collector(Arc::new(Mutex::new((mood, Vec::new())))),
@@ -67,10 +71,13 @@ impl Collector {
             .count()
     }
 
-    /// For each request that it took, the instrument's values.
+    /// For each push that it took, the instrument's values.
     pub(super) fn values(&self, instrument: &str) -> Vec<Vec<i64>> {
-        let values = |request: &ExportMetricsServiceRequest| {
-            let metrics = request.resource_metrics[0].scope_metrics[0].metrics.iter();
+        let values = |request: &ExportMetricsServiceRequest, instrument: &str| -> Vec<i64> {
+            let metrics = request
+                .resource_metrics
+                .iter()
+                .flat_map(|it| &it.scope_metrics[0].metrics);
             let points = metrics
                 .filter(|metric| metric.name == instrument)
                 .flat_map(|metric| match &metric.data {
@@ -85,12 +92,18 @@ impl Collector {
             points.map(|point| whole(point.value)).collect()
         };
         let state = self.0.lock().unwrap();
-        state
-            .1
-            .iter()
-            .filter(|(mood, _)| *mood == Mood::Fine)
-            .map(|(_, request)| values(request))
-            .collect()
+        let taken = state.1.iter().filter(|(mood, _)| *mood == Mood::Fine);
+        let mut pushes: Vec<Vec<i64>> = Vec::new();
+        for (_, request) in taken {
+            // A push begins with its gauges.
+            if !values(request, "portwatch.agent.info").is_empty() {
+                pushes.push(Vec::new());
+            }
+            if let Some(push) = pushes.last_mut() {
+                push.extend(values(request, instrument));
+            }
+        }
+        pushes
     }
 
     async fn take(&self, message: &[u8]) -> (Mood, Vec<u8>) {
@@ -127,13 +140,16 @@ impl Collector {
         let mut message = vec![0; length.parse().ok()?];
         stream.read_exact(&mut message).await.ok()?;
         let (status, body) = match self.take(&message).await {
+            (Mood::Answering(status, wait), _) => {
+                (&*format!("{status} No\r\nRetry-After: {wait}"), Vec::new())
+            }
             (Mood::Busy, _) => ("503 Busy", Vec::new()),
             (Mood::Throttling, _) => ("429 Busy\r\nRetry-After: 100", Vec::new()),
             (Mood::Refusing, _) => ("401 No", b"bad\ntoken".into()),
             (_, body) => ("200 OK", body),
         };
         let head = format!(
-            "HTTP/1.1 {status}\r\nContent-Length: {}\r\n\r\n",
+            "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n",
             body.len()
         );
         stream
@@ -144,16 +160,33 @@ impl Collector {
 
     async fn grpc(&self, stream: TcpStream) -> Option<()> {
         let mut connection = h2::server::handshake(stream).await.ok()?;
-        let (request, mut respond) = connection.accept().await?.ok()?;
-        tokio::spawn(async move { while let Some(Ok(_)) = connection.accept().await {} });
-        let (mut upload, mut frame) = (request.into_body(), Vec::new());
+        loop {
+            let (request, respond) = connection.accept().await?.ok()?;
+            tokio::spawn(self.clone().call(request.into_body(), respond));
+        }
+    }
+
+    async fn call(
+        self,
+        mut upload: h2::RecvStream,
+        mut respond: h2::server::SendResponse<Bytes>,
+    ) -> Option<()> {
+        let mut frame = Vec::new();
         while let Some(chunk) = upload.data().await {
             frame.extend(chunk.ok()?);
         }
         let (mood, body) = self.take(&frame[5..]).await;
         let head = http::Response::builder().header("content-type", "application/grpc");
-        if matches!(mood, Mood::Busy | Mood::Refusing) {
-            let head = head.header("grpc-status", if mood == Mood::Busy { 14 } else { 16 });
+        let refusal = match mood {
+            Mood::Busy => Some((14, "")),
+            Mood::Refusing => Some((16, "")),
+            Mood::Answering(status, details) => Some((status, details)),
+            _ => None,
+        };
+        if let Some((status, details)) = refusal {
+            let head = head
+                .header("grpc-status", status)
+                .header("grpc-status-details-bin", details);
             return respond
                 .send_response(
                     head.header("grpc-message", "bad%0Atoken").body(()).ok()?,
@@ -163,18 +196,15 @@ impl Collector {
                 .map(drop);
         }
         let mut download = respond.send_response(head.body(()).ok()?, false).ok()?;
-        download
-            .send_data(
-                Bytes::from([&[0, 0, 0, 0, body.len() as u8], &body[..]].concat()),
-                false,
-            )
-            .ok()?;
-        download
-            .send_trailers(
-                [("grpc-status".parse().ok()?, 0.into())]
-                    .into_iter()
-                    .collect(),
-            )
-            .ok()
+        let mut trailers = http::HeaderMap::new();
+        if let Mood::Trailing(status, details) = mood {
+            trailers.insert("grpc-status", status.into());
+            trailers.insert("grpc-status-details-bin", details.parse().ok()?);
+        } else {
+            let frame = [&[0, 0, 0, 0, body.len() as u8], &body[..]].concat();
+            download.send_data(frame.into(), false).ok()?;
+            trailers.insert("grpc-status", 0.into());
+        }
+        download.send_trailers(trailers).ok()
     }
 }

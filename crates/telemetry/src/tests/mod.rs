@@ -1,6 +1,6 @@
 //! Tests through real loopback sockets, and the node that they show.
 
-mod collector;
+pub(crate) mod collector;
 mod push;
 mod scrape;
 mod series;

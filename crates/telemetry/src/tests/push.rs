@@ -196,13 +196,17 @@ async fn a_series_that_vanishes_in_an_outage_gets_one_last_0() {
 
 #[tokio::test]
 async fn shutdown_pushes_once_more_with_the_chosen_temporality() {
-    for (temporality, expected) in [("cumulative", [[5], [7]]), ("Delta", [[5], [2]])] {
+    let temporalities = [("cumulative", [[5], [7]]), ("Delta", [[5], [2]])];
+    for (protocol, (temporality, expected)) in PROTOCOLS
+        .into_iter()
+        .flat_map(|it| temporalities.map(|each| (it, each)))
+    {
         let (agent, socket) = Agent::start(
-            "grpc",
+            protocol,
             &[HOURLY, ("_METRICS_TEMPORALITY_PREFERENCE", temporality)],
         );
-        let collector = Collector::listen(socket, "grpc", Mood::Fine);
-        until(|| collector.requests(Mood::Fine) > 0).await;
+        let collector = Collector::listen(socket, protocol, Mood::Fine);
+        until(|| collector.values("portwatch.events.dropped") == [[5]]).await;
         agent.show(Vec::new(), 7);
         agent.telemetry.shutdown(Duration::from_secs(60)).await;
         assert_eq!(collector.values("portwatch.events.dropped"), expected);

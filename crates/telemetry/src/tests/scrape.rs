@@ -68,7 +68,7 @@ async fn only_metrics_is_served_and_only_after_the_first_scan() {
     ] {
         let answer = ask(address, request).await;
         assert!(
-            answer.starts_with(&format!("HTTP/1.1 {status} ")),
+            answer.starts_with("HTTP/1.") && answer[8..].starts_with(&format!(" {status} ")),
             "{request:?}: {answer}"
         );
         assert_eq!(

@@ -104,25 +104,8 @@ fn urls_are_built_as_specified() {
             insecure,
         )
         .unwrap();
-        assert_eq!(
-            url.to_string(),
-            format!(
-                "{expected}{}",
-                if protocol == Protocol::Grpc {
-                    GRPC_PATH
-                } else {
-                    ""
-                }
-            )
-        );
+        assert_eq!(url, expected);
     }
-    assert_eq!(
-        read(&[("_ENDPOINT", "http://[::1]")])
-            .unwrap()
-            .unwrap()
-            .address(),
-        ("::1", 80)
-    );
 }
 
 #[test]
@@ -146,6 +129,7 @@ fn the_variables_for_metrics_win() {
     let headers: Vec<_> = settings
         .headers
         .iter()
+        .filter(|(name, _)| *name != "user-agent")
         .map(|(name, value)| (name.as_str(), value.to_str().unwrap()))
         .collect();
     assert_eq!(headers, [("authorization", "Basic YQ=="), ("b", "x,y")]);
