@@ -23,9 +23,9 @@ pub(crate) struct Cli {
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
     #[command(flatten)]
-    Linux(linux::Command),
+    Linux(Box<linux::Command>),
     #[command(flatten)]
-    Cluster(kubectl::Command),
+    Cluster(Box<kubectl::Command>),
 }
 
 pub(crate) fn parse(arguments: Vec<OsString>) -> anyhow::Result<Command> {

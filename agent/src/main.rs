@@ -45,7 +45,7 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Linux(command) => linux::run(command),
-        Command::Cluster(command) => runtime::block_on(kubectl::run(command, Cli::command)),
+        Command::Linux(command) => linux::run(*command),
+        Command::Cluster(command) => runtime::block_on(kubectl::run(*command, Cli::command)),
     }
 }

@@ -1,5 +1,7 @@
 //! A bad flag, port or endpoint gets one line that names it, and exit 2.
 
+#![cfg(all(target_os = "linux", feature = "linux"))]
+
 use std::process::Command;
 
 #[test]

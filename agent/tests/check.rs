@@ -3,7 +3,7 @@
 #![cfg(test)]
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{MAIN_SEPARATOR, PathBuf};
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
@@ -37,7 +37,7 @@ impl Folder {
             .args(arguments.split(' '))
             .current_dir(&self.0)
             .env_clear()
-            .env("HOME", &self.0);
+            .envs(["HOME", "USERPROFILE"].map(|name| (name, &self.0)));
         let mut child = command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -171,11 +171,15 @@ fn a_folder_is_read_in_depth_and_what_is_no_manifest_is_passed_over() {
     let (status, output, notes) = folder.run("check -f app", "");
     assert_eq!((status, output.lines().count()), (1, 1));
     assert!(
-        output.starts_with("app/deep/b.YML:1: warning: HostPortBlocked: pod/b: "),
+        output
+            .replace(MAIN_SEPARATOR, "/")
+            .starts_with("app/deep/b.YML:1: warning: HostPortBlocked: pod/b: "),
         "{output}"
     );
     assert!(
-        notes.contains("Skipped app/values.yaml:1: this is not a Kubernetes object"),
+        notes
+            .replace(MAIN_SEPARATOR, "/")
+            .contains("Skipped app/values.yaml:1: this is not a Kubernetes object"),
         "{notes}"
     );
 }
@@ -200,8 +204,12 @@ fn bad_input_gets_one_line_with_its_place() {
     assert!(
         folder
             .refusal("check -f missing.yaml", "")
-            .starts_with("cannot read missing.yaml: No such file")
+            .starts_with(&format!(
+                "cannot read missing.yaml: {}",
+                std::io::Error::from_raw_os_error(2)
+            ))
     );
+    #[cfg(unix)]
     assert_eq!(
         folder.refusal("check -f /dev/zero", ""),
         "/dev/zero: the input is over 64 MiB; check it in parts"
@@ -224,6 +232,7 @@ fn bad_input_gets_one_line_with_its_place() {
 }
 
 #[test]
+#[cfg(unix)]
 fn kubectl_can_complete_commands_flags_and_formats() {
     let folder = Folder::new("completion");
     folder.write("complete", &folder.run("completion kubectl", "").1);

@@ -7,6 +7,8 @@ use portwatch_model::Severity;
 fn has_colour() -> bool {
     let variable = |name| std::env::var_os(name).unwrap_or_default();
     std::io::stdout().is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb"
+// A Windows console takes escape codes only once it is asked to.
+&& anstyle_query::windows::enable_ansi_colors() != Some(false)
 }
 
 pub(crate) fn paint(text: &str, severity: Severity) -> String {

@@ -1,5 +1,6 @@
 //! Tests with the kernel as the oracle. Each runs in namespaces of its own, so they need root.
 #![cfg(test)]
+#![cfg(all(target_os = "linux", feature = "linux"))]
 
 mod bind_rule;
 mod never_the_cause;

@@ -7,6 +7,7 @@ use portwatch_model::{Finding, Holders, Network, Origin, PodUid, Process};
 use serde::Serialize;
 
 use super::report::{Report, Row, state_name};
+use crate::linux::log;
 
 #[derive(Serialize)]
 struct Scan<'a> {
@@ -166,7 +167,7 @@ fn found(finding: &Finding) -> Found<'_> {
     Found {
         reason: finding.reason.as_str(),
         severity: finding.reason.severity().as_str(),
-        object: crate::linux::log::object(&finding.on),
+        object: log::object(&finding.on),
         protocol: finding.protocol.map(|protocol| protocol.as_str()),
         port: finding.port.map(|port| port.get()),
         message: &finding.problem.message,

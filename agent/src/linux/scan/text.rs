@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use portwatch_model::{Holders, Network, Origin, PodUid};
 
 use super::report::{Report, Row, state_name};
+use crate::linux::log;
 use crate::output::table::{Table, paint};
 
 const MAX_LISTED: usize = 3;
@@ -37,10 +38,7 @@ pub(super) fn print(report: &Report, out: &mut impl Write) -> io::Result<()> {
         .for_each(|row| table.add(cells(report, row), None));
     out.write_all(table.render().as_bytes())?;
     for finding in &report.findings {
-        let (severity, object) = (
-            finding.reason.severity(),
-            crate::linux::log::object(&finding.on),
-        );
+        let (severity, object) = (finding.reason.severity(), log::object(&finding.on));
         let reason = paint(finding.reason.as_str(), severity);
         writeln!(
             out,
