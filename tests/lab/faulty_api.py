@@ -3,7 +3,8 @@
     faulty_api.py PORT CA_FILE FOLDER
 
 "403" and "429 SECONDS" refuse every request. "deaf" swallows what watches send. "410" ends each watch as expired, until
-its collection is listed again. Each request becomes a line of FOLDER/requests: time, method, path and status.
+its collection is listed again. "garbled" ends each watch too, and cuts each list short after a password.
+Each request becomes a line of FOLDER/requests: time, method, path and status.
 """
 
 import http.client
@@ -35,7 +36,7 @@ class Proxy(BaseHTTPRequestHandler):
 
     def record(self, outcome: object) -> None:
         with (FOLDER / "requests").open("a") as log:
-            print(f"{time.time():.3f}", self.command, self.path, outcome, file=log)
+            print(f"{time.time():.3f}", self.command, self.path.rstrip("?"), outcome, file=log)
 
     def begin(self, code: int, retry_after: str = "") -> None:
         self.record(code)
@@ -52,6 +53,10 @@ class Proxy(BaseHTTPRequestHandler):
             self.begin(int(kind), *seconds)
             self.wfile.write(json.dumps(status(int(kind))).encode())
             return
+        if kind == "garbled" and self.command == "GET":
+            self.begin(200)
+            self.wfile.write(b'{"items": [{"env": "hunter2"}, ?\n')
+            return
         server = http.client.HTTPSConnection("127.0.0.1", 6443, context=TLS)
         try:
             server.request(self.command, self.path, body, dict(self.headers))
@@ -61,11 +66,12 @@ class Proxy(BaseHTTPRequestHandler):
             return
         self.begin(answer.status, answer.getheader("Retry-After", ""))
         collection = self.path.partition("?")[0]
-        if "watch=true" in self.path and answer.status == 200:
+        is_watch = "watch=true" in self.path
+        if kind == "410" and (not is_watch or "sendInitialEvents=true" in self.path):
+            listed_since_expiry.add(collection)
+        if is_watch and answer.status == 200:
             self.watch(answer, collection)
         else:
-            if kind == "410":
-                listed_since_expiry.add(collection)
             self.wfile.write(answer.read())
 
     def watch(self, answer: http.client.HTTPResponse, collection: str) -> None:
@@ -81,6 +87,8 @@ class Proxy(BaseHTTPRequestHandler):
 
         threading.Thread(target=read, daemon=True).start()
         while fault() != ["410"] or collection in listed_since_expiry:
+            if fault() == ["garbled"]:
+                return
             try:
                 line = lines.get(timeout=0.2)
             except queue.Empty:

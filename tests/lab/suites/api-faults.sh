@@ -140,6 +140,17 @@ relists_after_410() {
   eventually mapped 'any(.status.claims[]; .port == 21305)'
   fault
   logged_times agent 'answered 410' 0
+  requested 'GET /api/v1/pods.*sendInitialEvents=true.*resourceVersion=0 200' 2
+  ! requests 'GET /api/v1/pods' | grep -v watch=true || fail "a list was not streamed"
+}
+
+logs_no_body() {
+  fault garbled
+  start curious controller --kubeconfig "$work/agent.config" --log-level debug
+  eventually logged curious "Cannot watch pods: the API server's answer cannot be read"
+  stop curious TERM 0
+  fault
+  logged_times curious hunter2 0
 }
 
 is_refused() { ! KUBECONFIG=/dev/null kubectl -s https://127.0.0.1:6443 --certificate-authority "$LAB_DIR/ca.crt" --token "$1" get --raw /api; }
@@ -206,5 +217,6 @@ check "429: the agent waits as long as it is told" refused '429 2' 21303 2
 check "403: the agent backs off and tries again" refused 403 21304 0.5
 check "410: the agent lists again, and finds the pod that it missed" relists_after_410
 check "the agent follows a token that rotates" follows_the_token
+check "a garbled answer is reported, and not quoted even at the debug level" logs_no_body
 check "SIGTERM sends the Event and the map that were waiting" flushes_on_sigterm
 check "a finding from a two-minute outage arrives once, with its true time" rides_out_two_minutes

@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 
 use kube::config::{Cluster, KubeConfigOptions, Kubeconfig, KubeconfigError};
 
-use super::{ConnectError, EXPECTED_URL, proxy, server_url};
+use super::error::ConnectError;
+use super::proxy;
+use super::server::{EXPECTED_URL, server_url};
 use crate::error::one_line;
 
 /// An empty `current-context` is none, so that a later file's counts.

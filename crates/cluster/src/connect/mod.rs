@@ -1,8 +1,10 @@
 //! Finding the API server and its credentials.
 
 mod certificate;
+mod error;
 mod kubeconfig;
 mod proxy;
+mod server;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -10,31 +12,14 @@ use std::time::Duration;
 use kube::client::AuthError;
 use kube::config::ExecConfig;
 
+pub use self::error::ConnectError;
 pub use self::proxy::tidied_proxy_variables;
+use self::server::server_address;
 use crate::Cluster;
 use crate::client::{PATIENCE, client};
 use crate::error::{one_line, root_cause};
 
 const SERVICE_ACCOUNT_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
-const EXPECTED_URL: &str = "expected a URL such as https://10.0.0.1:6443";
-
-/// One line that names the setting or file at fault.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct ConnectError(String);
-
-impl ConnectError {
-    fn new(what: &str, error: &dyn std::error::Error) -> ConnectError {
-        // A YAML error goes on to quote the file, which holds credentials.
-        let first_line = error
-            .to_string()
-            .lines()
-            .next()
-            .map(one_line)
-            .unwrap_or_default();
-        ConnectError(format!("{}: {first_line}", one_line(what)))
-    }
-}
 
 /// kubectl's flags that choose a cluster and say how to ask it.
 #[derive(Debug, Default)]
@@ -120,27 +105,6 @@ fn service_account(address: Option<http::Uri>) -> Result<Option<kube::Config>, C
     config.map(Some).map_err(refuse)
 }
 
-/// None unless it has a scheme, a host and no bad port.
-fn server_url(text: &str) -> Option<http::Uri> {
-    let url: http::Uri = text.parse().ok()?;
-    let authority = url.authority()?;
-    let has_good_port = authority.as_str() == authority.host()
-        || authority.port_u16().is_some_and(|port| port != 0);
-    let is_server = matches!(url.scheme_str(), Some("http" | "https"))
-        && !authority.host().is_empty()
-        && has_good_port;
-    is_server.then_some(url)
-}
-
-fn server_address(text: &str) -> Result<http::Uri, ConnectError> {
-    server_url(text).ok_or_else(|| {
-        let text = one_line(text);
-        ConnectError(format!(
-            "cannot use --api-server \"{text}\": {EXPECTED_URL}"
-        ))
-    })
-}
-
 impl Cluster {
     fn new(config: kube::Config, patience: Duration) -> Result<Cluster, ConnectError> {
         let client = certificate::of_any_version(|| client(config.clone(), patience));
@@ -182,27 +146,6 @@ fn plugin_failure(plugin: &ExecConfig, error: &AuthError) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn an_address_needs_a_scheme_a_host_and_a_real_port() {
-        for text in [
-            "https://10.0.0.1:6443",
-            "https://[2001:db8::1]",
-            "http://api.example/prefix",
-        ] {
-            assert!(server_address(text).is_ok(), "{text}");
-        }
-        for text in [
-            "10.0.0.1:6443",
-            "ftp://a",
-            "https://",
-            "https://a:99999",
-            "https://a:b",
-            "https://a b",
-        ] {
-            assert!(server_address(text).is_err(), "{text}");
-        }
-    }
 
     #[tokio::test]
     async fn a_missing_kubeconfig_is_named_in_one_line() {

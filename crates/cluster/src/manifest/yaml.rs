@@ -1,4 +1,7 @@
 //! YAML documents as trees that know their lines, with limits on what a small file can make of them.
+//!
+//! The parser is a library's. serde-saphyr, on the same parser, has lines and limits too, but no tree: that, and
+//! kubectl's reading of scalars and of joined JSON, would still be here, and each alias would become a copy.
 
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
