@@ -13,6 +13,7 @@ fn each_mistake_is_named_in_one_line() {
         ("scan --conections", None, "--conections"),
         ("scna", None, "'scan'"),
         ("agent --ebpf=maybe", None, "'maybe'"),
+        ("agent --ebpf-hook=uprobe", None, "'uprobe'"),
         ("agent --node-name=Node_A", None, "--node-name"),
         ("agent --node-port-range=9-1", None, "--node-port-range"),
         ("agent --ignore=PortConflikt", None, "PortConflikt"),

@@ -70,7 +70,7 @@ fn narrow(view: &mut ClusterView, scope: &Scope) {
     }
 }
 
-fn heading(StoredMap { map, heartbeat }: &StoredMap, view: &ClusterView) -> String {
+fn heading(StoredMap { map, heartbeat, .. }: &StoredMap, view: &ClusterView) -> String {
     let reserved: Vec<String> = map
         .ephemeral
         .reserved

@@ -192,5 +192,15 @@ pub(super) async fn read_workloads(
         .into_iter()
         .map(|pending| (pending.pod.uid.clone(), pending))
         .collect();
+    let namespaces = Vec::from_iter(view.outdated_promises().into_iter().map(String::from));
+    let promises = join_all(namespaces.iter().map(|it| cluster.list_promises(it))).await;
+    let promises = promises.into_iter().collect();
+    let promises = optional(
+        promises,
+        "events",
+        "A pod that waits for an autoscaler's node counts as blocked",
+        notes,
+    )?;
+    view.promises.extend(namespaces.into_iter().zip(promises));
     Ok(())
 }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 use clap::ValueEnum;
 use portwatch_diagnose::{IgnoreProcess, Silence};
-use portwatch_host::EbpfMode;
+use portwatch_host::{EbpfMode, Hook};
 use portwatch_model::PortRange;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
@@ -27,6 +27,26 @@ enum Choice {
     Auto,
     On,
     Off,
+}
+
+/// The values of `--ebpf-hook`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum HookChoice {
+    Auto,
+    Fexit,
+    Kprobe,
+    Tracepoint,
+}
+
+impl HookChoice {
+    pub(crate) fn hook(self) -> Option<Hook> {
+        match self {
+            HookChoice::Auto => None,
+            HookChoice::Fexit => Some(Hook::Fexit),
+            HookChoice::Kprobe => Some(Hook::Kprobe),
+            HookChoice::Tracepoint => Some(Hook::Tracepoint),
+        }
+    }
 }
 
 /// How the node is read, by `scan` and the agent.

@@ -47,7 +47,9 @@ impl Notes {
                 format!("There is no port map for {nodes}: is the agent running there?")
             }
             (Blindness::Stale, nodes) => {
-                format!("The port map of {nodes} is stale: no agent has written it for 15 minutes.")
+                format!(
+                    "The port map of {nodes} is stale: its agent has stopped, or has not written for 15 minutes."
+                )
             }
             (Blindness::Unreadable(why), nodes) => {
                 format!("The port map of {nodes} cannot be read: {why}.")

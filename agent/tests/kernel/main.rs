@@ -49,7 +49,7 @@ fn sealed(test: impl FnOnce()) {
 }
 
 fn open_host(ebpf: EbpfMode) -> (Host, NetnsId) {
-    let mut host = Host::open(Purpose::Watch, ebpf).unwrap();
+    let mut host = Host::open(Purpose::Watch, ebpf, None).unwrap();
     let Reply::Namespaces { all, .. } = ask(&mut host, Query::Namespaces(Depth::All)) else {
         panic!()
     };

@@ -26,7 +26,10 @@ impl Agent {
             map_events: false,
             pod_listeners: false,
         };
-        let (host, now) = (Host::open(Purpose::Watch, EbpfMode::On).unwrap(), clocks());
+        let (host, now) = (
+            Host::open(Purpose::Watch, EbpfMode::On, None).unwrap(),
+            clocks(),
+        );
         let mut agent = Agent {
             host,
             tracker: Tracker::new(settings, now),

@@ -17,6 +17,8 @@ const LONGEST_WAIT: Duration = Duration::from_secs(5);
 /// Which objects, and how to read one.
 pub(crate) struct Collection<T> {
     pub(crate) resource: ApiResource,
+    /// Only for a one-off list.
+    pub(crate) namespace: Option<String>,
     pub(crate) field_selector: Option<String>,
     pub(crate) label_selector: Option<String>,
     read: fn(&[u8]) -> serde_json::Result<T>,
@@ -26,6 +28,7 @@ impl<T> Collection<T> {
     pub(crate) fn new(resource: ApiResource, read: fn(&[u8]) -> serde_json::Result<T>) -> Self {
         Collection {
             resource,
+            namespace: None,
             field_selector: None,
             label_selector: None,
             read,
@@ -67,7 +70,10 @@ impl<T> Collection<T> {
         &self,
         cluster: &Cluster,
     ) -> Result<Vec<T>, ApiError> {
-        let api = Api::<Raw<METADATA>>::all_with(cluster.client.clone(), &self.resource);
+        let api: Api<Raw<METADATA>> = match &self.namespace {
+            Some(name) => Api::namespaced_with(cluster.client.clone(), name, &self.resource),
+            None => Api::all_with(cluster.client.clone(), &self.resource),
+        };
         let parameters = ListParams {
             field_selector: self.field_selector.clone(),
             label_selector: self.label_selector.clone(),

@@ -2,7 +2,7 @@
 //!
 //! [`connect`] gives a [`Cluster`], whose methods each spawn a task on the current tokio runtime and return its
 //! handle. The tasks retry, and log a fault once and its end once. A call on a handle never blocks, and only `flush`
-//! waits for the network.
+//! and `finish` wait for the network.
 //!
 //! ```no_run
 //! # use portwatch_cluster::{Reporter, connect};
@@ -22,7 +22,7 @@
 //! let (limits, dropped) = (cluster.limits(), events.dropped());
 //!
 //! let deadline = std::time::Instant::now() + std::time::Duration::from_secs(1);
-//! tokio::join!(events.flush(deadline), port_map.flush(deadline));
+//! tokio::join!(events.flush(deadline), port_map.finish(deadline));
 //! # Ok(()) }
 //! ```
 
@@ -39,6 +39,7 @@ mod manifest;
 mod mirror;
 mod objects;
 mod portmap;
+mod promises;
 mod raw;
 mod resources;
 #[cfg(test)]

@@ -1,11 +1,13 @@
 //! A cluster's view that watches keep up to date.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use portwatch_model::cluster::{ClusterView, Node, PendingPod, Service, WorkloadSpec};
-use portwatch_model::{ObjectKey, PodUid, Port, Protocol, Time, WorkloadKind};
+use portwatch_model::cluster::{ClusterView, Node, PendingPod, Promises, Service, WorkloadSpec};
+use portwatch_model::{LimitKind, ObjectKey, PodUid, Port, Protocol, Time, WorkloadKind};
+use tokio::sync::mpsc;
 
+use crate::fault::Fault;
 use crate::resources::{self, NamedMap, NodeFilter, WORKLOAD_RESOURCES, WorkloadResource};
 use crate::watch::{Update, spawn};
 use crate::{Cluster, Watch};
@@ -20,11 +22,15 @@ enum Change {
     Services(Update<Service>),
     Pods(Update<(PodUid, Option<PendingPod>)>),
     Workloads(WorkloadResource, Update<WorkloadSpec>),
+    /// Of a namespace.
+    Promises(String, Promises),
 }
 
 /// A cluster's view, with the watches that feed it.
 pub struct Mirror {
     changes: Watch<Change>,
+    /// Takes the namespaces whose promises are to be read.
+    questions: mpsc::UnboundedSender<String>,
     state: State,
 }
 
@@ -33,6 +39,8 @@ struct State {
     view: ClusterView,
     /// By resource, once the server has answered or failed to.
     is_live: BTreeMap<&'static str, bool>,
+    /// The namespaces whose promises are being read.
+    asked: BTreeSet<String>,
     deleted_workloads: BTreeMap<ObjectKey, Time>,
     node_ports_seen: BTreeMap<(Protocol, Port), Time>,
 }
@@ -67,10 +75,34 @@ impl Cluster {
                 Change::Workloads(kind, update)
             });
         }
+        let (questions, namespaces) = mpsc::unbounded_channel();
+        let fault = self.fault(LimitKind::ApiServer, "read autoscalers' Events");
+        tokio::spawn(read_promises(self.clone(), fault, namespaces, sender));
         Mirror {
             changes,
+            questions,
             state: State::default(),
         }
+    }
+}
+
+/// What cannot be read counts as no promise.
+async fn read_promises(
+    cluster: Cluster,
+    fault: Fault,
+    mut namespaces: mpsc::UnboundedReceiver<String>,
+    changes: mpsc::Sender<Change>,
+) {
+    while let Some(namespace) = namespaces.recv().await {
+        let promises = cluster.list_promises(&namespace).await;
+        let promises = promises.inspect(|_| fault.clear()).unwrap_or_else(|error| {
+            fault.raise(&error);
+            Promises {
+                as_of: crate::time::now(),
+                ..Promises::default()
+            }
+        });
+        let _ = changes.send(Change::Promises(namespace, promises)).await;
     }
 }
 
@@ -96,7 +128,16 @@ impl Mirror {
             .is_live
             .iter()
             .all(|(name, is_live)| *is_live || *name == "portmaps" && has_no_maps);
-        (self.has_started() && is_whole).then(|| self.state.at(now))
+        if !self.has_started() || !is_whole {
+            return None;
+        }
+        self.state.at(now);
+        for namespace in self.state.view.outdated_promises() {
+            if self.state.asked.insert(namespace.into()) {
+                let _ = self.questions.send(namespace.into());
+            }
+        }
+        Some(&self.state.view)
     }
 }
 
@@ -144,7 +185,11 @@ impl State {
             }
             Change::Maps(update) => {
                 self.note("portmaps", &update);
-                apply(&mut self.view.maps, *update, |(node, map)| {
+                apply(&mut self.view.maps, *update, |(node, mut map)| {
+                    // An upgrade with a slow image pull must not close findings, and open them again.
+                    if let Ok(stored) = &mut map {
+                        stored.has_stopped = false;
+                    }
                     (node, Some(map))
                 })
             }
@@ -172,6 +217,11 @@ impl State {
                 apply(&mut self.view.services, update, |it| {
                     (it.object.key(), it.touches_nodes().then_some(it))
                 })
+            }
+            Change::Promises(namespace, promises) => {
+                self.asked.remove(&namespace);
+                self.view.promises.insert(namespace, promises);
+                true
             }
             Change::Workloads(kind, update) => {
                 self.note(kind.resource, &update);
@@ -232,6 +282,15 @@ impl State {
         for port in self.view.services.values().flat_map(Service::node_ports) {
             self.view.former_node_ports.remove(&port);
         }
+        // A namespace begins with promises as of long ago, so that its pods wait for a reading.
+        let (mut known, pending) = (
+            std::mem::take(&mut self.view.promises),
+            self.view.pending.values(),
+        );
+        for namespace in pending.map(|it| &it.pod.namespace) {
+            let promises = self.view.promises.entry(namespace.clone());
+            promises.or_insert_with(|| known.remove(namespace).unwrap_or_default());
+        }
         self.view.now = now;
         &self.view
     }
@@ -257,6 +316,24 @@ mod tests {
         state.apply(Change::Services(Update::Deleted(service)), Time(0));
         assert_eq!(state.at(Time(1000)).former_node_ports.len(), 1);
         assert!(state.at(Time(301_000)).former_node_ports.is_empty());
+    }
+
+    #[test]
+    fn a_stopped_agents_map_counts_for_as_long_as_any_other() {
+        let mut json: serde_json::Value =
+            serde_json::from_str(include_str!("../samples/portmap-1.json")).unwrap();
+        json["status"]["agent"]["stopped"] = json!(true);
+        let (node, map) = crate::portmap::read_object(json.to_string().as_bytes()).unwrap();
+        let stored = map.clone().unwrap();
+        assert!(stored.has_stopped);
+        let mut state = State::default();
+        let update = Update::Applied((node.clone(), map));
+        state.apply(Change::Maps(Box::new(update)), Time(0));
+        let mut is_live = |minutes: u64| {
+            let now = Time(stored.heartbeat.0 + minutes * 60_000);
+            state.at(now).live_map(&node).is_some()
+        };
+        assert!(is_live(14) && !is_live(16));
     }
 
     #[test]

@@ -21,7 +21,7 @@ mod visit;
 
 use std::io;
 
-pub use bpf::{Counts, EbpfMode};
+pub use bpf::{Counts, EbpfMode, Hook};
 pub use clock::clocks;
 pub use host::Host;
 pub use pod_names::pod_names;

@@ -101,6 +101,7 @@ pub struct AgentState {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Ebpf {
     Fexit,
+    Kprobe,
     Tracepoint,
     /// By `--ebpf=off`.
     Disabled,
@@ -112,6 +113,7 @@ impl Ebpf {
     pub fn as_str(&self) -> &'static str {
         match self {
             Ebpf::Fexit => "fexit",
+            Ebpf::Kprobe => "kprobe",
             Ebpf::Tracepoint => "tracepoint",
             Ebpf::Disabled => "disabled",
             Ebpf::Unavailable(_) => "unavailable",
@@ -119,7 +121,7 @@ impl Ebpf {
     }
 
     pub fn is_on(&self) -> bool {
-        matches!(self, Ebpf::Fexit | Ebpf::Tracepoint)
+        matches!(self, Ebpf::Fexit | Ebpf::Kprobe | Ebpf::Tracepoint)
     }
 }
 
@@ -140,6 +142,8 @@ pub struct NodeStats {
     pub silenced: BTreeMap<Reason, u32>,
     /// Failed calls that were counted but not judged, because their source was over its limit.
     pub reports_dropped: u64,
+    /// Calls whose kprobes did not fire, so that their results are unknown.
+    pub probes_missed: u64,
     /// What the latest sweep of all namespaces took.
     pub scan_time: Duration,
     /// The time between sweeps. It stretches on a crowded node.

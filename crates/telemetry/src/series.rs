@@ -182,6 +182,7 @@ impl Series {
                 stats.scan_interval.as_micros() as u64,
             ),
             (Instrument::ReportsDropped, stats.reports_dropped),
+            (Instrument::ProbesMissed, stats.probes_missed),
         ] {
             self.set(instrument, node.clone(), value);
         }

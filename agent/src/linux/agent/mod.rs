@@ -13,7 +13,7 @@ use portwatch_telemetry::{Role, Telemetry};
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::watcher::{Input, Output, Watcher};
-use crate::linux::settings::{Common, Node, Switch};
+use crate::linux::settings::{Common, HookChoice, Node, Switch};
 
 /// Leaves room within the 2 s in which the agent is to be gone.
 const FLUSH: Duration = Duration::from_millis(1500);
@@ -23,6 +23,14 @@ const FLUSH: Duration = Duration::from_millis(1500);
 pub(crate) struct Args {
     #[command(flatten)]
     node: Node,
+    /// How the tracer sees failed binds; "auto" takes the first of the others that works
+    #[arg(
+        long,
+        env = "PORTWATCH_EBPF_HOOK",
+        value_name = "HOOK",
+        default_value = "auto"
+    )]
+    ebpf_hook: HookChoice,
     /// Put an Event on the Node when its host ports change, at most once a minute
     #[arg(long, env = "PORTWATCH_MAP_EVENTS")]
     map_events: bool,
@@ -77,7 +85,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         map_events: args.map_events,
         pod_listeners: args.pod_listeners,
     };
-    let mut watcher = Watcher::start(settings, args.node.ebpf())?;
+    let mut watcher = Watcher::start(settings, args.node.ebpf(), args.ebpf_hook.hook())?;
     let mut is_ready = false;
     loop {
         let inherited = async { Some(outlets.port_map.as_mut()?.inherited_findings().await) };
@@ -146,9 +154,8 @@ impl Outlets {
         let events = futures::future::OptionFuture::from(
             self.events.as_ref().map(|events| events.flush(deadline)),
         );
-        let map = futures::future::OptionFuture::from(
-            self.port_map.as_ref().map(|map| map.flush(deadline)),
-        );
+        let map =
+            futures::future::OptionFuture::from(self.port_map.map(|map| map.finish(deadline)));
         tokio::join!(events, map, self.telemetry.shutdown(FLUSH));
     }
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use portwatch_diagnose::{Settings, Tracker};
-use portwatch_host::{EbpfMode, Host, Purpose, clocks};
+use portwatch_host::{EbpfMode, Hook, Host, Purpose, clocks};
 use portwatch_model::{
     AgentState, Change, Ebpf, Limit, NodeMap, NodeStats, Observation, OpenFinding, PodChange,
 };
@@ -45,7 +45,11 @@ pub(super) struct Watcher {
 }
 
 impl Watcher {
-    pub(super) fn start(settings: Settings, ebpf: EbpfMode) -> anyhow::Result<Watcher> {
+    pub(super) fn start(
+        settings: Settings,
+        ebpf: EbpfMode,
+        hook: Option<Hook>,
+    ) -> anyhow::Result<Watcher> {
         let ((inputs, their_inputs), (their_outputs, outputs)) =
             (mpsc::channel(), unbounded_channel());
         let (bell, their_bell) = UnixStream::pair().context("cannot make a socket pair")?;
@@ -59,7 +63,7 @@ impl Watcher {
             outputs: their_outputs,
             pulse: their_pulse,
         };
-        let work = move || match Host::open(Purpose::Watch, ebpf) {
+        let work = move || match Host::open(Purpose::Watch, ebpf, hook) {
             Ok(host) => thread.watch(host, settings),
             Err(error) => drop(thread.outputs.send(Err(error.into()))),
         };
@@ -193,6 +197,7 @@ fn state(host: &Host, tracker: &Tracker) -> (NodeMap, NodeStats) {
         NodeStats {
             bind_failures: counts.failures,
             reports_dropped,
+            probes_missed: counts.missed,
             ..stats
         },
     )
@@ -203,7 +208,9 @@ fn announce(node: &str, ebpf: &Ebpf) {
     let without =
         "Failed binds are not traced: conflicts are inferred from crashes and declared ports.";
     match ebpf {
-        Ebpf::Fexit | Ebpf::Tracepoint => tracing::info!(version, ebpf = state, "Watching {node}."),
+        Ebpf::Fexit | Ebpf::Kprobe | Ebpf::Tracepoint => {
+            tracing::info!(version, ebpf = state, "Watching {node}.")
+        }
         Ebpf::Disabled => tracing::info!(
             version,
             ebpf = state,

@@ -59,7 +59,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
 
 fn scan(args: &Args) -> anyhow::Result<Report> {
     let node = args.node.name()?;
-    let mut host = Host::open(Purpose::Scan, args.node.ebpf())?;
+    let mut host = Host::open(Purpose::Scan, args.node.ebpf(), None)?;
     let mut answers = host.answer(&[Query::Namespaces(Depth::All)]);
     let namespaces: Vec<NetnsId> = match answers.first().map(|answer| &answer.reply) {
         Some(Reply::Namespaces { all, .. }) => all.keys().copied().collect(),

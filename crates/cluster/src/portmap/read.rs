@@ -32,9 +32,13 @@ pub(super) fn known_format(format: u32) -> Result<(), Invalid> {
 }
 
 pub(super) fn stored_map(node: &str, status: stored::Status) -> Result<StoredMap, String> {
-    let heartbeat = status.heartbeat.0;
+    let (heartbeat, has_stopped) = (status.heartbeat.0, status.agent.stopped);
     map(node, status)
-        .map(|map| StoredMap { map, heartbeat })
+        .map(|map| StoredMap {
+            map,
+            heartbeat,
+            has_stopped,
+        })
         .map_err(|why| why.0)
 }
 
@@ -105,6 +109,7 @@ pub(super) fn map(node: &str, status: stored::Status) -> Result<NodeMap, Invalid
             version: text(status.agent.version),
             ebpf: match status.agent.ebpf.as_str() {
                 "fexit" => Ebpf::Fexit,
+                "kprobe" => Ebpf::Kprobe,
                 "tracepoint" => Ebpf::Tracepoint,
                 "disabled" => Ebpf::Disabled,
                 _ => Ebpf::Unavailable(text(status.agent.ebpf_error)),

@@ -80,7 +80,7 @@ pub fn save_snapshot(view: &ClusterView) -> impl Serialize + use<> {
             .maps
             .get(&node.name)
             .and_then(|it| it.as_ref().ok())
-            .map(|it| write::status(&it.map, it.heartbeat)),
+            .map(|it| write::status(&it.map, it.heartbeat, it.has_stopped)),
     };
     let port = |port: &cluster::ServicePort| ServicePort {
         protocol: port.protocol.to_string(),

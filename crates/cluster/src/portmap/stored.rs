@@ -81,7 +81,7 @@ pub(super) struct Status {
 #[serde(rename_all = "camelCase")]
 pub(super) struct Agent {
     pub(super) version: String,
-    /// fexit, tracepoint, disabled or unavailable.
+    /// fexit, kprobe, tracepoint, disabled or unavailable.
     pub(super) ebpf: String,
     /// Why eBPF is unavailable.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -89,6 +89,9 @@ pub(super) struct Agent {
     /// What else the agent cannot do or see.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) limits: Vec<Limit>,
+    /// The agent wrote this map as it stopped.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) stopped: bool,
 }
 
 /// One thing that the agent cannot do or see.

@@ -20,7 +20,11 @@ fn read_edited(edit: impl FnOnce(&mut Value)) -> Result<StoredMap, String> {
 
 #[test]
 fn format_1_is_read_and_written_without_loss() {
-    let StoredMap { map, heartbeat } = read_edited(|_| {}).unwrap();
+    let StoredMap {
+        map,
+        heartbeat,
+        has_stopped,
+    } = read_edited(|_| {}).unwrap();
     assert_eq!(heartbeat, Time(1_767_323_045_000));
     let owners: Vec<_> = map
         .listeners
@@ -45,7 +49,7 @@ fn format_1_is_read_and_written_without_loss() {
     );
     let original: Value = serde_json::from_str(FORMAT_1).unwrap();
     assert_eq!(
-        serde_json::to_value(write::status(&map, heartbeat)).unwrap(),
+        serde_json::to_value(write::status(&map, heartbeat, has_stopped)).unwrap(),
         original["status"]
     );
 }
@@ -53,7 +57,7 @@ fn format_1_is_read_and_written_without_loss() {
 #[test]
 fn the_fields_added_to_format_1_are_read_and_written_without_loss() {
     let mut expected = Value::Null;
-    let StoredMap { map, heartbeat } = read_edited(|status| {
+    let StoredMap { map, heartbeat, has_stopped } = read_edited(|status| {
         status["pools"] = json!([{"ports": "49152-65535", "owner": {"process": "turnserver"}}]);
         status["pods"][0]["workload"] = json!({"kind": "ReplicaSet", "name": "recorder", "apiVersion": "apps/v1", "uid": "5-5"});
         status["pods"][1]["static"] = json!(true);
@@ -64,7 +68,7 @@ fn the_fields_added_to_format_1_are_read_and_written_without_loss() {
     })
     .unwrap();
     assert_eq!(
-        serde_json::to_value(write::status(&map, heartbeat)).unwrap(),
+        serde_json::to_value(write::status(&map, heartbeat, has_stopped)).unwrap(),
         expected
     );
 }
@@ -129,10 +133,13 @@ fn a_pods_labels_cannot_swell_the_map() {
     let labels: Value = (0..10_000)
         .map(|index| (format!("key-{index}"), "value"))
         .collect();
-    let StoredMap { map, heartbeat } =
-        read_edited(|status| status["pods"][0]["labels"] = labels).unwrap();
+    let StoredMap {
+        map,
+        heartbeat,
+        has_stopped,
+    } = read_edited(|status| status["pods"][0]["labels"] = labels).unwrap();
     assert!(
-        serde_json::to_vec(&write::status(&map, heartbeat))
+        serde_json::to_vec(&write::status(&map, heartbeat, has_stopped))
             .unwrap()
             .len()
             < 5000
@@ -181,7 +188,8 @@ fn a_saved_view_loads_as_it_was_also_from_release_0_1() {
 
 #[tokio::test(start_paused = true)]
 async fn a_map_is_written_on_change_at_most_every_ten_seconds_and_else_only_as_a_heartbeat() {
-    let (client, requests) = scripted::server(|_| (200, serde_json::from_str(FORMAT_1).unwrap()));
+    let (client, requests) =
+        scripted::server(|_| (200, serde_json::from_str::<Value>(FORMAT_1).unwrap()));
     let mut writer = Cluster::with(client).write_port_map("node-a");
     let map = read_edited(|_| {}).unwrap().map;
     assert_eq!(writer.inherited_findings().await, map.findings);
@@ -227,5 +235,29 @@ async fn a_map_that_went_with_its_node_returns_under_the_new_node() {
             .map(owner)
             .collect::<Vec<_>>(),
         ["old", "new"]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_last_map_says_that_the_agent_stopped_even_if_nothing_else_changed() {
+    let (client, requests) =
+        scripted::server(|_| (200, serde_json::from_str::<Value>(FORMAT_1).unwrap()));
+    let writer = Cluster::with(client).write_port_map("node-a");
+    writer.show(read_edited(|_| {}).unwrap().map);
+    sleep(Duration::from_secs(1)).await;
+    writer
+        .finish(tokio::time::Instant::now() + Duration::from_secs(1))
+        .await;
+    let requests = lock(&requests);
+    let writes = requests.iter().filter(|it| it.method == "PUT");
+    let stored = writes.map(|it| {
+        read_object(it.body.to_string().as_bytes())
+            .unwrap()
+            .1
+            .unwrap()
+    });
+    assert_eq!(
+        Vec::from_iter(stored.map(|it| it.has_stopped)),
+        [false, true]
     );
 }

@@ -14,7 +14,7 @@ use crate::time::Stamp;
 const LABEL_BYTES: usize = 2048;
 const IGNORE_BYTES: usize = 1024;
 
-pub(super) fn status(map: &NodeMap, heartbeat: Time) -> stored::Status {
+pub(super) fn status(map: &NodeMap, heartbeat: Time, stopped: bool) -> stored::Status {
     let mut pods = Pods::default();
     let listeners = map.listeners.iter().map(|listener| stored::Listener {
         port: listener.binding.port.get(),
@@ -59,6 +59,7 @@ pub(super) fn status(map: &NodeMap, heartbeat: Time) -> stored::Status {
         agent: stored::Agent {
             version: map.agent.version.clone(),
             ebpf: map.agent.ebpf.as_str().into(),
+            stopped,
             ebpf_error: if let Ebpf::Unavailable(why) = &map.agent.ebpf {
                 note(why)
             } else {

@@ -9,6 +9,7 @@ use portwatch_model::{LimitKind, NodeMap, OpenFinding};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
+use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::{read, stored, write};
@@ -24,20 +25,19 @@ const HEARTBEAT: Duration = Duration::from_secs(10 * 60);
 #[derive(Default)]
 struct Wanted {
     map: Option<Arc<NodeMap>>,
-    is_urgent: bool,
+    is_last: bool,
 }
 
 /// The handle of the task that writes one PortMap.
 pub struct MapWriter {
     wanted: watch::Sender<Wanted>,
-    written: watch::Receiver<Option<Arc<NodeMap>>>,
+    task: JoinHandle<()>,
     inherited: mpsc::Receiver<Vec<OpenFinding>>,
 }
 
 impl Cluster {
     pub fn write_port_map(&self, node: &str) -> MapWriter {
         let (wanted, wishes) = watch::channel(Wanted::default());
-        let (done, written) = watch::channel(None);
         let (heir, inherited) = mpsc::channel(1);
         let fault = self.fault(LimitKind::PortMap, "write this node's PortMap");
         let task = Task {
@@ -48,10 +48,9 @@ impl Cluster {
             node_uid: None,
             version: None,
         };
-        tokio::spawn(task.run(wishes, done, heir));
         MapWriter {
             wanted,
-            written,
+            task: tokio::spawn(task.run(wishes, heir)),
             inherited,
         }
     }
@@ -82,17 +81,11 @@ impl MapWriter {
         }
     }
 
-    /// Writes the latest map now, if it is not stored yet. Returns after one attempt, or at `deadline`.
-    pub async fn flush(&self, deadline: impl Into<Instant>) {
-        let mut written = self.written.clone();
-        let wanted = self.wanted.borrow().map.clone();
-        if wanted != *written.borrow() {
-            self.wanted.send_modify(|wanted| wanted.is_urgent = true);
-            let _ = timeout_at(
-                deadline.into(),
-                written.wait_for(|written| *written == wanted),
-            )
-            .await;
+    /// Writes the latest map now, marked as the last. Returns after one attempt, or at `deadline`.
+    pub async fn finish(self, deadline: impl Into<Instant>) {
+        if self.wanted.borrow().map.is_some() {
+            self.wanted.send_modify(|wanted| wanted.is_last = true);
+            let _ = timeout_at(deadline.into(), self.task).await;
         }
     }
 }
@@ -120,41 +113,41 @@ impl Task {
     async fn run(
         mut self,
         mut wanted: watch::Receiver<Wanted>,
-        written: watch::Sender<Option<Arc<NodeMap>>>,
         heir: mpsc::Sender<Vec<OpenFinding>>,
     ) {
         let _ = heir.send(self.inherit().await).await;
-        let mut backoff = Backoff::default();
+        let (mut written, mut backoff) = (None, Backoff::default());
         let (mut earliest, mut heartbeat) = (Instant::now(), Instant::now());
         loop {
-            let (map, is_urgent) = {
+            let (map, is_last) = {
                 let wanted = wanted.borrow_and_update();
-                (wanted.map.clone(), wanted.is_urgent)
+                (wanted.map.clone(), wanted.is_last)
             };
-            let is_new = map != *written.borrow();
+            let is_new = map != written;
             let due = if is_new {
                 earliest
             } else {
                 heartbeat.max(earliest)
             };
-            if !(is_urgent && is_new) {
+            if !is_last {
                 tokio::select! {
                     result = wanted.changed() => if result.is_ok() { continue } else { return },
                     () = sleep_until(due), if map.is_some() => {}
                 }
             }
             let Some(map) = map else { continue };
-            match self.store(&map).await {
+            match self.store(&map, is_last).await {
+                Ok(()) if is_last => return,
                 Ok(()) => {
                     self.fault.clear();
                     backoff = Backoff::default();
                     earliest = Instant::now() + GAP;
                     heartbeat = Instant::now() + HEARTBEAT - jittered(GAP);
-                    written.send_replace(Some(map));
+                    written = Some(map);
                 }
                 Err(error) => {
                     self.fault.raise(&error);
-                    if is_urgent {
+                    if is_last {
                         return;
                     }
                     earliest = Instant::now() + backoff.after(&error);
@@ -190,8 +183,8 @@ impl Task {
         }
     }
 
-    async fn store(&mut self, map: &NodeMap) -> Result<(), ApiError> {
-        match self.put(map).await {
+    async fn store(&mut self, map: &NodeMap, is_last: bool) -> Result<(), ApiError> {
+        match self.put(map, is_last).await {
             // Someone else wrote or deleted it. It is deleted with its Node, which may be back with a new uid.
             Err(error) if matches!(error.code(), Some(404 | 409)) => {
                 self.node_uid = None;
@@ -199,13 +192,13 @@ impl Task {
                     Err(error) if error.code() == Some(404) => None,
                     stored => stored?.metadata.resource_version,
                 };
-                self.put(map).await
+                self.put(map, is_last).await
             }
             result => result,
         }
     }
 
-    async fn put(&mut self, map: &NodeMap) -> Result<(), ApiError> {
+    async fn put(&mut self, map: &NodeMap, is_last: bool) -> Result<(), ApiError> {
         if self.node_uid.is_none() {
             self.node_uid = self.nodes.get(&self.node).await?.metadata.uid;
         }
@@ -215,7 +208,7 @@ impl Task {
             api_version: "portwatch.kube/v1",
             kind: "PortMap",
             metadata: json!({"name": self.node, "resourceVersion": self.version, "ownerReferences": [owner]}),
-            status: write::status(map, crate::time::now()),
+            status: write::status(map, crate::time::now(), is_last),
         };
         let (body, parameters) = (Raw::of(&body)?, PostParams::default());
         let stored = match self.version {

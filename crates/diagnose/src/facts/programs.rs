@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use portwatch_model::{Owner, Port};
+use portwatch_model::{Owner, Port, Process};
 
 /// Whose ports a program forwards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,12 +27,14 @@ const KUBERNETES: Ports = &[
     16443..=16443,
 ];
 
+const CILIUM: &str = "cilium-agent";
+
 /// The first 15 bytes of a name, its roles, and the ports on which it serves for itself.
 const PROGRAMS: &[(&str, &[Role], Ports)] = &[
     ("antrea-agent", PROXY, &[10350..=10351]),
     ("calico-node", PROXY, &[9091..=9091, 9099..=9099]),
     (
-        "cilium-agent",
+        CILIUM,
         PROXY,
         &[4240..=4244, 9878..=9879, 9890..=9890, 9962..=9965],
     ),
@@ -76,4 +78,9 @@ pub(crate) fn is_placeholder(owner: &Owner, port: Port, role: Role) -> bool {
 /// The same, for either role.
 pub(crate) fn is_any_placeholder(owner: &Owner, port: Port) -> bool {
     BOTH.iter().any(|&role| is_placeholder(owner, port, role))
+}
+
+/// Cilium holds no socket for a NodePort. Its eBPF fails the host's binds there, as if the port were in use.
+pub(crate) fn refuses_node_ports(process: &Process) -> bool {
+    process.name == CILIUM
 }

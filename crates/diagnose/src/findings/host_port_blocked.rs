@@ -1,7 +1,6 @@
 //! A pod finds no node with its host port free. The scheduler's message names neither the port nor who has it.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use portwatch_model::cluster::{ClusterView, PendingPod, Replicas};
 use portwatch_model::{Claim, ClaimKind, HostPort, Owner, PodRef, Reason, WorkloadKind};
@@ -20,7 +19,6 @@ pub(super) const RULE: Rule = Rule {
     ..Rule::NONE
 };
 
-const PATIENCE: Duration = Duration::from_secs(15);
 /// So many of the claims are named.
 const NAMED: usize = 3;
 const MOVE: &str = "Move one of them to another port, or to other nodes.";
@@ -54,10 +52,27 @@ fn in_cluster(survey: &Survey) -> Vec<Found> {
     let overdue = view
         .pending
         .values()
-        .filter(|pending| view.now.since(pending.since) >= PATIENCE);
+        .filter(|pending| is_overdue(view, pending));
     overdue
         .filter_map(|pending| explain(view, pending))
         .collect()
+}
+
+/// A pod that is likely to get a new node is only waiting.
+fn is_overdue(view: &ClusterView, pending: &PendingPod) -> bool {
+    let waited = view.now.since(pending.since);
+    let Some(promises) = view.promises.get(&pending.pod.namespace) else {
+        return waited >= PendingPod::PATIENCE;
+    };
+    if waited >= PendingPod::PATIENCE_WITH_PROMISE {
+        return true;
+    }
+    let patience = if promises.pods.is_empty() {
+        PendingPod::PATIENCE
+    } else {
+        PendingPod::PATIENCE_WITH_AUTOSCALER
+    };
+    !promises.pods.contains(&pending.pod.uid) && promises.as_of.since(pending.since) >= patience
 }
 
 fn explain(view: &ClusterView, pending: &PendingPod) -> Option<Found> {

@@ -330,6 +330,7 @@ impl Tracker {
             .values()
             .filter(|it| self.settings.pod_listeners && it.pod().is_some());
         NodeStats {
+            probes_missed: 0,
             connections: connections
                 .map(|it| it.accepted.clone())
                 .unwrap_or_default(),

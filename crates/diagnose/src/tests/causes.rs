@@ -194,6 +194,31 @@ fn a_listener_on_a_port_that_the_kernel_chose_calls_for_a_reservation() {
 }
 
 #[test]
+fn a_node_port_with_no_socket_is_ciliums_doing_only_where_it_runs() {
+    let beside = |name: &'static str, wanted: &str| {
+        against_socket(wanted, |stage, client| {
+            let daemon = stage.daemon(name, None);
+            stage.listen(&daemon, "tcp 127.0.0.1:9879");
+            stage.listen(client, "tcp 0.0.0.0:30081");
+            stage.pass(6.0);
+        })
+    };
+    assert_eq!(
+        beside("cilium-agent", "tcp 0.0.0.0:30080"),
+        "cilium-node-port | Container main cannot bind tcp 0.0.0.0:30080 on node-a: no socket holds the port, but Cilium \
+         runs here, and refuses binds to a Service's NodePort. `kubectl portwatch who 30080` names the Service. Give it \
+         another nodePort, or use a port outside the NodePort range."
+    );
+    for (name, wanted, cause) in [
+        ("kube-proxy", "tcp 0.0.0.0:30080", "holder-gone"),
+        ("cilium-agent", "tcp 0.0.0.0:8080", "holder-gone"),
+        ("cilium-agent", "tcp 0.0.0.0:30081", "host-process"),
+    ] {
+        assert!(beside(name, wanted).starts_with(cause), "{name} {wanted}");
+    }
+}
+
+#[test]
 fn a_host_process_loses_on_the_node() {
     let mut stage = Stage::new();
     let (holder, loser) = (

@@ -161,6 +161,7 @@ impl Drawn {
             maps: [(
                 "node-a".into(),
                 Ok(StoredMap {
+                    has_stopped: false,
                     map: stage.map(),
                     heartbeat: stage.now,
                 }),

@@ -5,7 +5,8 @@ use std::thread::JoinHandle;
 use aya::Btf;
 use portwatch_model::Ebpf;
 
-use super::tracer::Tracer;
+use super::obstacles::explained;
+use super::tracer::{Hook, Tracer};
 use super::{Inspector, Refusal, check_privilege, kernel_types};
 
 /// Whether eBPF is to be used.
@@ -43,13 +44,14 @@ impl Programs {
     }
 
     /// One step after another, since each parse of the kernel's BTF takes 15 MB.
-    pub(crate) fn for_watching() -> Programs {
+    pub(crate) fn for_watching(hook: Option<Hook>) -> Programs {
         let mut programs = Programs::none();
         match check_privilege().and_then(|()| kernel_types()) {
             Ok(types) => {
-                programs.inspector =
-                    Some(Inspector::open().and_then(|object| Inspector::load(object, &types)));
-                match Tracer::load(&types) {
+                let inspector =
+                    Inspector::open().and_then(|object| Inspector::load(object, &types));
+                programs.inspector = Some(inspector.map_err(explained));
+                match Tracer::load(&types, hook).map_err(explained) {
                     Ok((tracer, state)) => {
                         (programs.tracer, programs.state) = (Some(tracer), state)
                     }
@@ -88,10 +90,11 @@ impl Programs {
             let died = |_| Refusal("its loader died".into());
             let load = || {
                 let types = types.join().map_err(died)??;
-                let inspector = Inspector::load(object.join().map_err(died)??, &types);
+                let object = object.join().map_err(died)?;
+                let inspector = object.and_then(|object| Inspector::load(object, &types));
                 // Freeing 150,000 types takes longer than the rest of the scan.
                 let _ = std::thread::Builder::new().spawn(|| drop(types));
-                inspector
+                inspector.map_err(explained)
             };
             self.inspector = Some(load());
         }

@@ -2,6 +2,7 @@
 
 mod inspector;
 mod loading;
+mod obstacles;
 pub(crate) mod record;
 mod tracer;
 
@@ -13,7 +14,7 @@ use rustix::thread::CapabilitySet;
 pub(crate) use inspector::Inspector;
 pub use loading::EbpfMode;
 pub(crate) use loading::Programs;
-pub use tracer::Counts;
+pub use tracer::{Counts, Hook};
 
 /// Why eBPF cannot be used, in one line.
 #[derive(Debug)]
@@ -59,7 +60,7 @@ fn check_privilege() -> Result<(), Refusal> {
 fn kernel_types() -> Result<Btf, Refusal> {
     Btf::from_sys_fs().map_err(|error| {
         Refusal(format!(
-            "the kernel's BTF cannot be read: {}",
+            "the kernel's BTF cannot be read; use a kernel built with CONFIG_DEBUG_INFO_BTF ({})",
             Refusal::from(error).0
         ))
     })

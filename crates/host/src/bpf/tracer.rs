@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 use aya::Btf;
 use aya::maps::{HashMap, MapData, PerCpuArray, RingBuf};
-use aya::programs::{BtfTracePoint, FExit};
+use aya::programs::{BtfTracePoint, FExit, KProbe, Program};
 use portwatch_model::{BindError, Ebpf, NetnsId, Trace};
 
 use super::record::{Record, record};
@@ -15,12 +15,34 @@ use super::{Refusal, map, program};
 const MAX_AT_ONCE: usize = 256;
 /// In the map `counts`, after one entry for each error.
 const DROPPED: u32 = 4;
+const MISSED: u32 = 5;
+const FUNCTIONS: [&str; 2] = ["__sys_bind", "__sys_listen"];
+
+/// How the tracer sees `bind()` and `listen()`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hook {
+    Fexit,
+    Kprobe,
+    /// It slows every system call.
+    Tracepoint,
+}
+
+impl Hook {
+    fn state(self) -> Ebpf {
+        match self {
+            Hook::Fexit => Ebpf::Fexit,
+            Hook::Kprobe => Ebpf::Kprobe,
+            Hook::Tracepoint => Ebpf::Tracepoint,
+        }
+    }
+}
 
 /// Totals since the tracer was loaded.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
     pub failures: BTreeMap<BindError, u64>,
     pub dropped: u64,
+    pub missed: u64,
 }
 
 /// The loaded tracer.
@@ -37,7 +59,8 @@ pub(crate) struct Tracer {
 }
 
 impl Tracer {
-    pub(crate) fn load(types: &Btf) -> Result<(Tracer, Ebpf), Refusal> {
+    /// With no `hook` chosen, it takes the cheapest that works.
+    pub(crate) fn load(types: &Btf, hook: Option<Hook>) -> Result<(Tracer, Ebpf), Refusal> {
         let mut object = super::open(aya::include_bytes_aligned!("../../bpf/tracer.bpf.o"))?;
         let mut tracer = Tracer {
             records: map(&mut object, "records")?,
@@ -50,18 +73,40 @@ impl Tracer {
             unreadable: 0,
         };
         tracer.attach_tracepoint("after_exit", "sched_process_exit", types)?;
-        let Err(Refusal(why)) = tracer.attach_fexit(types) else {
-            return Ok((tracer, Ebpf::Fexit));
-        };
-        tracing::info!(
-            "The tracer uses the sys_exit tracepoint, since fexit is unavailable: {why}"
-        );
-        for name in ["after_bind", "after_listen"] {
-            let _ = program::<FExit>(&mut tracer.object, name)?.unload();
+        if hook.is_none() {
+            for cheaper in [Hook::Fexit, Hook::Kprobe] {
+                match tracer.attach(cheaper, types) {
+                    Ok(()) => return Ok((tracer, cheaper.state())),
+                    Err(Refusal(why)) => tracing::info!("Trying the next hook, since {why}."),
+                }
+            }
         }
-        tracer.attach_tracepoint("after_any_call", "sys_exit", types)?;
-        tracer.check_hooks()?;
-        Ok((tracer, Ebpf::Tracepoint))
+        let hook = hook.unwrap_or(Hook::Tracepoint);
+        tracer.attach(hook, types)?;
+        Ok((tracer, hook.state()))
+    }
+
+    /// A hook that fails leaves nothing attached.
+    fn attach(&mut self, hook: Hook, types: &Btf) -> Result<(), Refusal> {
+        let attached = match hook {
+            Hook::Fexit => self.attach_fexit(types),
+            Hook::Kprobe => self.attach_kprobes(),
+            Hook::Tracepoint => self.attach_tracepoint("after_any_call", "sys_exit", types),
+        };
+        let Err(Refusal(why)) = attached.and_then(|()| self.check_hooks()) else {
+            return Ok(());
+        };
+        for (_, program) in self.object.programs_mut() {
+            let _ = match program {
+                Program::FExit(program) => program.unload(),
+                Program::KProbe(program) => program.unload(),
+                _ => Ok(()),
+            };
+        }
+        Err(Refusal(format!(
+            "the hook {} is unavailable: {why}",
+            hook.state().as_str()
+        )))
     }
 
     fn attach_tracepoint(
@@ -77,15 +122,28 @@ impl Tracer {
     }
 
     fn attach_fexit(&mut self, types: &Btf) -> Result<(), Refusal> {
-        for (name, function) in [
-            ("after_bind", "__sys_bind"),
-            ("after_listen", "__sys_listen"),
-        ] {
+        for (name, function) in ["after_bind", "after_listen"].into_iter().zip(FUNCTIONS) {
             let hook = program::<FExit>(&mut self.object, name)?;
             hook.load(function, types)?;
             hook.attach()?;
         }
-        self.check_hooks()
+        Ok(())
+    }
+
+    fn attach_kprobes(&mut self) -> Result<(), Refusal> {
+        if !std::path::Path::new("/sys/bus/event_source/devices/kprobe").exists() {
+            return Err(Refusal("the kernel has no kprobes".into()));
+        }
+        let returns = ["bind_returned", "listen_returned"];
+        // Loading is slow, and a call that meets only one of its probes counts as missed.
+        for name in returns.into_iter().chain(["before_call"]) {
+            program::<KProbe>(&mut self.object, name)?.load()?;
+        }
+        for (name, function) in returns.into_iter().zip(FUNCTIONS) {
+            program::<KProbe>(&mut self.object, "before_call")?.attach(function, 0)?;
+            program::<KProbe>(&mut self.object, name)?.attach(function, 0)?;
+        }
+        Ok(())
     }
 
     /// A hook on a function that the compiler inlined attaches, and never fires.
@@ -105,7 +163,7 @@ impl Tracer {
         if self.hellos == 2 {
             Ok(())
         } else {
-            Err(Refusal("its hooks attach, and do not fire".into()))
+            Err(Refusal("it attaches, and does not fire".into()))
         }
     }
 
@@ -156,6 +214,7 @@ impl Tracer {
         Counts {
             failures: failures.collect(),
             dropped: total(DROPPED) + self.unreadable,
+            missed: total(MISSED),
         }
     }
 

@@ -13,7 +13,7 @@ use portwatch_model::{
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 use crate::Error;
-use crate::bpf::{Counts, EbpfMode, Programs};
+use crate::bpf::{Counts, EbpfMode, Hook, Programs};
 use crate::census::{Census, Member};
 use crate::clock::processor_time;
 use crate::limits::Limits;
@@ -44,11 +44,12 @@ struct Job {
 }
 
 impl Host {
-    pub fn open(purpose: Purpose, ebpf: EbpfMode) -> Result<Host, Error> {
+    /// `hook` is for the tracer of a watch. None is the cheapest that works.
+    pub fn open(purpose: Purpose, ebpf: EbpfMode, hook: Option<Hook>) -> Result<Host, Error> {
         let mut programs = match (ebpf, purpose) {
             (EbpfMode::Off, _) => Programs::none(),
             (_, Purpose::Scan) => Programs::for_one_scan(),
-            (_, Purpose::Watch) => Programs::for_watching(),
+            (_, Purpose::Watch) => Programs::for_watching(hook),
         };
         if ebpf == EbpfMode::On {
             if let Ebpf::Unavailable(why) = programs.state {

@@ -9,6 +9,8 @@ use crate::{NodeMap, ObjectKey, ObjectRef, PodRef, PodUid, Port, Protocol, Time}
 
 /// An agent writes at least every 10 minutes, so one whose map is older than this is not running.
 pub const STALE_AFTER: Duration = Duration::from_secs(15 * 60);
+/// An agent that says that it stops has a successor within this time, or none is coming.
+const HANDOVER: Duration = Duration::from_secs(25);
 
 /// A pod that claims a host port, and that the scheduler has found no node for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,11 +22,30 @@ pub struct PendingPod {
     pub lacks_ports: bool,
 }
 
+impl PendingPod {
+    /// It is blocked once it has waited so long. Autoscalers look every 10 s.
+    pub const PATIENCE: Duration = Duration::from_secs(15);
+    /// The same where an autoscaler is known to be at work, and may be slow to answer.
+    pub const PATIENCE_WITH_AUTOSCALER: Duration = Duration::from_secs(60);
+    /// The same once it has been promised a node. The Cluster Autoscaler and Karpenter give one up after this long.
+    pub const PATIENCE_WITH_PROMISE: Duration = Duration::from_secs(15 * 60);
+}
+
+/// The pods of one namespace to which an autoscaler has promised a node within the last hour.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Promises {
+    /// When this was read.
+    pub as_of: Time,
+    pub pods: BTreeSet<PodUid>,
+}
+
 /// A node's map, with when its agent wrote it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoredMap {
     pub map: NodeMap,
     pub heartbeat: Time,
+    /// It was the agent's last.
+    pub has_stopped: bool,
 }
 
 /// What is known of a cluster. A cluster rule is a function of this.
@@ -40,13 +61,20 @@ pub struct ClusterView {
     pub former_node_ports: BTreeSet<(Protocol, Port)>,
     pub workloads: BTreeMap<ObjectKey, WorkloadSpec>,
     pub pending: BTreeMap<PodUid, PendingPod>,
+    /// By namespace, for those with Pending pods.
+    pub promises: BTreeMap<String, Promises>,
 }
 
 impl ClusterView {
     /// The node's map, unless it is missing or stale.
     pub fn live_map(&self, node: &str) -> Option<&NodeMap> {
         let stored = self.maps.get(node)?.as_ref().ok()?;
-        (self.now.since(stored.heartbeat) <= STALE_AFTER).then_some(&stored.map)
+        let life = if stored.has_stopped {
+            HANDOVER
+        } else {
+            STALE_AFTER
+        };
+        (self.now.since(stored.heartbeat) <= life).then_some(&stored.map)
     }
 
     /// A stale map counts: it is the best that is known.
@@ -64,6 +92,21 @@ impl ClusterView {
         self.nodes
             .values()
             .filter_map(|node| Some((node, self.live_map(&node.name)?)))
+    }
+
+    /// The namespaces with a Pending pod whose patience has run out since their promises were read.
+    pub fn outdated_promises(&self) -> BTreeSet<&str> {
+        let is_undecided = |pending: &&PendingPod| {
+            let known = self.promises.get(&pending.pod.namespace);
+            let then = known.map_or(Duration::ZERO, |it| it.as_of.since(pending.since));
+            let now = self.now.since(pending.since);
+            let is_promised = known.is_some_and(|it| it.pods.contains(&pending.pod.uid));
+            let marks = [PendingPod::PATIENCE, PendingPod::PATIENCE_WITH_AUTOSCALER];
+            let has_passed_mark = marks.iter().any(|mark| then < *mark && *mark <= now);
+            has_passed_mark && !is_promised && now < PendingPod::PATIENCE_WITH_PROMISE
+        };
+        let undecided = self.pending.values().filter(is_undecided);
+        undecided.map(|it| it.pod.namespace.as_str()).collect()
     }
 
     pub fn workload_of(&self, pod: &PodRef) -> Option<&WorkloadSpec> {

@@ -48,6 +48,7 @@ fn a_node_makes_these_series() {
     });
     map.agent.ebpf = Ebpf::Unavailable("no BTF".into());
     let stats = NodeStats {
+        probes_missed: 3,
         connections: [(map.listeners[0].binding, 7)].into(),
         pod_listeners: vec![listener(
             80,

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use portwatch_model::{Ephemeral, ObjectKey, Owner, Pod, Socket, State, WorkloadKind};
+use portwatch_model::{Ephemeral, ObjectKey, Owner, Pod, Port, Socket, State, WorkloadKind};
 
 use crate::facts::declared::claims_port;
 use crate::facts::ownership::{Relation, relation};
+use crate::facts::programs::refuses_node_ports;
 use crate::node::binds::failure::Failure;
 use crate::node::binds::harm::Harm;
 use crate::node::view::NodeView;
@@ -14,6 +15,8 @@ use crate::node::view::NodeView;
 pub(super) enum Cause {
     Exhausted,
     Gone,
+    /// Cilium refused the bind, and no socket has the port.
+    NodePort,
     Unknown,
     Kernel,
     TimeWait {
@@ -62,6 +65,7 @@ impl Cause {
         match self {
             Cause::Exhausted => "exhausted",
             Cause::Gone => "holder-gone",
+            Cause::NodePort => "cilium-node-port",
             Cause::Unknown => "unknown-holder",
             Cause::Kernel => "kernel-socket",
             Cause::TimeWait { .. } => "time-wait",
@@ -83,6 +87,7 @@ impl Cause {
             return match failure.attempt.port {
                 None => Cause::Exhausted,
                 Some(_) if failure.scene.is_out_of_sight => Cause::Unknown,
+                Some(port) if is_refused_by_cilium(node, failure, port) => Cause::NodePort,
                 Some(_) => Cause::Gone,
             };
         };
@@ -171,6 +176,17 @@ impl Declared {
             (true, true) => Declared::Both,
         }
     }
+}
+
+/// Cilium's agent always has a listener on the host, for its health checks.
+fn is_refused_by_cilium(node: &NodeView, failure: &Failure, port: Port) -> bool {
+    let mut processes = node
+        .host_listeners()
+        .iter()
+        .filter_map(|it| it.socket.process());
+    Some(failure.netns) == node.host_id
+        && node.node_ports.contains(port)
+        && processes.any(refuses_node_ports)
 }
 
 /// Whether the kernel gave the holder this port.

@@ -1,6 +1,6 @@
 //! The message of a conflict that has happened: who holds the port, and the fix that suits the cause.
 
-use portwatch_model::{Ephemeral, Owner, Protocol, Reason, Socket, State};
+use portwatch_model::{Ephemeral, Owner, Port, Protocol, Reason, Socket, State};
 
 use super::cause::{Cause, Declared, Siblings};
 use crate::facts::reachability::is_local_only;
@@ -67,6 +67,11 @@ impl Taken {
                 Cause::Gone => {
                     "the port was in use, and its holder had gone when portwatch looked".into()
                 }
+                Cause::NodePort => {
+                    "no socket holds the port, but Cilium runs here, and refuses binds \
+                     to a Service's NodePort"
+                        .into()
+                }
                 _ => "the port is in use".into(),
             };
         };
@@ -113,6 +118,10 @@ impl Taken {
         match &self.cause {
             Cause::Exhausted => "Close sockets that are not in use, or widen net.ipv4.ip_local_port_range.".into(),
             Cause::Gone => "If it happens again, look for a short-lived process or connection on that port.".into(),
+            Cause::NodePort => format!(
+                "`kubectl portwatch who {}` names the Service. Give it another nodePort, or use a port outside the NodePort range.",
+                about.port.map_or(0, Port::get)
+            ),
             Cause::Unknown => "Its holder is out of portwatch's sight. Use another port, or look with `ss -tuap` as root.".into(),
             Cause::Kernel => "VXLAN and WireGuard devices and NFS hold ports in this way. Use another port, or move \
                               the device's.".into(),

@@ -118,6 +118,49 @@ fn a_pod_is_not_blocked_early_or_by_what_the_scheduler_would_allow() {
 }
 
 #[test]
+fn a_pod_that_is_likely_to_get_a_new_node_is_only_waiting() {
+    let (own, other) = (pod("", "second").uid.clone(), pod("", "other").uid.clone());
+    // Seconds since it began to wait and since the promises were read, who has one, and what follows.
+    for (waited, read, promised, is_blocked, is_read_again) in [
+        (14, 14, None, false, false),
+        (20, 10, None, false, true),
+        (20, 0, None, true, false),
+        (61, 40, None, true, true),
+        (20, 0, Some(&other), false, false),
+        (61, 40, Some(&other), false, true),
+        (61, 0, Some(&other), true, false),
+        (899, 880, Some(&own), false, false),
+        (900, 880, Some(&own), true, false),
+        (900, 2000, None, true, false),
+    ] {
+        let ago = |seconds: u64| Time(NOW.0 - seconds * 1000);
+        let mut cluster =
+            locked(1).waits(pod("", "second"), tcp(1985), |it| it.since = ago(waited));
+        let promises = portwatch_model::cluster::Promises {
+            as_of: ago(read),
+            pods: promised.into_iter().cloned().collect(),
+        };
+        cluster.0.promises.insert("shop".into(), promises);
+        let said = cluster.says(Reason::HostPortBlocked);
+        assert_eq!(
+            (!said.is_empty(), !cluster.0.outdated_promises().is_empty()),
+            (is_blocked, is_read_again),
+            "{waited} {read} {promised:?}"
+        );
+    }
+}
+
+#[test]
+fn the_last_map_of_an_agent_counts_only_while_a_successor_may_be_starting() {
+    for (age, is_live) in [(25_000, true), (25_001, false)] {
+        let mut cluster = locked(1);
+        let stored = cluster.stored(1);
+        (stored.has_stopped, stored.heartbeat) = (true, Time(NOW.0 - age));
+        assert_eq!(crate::answers::unseen(&cluster.0).is_empty(), is_live);
+    }
+}
+
+#[test]
 fn one_replica_too_many_names_the_others() {
     let cluster = (1..=4).fold(Cluster::of(4), |cluster, n| {
         cluster.claims(n, tcp(80), pod("Deployment", &format!("web-{n}")))

@@ -159,6 +159,7 @@ impl Cluster {
             view.maps.insert(
                 name.clone(),
                 Ok(StoredMap {
+                    has_stopped: false,
                     map,
                     heartbeat: NOW,
                 }),
