@@ -6,8 +6,8 @@ metadata:
   name: portwatch
   labels:
     app.kubernetes.io/name: portwatch
-    pod-security.kubernetes.io/enforce: privileged
     pod-security.kubernetes.io/audit: privileged
+    pod-security.kubernetes.io/enforce: privileged
     pod-security.kubernetes.io/warn: privileged
   annotations:
     argocd.argoproj.io/sync-options: Prune=false
@@ -18,8 +18,8 @@ metadata:
   name: portwatch-agent
   namespace: portwatch
   labels:
-    app.kubernetes.io/name: portwatch
     app.kubernetes.io/component: agent
+    app.kubernetes.io/name: portwatch
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -27,13 +27,14 @@ metadata:
   name: portwatch-controller
   namespace: portwatch
   labels:
-    app.kubernetes.io/name: portwatch
     app.kubernetes.io/component: controller
+    app.kubernetes.io/name: portwatch
 ---
-# Derived by crates/cluster/src/portmap/crd.rs. Change the stored types, not this file.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  labels:
+    app.kubernetes.io/name: portwatch
   name: portmaps.portwatch.kube
 spec:
   group: portwatch.kube
@@ -74,7 +75,8 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: The host ports of the Node of the same name, as its portwatch agent sees them.
+        description: The host ports of the Node of the same name, as its portwatch
+          agent sees them.
         properties:
           apiVersion:
             type: string
@@ -89,7 +91,7 @@ spec:
                 description: What the agent says of itself.
                 properties:
                   ebpf:
-                    description: fexit, tracepoint, disabled or unavailable.
+                    description: fexit, kprobe, tracepoint, disabled or unavailable.
                     type: string
                   ebpfError:
                     description: Why eBPF is unavailable.
@@ -108,6 +110,9 @@ spec:
                       - detail
                       type: object
                     type: array
+                  stopped:
+                    description: The agent wrote this map as it stopped.
+                    type: boolean
                   version:
                     type: string
                 required:
@@ -142,7 +147,8 @@ spec:
                       description: Nothing listens on the container port.
                       type: boolean
                     unmapped:
-                      description: The claim is a native sidecar's, for which the kubelet makes no rule.
+                      description: The claim is a native sidecar's, for which the
+                        kubelet makes no rule.
                       type: boolean
                   required:
                   - port
@@ -152,7 +158,8 @@ spec:
                   type: object
                 type: array
               counts:
-                description: How many entries the lists have, for the columns of `kubectl get portmaps`.
+                description: How many entries the lists have, for the columns of `kubectl
+                  get portmaps`.
                 properties:
                   claims:
                     minimum: 0
@@ -181,7 +188,8 @@ spec:
                           description: For a pod that is not listed.
                           type: string
                         executable:
-                          description: The whole name, where the kernel has cut that of the process.
+                          description: The whole name, where the kernel has cut that
+                            of the process.
                           type: string
                         kernel:
                           description: The kernel itself holds the socket.
@@ -205,7 +213,8 @@ spec:
                           - name
                           type: object
                         podUid:
-                          description: The pod. One that is missing from `pods` is not listed by the API server.
+                          description: The pod. One that is missing from `pods` is
+                            not listed by the API server.
                           type: string
                         process:
                           description: The process's name.
@@ -244,7 +253,8 @@ spec:
                           description: For a pod that is not listed.
                           type: string
                         executable:
-                          description: The whole name, where the kernel has cut that of the process.
+                          description: The whole name, where the kernel has cut that
+                            of the process.
                           type: string
                         kernel:
                           description: The kernel itself holds the socket.
@@ -268,7 +278,8 @@ spec:
                           - name
                           type: object
                         podUid:
-                          description: The pod. One that is missing from `pods` is not listed by the API server.
+                          description: The pod. One that is missing from `pods` is
+                            not listed by the API server.
                           type: string
                         process:
                           description: The process's name.
@@ -280,7 +291,8 @@ spec:
                     message:
                       type: string
                     occurred:
-                      description: For what recurs, the occurrence that the message tells of.
+                      description: For what recurs, the occurrence that the message
+                        tells of.
                       format: date-time
                       type: string
                     owner:
@@ -292,7 +304,8 @@ spec:
                           description: For a pod that is not listed.
                           type: string
                         executable:
-                          description: The whole name, where the kernel has cut that of the process.
+                          description: The whole name, where the kernel has cut that
+                            of the process.
                           type: string
                         kernel:
                           description: The kernel itself holds the socket.
@@ -316,7 +329,8 @@ spec:
                           - name
                           type: object
                         podUid:
-                          description: The pod. One that is missing from `pods` is not listed by the API server.
+                          description: The pod. One that is missing from `pods` is
+                            not listed by the API server.
                           type: string
                         process:
                           description: The process's name.
@@ -334,7 +348,8 @@ spec:
                     reason:
                       type: string
                     redacted:
-                      description: The message without other namespaces, where that differs.
+                      description: The message without other namespaces, where that
+                        differs.
                       type: string
                     regarding:
                       description: The affected pod, or the Node.
@@ -373,11 +388,13 @@ spec:
                 minimum: 1
                 type: integer
               heartbeat:
-                description: When the agent last wrote. It writes at least every 10 minutes.
+                description: When the agent last wrote. It writes at least every 10
+                  minutes.
                 format: date-time
                 type: string
               listeners:
-                description: TCP listeners and unconnected UDP sockets on the host network.
+                description: TCP listeners and unconnected UDP sockets on the host
+                  network.
                 items:
                   description: A listener on the host network.
                   properties:
@@ -395,7 +412,8 @@ spec:
                           description: For a pod that is not listed.
                           type: string
                         executable:
-                          description: The whole name, where the kernel has cut that of the process.
+                          description: The whole name, where the kernel has cut that
+                            of the process.
                           type: string
                         kernel:
                           description: The kernel itself holds the socket.
@@ -419,7 +437,8 @@ spec:
                           - name
                           type: object
                         podUid:
-                          description: The pod. One that is missing from `pods` is not listed by the API server.
+                          description: The pod. One that is missing from `pods` is
+                            not listed by the API server.
                           type: string
                         process:
                           description: The process's name.
@@ -439,7 +458,7 @@ spec:
                       description: The socket is known to have SO_REUSEPORT.
                       type: boolean
                     v6only:
-                      description: "The address is :: and does not cover IPv4."
+                      description: 'The address is :: and does not cover IPv4.'
                       type: boolean
                   required:
                   - port
@@ -470,7 +489,8 @@ spec:
                     static:
                       type: boolean
                     uid:
-                      description: For a static pod, its config hash or the uid in its manifest.
+                      description: For a static pod, its config hash or the uid in
+                        its manifest.
                       type: string
                     workload:
                       description: What controls a pod.
@@ -495,7 +515,8 @@ spec:
                   type: object
                 type: array
               pools:
-                description: UDP ports that are not among the listeners, since they do not last.
+                description: UDP ports that are not among the listeners, since they
+                  do not last.
                 items:
                   description: UDP ports that their owner keeps opening and closing.
                   properties:
@@ -508,7 +529,8 @@ spec:
                           description: For a pod that is not listed.
                           type: string
                         executable:
-                          description: The whole name, where the kernel has cut that of the process.
+                          description: The whole name, where the kernel has cut that
+                            of the process.
                           type: string
                         kernel:
                           description: The kernel itself holds the socket.
@@ -532,7 +554,8 @@ spec:
                           - name
                           type: object
                         podUid:
-                          description: The pod. One that is missing from `pods` is not listed by the API server.
+                          description: The pod. One that is missing from `pods` is
+                            not listed by the API server.
                           type: string
                         process:
                           description: The process's name.
@@ -571,8 +594,8 @@ kind: ClusterRole
 metadata:
   name: portwatch-agent
   labels:
-    app.kubernetes.io/name: portwatch
     app.kubernetes.io/component: agent
+    app.kubernetes.io/name: portwatch
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [""], resources: [nodes], verbs: [get]}
@@ -584,13 +607,14 @@ kind: ClusterRole
 metadata:
   name: portwatch-controller
   labels:
-    app.kubernetes.io/name: portwatch
     app.kubernetes.io/component: controller
+    app.kubernetes.io/name: portwatch
 rules:
   - {apiGroups: [""], resources: [nodes, pods, services], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list, watch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
   - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [events], verbs: [list]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
 ---
 # For people who run `kubectl portwatch`. It is bound to nobody.
@@ -599,10 +623,10 @@ kind: ClusterRole
 metadata:
   name: portwatch-viewer
   labels:
-    app.kubernetes.io/name: portwatch
     app.kubernetes.io/component: viewer
+    app.kubernetes.io/name: portwatch
 rules:
-  - {apiGroups: [""], resources: [nodes, pods, services], verbs: [list]}
+  - {apiGroups: [""], resources: [events, nodes, pods, services], verbs: [list]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list]}
   - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [get, list, watch]}
@@ -612,8 +636,8 @@ kind: ClusterRoleBinding
 metadata:
   name: portwatch-agent
   labels:
-    app.kubernetes.io/name: portwatch
     app.kubernetes.io/component: agent
+    app.kubernetes.io/name: portwatch
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -628,8 +652,8 @@ kind: ClusterRoleBinding
 metadata:
   name: portwatch-controller
   labels:
-    app.kubernetes.io/name: portwatch
     app.kubernetes.io/component: controller
+    app.kubernetes.io/name: portwatch
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -642,11 +666,11 @@ subjects:
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
-  name: portwatch-agent
   namespace: portwatch
+  name: portwatch-agent
   labels:
-    app.kubernetes.io/name: portwatch
     app.kubernetes.io/component: agent
+    app.kubernetes.io/name: portwatch
 spec:
   selector:
     matchLabels:
@@ -668,6 +692,19 @@ spec:
         kubernetes.io/os: linux
       tolerations:
       - operator: Exists
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+            - matchExpressions:
+              - key: eks.amazonaws.com/compute-type
+                operator: NotIn
+                values:
+                - fargate
+              - key: type
+                operator: NotIn
+                values:
+                - virtual-kubelet
       hostPID: true
       hostNetwork: true
       dnsPolicy: ClusterFirst
@@ -717,15 +754,17 @@ spec:
                 fieldRef: {fieldPath: spec.nodeName}
             - name: PORTWATCH_EBPF
               value: "auto"
+            - name: PORTWATCH_EBPF_HOOK
+              value: "auto"
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: portwatch-controller
   namespace: portwatch
+  name: portwatch-controller
   labels:
-    app.kubernetes.io/name: portwatch
     app.kubernetes.io/component: controller
+    app.kubernetes.io/name: portwatch
 spec:
   replicas: 1
   selector:
@@ -787,8 +826,8 @@ kind: ValidatingAdmissionPolicy
 metadata:
   name: portwatch-agent
   labels:
-    app.kubernetes.io/name: portwatch
     app.kubernetes.io/component: agent
+    app.kubernetes.io/name: portwatch
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -828,8 +867,8 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: portwatch-agent
   labels:
-    app.kubernetes.io/name: portwatch
     app.kubernetes.io/component: agent
+    app.kubernetes.io/name: portwatch
 spec:
   policyName: portwatch-agent
   validationActions: [Deny]

@@ -13,6 +13,9 @@ image:
   pullPolicy: IfNotPresent
 # Such as [{name: registry}].
 imagePullSecrets: []
+# For every object, and for the pods.
+commonLabels: {}
+commonAnnotations: {}
 
 # With false, portwatch writes nothing to the cluster and has no right to: logs and metrics only.
 events: true
@@ -38,6 +41,8 @@ log:
 agent:
   # auto, on or off. With on, the agent exits where it cannot load its tracer.
   ebpf: auto
+  # auto, fexit, kprobe or tracepoint. auto takes the first of the others that works.
+  ebpfHook: auto
   # With false, the agent runs on the pod network, and depends on the network plugin.
   hostNetwork: true
   # Empty means ClusterFirstWithHostNet if otlp.endpoint is set, and else the node's resolver on the host network.
@@ -47,6 +52,8 @@ agent:
   # Add listeners on the pod network to the metrics.
   podListeners: false
   capabilities: [SYS_ADMIN, SYS_PTRACE, DAC_READ_SEARCH]
+  # Adds SYS_RESOURCE, which the tracer needs before Linux 5.11. auto does if Helm sees such a node.
+  sysResource: auto
   # In place of the capabilities, for hosts whose security module refuses them.
   privileged: false
   # docs/performance.md has the measurements behind these.
@@ -57,6 +64,7 @@ agent:
     - operator: Exists
   nodeSelector:
     kubernetes.io/os: linux
+  # Fargate and virtual-kubelet nodes are left out as well.
   affinity: {}
   updateStrategy:
     type: RollingUpdate
@@ -64,6 +72,8 @@ agent:
   priorityClassName: ""
   podLabels: {}
   podAnnotations: {}
+  serviceAccount:
+    annotations: {}
   # More variables, as in a container's spec.
   env: []
 
@@ -79,6 +89,8 @@ controller:
   priorityClassName: ""
   podLabels: {}
   podAnnotations: {}
+  serviceAccount:
+    annotations: {}
   env: []
 
 otlp:

@@ -57,7 +57,7 @@ spec:
                 description: What the agent says of itself.
                 properties:
                   ebpf:
-                    description: fexit, tracepoint, disabled or unavailable.
+                    description: fexit, kprobe, tracepoint, disabled or unavailable.
                     type: string
                   ebpfError:
                     description: Why eBPF is unavailable.
@@ -76,6 +76,9 @@ spec:
                       - detail
                       type: object
                     type: array
+                  stopped:
+                    description: The agent wrote this map as it stopped.
+                    type: boolean
                   version:
                     type: string
                 required:

@@ -13,6 +13,19 @@
 {{- if and .Values.namespace.create (not $isOthers) (not $isHelms) }}true{{ end }}
 {{- end }}
 
+{{- /* It takes (list $ LABELS ANNOTATIONS), and adds the common ones. */}}
+{{- define "portwatch.marks" -}}
+{{- $values := (first .).Values -}}
+labels:
+  {{- merge dict (index . 1) ($values.commonLabels | default dict) | toYaml | nindent 2 }}
+{{- with merge dict (last . | default dict) ($values.commonAnnotations | default dict) }}
+annotations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{- define "portwatch.isOpenShift" }}{{ if .Capabilities.APIVersions.Has "security.openshift.io/v1" }}true{{ end }}{{ end }}
+
 {{- /* These take (list $ COMPONENT), where COMPONENT is "agent" or "controller". */}}
 
 {{- define "portwatch.labels" -}}
@@ -21,20 +34,18 @@ app.kubernetes.io/component: {{ last . }}
 {{- end }}
 
 {{- define "portwatch.metadata" -}}
-name: portwatch-{{ last . }}
 namespace: {{ include "portwatch.namespace" (first .) }}
-labels:
-  {{- include "portwatch.labels" . | nindent 2 }}
+{{ include "portwatch.clusterMetadata" . }}
+{{- end }}
+
+{{- define "portwatch.clusterMetadata" -}}
+name: portwatch-{{ last . }}
+{{ include "portwatch.marks" (list (first .) (include "portwatch.labels" . | fromYaml) dict) }}
 {{- end }}
 
 {{- define "portwatch.podMetadata" -}}
 {{- $own := get (first .).Values (last .) -}}
-labels:
-  {{- merge (include "portwatch.labels" . | fromYaml) ($own.podLabels | default dict) | toYaml | nindent 2 }}
-{{- with $own.podAnnotations }}
-annotations:
-  {{- toYaml . | nindent 2 }}
-{{- end }}
+{{- include "portwatch.marks" (list (first .) (merge (include "portwatch.labels" . | fromYaml) ($own.podLabels | default dict)) $own.podAnnotations) }}
 {{- end }}
 
 {{- define "portwatch.pod" -}}
@@ -42,7 +53,7 @@ annotations:
 {{- $own := get $values (last .) -}}
 serviceAccountName: portwatch-{{ last . }}
 enableServiceLinks: false
-{{- range $key, $value := merge (pick $own "priorityClassName" "nodeSelector" "affinity" "tolerations") (pick $values "imagePullSecrets") }}
+{{- range $key, $value := merge (pick $own "priorityClassName" "nodeSelector" "tolerations") (pick $values "imagePullSecrets") }}
 {{- if $value }}
 {{ dict $key $value | toYaml }}
 {{- end }}
@@ -147,14 +158,15 @@ env:
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  {{- include "portwatch.metadata" . | nindent 2 }}
+  name: portwatch-{{ last . }}
+  namespace: {{ include "portwatch.namespace" (first .) }}
+  {{- $annotations := ((get (first .).Values (last .)).serviceAccount | default dict).annotations }}
+  {{- include "portwatch.marks" (list (first .) (include "portwatch.labels" . | fromYaml) $annotations) | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: portwatch-{{ last . }}
-  labels:
-    {{- include "portwatch.labels" . | nindent 4 }}
+  {{- include "portwatch.clusterMetadata" . | nindent 2 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole

@@ -3,9 +3,7 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: portwatch-agent
-  labels:
-    {{- include "portwatch.labels" $this | nindent 4 }}
+  {{- include "portwatch.clusterMetadata" $this | nindent 2 }}
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -43,9 +41,7 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: portwatch-agent
-  labels:
-    {{- include "portwatch.labels" $this | nindent 4 }}
+  {{- include "portwatch.clusterMetadata" $this | nindent 2 }}
 spec:
   policyName: portwatch-agent
   validationActions: [Deny]

@@ -15,6 +15,8 @@ spec:
       {{- include "portwatch.podMetadata" $this | nindent 6 }}
     spec:
       {{- include "portwatch.pod" $this | nindent 6 }}
+      affinity:
+        {{- include "portwatch.agentAffinity" . | nindent 8 }}
       hostPID: true
       hostNetwork: {{ $agent.hostNetwork }}
       dnsPolicy: {{ $agent.dnsPolicy | default (empty .Values.otlp.endpoint | ternary "ClusterFirst" "ClusterFirstWithHostNet") }}
@@ -30,7 +32,7 @@ spec:
             allowPrivilegeEscalation: false
             capabilities:
               drop: [ALL]
-              add: {{ $agent.capabilities | default list | toJson }}
+              add: {{ include "portwatch.agentCapabilities" . }}
             seccompProfile: {type: RuntimeDefault}
             # The runtimes' default profiles keep a container from reading other processes' descriptors.
             appArmorProfile: {type: Unconfined}
@@ -43,6 +45,7 @@ spec:
             {{- /* YAML reads a bare on or off as a boolean. */}}
             {{- include "portwatch.variables" (dict
               "PORTWATCH_EBPF" (toString $agent.ebpf | replace "true" "on" | replace "false" "off")
+              "PORTWATCH_EBPF_HOOK" $agent.ebpfHook
               "PORTWATCH_MAP_EVENTS" $agent.mapEvents
               "PORTWATCH_POD_LISTENERS" $agent.podListeners) | trim | nindent 12 }}
             {{- with $agent.env }}

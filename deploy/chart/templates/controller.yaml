@@ -14,13 +14,20 @@ spec:
       {{- include "portwatch.podMetadata" $this | nindent 6 }}
     spec:
       {{- include "portwatch.pod" $this | nindent 6 }}
+      {{- with .Values.controller.affinity }}
+      affinity:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
       terminationGracePeriodSeconds: 10
       containers:
         - name: controller
           securityContext:
             runAsNonRoot: true
+            {{- /* OpenShift gives each namespace its own ids, and refuses others. */}}
+            {{- if not (include "portwatch.isOpenShift" .) }}
             runAsUser: 65532
             runAsGroup: 65532
+            {{- end }}
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
             capabilities:

@@ -1,2 +1,4 @@
 {{- /* Helm never upgrades what is in crds/, so the definition is a template. */}}
-{{- .Files.Get "crd/portmap.yaml" }}
+{{- $definition := .Files.Get "crd/portmap.yaml" | fromYaml }}
+{{- $_ := merge $definition.metadata (include "portwatch.marks" (list . (dict "app.kubernetes.io/name" "portwatch") dict) | fromYaml) }}
+{{- toYaml $definition }}

@@ -11,8 +11,7 @@ kind: PodMonitor
 metadata:
   name: portwatch
   namespace: {{ $namespace }}
-  labels:
-    {{- merge dict $labels (.labels | default dict) | toYaml | nindent 4 }}
+  {{- include "portwatch.marks" (list $ (merge dict $labels (.labels | default dict)) dict) | nindent 2 }}
 spec:
   selector:
     matchLabels:
@@ -30,8 +29,7 @@ kind: PrometheusRule
 metadata:
   name: portwatch
   namespace: {{ $namespace }}
-  labels:
-    {{- merge dict $labels (.labels | default dict) | toYaml | nindent 4 }}
+  {{- include "portwatch.marks" (list $ (merge dict $labels (.labels | default dict)) dict) | nindent 2 }}
 spec:
   {{- $.Files.Get "alerts.yaml" | replace "docs/findings.md" .runbookUrl | trim | nindent 2 }}
 {{- end }}
@@ -45,12 +43,7 @@ kind: ConfigMap
 metadata:
   name: portwatch-dashboard-{{ base $path | trimSuffix ".json" }}
   namespace: {{ $.Values.dashboards.namespace | default $namespace }}
-  labels:
-    {{- merge dict $labels ($.Values.dashboards.labels | default dict) | toYaml | nindent 4 }}
-  {{- with $.Values.dashboards.annotations }}
-  annotations:
-    {{- toYaml . | nindent 4 }}
-  {{- end }}
+  {{- include "portwatch.marks" (list $ (merge dict $labels ($.Values.dashboards.labels | default dict)) $.Values.dashboards.annotations) | nindent 2 }}
 data:
   portwatch-{{ base $path }}: |
     {{- $.Files.Get $path | trim | nindent 4 }}

@@ -21,16 +21,13 @@ apiVersion: v1
 kind: Namespace
 metadata:
   name: {{ $namespace }}
-  labels:
-    app.kubernetes.io/name: portwatch
-    {{- if eq $namespace $name }}
-    pod-security.kubernetes.io/enforce: privileged
-    pod-security.kubernetes.io/audit: privileged
-    pod-security.kubernetes.io/warn: privileged
-    {{- end }}
-  annotations:
-    argocd.argoproj.io/sync-options: Prune=false
-    {{- if $isKept }}
-    helm.sh/resource-policy: keep
-    {{- end }}
+  {{- $labels := dict "app.kubernetes.io/name" "portwatch" }}
+  {{- range eq $namespace $name | ternary (list "enforce" "audit" "warn") list }}
+  {{- $_ := set $labels (print "pod-security.kubernetes.io/" .) "privileged" }}
+  {{- end }}
+  {{- $annotations := dict "argocd.argoproj.io/sync-options" "Prune=false" }}
+  {{- if $isKept }}
+  {{- $_ := set $annotations "helm.sh/resource-policy" "keep" }}
+  {{- end }}
+  {{- include "portwatch.marks" (list $ $labels $annotations) | nindent 2 }}
 {{- end }}

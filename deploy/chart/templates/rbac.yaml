@@ -4,15 +4,16 @@
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: portwatch-agent
-  labels:
-    {{- include "portwatch.labels" $agent | nindent 4 }}
+  {{- include "portwatch.clusterMetadata" $agent | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   {{- if .Values.events }}
   - {apiGroups: [""], resources: [nodes], verbs: [get]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
   - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [get, create, update]}
+  {{- end }}
+  {{- if include "portwatch.isOpenShift" . }}
+  - {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], resourceNames: [privileged], verbs: [use]}
   {{- end }}
 {{- if .Values.controller.enabled }}
 {{- $controller := list . "controller" }}
@@ -22,14 +23,13 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: portwatch-controller
-  labels:
-    {{- include "portwatch.labels" $controller | nindent 4 }}
+  {{- include "portwatch.clusterMetadata" $controller | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [nodes, pods, services], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list, watch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
   - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [events], verbs: [list]}
   {{- if .Values.events }}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
   {{- end }}
@@ -39,11 +39,9 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: portwatch-viewer
-  labels:
-    {{- include "portwatch.labels" (list . "viewer") | nindent 4 }}
+  {{- include "portwatch.clusterMetadata" (list . "viewer") | nindent 2 }}
 rules:
-  - {apiGroups: [""], resources: [nodes, pods, services], verbs: [list]}
+  - {apiGroups: [""], resources: [events, nodes, pods, services], verbs: [list]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list]}
   - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [get, list, watch]}
