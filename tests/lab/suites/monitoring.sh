@@ -52,7 +52,7 @@ Who has port $port|length == 2 and has({use: "bound", network_local_port: "8888"
 Missing agents|. == []
 Agents without eBPF|. == []
 Degraded agents|. == []
-Agent|length == 1 and (.[0].ebpf_state | IN("fexit", "tracepoint"))
+Agent|length == 1 and (.[0].ebpf_state | IN("fexit", "kprobe", "tracepoint"))
 Scan time|length == 1 and .[0].value > 0 and .[0].value < 60
 Series cut|is({value: 0})
 Port map|has({network_local_port: "8081", network_transport: "tcp", owner_process: "webserver"}) and has({network_local_port: "10250", owner_process: "kubelet"})
