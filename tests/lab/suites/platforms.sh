@@ -21,8 +21,11 @@ from_kubectl_to_helm() {
   conflict recorder 8888
   opens PortConflict 8888
   before=$(map_uid)
-  helm install portwatch deploy/chart --take-ownership --force-conflicts --set "$lab_image"
+  helm install portwatch deploy/chart --take-ownership --server-side=false --set "$lab_image"
   rolled_out
+  # A later upgrade can change a field that kubectl wrote.
+  chart --set agent.resources.requests.cpu=11m
+  daemon_set '.spec.template.spec.containers[0].resources.requests.cpu == "11m"'
   [[ $(map_uid) == "$before" ]]
   is_open PortConflict 8888
   k delete pod recorder recorder-holder --wait=false
@@ -56,7 +59,7 @@ old_kernel() {
   kubectl delete node newer older
 }
 
-has_user() { kubectl -n portwatch get deployment portwatch-controller -o json | jq -e 'tostring | test("runAsUser|runAsGroup")'; }
+has_user() { kubectl -n portwatch get deployment portwatch-controller -o json | jq -e '.spec | tostring | test("runAsUser|runAsGroup")'; }
 may_use() {
   kubectl auth can-i use "securitycontextconstraints.security.openshift.io/$2" --as "system:serviceaccount:portwatch:portwatch-$1"
 }
