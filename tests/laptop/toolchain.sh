@@ -13,4 +13,5 @@ wine=/usr/lib/wine/wine64
 export WINEPREFIX=$laptop_tools/wine WINEDEBUG=-all CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUNNER=$wine
 random=$WINEPREFIX/drive_c/windows/system32/bcryptprimitives.dll
 [[ -d $WINEPREFIX ]] || { mkdir -p "$laptop_tools" && $wine wineboot --init >/dev/null 2>&1; }
-[[ -f $random ]] || x86_64-w64-mingw32-gcc -shared -o "$random" "$(dirname "${BASH_SOURCE[0]}")/random.c" -ladvapi32
+# With || as its last line, Bash 5.2 would end a subshell that sources this file.
+if [[ ! -f $random ]]; then x86_64-w64-mingw32-gcc -shared -o "$random" "$(dirname "${BASH_SOURCE[0]}")/random.c" -ladvapi32; fi
