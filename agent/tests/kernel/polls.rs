@@ -3,7 +3,9 @@ use std::net::{TcpListener, TcpStream};
 use std::process::{Command, Stdio};
 
 use portwatch_host::{EbpfMode, Host};
-use portwatch_model::{Depth, Detail, NetnsId, Network, Query, Reply};
+use portwatch_model::{
+    Address, Depth, Detail, Holders, NetnsId, Network, Port, Protocol, Query, Reply,
+};
 
 fn ports(host: &mut Host, netns: NetnsId) -> Option<Vec<u16>> {
     super::ask(host, Query::Namespaces(Depth::Hinted));
@@ -116,5 +118,58 @@ fn connections_of_both_families_are_counted_once_for_their_listener() {
             (busiest.peer, busiest.ports),
             ("[::1]:8080".parse().ok(), 2)
         );
+    });
+}
+
+/// Listens, and then keeps the socket open with no descriptor, as a process does while it ends.
+const LETS_GO: &str = "
+import socket
+held = socket.create_server(('0.0.0.0', 80))
+print(flush=True)
+input()
+ends = socket.socketpair()
+socket.send_fds(ends[0], [b'.'], [held.fileno()])
+held.close()
+print(flush=True)
+input()";
+
+#[test]
+#[ignore = "needs root"]
+fn a_socket_that_its_holder_has_just_let_go_is_not_yet_the_kernels() {
+    super::sealed(|| {
+        for ebpf in [EbpfMode::On, EbpfMode::Off] {
+            let (mut host, netns) = super::open_host(ebpf);
+            let mut server = Command::new("python3")
+                .args(["-c", LETS_GO])
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .spawn()
+                .unwrap();
+            let mut orders = server.stdin.take().unwrap();
+            let mut replies = BufReader::new(server.stdout.take().unwrap());
+            let mut holders = || {
+                let query = Query::Port {
+                    netns,
+                    protocol: Protocol::Tcp,
+                    port: Port::new(80).unwrap(),
+                    address: Address::ANY,
+                    listeners_only: true,
+                };
+                let Reply::Sockets { sockets, .. } = super::ask(&mut host, query) else {
+                    panic!()
+                };
+                sockets[0].holders.clone()
+            };
+            replies.read_line(&mut String::new()).unwrap();
+            let before = holders();
+            assert_eq!(before.processes()[0].pid, server.id());
+            writeln!(orders).unwrap();
+            replies.read_line(&mut String::new()).unwrap();
+            assert_eq!(holders(), before);
+            std::thread::sleep(std::time::Duration::from_secs(1));
+            assert_eq!(holders(), Holders::Kernel);
+            writeln!(orders).unwrap();
+            assert!(server.wait().unwrap().success());
+        }
     });
 }

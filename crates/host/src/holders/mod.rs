@@ -4,6 +4,7 @@ mod walk;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use portwatch_model::{Holders, LimitKind, NetnsId, Options, Process, Socket};
 
@@ -14,12 +15,24 @@ use crate::limits::Limits;
 use crate::process::ProcessDir;
 use crate::sockets::Entry;
 
+/// An ending process drops its descriptors before its sockets close. A container's last process unmounts in between.
+const ENDING: Duration = Duration::from_secs(1);
+
 /// Where the first holder has the socket.
 #[derive(Clone, Copy)]
 struct Descriptor {
     process_id: ProcessId,
     tid: u32,
     fd: u32,
+}
+
+impl Descriptor {
+    /// Makes the next look search again.
+    const DOUBTED: Descriptor = Descriptor {
+        process_id: ProcessId::NOBODY,
+        tid: 0,
+        fd: 0,
+    };
 }
 
 #[derive(Clone)]
@@ -32,11 +45,15 @@ struct Known {
 
 /// The holders of one namespace's sockets, by cookie.
 #[derive(Default)]
-pub(crate) struct Cache(HashMap<u64, Known>);
+pub(crate) struct Cache {
+    known: HashMap<u64, Known>,
+    /// Sockets whose holders have let go, and since when each has been seen open without one.
+    dropped: HashMap<u64, (Known, Option<Instant>)>,
+}
 
 impl Cache {
     fn get(&self, entry: &Entry) -> Option<&Known> {
-        self.0
+        self.known
             .get(&entry.cookie)
             .filter(|known| known.inode == entry.inode)
     }
@@ -54,7 +71,7 @@ impl Cache {
     /// Whether the first holder has the socket this moment, under the name that is known.
     pub(crate) fn confirms(&mut self, entry: &Entry, census: &Census) -> bool {
         let known = self
-            .0
+            .known
             .get_mut(&entry.cookie)
             .filter(|known| known.inode == entry.inode);
         let Some(known) = known else {
@@ -84,12 +101,15 @@ impl Cache {
 
     /// Forgets all sockets but these, which are sorted by cookie.
     pub(crate) fn keep(&mut self, entries: &[Entry]) {
-        self.0.retain(|cookie, _| {
+        let is_open = |cookie: &u64| {
             entries
                 .binary_search_by_key(cookie, |entry| entry.cookie)
                 .is_ok()
-        });
-        self.0.shrink_to(self.0.len() * 2);
+        };
+        self.known.retain(|cookie, _| is_open(cookie));
+        self.known.shrink_to(self.known.len() * 2);
+        self.dropped.retain(|cookie, _| is_open(cookie));
+        self.dropped.shrink_to_fit();
     }
 
     /// Whether its holders have ever been looked for.
@@ -100,31 +120,39 @@ impl Cache {
     /// Has each socket searched for again. A daemon can hand a socket on, or change its name.
     pub(crate) fn doubt_processes(&mut self) {
         for known in self
-            .0
+            .known
             .values_mut()
             .filter(|known| known.holders != Holders::Kernel)
         {
-            known.descriptor = Some(Descriptor {
-                process_id: ProcessId::NOBODY,
-                tid: 0,
-                fd: 0,
-            });
+            known.descriptor = Some(Descriptor::DOUBTED);
         }
     }
 
     /// Keeps what `search` found for `entry`, and says whether that is a process.
     pub(crate) fn learn(&mut self, entry: &Entry, search: &Search) -> bool {
         let known = search.0.get(&entry.inode);
-        match known {
-            Some(known) => self.0.insert(entry.cookie, known.clone()),
-            None => self.0.remove(&entry.cookie),
-        };
+        if let Some(known) = known {
+            self.known.insert(entry.cookie, known.clone());
+            self.dropped.remove(&entry.cookie);
+        } else if let Some(last) = self.known.remove(&entry.cookie)
+            && last.inode == entry.inode
+            && !last.holders.processes().is_empty()
+        {
+            self.dropped.entry(entry.cookie).or_insert((last, None));
+        }
         known.is_some_and(|known| known.holders != Holders::Unknown)
     }
 
-    /// For a socket to which the last search found no descriptor at all.
+    /// For a socket to which the last search found no descriptor at all. Its last holders stand while they may be ending.
     pub(crate) fn learn_unheld(&mut self, entry: &Entry, holders: Holders) {
-        self.0.entry(entry.cookie).or_insert(Known {
+        if let Some((last, since)) = self.dropped.get_mut(&entry.cookie)
+            && since.get_or_insert_with(Instant::now).elapsed() < ENDING
+        {
+            last.descriptor = Some(Descriptor::DOUBTED);
+            self.known.insert(entry.cookie, last.clone());
+            return;
+        }
+        self.known.entry(entry.cookie).or_insert(Known {
             inode: entry.inode,
             holders,
             options: None,
