@@ -72,6 +72,50 @@ fn a_failed_listen_and_a_failed_bind_are_reported_with_their_sockets_options() {
 
 #[test]
 #[ignore = "needs root"]
+fn a_failure_names_the_callers_own_listener_for_as_long_as_that_is_open() {
+    super::sealed(|| {
+        let _older = (
+            TcpListener::bind("127.0.0.1:8080").unwrap(),
+            UdpSocket::bind("127.0.0.1:8080").unwrap(),
+        );
+        let (mut host, _) = super::open_host(EbpfMode::On);
+        let own = (
+            TcpListener::bind("127.0.0.2:8080").unwrap(),
+            UdpSocket::bind("127.0.0.3:8080").unwrap(),
+        );
+        let fail = || {
+            TcpListener::bind("0.0.0.0:8080").unwrap_err();
+            UdpSocket::bind("0.0.0.0:8080").unwrap_err();
+        };
+        fail();
+        drop(own);
+        fail();
+        let seen: Vec<_> = failures(host.traces())
+            .into_iter()
+            .map(|it| {
+                let socket = it.neighbour?;
+                let holder = socket.process().unwrap();
+                assert_eq!(
+                    (holder.pid, &holder.name),
+                    (it.process.pid, &it.process.name)
+                );
+                Some(socket.binding.to_string())
+            })
+            .collect();
+        assert_eq!(
+            seen,
+            [
+                Some("tcp 127.0.0.2:8080".into()),
+                Some("udp 127.0.0.3:8080".into()),
+                None,
+                None
+            ]
+        );
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
 fn a_transparent_proxys_bind_is_marked() {
     super::sealed(|| {
         let (mut host, _) = super::open_host(EbpfMode::On);

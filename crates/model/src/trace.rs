@@ -1,6 +1,6 @@
 //! What the tracer reports.
 
-use crate::{Address, Binding, Moment, NetnsId, Options, Port, Process, Protocol};
+use crate::{Address, Binding, Moment, NetnsId, Options, Port, Process, Protocol, Socket};
 
 /// One record of the tracer.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -102,6 +102,8 @@ pub struct FailedBind {
     pub attempt: Attempt,
     /// IP_TRANSPARENT is set, as a transparent proxy does.
     pub transparent: bool,
+    /// The last listener opened on the port, if the caller's own cgroup opened it and it was still open. Its id is 0.
+    pub neighbour: Option<Box<Socket>>,
 }
 
 /// The side of the bind rule that asks.

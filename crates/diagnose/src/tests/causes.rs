@@ -113,6 +113,43 @@ fn a_second_server_in_one_container_is_named_as_such() {
 }
 
 #[test]
+fn a_holder_that_ends_with_its_loser_is_named_and_not_the_connection_that_it_leaves() {
+    for (is_one_process, is_still_closing) in [(true, false), (false, false), (true, true)] {
+        let mut stage = Stage::new();
+        let main = stage.pod("app", |_| {});
+        let first = if is_one_process {
+            main.clone()
+        } else {
+            stage.child(&main)
+        };
+        let inode = stage.listen(&first, "tcp 0.0.0.0:8080").inode;
+        let failure = stage.failure(&main, "tcp 0.0.0.0:8080", BindError::InUse);
+        stage.close(&first);
+        if is_still_closing {
+            let closing = stage.listen(&first, "tcp 0.0.0.0:8080");
+            (closing.inode, closing.holders) = (inode, Holders::Kernel);
+        }
+        let left = stage.listen(&first, "tcp 10.244.0.5:8080");
+        (left.state, left.inode, left.options, left.holders) = (
+            State::TimeWait("10.244.0.9:40000".parse().unwrap()),
+            0,
+            None,
+            Holders::Nobody,
+        );
+        stage.trace(Trace::Failed(failure));
+        stage.exit(&main, Exit::Failed);
+        assert_eq!(
+            verdict(&stage),
+            format!(
+                "same-container | Container main cannot bind tcp 0.0.0.0:8080: 0.0.0.0:8080 is held by the same container \
+                 (process app, pid {}). Start only one server on the port, or give one of them another.",
+                first.process.pid
+            )
+        );
+    }
+}
+
+#[test]
 fn an_outgoing_connection_is_named_with_its_peer() {
     let said = against_socket("tcp [::]:49500", |stage, client| {
         stage.connect(client, "tcp 192.0.2.10:49500", "192.0.2.7:2379");

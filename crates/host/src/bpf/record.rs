@@ -4,8 +4,8 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use portwatch_model::{
-    Address, Attempt, BindError, Exit, FailedBind, Launch, Moment, NetnsId, Options, Port, Process,
-    Protocol, Success, Trace, printable,
+    Address, Attempt, BindError, Exit, FailedBind, Holders, Launch, Moment, NetnsId, Options,
+    Origin, Port, Process, Protocol, Socket, State, Success, Trace, printable,
 };
 
 use crate::cgroup;
@@ -87,37 +87,87 @@ fn exit(status: u32) -> Exit {
     Exit::of_code(if signal == 0 { code } else { 128 + signal } as i32)
 }
 
+/// A process and its socket.
+struct Party {
+    pid: u32,
+    name: [u8; 16],
+    flags: u8,
+    socket: Attempt,
+}
+
+impl Party {
+    fn read(fields: &mut Fields) -> Option<Party> {
+        let (pid, inode) = (fields.u32()?, fields.u32()?);
+        let (uid, device) = (fields.u32()?, fields.u32()?);
+        let port = Port::new(u16::from_ne_bytes(fields.take()?));
+        let [flags, is_udp, is_v6, _, _, _] = fields.take()?;
+        let (address, name) = (fields.take::<16>()?, fields.take()?);
+        let ip = if is_v6 == 0 {
+            IpAddr::from(*address.first_chunk::<4>()?)
+        } else {
+            IpAddr::from(address)
+        };
+        let protocol = if is_udp == 0 {
+            Protocol::Tcp
+        } else {
+            Protocol::Udp
+        };
+        let socket = Attempt {
+            protocol,
+            address: Address::new(ip, flags & V6ONLY != 0),
+            port,
+            inode,
+            device,
+            uid,
+            options: options(flags),
+        };
+        Some(Party {
+            pid,
+            name,
+            flags,
+            socket,
+        })
+    }
+
+    /// None where the tracer left it blank.
+    fn listener(&self, origin: &Origin) -> Option<Socket> {
+        let binding = self.socket.binding()?;
+        let holder = Process {
+            pid: self.pid,
+            name: printable(until_nul(&self.name)),
+            executable: None,
+            origin: origin.clone(),
+        };
+        Some(Socket {
+            id: 0,
+            inode: self.socket.inode,
+            binding,
+            state: State::Listening,
+            is_established: false,
+            device: self.socket.device,
+            uid: self.socket.uid,
+            options: Some(self.socket.options),
+            holders: Holders::Processes([holder].into()),
+        })
+    }
+}
+
 pub(crate) fn record(bytes: &[u8], init_cgroup: &str) -> Option<Record> {
     let mut fields = Fields(bytes);
     let at = Moment(0) + Duration::from_nanos(u64::from_ne_bytes(fields.take()?));
-    let (pid, netns, inode) = (fields.u32()?, NetnsId(fields.u32()?), fields.u32()?);
-    let (uid, device, status) = (fields.u32()?, fields.u32()?, fields.u32()?);
-    let port = Port::new(u16::from_ne_bytes(fields.take()?));
-    let [kind, flags, is_udp, is_v6, _, _] = fields.take()?;
-    let (address, name) = (fields.take::<16>()?, fields.take::<16>()?);
+    let (netns, status) = (NetnsId(fields.u32()?), fields.u32()?);
+    let [kind, ..] = fields.take::<8>()?;
+    let Party {
+        pid,
+        name,
+        flags,
+        socket: attempt,
+    } = Party::read(&mut fields)?;
+    let neighbour = Party::read(&mut fields)?;
     let (starter, executable) = (fields.take::<16>()?, fields.take::<64>()?);
     let path = String::from_utf8_lossy(until_nul(fields.0));
+    let origin = cgroup::origin(&path, init_cgroup);
 
-    let ip = if is_v6 == 0 {
-        IpAddr::from(*address.first_chunk::<4>()?)
-    } else {
-        IpAddr::from(address)
-    };
-    let protocol = if is_udp == 0 {
-        Protocol::Tcp
-    } else {
-        Protocol::Udp
-    };
-    let address = Address::new(ip, flags & V6ONLY != 0);
-    let attempt = Attempt {
-        protocol,
-        address,
-        port,
-        inode,
-        device,
-        uid,
-        options: options(flags),
-    };
     let trace = match kind {
         0 => return Some(Record::Hello(path.into_owned())),
         1 => Trace::Failed(FailedBind {
@@ -130,11 +180,12 @@ pub(crate) fn record(bytes: &[u8], init_cgroup: &str) -> Option<Record> {
                 _ => return None,
             },
             netns,
+            neighbour: neighbour.listener(&origin).map(Box::new),
             process: Process {
                 pid,
                 name: printable(until_nul(&name)),
                 executable: whole_name(until_nul(&name), || Some(until_nul(&executable).into())),
-                origin: cgroup::origin(&path, init_cgroup),
+                origin,
             },
             launch: match flags {
                 _ if flags & INIT != 0 => Launch::Init,
@@ -198,16 +249,19 @@ mod tests {
 
         #[test]
         fn a_failure_keeps_its_fields_and_its_name_becomes_text(pid: u32, port: u16, ip: [u8; 4], name: [u8; 16], stale: Vec<u8>) {
-            let numbers = [pid, 7, 8, 9, 0, libc::EADDRINUSE as u32].map(u32::to_ne_bytes).concat();
-            let kinds = [1, REUSE_PORT | INIT, 1, 0, 0, 0];
+            let head = [&[7, libc::EADDRINUSE as u32].map(u32::to_ne_bytes).concat()[..], &[1, 0, 0, 0, 0, 0, 0, 0]].concat();
+            let numbers = [pid, 8, 9, 0].map(u32::to_ne_bytes).concat();
+            let party = [&numbers[..], &port.to_ne_bytes(), &[REUSE_PORT | INIT, 1, 0, 0, 0, 0], &ip, &[0; 12], &name].concat();
             let path = b"/system.slice/dns.service\0";
-            let bytes = [&5_000_000u64.to_ne_bytes()[..], &numbers, &port.to_ne_bytes(), &kinds, &ip, &[0; 12], &name, &[0; 80], path, &stale];
+            let bytes = [&5_000_000u64.to_ne_bytes()[..], &head, &party, &party, &[0; 80], path, &stale];
             let Some(Record::Trace(Trace::Failed(failure))) = record(&bytes.concat(), "/") else { panic!() };
             let attempt = failure.attempt;
             prop_assert_eq!((failure.at, failure.process.pid, &failure.launch), (Moment(5), pid, &Launch::Init));
             prop_assert_eq!((attempt.protocol, attempt.address.ip(), attempt.port), (Protocol::Udp, ip.into(), Port::new(port)));
             prop_assert_eq!(attempt.options, Options { reuse_port: true, ..Options::default() });
-            prop_assert_eq!(failure.process.origin, portwatch_model::Origin::Host { unit: Some("dns.service".into()) });
+            let neighbour = failure.neighbour.as_ref().map(|it| (it.binding, it.holders.processes()));
+            prop_assert_eq!(neighbour, attempt.binding().zip(Some(std::slice::from_ref(&failure.process))));
+            prop_assert_eq!(failure.process.origin, Origin::Host { unit: Some("dns.service".into()) });
             prop_assert!(!failure.process.name.contains(char::is_control));
         }
     }

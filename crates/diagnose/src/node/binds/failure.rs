@@ -90,6 +90,8 @@ pub(crate) struct Failure {
     pub(crate) attempt: Attempt,
     pub(crate) error: BindError,
     pub(super) is_transparent: bool,
+    /// A listener of its own container that had the port at the time.
+    pub(super) neighbour: Option<Box<Socket>>,
     pub(crate) first: Clocks,
     pub(super) last: Clocks,
     /// It tried again before its first verdict.
@@ -115,6 +117,7 @@ impl Failure {
             attempt,
             error,
             is_transparent: false,
+            neighbour: None,
             first: at,
             last: at,
             has_retried: false,
@@ -133,6 +136,7 @@ impl Failure {
             launch,
             attempt,
             transparent,
+            neighbour,
         } = report;
         let failure = Failure::new(
             Loser::Traced { process, launch },
@@ -143,6 +147,7 @@ impl Failure {
         );
         Failure {
             is_transparent: transparent,
+            neighbour,
             ..failure
         }
     }

@@ -7,7 +7,7 @@ use portwatch_model::{Answer, BindError, Moment, Port, Protocol, Query, Reply};
 use super::excuse::{Excuse, LONGEST_QUERY, is_in_scope};
 use super::failure::{AFTERMATH, Failure};
 use super::harm::probes_take;
-use super::scene::own_sockets;
+use super::scene::{own_sockets, with_neighbour};
 use crate::node::view::NodeView;
 
 /// A loser that lives on has this long to get past the failure.
@@ -152,9 +152,11 @@ impl Inquiry {
             owner,
             error,
             netns,
+            neighbour,
             ..
         } = &mut self.failure;
         if let Reply::Sockets { network, sockets } = reply {
+            let sockets = &with_neighbour(sockets, neighbour.as_deref());
             scene.network = Some(network.clone());
             scene.own = own_sockets(owner, attempt, sockets);
             if *error == BindError::InUse {

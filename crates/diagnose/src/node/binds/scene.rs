@@ -1,5 +1,6 @@
 //! What was on the port when a bind failed.
 
+use std::borrow::Cow;
 use std::net::IpAddr;
 
 use portwatch_model::{Attempt, Network, OwnerKey, Process, Socket, State};
@@ -63,6 +64,22 @@ impl Scene {
             .as_ref()
             .is_some_and(|socket| surely_blocks(attempt, socket))
     }
+}
+
+/// The sockets on the port as they were. By the first look, a container that ends at once has let go of its own.
+pub(super) fn with_neighbour<'a>(
+    sockets: &'a [Socket],
+    neighbour: Option<&Socket>,
+) -> Cow<'a, [Socket]> {
+    let Some(neighbour) = neighbour else {
+        return sockets.into();
+    };
+    let is_it = |socket: &Socket| socket.inode == neighbour.inode;
+    if sockets.iter().any(|it| is_it(it) && it.process().is_some()) {
+        return sockets.into();
+    }
+    let others = sockets.iter().filter(|it| !is_it(it));
+    others.chain([neighbour]).cloned().collect()
 }
 
 /// The owner's sockets, but for the one that failed. Those in the way come first.

@@ -83,14 +83,33 @@ impl Stage {
             netns,
             launch,
         } = actor.clone();
+        let attempt = attempt(text);
+        let opened_last = self.kernel.sockets.iter().rfind(|(at, it)| {
+            (*at, it.state) == (netns, State::Listening)
+                && attempt
+                    .binding()
+                    .is_some_and(|wanted| wanted.same_port(it.binding))
+        });
+        let neighbour = opened_last
+            .map(|(_, it)| Socket {
+                id: 0,
+                ..it.clone()
+            })
+            .filter(|it| {
+                error == BindError::InUse
+                    && it
+                        .process()
+                        .is_some_and(|opener| opener.origin == process.origin)
+            });
         FailedBind {
             at: self.moment,
             error,
             netns,
             process,
             launch,
-            attempt: attempt(text),
+            attempt,
             transparent: false,
+            neighbour: neighbour.map(Box::new),
         }
     }
 
