@@ -2,7 +2,7 @@
 # Lets cargo build for macOS and Windows on Debian, and run what it built for Windows. Source it, as root.
 
 laptop_tools=${LAB_TOOLS:-$HOME/.cache/lab-tools}-laptop
-laptop_debs=(gcc-mingw-w64-x86-64-win32 wine64 zip unzip)
+laptop_debs=(clang-14 llvm-14 gcc-mingw-w64-x86-64-win32 wine64 zip unzip)
 dpkg -s "${laptop_debs[@]}" >/dev/null 2>&1 ||
   { apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${laptop_debs[@]}" >/dev/null; }
 
