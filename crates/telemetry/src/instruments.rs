@@ -54,7 +54,7 @@ instruments! {
     AgentDegraded: "portwatch.agent.degraded", Gauge, "{limit}", "1 for each thing that the agent cannot do or see.";
     ControllerInfo: "portwatch.controller.info", Gauge, "{controller}", "1 for each controller, with its version.";
     ReportsDropped: "portwatch.reports.dropped", Counter, "{call}", "Failed calls that were counted but not judged.";
-    ProbesMissed: "portwatch.probes.missed", Counter, "{call}", "Calls that the tracer's kprobes missed.";
+    ProbesMissed: "portwatch.probes.missed", Counter, "{call}", "Calls that the tracer's hook missed.";
     EventsDropped: "portwatch.events.dropped", Counter, "{event}", "Events that were never written.";
     SeriesCut: "portwatch.series.cut", Gauge, "{series}", "Ports or findings that a cap leaves out of an instrument.";
 }

@@ -1,7 +1,7 @@
 //! Runs the program that reports failed `bind()` and `listen()` calls.
 
 use std::collections::BTreeMap;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 
 use aya::Btf;
 use aya::maps::{HashMap, MapData, PerCpuArray, RingBuf};
@@ -214,8 +214,24 @@ impl Tracer {
         Counts {
             failures: failures.collect(),
             dropped: total(DROPPED) + self.unreadable,
-            missed: total(MISSED),
+            missed: total(MISSED) + self.skipped(),
         }
+    }
+
+    /// While a call is preempted inside an fexit program, the kernel skips that program for others on its processor.
+    /// Only the kernel can count those, and aya does not give its count.
+    fn skipped(&self) -> u64 {
+        let count = |(_, program): (&str, &Program)| {
+            let Program::FExit(program) = program else {
+                return None;
+            };
+            let fd = program.fd().ok()?.as_fd().as_raw_fd();
+            let info = std::fs::read_to_string(format!("/proc/self/fdinfo/{fd}")).ok()?;
+            let mut lines = info.lines();
+            let misses = lines.find_map(|line| line.strip_prefix("recursion_misses:"))?;
+            misses.trim().parse::<u64>().ok()
+        };
+        self.object.programs().filter_map(count).sum()
     }
 
     /// Readable when there are traces.
