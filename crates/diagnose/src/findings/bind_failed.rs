@@ -14,7 +14,7 @@ use crate::{Audience, Draft, Problem};
 /// So many of the addresses are named.
 const NAMED: usize = 5;
 
-struct Refused {
+struct Denied {
     call: FailedCall,
     error: BindError,
     /// Those that it could bind, the likeliest first.
@@ -30,7 +30,7 @@ pub(crate) fn draft(node: &NodeView, failure: &Failure, harm: Harm) -> Draft {
         .retain(|ip| *ip != wanted && !matches!(ip, IpAddr::V6(ip) if ip.is_unicast_link_local()));
     addresses.sort_by_key(|ip| (ip.is_ipv4() != wanted.is_ipv4(), ip.is_loopback(), *ip));
     addresses.dedup();
-    let problem = Refused {
+    let problem = Denied {
         call: FailedCall::of(failure, harm),
         error: failure.error,
         addresses,
@@ -38,7 +38,7 @@ pub(crate) fn draft(node: &NodeView, failure: &Failure, harm: Harm) -> Draft {
     failed_call::draft(node, failure, problem)
 }
 
-impl Problem for Refused {
+impl Problem for Denied {
     fn reason(&self) -> Reason {
         Reason::BindFailed
     }

@@ -11,12 +11,12 @@ use crate::{Audience, Draft, Problem};
 pub(super) struct FailedCall {
     pub(super) attempt: Attempt,
     pub(super) is_on_host: bool,
-    pub(super) caller: Caller,
+    pub(super) binder: Binder,
 }
 
 /// What the loser is to its container.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Caller {
+pub(super) enum Binder {
     Workload,
     /// Nobody saw the call.
     Inferred,
@@ -26,16 +26,16 @@ pub(super) enum Caller {
 
 impl FailedCall {
     pub(super) fn of(failure: &Failure, harm: Harm) -> FailedCall {
-        let caller = match (&failure.loser, harm) {
-            (Loser::Inferred { .. }, _) => Caller::Inferred,
-            (_, Harm::IsFailingProbe(kind)) => Caller::Probe(kind),
-            (loser, _) if loser.exec_starter().is_some() => Caller::Exec,
-            _ => Caller::Workload,
+        let binder = match (&failure.loser, harm) {
+            (Loser::Inferred { .. }, _) => Binder::Inferred,
+            (_, Harm::IsFailingProbe(kind)) => Binder::Probe(kind),
+            (loser, _) if loser.exec_starter().is_some() => Binder::Exec,
+            _ => Binder::Workload,
         };
         FailedCall {
             attempt: failure.attempt,
             is_on_host: failure.scene.network == Some(Network::Host),
-            caller,
+            binder,
         }
     }
 
@@ -49,7 +49,7 @@ impl FailedCall {
         };
         match attempt.binding() {
             None => format!("{subject} cannot bind any {} port{place}", attempt.protocol),
-            Some(wanted) if self.caller == Caller::Inferred => {
+            Some(wanted) if self.binder == Binder::Inferred => {
                 format!(
                     "{subject} probably cannot bind {} port {}{place}",
                     wanted.protocol, wanted.port
@@ -64,13 +64,13 @@ impl FailedCall {
             return to.subject(owner);
         };
         let program = program.whole_name();
-        match self.caller {
-            Caller::Workload | Caller::Inferred => to.subject(owner),
-            Caller::Probe(kind) => format!(
+        match self.binder {
+            Binder::Workload | Binder::Inferred => to.subject(owner),
+            Binder::Probe(kind) => format!(
                 "The {} probe of container {container} (process {program})",
                 kind.as_str()
             ),
-            Caller::Exec => format!("Process {program}, started by exec in container {container},"),
+            Binder::Exec => format!("Process {program}, started by exec in container {container},"),
         }
     }
 }

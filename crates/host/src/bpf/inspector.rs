@@ -7,7 +7,7 @@ use aya::programs::Iter;
 use aya::{Btf, Ebpf};
 
 use super::record::{self, Found};
-use super::{Refusal, map, program};
+use super::{Unavailable, map, program};
 
 /// The size of the map `wanted`.
 const MAX_WANTED: usize = 16384;
@@ -23,11 +23,11 @@ pub(crate) struct Inspector {
 
 impl Inspector {
     /// The slow half of loading, which needs nothing from the caller and can overlap with other work.
-    pub(crate) fn open() -> Result<Ebpf, Refusal> {
+    pub(crate) fn open() -> Result<Ebpf, Unavailable> {
         super::open(aya::include_bytes_aligned!("../../bpf/sockets.bpf.o"))
     }
 
-    pub(crate) fn load(mut object: Ebpf, types: &Btf) -> Result<Inspector, Refusal> {
+    pub(crate) fn load(mut object: Ebpf, types: &Btf) -> Result<Inspector, Unavailable> {
         program::<Iter>(&mut object, "holders")?.load("task", types)?;
         let has_leftovers = program::<Iter>(&mut object, "leftovers")?
             .load("tcp", types)
@@ -41,12 +41,12 @@ impl Inspector {
     }
 
     /// Every descriptor on the node that leads to one of these inodes.
-    pub(crate) fn holders(&mut self, inodes: &[u64]) -> Result<Vec<Found>, Refusal> {
+    pub(crate) fn holders(&mut self, inodes: &[u64]) -> Result<Vec<Found>, Unavailable> {
         self.search("holders", inodes)
     }
 
     /// The options of TCP sockets with these cookies, in the calling thread's network namespace.
-    pub(crate) fn leftovers(&mut self, cookies: &[u64]) -> Result<Vec<Found>, Refusal> {
+    pub(crate) fn leftovers(&mut self, cookies: &[u64]) -> Result<Vec<Found>, Unavailable> {
         if self.has_leftovers {
             self.search("leftovers", cookies)
         } else {
@@ -54,7 +54,7 @@ impl Inspector {
         }
     }
 
-    fn search(&mut self, name: &str, keys: &[u64]) -> Result<Vec<Found>, Refusal> {
+    fn search(&mut self, name: &str, keys: &[u64]) -> Result<Vec<Found>, Unavailable> {
         let mut found = Vec::new();
         for keys in keys.chunks(MAX_WANTED) {
             let result = self.pass(name, keys, &mut found);
@@ -66,7 +66,12 @@ impl Inspector {
         Ok(found)
     }
 
-    fn pass(&mut self, name: &str, keys: &[u64], found: &mut Vec<Found>) -> Result<(), Refusal> {
+    fn pass(
+        &mut self,
+        name: &str,
+        keys: &[u64],
+        found: &mut Vec<Found>,
+    ) -> Result<(), Unavailable> {
         for key in keys {
             self.wanted.insert(key, 1, 0)?;
         }
@@ -82,7 +87,7 @@ impl Inspector {
                 // The program pauses so that the ring can be emptied, and so as not to hog a processor.
                 Err(error)
                     if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
-                result => return result.map(drop).map_err(Refusal::from),
+                result => return result.map(drop).map_err(Unavailable::from),
             }
         }
     }

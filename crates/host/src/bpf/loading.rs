@@ -7,7 +7,7 @@ use portwatch_model::Ebpf;
 
 use super::obstacles::explained;
 use super::tracer::{Hook, Tracer};
-use super::{Inspector, Refusal, check_privilege, kernel_types};
+use super::{Inspector, Unavailable, check_privilege, kernel_types};
 
 /// Whether eBPF is to be used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,8 +19,8 @@ pub enum EbpfMode {
 }
 
 type Halves = (
-    JoinHandle<Result<aya::Ebpf, Refusal>>,
-    JoinHandle<Result<Btf, Refusal>>,
+    JoinHandle<Result<aya::Ebpf, Unavailable>>,
+    JoinHandle<Result<Btf, Unavailable>>,
 );
 
 /// The eBPF programs that have loaded.
@@ -29,7 +29,7 @@ pub(crate) struct Programs {
     /// The tracer's state.
     pub(crate) state: Ebpf,
     /// None if eBPF is switched off, or still loading.
-    inspector: Option<Result<Inspector, Refusal>>,
+    inspector: Option<Result<Inspector, Unavailable>>,
     loading: Option<Halves>,
 }
 
@@ -55,10 +55,10 @@ impl Programs {
                     Ok((tracer, state)) => {
                         (programs.tracer, programs.state) = (Some(tracer), state)
                     }
-                    Err(Refusal(why)) => programs.state = Ebpf::Unavailable(why),
+                    Err(Unavailable(why)) => programs.state = Ebpf::Unavailable(why),
                 }
             }
-            Err(Refusal(why)) => programs.state = Ebpf::Unavailable(why),
+            Err(Unavailable(why)) => programs.state = Ebpf::Unavailable(why),
         }
         crate::release_memory();
         programs
@@ -66,7 +66,7 @@ impl Programs {
 
     /// The two parses of the kernel's BTF are most of a scan, so they run beside each other and the dumps.
     pub(crate) fn for_one_scan() -> Programs {
-        let start = || -> Result<Halves, Refusal> {
+        let start = || -> Result<Halves, Unavailable> {
             check_privilege()?;
             Ok((
                 std::thread::Builder::new().spawn(Inspector::open)?,
@@ -78,8 +78,8 @@ impl Programs {
                 loading: Some(halves),
                 ..Programs::none()
             },
-            Err(refusal) => Programs {
-                inspector: Some(Err(refusal)),
+            Err(why) => Programs {
+                inspector: Some(Err(why)),
                 ..Programs::none()
             },
         }
@@ -87,7 +87,7 @@ impl Programs {
 
     pub(crate) fn inspector(&mut self) -> Option<Result<&mut Inspector, &str>> {
         if let Some((object, types)) = self.loading.take() {
-            let died = |_| Refusal("its loader died".into());
+            let died = |_| Unavailable("its loader died".into());
             let load = || {
                 let types = types.join().map_err(died)??;
                 let object = object.join().map_err(died)?;
@@ -100,6 +100,6 @@ impl Programs {
         }
         self.inspector
             .as_mut()
-            .map(|result| result.as_mut().map_err(|refusal| refusal.0.as_str()))
+            .map(|result| result.as_mut().map_err(|why| why.0.as_str()))
     }
 }

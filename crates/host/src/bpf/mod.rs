@@ -18,10 +18,10 @@ pub use tracer::{Counts, Hook};
 
 /// Why eBPF cannot be used, in one line.
 #[derive(Debug)]
-pub(crate) struct Refusal(pub(crate) String);
+pub(crate) struct Unavailable(pub(crate) String);
 
-impl<E: Error> From<E> for Refusal {
-    fn from(error: E) -> Refusal {
+impl<E: Error> From<E> for Unavailable {
+    fn from(error: E) -> Unavailable {
         let mut cause: &dyn Error = &error;
         while let Some(source) = cause.source() {
             cause = source;
@@ -38,7 +38,7 @@ impl<E: Error> From<E> for Refusal {
                 .collect::<String>()
         };
         let (outer, inner) = (brief(&error), brief(cause));
-        Refusal(if outer.contains(&inner) {
+        Unavailable(if outer.contains(&inner) {
             outer
         } else {
             format!("{outer}: {inner}")
@@ -47,27 +47,29 @@ impl<E: Error> From<E> for Refusal {
 }
 
 /// Says early what would otherwise be a bare EPERM after parsing BTF.
-fn check_privilege() -> Result<(), Refusal> {
+fn check_privilege() -> Result<(), Unavailable> {
     let held = rustix::thread::capabilities(None)?.effective;
     if held.contains(CapabilitySet::SYS_ADMIN)
         || held.contains(CapabilitySet::BPF | CapabilitySet::PERFMON)
     {
         return Ok(());
     }
-    Err(Refusal("it needs root, or the capability SYS_ADMIN".into()))
+    Err(Unavailable(
+        "it needs root, or the capability SYS_ADMIN".into(),
+    ))
 }
 
-fn kernel_types() -> Result<Btf, Refusal> {
+fn kernel_types() -> Result<Btf, Unavailable> {
     Btf::from_sys_fs().map_err(|error| {
-        Refusal(format!(
+        Unavailable(format!(
             "the kernel's BTF cannot be read; use a kernel built with CONFIG_DEBUG_INFO_BTF ({})",
-            Refusal::from(error).0
+            Unavailable::from(error).0
         ))
     })
 }
 
 /// Creates an object's maps and fits its programs to this kernel. aya parses the kernel's BTF again for that.
-fn open(object: &[u8]) -> Result<Ebpf, Refusal> {
+fn open(object: &[u8]) -> Result<Ebpf, Unavailable> {
     // Before Linux 5.11, maps count as locked memory. Where this is refused, creating them says whether it mattered.
     let unlimited = rustix::process::Rlimit {
         current: None,
@@ -83,7 +85,7 @@ fn open(object: &[u8]) -> Result<Ebpf, Refusal> {
     Ok(loader.load(object)?)
 }
 
-fn program<'a, T>(object: &'a mut Ebpf, name: &str) -> Result<&'a mut T, Refusal>
+fn program<'a, T>(object: &'a mut Ebpf, name: &str) -> Result<&'a mut T, Unavailable>
 where
     &'a mut T: TryFrom<&'a mut aya::programs::Program, Error: Error>,
 {
@@ -96,13 +98,13 @@ where
 fn map<T: TryFrom<aya::maps::Map, Error: Error>>(
     object: &mut Ebpf,
     name: &str,
-) -> Result<T, Refusal> {
+) -> Result<T, Unavailable> {
     Ok(object
         .take_map(name)
         .ok_or_else(|| lacks(name))?
         .try_into()?)
 }
 
-fn lacks(name: &str) -> Refusal {
-    Refusal(format!("the eBPF object lacks {name}"))
+fn lacks(name: &str) -> Unavailable {
+    Unavailable(format!("the eBPF object lacks {name}"))
 }

@@ -3,7 +3,7 @@
 use aya::util::KernelVersion;
 use rustix::process::{Resource, getrlimit};
 
-use super::Refusal;
+use super::Unavailable;
 
 /// The maps and programs take about 2 MiB, and all of root's count against one limit.
 const AMPLE_LOCKED_MEMORY: u64 = 64 << 20;
@@ -18,7 +18,7 @@ struct Machine {
 }
 
 /// Puts the likely cause before the kernel's own words.
-pub(super) fn explained(Refusal(error): Refusal) -> Refusal {
+pub(super) fn explained(Unavailable(error): Unavailable) -> Unavailable {
     // A container has no securityfs of its own.
     let lockdown = std::fs::read_to_string("/proc/1/root/sys/kernel/security/lockdown");
     let machine = Machine {
@@ -26,7 +26,7 @@ pub(super) fn explained(Refusal(error): Refusal) -> Refusal {
         lockdown: lockdown.unwrap_or_default(),
         locked_memory: getrlimit(Resource::Memlock).current,
     };
-    Refusal(match machine.obstacle() {
+    Unavailable(match machine.obstacle() {
         Some(obstacle) => format!("{obstacle} ({error})"),
         None => error,
     })

@@ -9,7 +9,7 @@ use aya::programs::{BtfTracePoint, FExit, KProbe, Program};
 use portwatch_model::{BindError, Ebpf, NetnsId, Trace};
 
 use super::record::{Record, record};
-use super::{Refusal, map, program};
+use super::{Unavailable, map, program};
 
 /// One ring's worth, so that a flood cannot keep the reader reading for ever.
 const MAX_AT_ONCE: usize = 256;
@@ -60,7 +60,7 @@ pub(crate) struct Tracer {
 
 impl Tracer {
     /// With no `hook` chosen, it takes the cheapest that works.
-    pub(crate) fn load(types: &Btf, hook: Option<Hook>) -> Result<(Tracer, Ebpf), Refusal> {
+    pub(crate) fn load(types: &Btf, hook: Option<Hook>) -> Result<(Tracer, Ebpf), Unavailable> {
         let mut object = super::open(aya::include_bytes_aligned!("../../bpf/tracer.bpf.o"))?;
         let mut tracer = Tracer {
             records: map(&mut object, "records")?,
@@ -77,7 +77,7 @@ impl Tracer {
             for cheaper in [Hook::Fexit, Hook::Kprobe] {
                 match tracer.attach(cheaper, types) {
                     Ok(()) => return Ok((tracer, cheaper.state())),
-                    Err(Refusal(why)) => tracing::info!("Trying the next hook, since {why}."),
+                    Err(Unavailable(why)) => tracing::info!("Trying the next hook, since {why}."),
                 }
             }
         }
@@ -87,13 +87,13 @@ impl Tracer {
     }
 
     /// A hook that fails leaves nothing attached.
-    fn attach(&mut self, hook: Hook, types: &Btf) -> Result<(), Refusal> {
+    fn attach(&mut self, hook: Hook, types: &Btf) -> Result<(), Unavailable> {
         let attached = match hook {
             Hook::Fexit => self.attach_fexit(types),
             Hook::Kprobe => self.attach_kprobes(),
             Hook::Tracepoint => self.attach_tracepoint("after_any_call", "sys_exit", types),
         };
-        let Err(Refusal(why)) = attached.and_then(|()| self.check_hooks()) else {
+        let Err(Unavailable(why)) = attached.and_then(|()| self.check_hooks()) else {
             return Ok(());
         };
         for (_, program) in self.object.programs_mut() {
@@ -103,7 +103,7 @@ impl Tracer {
                 _ => Ok(()),
             };
         }
-        Err(Refusal(format!(
+        Err(Unavailable(format!(
             "the hook {} is unavailable: {why}",
             hook.state().as_str()
         )))
@@ -114,14 +114,14 @@ impl Tracer {
         name: &str,
         tracepoint: &str,
         types: &Btf,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), Unavailable> {
         let hook = program::<BtfTracePoint>(&mut self.object, name)?;
         hook.load(tracepoint, types)?;
         hook.attach()?;
         Ok(())
     }
 
-    fn attach_fexit(&mut self, types: &Btf) -> Result<(), Refusal> {
+    fn attach_fexit(&mut self, types: &Btf) -> Result<(), Unavailable> {
         for (name, function) in ["after_bind", "after_listen"].into_iter().zip(FUNCTIONS) {
             let hook = program::<FExit>(&mut self.object, name)?;
             hook.load(function, types)?;
@@ -130,9 +130,9 @@ impl Tracer {
         Ok(())
     }
 
-    fn attach_kprobes(&mut self) -> Result<(), Refusal> {
+    fn attach_kprobes(&mut self) -> Result<(), Unavailable> {
         if !std::path::Path::new("/sys/bus/event_source/devices/kprobe").exists() {
-            return Err(Refusal("the kernel has no kprobes".into()));
+            return Err(Unavailable("the kernel has no kprobes".into()));
         }
         let returns = ["bind_returned", "listen_returned"];
         // Loading is slow, and a call that meets only one of its probes counts as missed.
@@ -147,7 +147,7 @@ impl Tracer {
     }
 
     /// A hook on a function that the compiler inlined attaches, and never fires.
-    fn check_hooks(&mut self) -> Result<(), Refusal> {
+    fn check_hooks(&mut self) -> Result<(), Unavailable> {
         self.hellos = 0;
         let address = [0u8; 16];
         #[expect(
@@ -163,7 +163,7 @@ impl Tracer {
         if self.hellos == 2 {
             Ok(())
         } else {
-            Err(Refusal("it attaches, and does not fire".into()))
+            Err(Unavailable("it attaches, and does not fire".into()))
         }
     }
 

@@ -227,7 +227,7 @@ impl Search {
             };
             inspector
                 .holders(inodes)
-                .map_err(|refusal| refusal.0)
+                .map_err(|why| why.0)
                 .map_err(note)
                 .ok()
         });

@@ -5,7 +5,7 @@ use portwatch_model::{Ephemeral, Owner, Port, Protocol, Reason, Socket, State};
 use super::cause::{Cause, Declared, Siblings};
 use crate::facts::reachability::is_local_only;
 use crate::findings::advice::{MOVE, declare, stop_old_pods_first};
-use crate::findings::failed_call::{self, Caller, FailedCall};
+use crate::findings::failed_call::{self, Binder, FailedCall};
 use crate::node::binds::failure::Failure;
 use crate::node::binds::harm::Harm;
 use crate::node::view::NodeView;
@@ -189,7 +189,7 @@ impl Taken {
     fn after_time_wait(&self, about: &Draft, was_handed_out: bool) -> String {
         if was_handed_out {
             self.reserve(about, None)
-        } else if self.call.attempt.options.reuse_addr && self.call.caller != Caller::Inferred {
+        } else if self.call.attempt.options.reuse_addr && self.call.binder != Binder::Inferred {
             "The program that had the port did not set SO_REUSEADDR, which both must for the next to start at once.".into()
         } else {
             "Set SO_REUSEADDR on the server's socket, so that a restart need not wait.".into()
@@ -226,8 +226,8 @@ impl Taken {
     }
 
     fn within_container(&self) -> &'static str {
-        match self.call.caller {
-            Caller::Probe(_) => {
+        match self.call.binder {
+            Binder::Probe(_) => {
                 "The probe's command opens the server's port too, as every JVM does whose environment sets one. Keep \
                  it from opening the port, or use a tcpSocket or httpGet probe."
             }
