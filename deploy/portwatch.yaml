@@ -75,8 +75,8 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: The host ports of the Node of the same name, as its portwatch
-          agent sees them.
+        description: The ports of the Node of the same name, as its portwatch agent
+          sees them.
         properties:
           apiVersion:
             type: string
@@ -98,6 +98,21 @@ spec:
                     type: string
                   limits:
                     description: What else the agent cannot do or see.
+                    items:
+                      description: One thing that the agent cannot do or see.
+                      properties:
+                        detail:
+                          type: string
+                        kind:
+                          type: string
+                      required:
+                      - kind
+                      - detail
+                      type: object
+                    type: array
+                  omissions:
+                    description: The optional features that this node lacks. They
+                      fire no alert.
                     items:
                       description: One thing that the agent cannot do or see.
                       properties:
@@ -470,6 +485,55 @@ spec:
                 description: The NodePort range that the agent was given.
                 pattern: ^[0-9]+(-[0-9]+)?$
                 type: string
+              podPorts:
+                description: What running pods listen on and declare. Nothing is known
+                  of a pod that is missing.
+                items:
+                  description: Pods of one workload that have equal ports.
+                  properties:
+                    containers:
+                      items:
+                        description: The ports of one process in a container, or those
+                          of a container that no process has.
+                        properties:
+                          name:
+                            description: Absent for a holder in none of the pod's
+                              containers.
+                            type: string
+                          ports:
+                            description: Each is [NAME=][ADDRESS:]PORT[/PROTOCOL].
+                              It is declared if it has =, and listens if it has an
+                              address. The address * is both families, and closed
+                              means that it was open.
+                            items:
+                              type: string
+                            type: array
+                          process:
+                            type: string
+                        required:
+                        - ports
+                        type: object
+                      type: array
+                    hostNetwork:
+                      type: boolean
+                    namespace:
+                      type: string
+                    partial:
+                      description: They have listeners that are left out.
+                      type: boolean
+                    pods:
+                      description: Each pod's name, and after a space its address.
+                      items:
+                        type: string
+                      type: array
+                    workload:
+                      description: KIND/NAME. Absent for bare and static pods.
+                      type: string
+                  required:
+                  - namespace
+                  - pods
+                  type: object
+                type: array
               pods:
                 description: Each pod that another field names by its uid.
                 items:
@@ -572,6 +636,44 @@ spec:
                   - ports
                   type: object
                 type: array
+              refusals:
+                description: Closed ports that keep turning callers away.
+                items:
+                  description: A closed port that keeps turning callers away.
+                  properties:
+                    address:
+                      description: The address that is called.
+                      type: string
+                    callers:
+                      description: 'The first few: an address, node for the node''s
+                        own, or within for the pod''s own.'
+                      items:
+                        type: string
+                      type: array
+                    hostPort:
+                      description: The calls are to the node, at a hostPort that should
+                        lead to the pod.
+                      type: boolean
+                    podUid:
+                      description: Absent for a port of the host that no pod declares.
+                      type: string
+                    port:
+                      maximum: 65535
+                      minimum: 1
+                      type: integer
+                    protocol:
+                      description: tcp or udp.
+                      type: string
+                    since:
+                      format: date-time
+                      type: string
+                  required:
+                  - port
+                  - protocol
+                  - address
+                  - since
+                  type: object
+                type: array
               reservedPorts:
                 description: net.ipv4.ip_local_reserved_ports.
                 items:
@@ -611,6 +713,7 @@ metadata:
     app.kubernetes.io/name: portwatch
 rules:
   - {apiGroups: [""], resources: [nodes, pods, services], verbs: [list, watch]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list, watch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
   - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [list, watch]}
@@ -627,6 +730,7 @@ metadata:
     app.kubernetes.io/name: portwatch
 rules:
   - {apiGroups: [""], resources: [events, nodes, pods, services], verbs: [list]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list]}
   - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [get, list, watch]}

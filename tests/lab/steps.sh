@@ -128,6 +128,29 @@ closes() {
   within "$1" is_closed "$2" "$3" || fail "$2 on $3 is still open after $1 s"
 }
 
+# why_exits STATUS PATTERN KIND/NAME
+why_exits() {
+  local status=0 output
+  output=$("$PORTWATCH" why -n "$NS" "$3" 2>&1) || status=$?
+  [[ $status == "$1" && $output =~ $2 ]] || { echo "why $3: wanted $1 and /$2/, got $status: $output" | tr '\n' ' '; return 1; }
+}
+
+# why STATUS PATTERN KIND/NAME: `why` gives that answer, once the map has had its minute to tell of new pods.
+why() { [[ -n $SYMPTOMS_ONLY ]] || within 80 why_exits "$@" || why_exits "$@" || exit; }
+
+# only_warning REASON: this case's objects have one Warning, and it is of that reason.
+only_warning() {
+  refuse 0 ".type == \"Warning\" and .on != \"Node/node-a\" and .reason != \"$1\""
+  [[ -n $SYMPTOMS_ONLY || $(events | jq --arg reason "$1" 'map(select(.reason == $reason and .on != "Node/node-a")) | length') == 1 ]] ||
+    fail "not one $1: $(events | jq -c .)"
+}
+
+# follow_advice REASON: runs each command that this case's Event of that reason quotes.
+follow_advice() {
+  local command
+  while read -r command; do bash -c "$command"; done < <(events | jq -r --arg reason "$1" '.[] | select(.reason == $reason) | .message | scan("`([^`]+)`")[]')
+}
+
 # chart [HELM_ARGUMENT...]: installs or upgrades with Helm, in place of a manifest that was applied, and waits for the pods.
 chart() {
   [[ ! -f $LAB_DIR/portwatch.yaml ]] || helm status portwatch >/dev/null 2>&1 || kubectl delete -f "$LAB_DIR/portwatch.yaml" >/dev/null

@@ -12,7 +12,7 @@ use portwatch_model::{ObjectRef, Owner, PodRef, Severity};
 use serde_json::{Value, json};
 
 use super::flags::Listing;
-use super::source::{NO_CLUSTER, explain, read_ports, read_workloads};
+use super::source::{NO_CLUSTER, explain, read_ports, read_slices, read_workloads};
 use crate::ignore::Ignoring;
 
 use crate::output::json::{finding_json, timestamp};
@@ -54,6 +54,7 @@ pub(super) async fn run(
     // Whether a rollout or a Pending pod has room depends on every node, so the selector applies afterwards.
     let mut view = read_ports(&cluster, NodeFilter::default(), &mut notes).await?;
     read_workloads(&cluster, &mut view, &mut notes).await?;
+    read_slices(&cluster, None, &mut view, &mut notes).await?;
     let silence = Silence {
         everywhere: ignoring.list(),
         ..Silence::default()
@@ -103,7 +104,7 @@ pub(super) async fn run(
 }
 
 /// The agents' Warnings, and what the controller's rules make of the same view. Warnings come first.
-fn open_findings(view: &ClusterView, silence: &Silence) -> Vec<Found> {
+pub(super) fn open_findings(view: &ClusterView, silence: &Silence) -> Vec<Found> {
     let of_agents = view.live_maps().flat_map(|(_, map)| &map.findings);
     let of_agents = of_agents.filter(|open| open.finding.reason.severity() == Severity::Warning);
     let of_agents = of_agents.map(|open| Found {

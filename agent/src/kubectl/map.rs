@@ -65,6 +65,10 @@ fn narrow(view: &mut ClusterView, scope: &Scope) {
             .retain(|pool| scope.includes(pool.owner.pod().map(|pod| pod.namespace.as_str())));
         map.claims
             .retain(|claim| scope.includes(Some(&claim.pod.namespace)));
+        map.pods
+            .retain(|pod| scope.includes(Some(&pod.ports.namespace)));
+        map.refusals
+            .retain(|it| scope.includes(it.pod.as_ref().map(|pod| pod.namespace.as_str())));
         map.findings
             .retain(|open| scope.includes(open.finding.on.namespace.as_deref()));
     }

@@ -7,9 +7,11 @@ mod findings;
 mod flags;
 mod free;
 mod map;
+mod object_name;
 mod port_query;
 mod source;
 mod who;
+mod why;
 
 use std::process::ExitCode;
 
@@ -26,6 +28,8 @@ pub(crate) enum Command {
     Map(map::Args),
     /// Show who holds or claims a port, and on which nodes
     Who(who::Args),
+    /// Follow each port of a Service, a pod or a workload from the caller to the socket
+    Why(why::Args),
     /// Offer ports that are safe on every node, or say whether one is
     Free(free::Args),
     /// Report what manifests would collide with
@@ -53,6 +57,7 @@ pub(crate) async fn run(
         Command::Findings(args) => findings::run(args).await.map(done),
         Command::Map(args) => map::run(args).await.map(done),
         Command::Who(args) => who::run(args).await.map(done),
+        Command::Why(args) => why::run(args).await,
         Command::Free(args) => free::run(args).await,
         Command::Check(args) => check::run(args).await,
         Command::Completion(args) => completion::run(

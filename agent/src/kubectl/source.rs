@@ -167,6 +167,25 @@ pub(super) async fn read_ports(
     })
 }
 
+/// Adds the EndpointSlices of one namespace, or of all.
+pub(super) async fn read_slices(
+    cluster: &Cluster,
+    namespace: Option<&str>,
+    view: &mut ClusterView,
+    notes: &mut Notes,
+) -> anyhow::Result<()> {
+    let slices = cluster.list_slices(namespace).await;
+    let is_read = slices.is_ok();
+    let slices = optional(
+        slices,
+        "endpointslices.discovery.k8s.io",
+        "Whether Services reach their pods is left out",
+        notes,
+    )?;
+    view.slices = is_read.then(|| slices.into_iter().collect());
+    Ok(())
+}
+
 /// Adds workloads and Pending pods.
 pub(super) async fn read_workloads(
     cluster: &Cluster,

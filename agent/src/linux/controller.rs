@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
 use portwatch_cluster::{Publisher, Reporter, connect};
-use portwatch_diagnose::{Draft, Ledger, Silence, Topic, cluster_findings, is_ignored};
+use portwatch_diagnose::{Draft, Ledger, Silence, Topic, continued_findings, is_ignored};
 use portwatch_model::Time;
 use portwatch_model::cluster::ClusterView;
 use portwatch_telemetry::{Role, Telemetry};
@@ -16,9 +16,9 @@ use crate::linux::settings::{Common, Switch};
 
 /// Changes that come together are judged together. In a large cluster the pause grows to 20 times the work.
 const PAUSE: Duration = Duration::from_secs(1);
-/// With no change, time alone makes a Pending pod overdue or a map stale.
+/// With no change, time alone makes a Pending pod overdue, a Service settled or a map stale.
 const WHILE_PODS_WAIT: Duration = Duration::from_secs(2);
-const WHILE_QUIET: Duration = Duration::from_secs(30);
+const WHILE_QUIET: Duration = Duration::from_secs(10);
 const FAREWELL: Duration = Duration::from_millis(1200);
 
 /// The flags of `controller`.
@@ -90,7 +90,7 @@ pub(crate) async fn run(Args { common, pod_name }: Args) -> anyhow::Result<()> {
 impl Controller {
     /// Returns how soon to judge again if nothing changes.
     fn judge(&mut self, view: &ClusterView) -> Duration {
-        let found = cluster_findings(view);
+        let found = continued_findings(view, &self.ledger);
         let is_silenced = |draft: &Draft| {
             self.silence.covers(Topic::of(draft)) || is_ignored(view, Topic::of(draft))
         };

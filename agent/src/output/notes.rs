@@ -26,6 +26,10 @@ impl Notes {
         self.lines.push(line);
     }
 
+    pub(crate) fn has_gaps(&self) -> bool {
+        !self.gaps.is_empty()
+    }
+
     /// An error that says what `claim` would overlook.
     pub(crate) fn refuse_gaps(&self, claim: &str) -> anyhow::Result<()> {
         anyhow::ensure!(
@@ -61,9 +65,23 @@ impl Notes {
         for line in groups.into_iter().map(line).collect::<Vec<_>>() {
             self.add_gap(line);
         }
+        self.add_limits(view, false);
+    }
+
+    /// The optional features that nodes lack, which matter only to an answer about callers.
+    pub(crate) fn add_omissions(&mut self, view: &ClusterView) {
+        self.add_limits(view, true);
+    }
+
+    fn add_limits(&mut self, view: &ClusterView, are_optional: bool) {
         let mut limits: BTreeMap<&LimitKind, (&str, BTreeSet<&str>)> = BTreeMap::new();
         for (node, map) in view.live_maps() {
-            for limit in &map.agent.limits {
+            for limit in map
+                .agent
+                .limits
+                .iter()
+                .filter(|it| it.kind.is_optional() == are_optional)
+            {
                 limits
                     .entry(&limit.kind)
                     .or_insert((&limit.detail, BTreeSet::new()))

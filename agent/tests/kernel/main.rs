@@ -3,6 +3,7 @@
 #![cfg(all(target_os = "linux", feature = "linux"))]
 
 mod bind_rule;
+mod callers;
 mod never_the_cause;
 mod polls;
 mod tracer;

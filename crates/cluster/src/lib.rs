@@ -15,7 +15,7 @@
 //! // Both are safe to cancel, and never end: they suit the arms of a `select!` in a loop.
 //! tokio::select! {
 //!     pod_change = pods.next() => {}
-//!     open_findings = port_map.inherited_findings() => {}
+//!     left_open = port_map.inherited() => {}
 //! }
 //! events.record(&change);
 //! port_map.show(map);

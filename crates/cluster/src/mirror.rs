@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use portwatch_model::cluster::{ClusterView, Node, PendingPod, Promises, Service, WorkloadSpec};
+use portwatch_model::cluster::{
+    ClusterView, EndpointSlice, Node, PendingPod, Promises, Service, SliceKey, WorkloadSpec,
+};
 use portwatch_model::{LimitKind, ObjectKey, PodUid, Port, Protocol, Time, WorkloadKind};
 use tokio::sync::mpsc;
 
@@ -14,12 +16,13 @@ use crate::{Cluster, Watch};
 
 /// Maps lag behind the API server, and pods outlive their workload. So long is what was deleted remembered.
 const REMEMBER_DELETED: Duration = Duration::from_secs(5 * 60);
-const WATCHES: usize = 4 + WORKLOAD_RESOURCES.len();
+const WATCHES: usize = 5 + WORKLOAD_RESOURCES.len();
 
 enum Change {
     Nodes(Update<Node>),
     Maps(Box<Update<NamedMap>>),
     Services(Update<Service>),
+    Slices(Update<(SliceKey, EndpointSlice)>),
     Pods(Update<(PodUid, Option<PendingPod>)>),
     Workloads(WorkloadResource, Update<WorkloadSpec>),
     /// Of a namespace.
@@ -46,7 +49,7 @@ struct State {
 }
 
 impl Cluster {
-    /// Watches nodes, PortMaps, Services, workloads and the pods that have no node.
+    /// Watches nodes, PortMaps, Services, EndpointSlices, workloads and the pods that have no node.
     pub fn mirror(&self) -> Mirror {
         let (sender, changes) = Watch::new();
         spawn(
@@ -70,6 +73,7 @@ impl Cluster {
             sender.clone(),
             Change::Pods,
         );
+        spawn(self, resources::slices(), sender.clone(), Change::Slices);
         for kind in WORKLOAD_RESOURCES {
             spawn(self, kind.collection(), sender.clone(), move |update| {
                 Change::Workloads(kind, update)
@@ -120,14 +124,18 @@ impl Mirror {
         self.state.is_live.len() == WATCHES
     }
 
-    /// None while a watch is broken, since rules would take old facts for new. Without the CRD there are no maps.
+    /// None while a watch is broken, since rules would take old facts for new. Without the CRD there are no maps, and
+    /// under the role of release 0.1.0 no EndpointSlices.
     pub fn view(&mut self, now: Time) -> Option<&ClusterView> {
-        let has_no_maps = self.state.view.maps.is_empty();
-        let is_whole = self
-            .state
-            .is_live
+        let State { view, is_live, .. } = &self.state;
+        let has_no_old_facts = |name| match name {
+            "portmaps" => view.maps.is_empty(),
+            "endpointslices" => view.slices.is_none(),
+            _ => false,
+        };
+        let is_whole = is_live
             .iter()
-            .all(|(name, is_live)| *is_live || *name == "portmaps" && has_no_maps);
+            .all(|(name, is_live)| *is_live || has_no_old_facts(*name));
         if !self.has_started() || !is_whole {
             return None;
         }
@@ -215,8 +223,17 @@ impl State {
                         .map(|port| (port, now)),
                 );
                 apply(&mut self.view.services, update, |it| {
-                    (it.object.key(), it.touches_nodes().then_some(it))
+                    (it.object.key(), Some(it))
                 })
+            }
+            Change::Slices(update) => {
+                self.note("endpointslices", &update);
+                matches!(update, Update::Lost)
+                    || apply(
+                        self.view.slices.get_or_insert_default(),
+                        update,
+                        |(key, slice)| (key, Some(slice)),
+                    )
             }
             Change::Promises(namespace, promises) => {
                 self.asked.remove(&namespace);

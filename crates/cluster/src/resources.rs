@@ -1,7 +1,9 @@
 //! The collections that make a cluster's view, and one-off lists of them.
 
-use portwatch_model::cluster::{Node, PendingPod, Service, StoredMap, WorkloadSpec};
-use portwatch_model::{PodChange, PodUid, WorkloadKind};
+use portwatch_model::cluster::{
+    EndpointSlice, Node, PendingPod, Service, SliceKey, StoredMap, WorkloadSpec,
+};
+use portwatch_model::{Pod, PodChange, PodUid, WorkloadKind};
 use serde_json::from_slice;
 
 use crate::collection::Collection;
@@ -44,7 +46,7 @@ pub const WORKLOAD_RESOURCES: [WorkloadResource; 4] = [
 ];
 
 impl WorkloadResource {
-    pub(crate) fn kind(self) -> WorkloadKind {
+    pub fn kind(self) -> WorkloadKind {
         self.kind.into()
     }
 
@@ -96,6 +98,19 @@ pub(crate) fn services() -> Collection<Service> {
     })
 }
 
+pub(crate) fn slices() -> Collection<(SliceKey, EndpointSlice)> {
+    Collection::new(
+        resource("discovery.k8s.io", "EndpointSlice", "endpointslices"),
+        |json| Ok(from_slice::<objects::EndpointSlice>(json)?.into_model()),
+    )
+}
+
+fn whole_pods(field_selector: String) -> Collection<Pod> {
+    pods(field_selector, |json| {
+        Ok(from_slice::<objects::Pod>(json)?.into_model())
+    })
+}
+
 fn pods<T>(field_selector: String, read: fn(&[u8]) -> serde_json::Result<T>) -> Collection<T> {
     let mut pods = Collection::new(resource("", "Pod", "pods"), read);
     pods.field_selector = Some(field_selector);
@@ -111,9 +126,7 @@ pub(crate) fn unscheduled_pods() -> Collection<(PodUid, Option<PendingPod>)> {
 impl Cluster {
     /// The pods of `node` alone.
     pub fn watch_pods(&self, node: &str) -> Watch<PodChange> {
-        let pods = pods(format!("spec.nodeName={node}"), |json| {
-            Ok(from_slice::<objects::Pod>(json)?.into_model())
-        });
+        let pods = whole_pods(format!("spec.nodeName={node}"));
         let (sender, watch) = Watch::new();
         watch::spawn(self, pods, sender, |update| match update {
             Update::Listed(pods) => PodChange::Listed(pods),
@@ -140,14 +153,30 @@ impl Cluster {
         self.list(maps(node)).await
     }
 
-    /// Those that take ports on nodes.
+    async fn list_in<T>(
+        &self,
+        namespace: Option<&str>,
+        mut collection: Collection<T>,
+    ) -> Result<Vec<T>, ApiError> {
+        collection.namespace = namespace.map(String::from);
+        self.list(collection).await
+    }
+
     pub async fn list_services(&self) -> Result<Vec<Service>, ApiError> {
-        Ok(self
-            .list(services())
-            .await?
-            .into_iter()
-            .filter(Service::touches_nodes)
-            .collect())
+        self.list(services()).await
+    }
+
+    /// Of one namespace, or of all.
+    pub async fn list_slices(
+        &self,
+        namespace: Option<&str>,
+    ) -> Result<Vec<(SliceKey, EndpointSlice)>, ApiError> {
+        self.list_in(namespace, slices()).await
+    }
+
+    pub async fn list_pods(&self, namespace: &str) -> Result<Vec<Pod>, ApiError> {
+        self.list_in(Some(namespace), whole_pods(String::new()))
+            .await
     }
 
     pub async fn list_workloads(

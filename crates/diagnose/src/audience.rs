@@ -37,8 +37,12 @@ impl<'a> Audience<'a> {
 
     /// `pod billing/recorder`
     pub(crate) fn pod(&self, pod: &PodRef) -> String {
-        if self.may_name(Some(&pod.namespace)) {
-            format!("pod {pod}")
+        self.pod_named(&pod.namespace, &pod.name)
+    }
+
+    pub(crate) fn pod_named(&self, namespace: &str, name: &str) -> String {
+        if self.may_name(Some(namespace)) {
+            format!("pod {namespace}/{name}")
         } else {
             "a pod in another namespace".into()
         }

@@ -2,11 +2,13 @@
 //!
 //! [`Host`] answers the Tracker's queries. It moves its thread between namespaces, so it needs a thread of its own.
 
+mod accept_queues;
 mod bpf;
 mod census;
 mod cgroup;
 mod clock;
 mod connections;
+mod conntrack;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod holders;

@@ -5,8 +5,9 @@ use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
 use portwatch_model::{
-    Address, Connections, Detail, Ephemeral, Holders, LimitKind, ListenerIntake, ListenerUsage,
-    Listeners, Network, PortIntake, Protocol, Query, Reply, Socket, State, looks_like_client,
+    AcceptQueues, Address, Connections, Detail, Ephemeral, Holders, LimitKind, ListenerIntake,
+    ListenerUsage, Listeners, Network, PortIntake, Protocol, Query, Reply, Socket, State,
+    looks_like_client,
 };
 
 use crate::bpf::Inspector;
@@ -14,7 +15,7 @@ use crate::holders::{self, Cache};
 use crate::limits::Limits;
 use crate::sockets::{Entry, Kind, Selection, Sockets, Tally};
 use crate::visit::Visit;
-use crate::{connections, process};
+use crate::{accept_queues, connections, process};
 
 /// A pod's sysctls are set as it starts, so after that they are read only this often.
 const SYSCTL_LIFE: Duration = Duration::from_secs(120);
@@ -56,6 +57,7 @@ pub(crate) enum Reading {
         is_partial: bool,
         ephemeral: Ephemeral,
         sockets_in_use: u32,
+        queues: Option<AcceptQueues>,
         detail: Detail,
     },
     /// `leftovers` need no holder.
@@ -128,7 +130,7 @@ impl Reader<'_> {
                 }))
             }
             Query::Connections(_) => {
-                let (ephemeral, reuse) = (self.ephemeral(), self.visit.sysctl("tcp_tw_reuse"));
+                let (ephemeral, reuse) = (self.ephemeral(), self.visit.sysctl("ipv4/tcp_tw_reuse"));
                 let mut sockets = Sockets::of(self.visit, self.limits);
                 let (counts, sample) =
                     connections::count(&mut sockets, &ephemeral, reuse.as_deref().map(str::trim))?;
@@ -139,9 +141,13 @@ impl Reader<'_> {
                     .addresses()
                     .map_or(Reply::Nothing, Reply::Addresses),
             )),
-            Query::Namespaces(_) | Query::Containers(_) | Query::PodNames => {
-                Ok(Reading::Done(Reply::Nothing))
-            }
+            // These are not about the sockets of one namespace.
+            Query::Namespaces(_)
+            | Query::Containers(_)
+            | Query::PodNames
+            | Query::Refusals
+            | Query::Flows { .. }
+            | Query::UnixHolder { .. } => Ok(Reading::Done(Reply::Nothing)),
         }
     }
 
@@ -182,17 +188,20 @@ impl Reader<'_> {
             )?;
         }
         let sockets_in_use = sockets.tally.in_use();
+        // A dump can repeat a socket when the table changes under it.
+        entries.sort_unstable_by_key(|entry| entry.cookie);
+        entries.dedup_by_key(|entry| entry.cookie);
+        // A queue that stays full drops more, and moves no tally.
+        let queues = accept_queues::read(self.visit, &entries);
+        let may_overflow = queues.is_some() || entries.iter().any(|it| it.queue.is_full());
         self.memory.still = Some((sockets.tally.of_first_file(), MAX_SKIPS))
-            .filter(|_| intake.exceeded().is_none());
+            .filter(|_| intake.exceeded().is_none() && !may_overflow);
         if let Some(most) = intake.exceeded() {
             let detail = format!(
                 "A network namespace has over {most} listeners, and the rest are not read."
             );
             self.limits.note(LimitKind::SockDiag, detail);
         }
-        // A dump can repeat a socket when the table changes under it.
-        entries.sort_unstable_by_key(|entry| entry.cookie);
-        entries.dedup_by_key(|entry| entry.cookie);
         let (usage, is_partial) = (intake.usage(), intake.exceeded().is_some());
         Ok(Reading::Listeners {
             entries,
@@ -200,6 +209,7 @@ impl Reader<'_> {
             is_partial,
             ephemeral,
             sockets_in_use,
+            queues,
             detail,
         })
     }
@@ -286,6 +296,7 @@ impl Memory {
             is_partial: false,
             ephemeral,
             sockets_in_use: tally.in_use(),
+            queues: None,
         }))
     }
 }
@@ -324,6 +335,7 @@ impl Reading {
                 is_partial,
                 ref ephemeral,
                 sockets_in_use,
+                ref queues,
                 detail,
             } => {
                 let is_same = detail == Detail::Changes
@@ -349,6 +361,7 @@ impl Reading {
                     is_partial,
                     ephemeral: ephemeral.clone(),
                     sockets_in_use,
+                    queues: queues.clone(),
                 })
             }
         }

@@ -147,18 +147,20 @@ impl Visit {
     /// `/proc/sys/net` shows the namespace of the thread that reads it.
     pub(crate) fn sysctl(&self, name: &str) -> Option<String> {
         self.is_inside
-            .then(|| read_text(CWD, &format!("/proc/sys/net/ipv4/{name}")).ok())
+            .then(|| read_text(CWD, &format!("/proc/sys/net/{name}")).ok())
             .flatten()
     }
 
     pub(crate) fn ephemeral(&self) -> Option<Ephemeral> {
-        let range = self.sysctl("ip_local_port_range")?;
+        let range = self.sysctl("ipv4/ip_local_port_range")?;
         let mut ends = range.split_whitespace().map(str::parse);
         let range = PortRange {
             first: ends.next()?.ok()?,
             last: ends.next()?.ok()?,
         };
-        let reserved = self.sysctl("ip_local_reserved_ports").unwrap_or_default();
+        let reserved = self
+            .sysctl("ipv4/ip_local_reserved_ports")
+            .unwrap_or_default();
         Some(Ephemeral {
             range,
             reserved: reserved

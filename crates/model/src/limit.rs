@@ -4,8 +4,10 @@
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum LimitKind {
     ApiServer,
+    Conntrack,
     PortMap,
     Privileges,
+    Refusals,
     SandboxedPod,
     SockDiag,
     SocketOptions,
@@ -14,7 +16,9 @@ pub enum LimitKind {
 }
 
 impl LimitKind {
-    const KNOWN: [LimitKind; 6] = [
+    const KNOWN: [LimitKind; 8] = [
+        LimitKind::Conntrack,
+        LimitKind::Refusals,
         LimitKind::ApiServer,
         LimitKind::PortMap,
         LimitKind::Privileges,
@@ -23,10 +27,17 @@ impl LimitKind {
         LimitKind::SocketOptions,
     ];
 
+    /// Many healthy nodes lack what it names, and all that an agent did without it is still done. So it fires no alert.
+    pub fn is_optional(&self) -> bool {
+        matches!(self, LimitKind::Conntrack | LimitKind::Refusals)
+    }
+
     pub fn as_str(&self) -> &str {
         match self {
             LimitKind::ApiServer => "api-server",
+            LimitKind::Conntrack => "conntrack",
             LimitKind::PortMap => "port-map",
+            LimitKind::Refusals => "refusals",
             LimitKind::Privileges => "privileges",
             LimitKind::SandboxedPod => "sandboxed-pod",
             LimitKind::SockDiag => "sock-diag",

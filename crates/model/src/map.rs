@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::{
-    BindError, Binding, Ephemeral, HostPort, Limit, OpenFinding, Owner, PodRef, PortRange, Reason,
+    BindError, Binding, Ephemeral, HostPort, Limit, MappedPod, OpenFinding, Owner, PodRef,
+    PortRange, Reason, Refusal,
 };
 
 /// The most listeners, and the most claims, in one [`NodeMap`].
@@ -13,7 +14,7 @@ pub const MAX_MAPPED_PORTS: usize = 1000;
 /// The most findings in one [`NodeMap`].
 pub const MAX_MAPPED_FINDINGS: usize = 200;
 
-/// One node's host ports. Nothing in it churns, so equal maps need no write.
+/// One node's ports. Nothing in it churns but its pods, so equal maps need no write.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeMap {
     pub node: String,
@@ -25,12 +26,24 @@ pub struct NodeMap {
     pub pools: Vec<Pool>,
     /// Sorted.
     pub claims: Vec<Claim>,
+    /// Sorted by [`MappedPod::key`]. Nothing is known of a pod that is missing, as all are from the maps of release 0.1.0.
+    pub pods: Vec<MappedPod>,
+    pub refusals: Vec<Refusal>,
     /// Silenced findings are left out.
     pub findings: Vec<OpenFinding>,
     /// Owners with more ports than the map has room for.
     pub cuts: Vec<Cut>,
     pub findings_cut: u32,
     pub agent: AgentState,
+}
+
+impl NodeMap {
+    pub fn pod(&self, namespace: &str, name: &str) -> Option<&MappedPod> {
+        let index = self
+            .pods
+            .binary_search_by(|it| it.key().cmp(&(namespace, name)));
+        self.pods.get(index.ok()?)
+    }
 }
 
 /// A TCP listener or an unconnected UDP socket. One stands for all that its owner has on that binding.

@@ -1,6 +1,6 @@
 //! The Tracker's input.
 
-use crate::{Answer, OpenFinding, PodChange, Trace};
+use crate::{Answer, OpenFinding, PodChange, Refusal, Trace};
 
 /// All that was learnt since the last step.
 #[derive(Clone, Debug, Default)]
@@ -8,6 +8,13 @@ pub struct Observation {
     pub pods: Vec<PodChange>,
     pub traces: Vec<Trace>,
     pub answers: Vec<Answer>,
-    /// What this node's previous agent left open. It comes once.
-    pub inherited: Option<Vec<OpenFinding>>,
+    /// It comes once.
+    pub inherited: Option<Inherited>,
+}
+
+/// What this node's previous agent left open.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Inherited {
+    pub findings: Vec<OpenFinding>,
+    pub refusals: Vec<Refusal>,
 }

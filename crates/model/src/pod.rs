@@ -109,6 +109,12 @@ pub struct Pod {
     /// The uid of its object in the API server, which for a static pod is its mirror.
     pub object_uid: PodUid,
     pub created: Time,
+    /// Empty until it is scheduled.
+    pub node: String,
+    /// A readiness gate keeps it unready, whatever its containers are.
+    pub is_gated: bool,
+    /// When it last became Ready or unready.
+    pub readiness_changed: Time,
     pub host_network: bool,
     /// The primary address comes first. Empty until the sandbox is up.
     pub ips: Vec<IpAddr>,
@@ -126,12 +132,22 @@ pub struct Pod {
 }
 
 impl Pod {
+    /// Whether Services send it traffic.
+    pub fn is_ready(&self) -> bool {
+        let mut lasting = self.containers.iter().filter(|it| it.kind.is_lasting());
+        !(self.terminating || self.finished || self.is_gated || self.containers.is_empty())
+            && lasting.all(|container| container.ready)
+    }
+
     /// A pod of which only the name is known.
     pub fn named(id: Arc<PodRef>) -> Pod {
         Pod {
             object_uid: id.uid.clone(),
             id,
             created: Time(0),
+            node: String::new(),
+            is_gated: false,
+            readiness_changed: Time(0),
             host_network: false,
             ips: Vec::new(),
             terminating: false,
@@ -187,8 +203,10 @@ pub struct Run {
 }
 
 /// An entry of a container's `ports`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DeclaredPort {
+    /// It may be empty.
+    pub name: String,
     pub protocol: Protocol,
     pub container_port: Port,
     /// On the host network this is always the container port.

@@ -175,6 +175,19 @@ impl Ephemeral {
         self.range.contains(port) && !self.reserved.iter().any(|range| range.contains(port))
     }
 
+    pub fn hands_out_any(&self, ports: PortRange) -> bool {
+        let range = PortRange {
+            first: ports.first.max(self.range.first),
+            last: ports.last.min(self.range.last),
+        };
+        Ephemeral {
+            range,
+            reserved: self.reserved.clone(),
+        }
+        .size()
+            > 0
+    }
+
     /// Whether so many ports are 80% of those that it hands out.
     pub fn is_mostly_used_by(&self, ports: u32) -> bool {
         ports > 0 && u64::from(ports) * 5 >= u64::from(self.size()) * 4

@@ -1,12 +1,13 @@
 //! What the Tracker asks of the kernel, and what it is told.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::{
-    Address, Binding, Ephemeral, Holders, NetnsId, PodRef, PodUid, Port, Protocol, Socket,
+    Address, Binding, Ephemeral, Holders, NetnsId, PodRef, PodUid, Port, Protocol, RefusedCalls,
+    Socket, UnixHolder, UnixName,
 };
 
 /// Whose network namespace it is.
@@ -69,14 +70,29 @@ pub enum Query {
     Containers(NetnsId),
     /// The pods that the kubelet keeps logs of, whether or not the API server has them.
     PodNames,
+    /// The calls that have found no socket since the last such query, in every namespace.
+    Refusals,
+    /// The flows to one port of the namespace's own addresses that NAT leads elsewhere, and that may be going unanswered.
+    /// All such queries of a batch cost one reading of conntrack.
+    Flows {
+        netns: NetnsId,
+        protocol: Protocol,
+        port: Port,
+    },
+    UnixHolder {
+        netns: NetnsId,
+        name: UnixName,
+    },
 }
 
 impl Query {
     pub fn netns(self) -> Option<NetnsId> {
         match self {
-            Query::Namespaces(_) | Query::PodNames => None,
+            Query::Namespaces(_) | Query::PodNames | Query::Refusals => None,
             Query::Listeners { netns, .. }
             | Query::Port { netns, .. }
+            | Query::Flows { netns, .. }
+            | Query::UnixHolder { netns, .. }
             | Query::Peers { netns, .. } => Some(netns),
             Query::Connections(netns) | Query::Addresses(netns) | Query::Containers(netns) => {
                 Some(netns)
@@ -111,6 +127,9 @@ pub enum Reply {
     Addresses(Vec<IpAddr>),
     Containers(Vec<String>),
     PodNames(Vec<Arc<PodRef>>),
+    Refusals(Vec<RefusedCalls>),
+    Flows(Vec<Flows>),
+    UnixHolder(UnixHolder),
     /// The namespace has gone, or cannot be read.
     Nothing,
 }
@@ -126,6 +145,48 @@ pub struct Listeners {
     pub ephemeral: Ephemeral,
     /// At least as many as the sockets that use a port there.
     pub sockets_in_use: u32,
+    /// None unless a TCP listener has ever dropped a connection.
+    pub queues: Option<AcceptQueues>,
+}
+
+/// The accept queues of one namespace that have dropped connections.
+#[derive(Clone, Debug, Default)]
+pub struct AcceptQueues {
+    /// `ListenOverflows`. A listener's drops have other causes too.
+    pub overflows: u64,
+    /// `net.core.somaxconn`, which caps each backlog.
+    pub somaxconn: Option<u32>,
+    pub queues: BTreeMap<Binding, AcceptQueue>,
+}
+
+/// The queue of one binding. Of several sockets, it is the fullest, with the drops of all.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct AcceptQueue {
+    pub waiting: u32,
+    pub backlog: u32,
+    pub drops: u32,
+}
+
+impl AcceptQueue {
+    /// The kernel admits one connection more than the backlog.
+    pub fn is_full(self) -> bool {
+        self.waiting > self.backlog
+    }
+}
+
+/// The entries of conntrack that lead from one address of the node to one other address.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Flows {
+    pub called: IpAddr,
+    pub leads_to: IpAddr,
+    /// The lowest [`Flows::MAX_SOURCES`] of them.
+    pub sources: BTreeSet<SocketAddr>,
+    /// Until the last of them expires. Each packet that goes by one renews it.
+    pub time_left: Duration,
+}
+
+impl Flows {
+    pub const MAX_SOURCES: usize = 64;
 }
 
 /// A namespace's connections, as counts.

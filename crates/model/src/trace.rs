@@ -1,6 +1,8 @@
 //! What the tracer reports.
 
-use crate::{Address, Binding, Moment, NetnsId, Options, Port, Process, Protocol, Socket};
+use crate::{
+    Address, Binding, Moment, NetnsId, Options, Port, Process, Protocol, Socket, UnixName,
+};
 
 /// One record of the tracer.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -10,6 +12,12 @@ pub enum Trace {
     Bound {
         pid: u32,
         success: Success,
+    },
+    UnixFailed(FailedUnixBind),
+    /// Of a process that failed to bind a Unix socket before.
+    UnixBound {
+        pid: u32,
+        name: UnixName,
     },
     /// A process that failed before has ended.
     Exited {
@@ -128,4 +136,14 @@ impl Attempt {
             address: self.address,
         })
     }
+}
+
+/// A `bind()` of a Unix socket that failed with EADDRINUSE.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FailedUnixBind {
+    pub at: Moment,
+    pub netns: NetnsId,
+    pub process: Process,
+    pub launch: Launch,
+    pub name: UnixName,
 }

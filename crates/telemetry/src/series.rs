@@ -196,6 +196,7 @@ impl Series {
         for kind in agent
             .limits
             .iter()
+            .filter(|limit| !limit.kind.is_optional())
             .map(|limit| limit.kind.as_str())
             .chain(ebpf)
         {

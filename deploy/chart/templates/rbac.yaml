@@ -26,6 +26,7 @@ metadata:
   {{- include "portwatch.clusterMetadata" $controller | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [nodes, pods, services], verbs: [list, watch]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list, watch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
   - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [list, watch]}
@@ -42,6 +43,7 @@ metadata:
   {{- include "portwatch.clusterMetadata" (list . "viewer") | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [events, nodes, pods, services], verbs: [list]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list]}
   - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [get, list, watch]}

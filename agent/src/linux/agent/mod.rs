@@ -88,7 +88,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let mut watcher = Watcher::start(settings, args.node.ebpf(), args.ebpf_hook.hook())?;
     let mut is_ready = false;
     loop {
-        let inherited = async { Some(outlets.port_map.as_mut()?.inherited_findings().await) };
+        let inherited = async { Some(outlets.port_map.as_mut()?.inherited().await) };
         tokio::select! {
             output = watcher.next() => {
                 let output = output?;
@@ -99,7 +99,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
                 outlets.take(output);
             }
             Some(changes) = pod_changes(pods.as_mut()) => watcher.tell(Input::Pods(changes)),
-            Some(findings) = inherited => watcher.tell(Input::Inherited(findings)),
+            Some(left_open) = inherited => watcher.tell(Input::Inherited(left_open)),
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
         }

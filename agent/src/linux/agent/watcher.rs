@@ -10,7 +10,7 @@ use anyhow::Context;
 use portwatch_diagnose::{Settings, Tracker};
 use portwatch_host::{EbpfMode, Hook, Host, Purpose, clocks};
 use portwatch_model::{
-    AgentState, Change, Ebpf, Limit, NodeMap, NodeStats, Observation, OpenFinding, PodChange,
+    AgentState, Change, Ebpf, Inherited, Limit, NodeMap, NodeStats, Observation, PodChange,
 };
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Interval, MissedTickBehavior};
@@ -22,7 +22,7 @@ use crate::status::FAILED;
 /// What the main thread tells the watcher.
 pub(super) enum Input {
     Pods(Vec<PodChange>),
-    Inherited(Vec<OpenFinding>),
+    Inherited(Inherited),
 }
 
 /// What the watcher tells the main thread.
@@ -177,7 +177,7 @@ impl Thread {
         for input in self.inputs.try_iter() {
             match input {
                 Input::Pods(changes) => observation.pods.extend(changes),
-                Input::Inherited(findings) => observation.inherited = Some(findings),
+                Input::Inherited(inherited) => observation.inherited = Some(inherited),
             }
         }
         observation
@@ -228,7 +228,12 @@ fn announce(node: &str, ebpf: &Ebpf) {
 
 fn tell_limits(limits: &[Limit], told: &mut Vec<Limit>) {
     for limit in limits.iter().filter(|limit| !told.contains(limit)) {
-        tracing::warn!(limit = limit.kind.as_str(), "{}", limit.detail);
+        let (kind, detail) = (limit.kind.as_str(), &limit.detail);
+        if limit.kind.is_optional() {
+            tracing::info!(limit = kind, "{detail}");
+        } else {
+            tracing::warn!(limit = kind, "{detail}");
+        }
     }
     limits.clone_into(told);
 }

@@ -1,7 +1,7 @@
 //! What every object has.
 
-use portwatch_model::ObjectRef;
 use portwatch_model::cluster::Labels;
+use portwatch_model::{ObjectRef, Time};
 use serde::Deserialize;
 
 use crate::time::Stamp;
@@ -36,6 +36,12 @@ pub(super) struct Metadata {
     pub(super) creation_timestamp: Option<Stamp>,
     pub(super) deletion_timestamp: Option<Stamp>,
     pub(super) deletion_grace_period_seconds: Option<i64>,
+    managed_fields: Vec<Writer>,
+}
+
+#[derive(Deserialize)]
+struct Writer {
+    time: Option<Stamp>,
 }
 
 /// The annotations that portwatch reads.
@@ -59,6 +65,16 @@ pub(super) struct OwnerReference {
 }
 
 impl Metadata {
+    /// When the object was last written. Only its managed fields record that.
+    pub(super) fn changed(&self) -> Time {
+        let writes = self.managed_fields.iter().filter_map(|it| it.time);
+        writes
+            .chain(self.creation_timestamp)
+            .map(|it| it.0)
+            .max()
+            .unwrap_or_default()
+    }
+
     /// An object in a manifest has no uid, and may have no namespace.
     pub(super) fn object(&self, api_version: &str, kind: &str) -> ObjectRef {
         let text = |text: &str| portwatch_model::printable(text.as_bytes());

@@ -1,6 +1,7 @@
 //! The fields of Kubernetes objects that portwatch reads, and how they become model data.
 
 mod affinity;
+mod endpoint_slice;
 mod metadata;
 mod node;
 mod pod;
@@ -8,6 +9,7 @@ mod service;
 mod spec;
 mod workload;
 
+pub(crate) use endpoint_slice::EndpointSlice;
 pub(crate) use metadata::{Version, Versioned};
 pub(crate) use node::Node;
 pub(crate) use pod::Pod;

@@ -219,7 +219,14 @@ impl Pod {
         } = self;
         let grace = spec.termination_grace_period_seconds.unwrap_or(30);
         let grace = grace.max(metadata.deletion_grace_period_seconds.unwrap_or(0));
+        let ready = status.conditions.iter().find(|it| it.r#type == "Ready");
         model::Pod {
+            node: spec.node_name.clone(),
+            is_gated: ready.is_some_and(|it| it.reason == "ReadinessGatesNotReady"),
+            readiness_changed: ready
+                .and_then(|it| it.last_transition_time)
+                .unwrap_or_default()
+                .0,
             created: metadata.creation_timestamp.unwrap_or_default().0,
             object_uid: PodUid(metadata.uid.clone()),
             host_network: spec.host_network,

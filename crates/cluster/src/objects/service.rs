@@ -1,7 +1,7 @@
 //! A Service.
 
-use portwatch_model::cluster::{self, Labels};
-use portwatch_model::{Families, Port};
+use portwatch_model::cluster::{self, Labels, TargetPort};
+use portwatch_model::{Families, Port, printable};
 use serde::Deserialize;
 
 use super::metadata::Metadata;
@@ -24,11 +24,14 @@ struct Spec {
     external_ips: Vec<String>,
     health_check_node_port: u16,
     ip_families: Vec<String>,
+    #[serde(rename = "clusterIP")]
+    cluster_ip: String,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct ServicePort {
+    name: String,
     protocol: ProtocolName,
     port: u16,
     node_port: u16,
@@ -43,12 +46,15 @@ impl Service {
                 protocol: port.protocol.0,
                 port: Port::new(port.port)?,
                 node_port: Port::new(port.node_port),
-                target_port: match port.target_port {
-                    None => Port::new(port.port),
-                    Some(NumberOrText::Number(number)) => {
-                        number.try_into().ok().and_then(Port::new)
+                name: port.name.clone(),
+                target: match &port.target_port {
+                    Some(NumberOrText::Text(name)) if !name.is_empty() => {
+                        TargetPort::Name(printable(name.as_bytes()))
                     }
-                    Some(NumberOrText::Text(_)) => None,
+                    Some(NumberOrText::Number(number @ 1..)) => {
+                        TargetPort::Number(Port::new((*number).try_into().ok()?)?)
+                    }
+                    _ => TargetPort::Number(Port::new(port.port)?),
                 },
             })
         };
@@ -70,6 +76,9 @@ impl Service {
                 ipv6: serves("IPv6"),
             },
             selector: spec.selector,
+            is_headless: spec.cluster_ip == "None",
+            changed: metadata.changed(),
+            ignore: metadata.annotations.ignore,
         }
     }
 }

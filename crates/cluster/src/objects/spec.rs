@@ -25,7 +25,7 @@ pub(super) struct PodSpec {
     containers: Vec<Container>,
     ephemeral_containers: Vec<Container>,
     affinity: Affinity,
-    node_name: String,
+    pub(super) node_name: String,
     node_selector: Labels,
     tolerations: Vec<Toleration>,
 }
@@ -228,6 +228,7 @@ impl Container {
     pub(super) fn ports(&self, host_network: bool) -> Vec<DeclaredPort> {
         let declared = |port: &ContainerPort| {
             Some(DeclaredPort {
+                name: port.name.clone().unwrap_or_default(),
                 protocol: port.protocol.0,
                 container_port: Port::new(port.container_port.get())?,
                 // The API server fills this in for a Pod, and not for a template.

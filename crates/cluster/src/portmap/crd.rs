@@ -30,7 +30,7 @@ fn definition() -> Value {
         wide(column("Version", "string", "agent.version")),
     ];
     let schema = json!({
-        "description": "The host ports of the Node of the same name, as its portwatch agent sees them.",
+        "description": "The ports of the Node of the same name, as its portwatch agent sees them.",
         "type": "object",
         "properties": {
             "apiVersion": {"type": "string"},

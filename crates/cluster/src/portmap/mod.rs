@@ -2,11 +2,13 @@
 
 #[cfg(test)]
 mod crd;
+mod pod_ports;
 mod read;
 mod snapshot;
 mod stored;
 #[cfg(test)]
 mod tests;
+mod text;
 mod write;
 mod writer;
 

@@ -5,21 +5,13 @@ use std::sync::Arc;
 
 use portwatch_model::cluster::StoredMap;
 use portwatch_model::{
-    Address, AgentState, Binding, Claim, ClaimKind, Cut, Ebpf, Ephemeral, Finding, HostPort,
-    Invalid, Limit, Listener, NodeMap, ObjectRef, OpenFinding, Owner, PodRef, PodUid, Pool, Port,
-    Program, Reason, Words, Workload, WorkloadKind, printable,
+    Address, AgentState, Binding, Caller, Claim, ClaimKind, Cut, Ebpf, Ephemeral, Finding,
+    HostPort, Invalid, Limit, Listener, NodeMap, ObjectRef, OpenFinding, Owner, PodRef, PodUid,
+    Pool, Port, Program, Reason, Refusal, Words, Workload, WorkloadKind,
 };
 
-use super::stored;
-
-/// A PortMap's text comes from another machine, and goes to terminals.
-pub(super) fn text(text: String) -> String {
-    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
-        text
-    } else {
-        printable(text.as_bytes())
-    }
-}
+use super::text::text;
+use super::{pod_ports, stored};
 
 pub(super) fn known_format(format: u32) -> Result<(), Invalid> {
     if format == stored::FORMAT {
@@ -81,10 +73,15 @@ pub(super) fn map(node: &str, status: stored::Status) -> Result<NodeMap, Invalid
         .collect();
     listeners.sort();
     claims.sort();
-    let limits = status.agent.limits.into_iter().map(|it| Limit {
-        kind: text(it.kind).as_str().into(),
-        detail: text(it.detail),
-    });
+    let limits = status
+        .agent
+        .limits
+        .into_iter()
+        .chain(status.agent.omissions)
+        .map(|it| Limit {
+            kind: text(it.kind).as_str().into(),
+            detail: text(it.detail),
+        });
     Ok(NodeMap {
         node: text(node.into()),
         ephemeral: Ephemeral {
@@ -95,6 +92,12 @@ pub(super) fn map(node: &str, status: stored::Status) -> Result<NodeMap, Invalid
         listeners,
         pools: pools.collect::<Result<_, Invalid>>()?,
         claims,
+        pods: pod_ports::read(status.pod_ports),
+        refusals: status
+            .refusals
+            .into_iter()
+            .filter_map(|it| pods.refusal(it))
+            .collect(),
         findings,
         cuts: status
             .cuts
@@ -231,6 +234,28 @@ impl Pods {
             },
             bound: !claim.unbound,
             terminating: claim.terminating,
+        })
+    }
+
+    fn refusal(&self, refusal: stored::Refusal) -> Option<Refusal> {
+        let caller = |word: &String| match word.as_str() {
+            "within" => Some(Caller::Within),
+            "node" => Some(Caller::Node),
+            address => address.parse().ok().map(Caller::Address),
+        };
+        Some(Refusal {
+            pod: match &refusal.pod_uid {
+                Some(uid) => Some(self.0.get(uid)?.clone()),
+                None => None,
+            },
+            called: Binding {
+                port: Port::new(refusal.port)?,
+                protocol: refusal.protocol.parse().ok()?,
+                address: refusal.address.into(),
+            },
+            is_host_port: refusal.host_port,
+            since: refusal.since.0,
+            callers: refusal.callers.iter().filter_map(caller).collect(),
         })
     }
 

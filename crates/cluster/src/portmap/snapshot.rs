@@ -2,12 +2,12 @@
 
 use std::net::IpAddr;
 
-use portwatch_model::cluster::{self, ClusterView, Labels};
+use portwatch_model::cluster::{self, ClusterView, Labels, TargetPort};
 use portwatch_model::{Families, ObjectKind, ObjectRef, Port};
 use serde::{Deserialize, Serialize};
 
-use super::read::{self, text};
-use super::{stored, write};
+use super::text::text;
+use super::{read, stored, write};
 use crate::manifest::{self, ManifestError};
 use crate::time::Stamp;
 
@@ -64,7 +64,7 @@ struct ServicePort {
     target_port: Option<u16>,
 }
 
-/// The view's nodes, maps and Services.
+/// The view's nodes and maps, and the Services that take ports on nodes.
 pub fn save_snapshot(view: &ClusterView) -> impl Serialize + use<> {
     let node = |node: &cluster::Node| Node {
         name: node.name.clone(),
@@ -86,7 +86,7 @@ pub fn save_snapshot(view: &ClusterView) -> impl Serialize + use<> {
         protocol: port.protocol.to_string(),
         port: port.port.get(),
         node_port: port.node_port.map(Port::get),
-        target_port: port.target_port.map(Port::get),
+        target_port: port.target.number().map(Port::get),
     };
     let service = |service: &cluster::Service| Service {
         namespace: service.object.namespace.clone().unwrap_or_default(),
@@ -100,7 +100,11 @@ pub fn save_snapshot(view: &ClusterView) -> impl Serialize + use<> {
     };
     let (nodes, services) = (
         view.nodes.values().map(node).collect(),
-        view.services.values().map(service).collect(),
+        view.services
+            .values()
+            .filter(|it| it.touches_nodes())
+            .map(service)
+            .collect(),
     );
     Snapshot {
         format: stored::FORMAT,
@@ -155,7 +159,12 @@ pub fn load_snapshot(bytes: &[u8]) -> Result<ClusterView, ManifestError> {
             protocol: port.protocol.parse().ok()?,
             port: Port::new(port.port)?,
             node_port: port.node_port.and_then(Port::new),
-            target_port: port.target_port.and_then(Port::new),
+            // No rule that reads saved maps goes by names, so they are not saved.
+            name: String::new(),
+            target: port
+                .target_port
+                .and_then(Port::new)
+                .map_or(TargetPort::Name(String::new()), TargetPort::Number),
         })
     };
     for Service {
@@ -186,6 +195,9 @@ pub fn load_snapshot(bytes: &[u8]) -> Result<ClusterView, ManifestError> {
             external_ips,
             health_check_node_port,
             families: Families { ipv4, ipv6 },
+            is_headless: false,
+            ignore: None,
+            changed: Default::default(),
         };
         view.services.insert(service.object.key(), service);
     }

@@ -64,6 +64,12 @@ pub(super) struct Status {
     /// Host ports that the scheduler counts against pods.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) claims: Vec<Claim>,
+    /// What running pods listen on and declare. Nothing is known of a pod that is missing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) pod_ports: Vec<PodGroup>,
+    /// Closed ports that keep turning callers away.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) refusals: Vec<Refusal>,
     /// The open findings that are not silenced.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) findings: Vec<Finding>,
@@ -89,6 +95,9 @@ pub(super) struct Agent {
     /// What else the agent cannot do or see.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) limits: Vec<Limit>,
+    /// The optional features that this node lacks. They fire no alert.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) omissions: Vec<Limit>,
     /// The agent wrote this map as it stopped.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) stopped: bool,
@@ -295,4 +304,60 @@ pub(super) struct Pool {
     /// Whose ports they are.
     #[serde(default)]
     pub(super) owner: Owner,
+}
+
+/// Pods of one workload that have equal ports.
+#[derive(Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub(super) struct PodGroup {
+    pub(super) namespace: String,
+    /// KIND/NAME. Absent for bare and static pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) workload: Option<String>,
+    /// Each pod's name, and after a space its address.
+    pub(super) pods: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) host_network: bool,
+    /// They have listeners that are left out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) partial: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) containers: Vec<ContainerPorts>,
+}
+
+/// The ports of one process in a container, or those of a container that no process has.
+#[derive(Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(super) struct ContainerPorts {
+    /// Absent for a holder in none of the pod's containers.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) name: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) process: String,
+    /// Each is [NAME=][ADDRESS:]PORT[/PROTOCOL]. It is declared if it has =, and listens if it has an address. The address * is both families, and closed means that it was open.
+    pub(super) ports: Vec<String>,
+}
+
+/// A closed port that keeps turning callers away.
+#[derive(Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Refusal {
+    /// Absent for a port of the host that no pod declares.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) pod_uid: Option<String>,
+    #[cfg_attr(test, schemars(range(min = 1)))]
+    pub(super) port: u16,
+    /// tcp or udp.
+    pub(super) protocol: String,
+    /// The calls are to the node, at a hostPort that should lead to the pod.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) host_port: bool,
+    /// The address that is called.
+    pub(super) address: IpAddr,
+    pub(super) since: Stamp,
+    /// The first few: an address, node for the node's own, or within for the pod's own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) callers: Vec<String>,
 }

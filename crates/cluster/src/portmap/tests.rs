@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use portwatch_model::cluster::{ClusterView, Node};
-use portwatch_model::{NodeMap, Owner, Time};
+use portwatch_model::{MappedPod, NodeMap, Owner, Time};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -64,6 +64,10 @@ fn the_fields_added_to_format_1_are_read_and_written_without_loss() {
         status["listeners"][0]["owner"]["executable"] = json!("sshd-with-a-long-name");
         status["listeners"][0]["reusePort"] = json!(true);
         status["claims"][0]["unmapped"] = json!(true);
+        status["agent"]["omissions"] = json!([{"kind": "refusals", "detail": "Refused callers are not counted."}]);
+        status["podPorts"] = json!([{"namespace": "shop", "pods": ["web 10.244.0.5"], "hostNetwork": true, "partial": true}]);
+        status["refusals"] = json!([{"podUid": "1-1", "port": 80, "protocol": "tcp", "hostPort": true, "address": "192.0.2.10",
+            "since": "2026-01-02T03:04:05.000000Z", "callers": ["within", "node", "10.244.0.9"]}]);
         expected = status.clone();
     })
     .unwrap();
@@ -192,7 +196,7 @@ async fn a_map_is_written_on_change_at_most_every_ten_seconds_and_else_only_as_a
         scripted::server(|_| (200, serde_json::from_str::<Value>(FORMAT_1).unwrap()));
     let mut writer = Cluster::with(client).write_port_map("node-a");
     let map = read_edited(|_| {}).unwrap().map;
-    assert_eq!(writer.inherited_findings().await, map.findings);
+    assert_eq!(writer.inherited().await.findings, map.findings);
     for second in 0..1300 {
         writer.show(NodeMap {
             findings_cut: second.min(15),
@@ -209,6 +213,34 @@ async fn a_map_is_written_on_change_at_most_every_ten_seconds_and_else_only_as_a
         matches!(writes[..], [0, 10, 20, 610..=620, 1200..=1220]),
         "{writes:?}"
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn pods_alone_are_written_once_a_minute_and_go_along_with_any_other_change() {
+    let (client, requests) =
+        scripted::server(|_| (200, serde_json::from_str::<Value>(FORMAT_1).unwrap()));
+    let writer = Cluster::with(client).write_port_map("node-a");
+    let map = read_edited(|_| {}).unwrap().map;
+    for second in 0..200 {
+        let pods = vec![MappedPod {
+            name: format!("job-{second}").into(),
+            ip: None,
+            ports: Default::default(),
+        }];
+        writer.show(NodeMap {
+            pods,
+            findings_cut: u32::from(second >= 135),
+            ..map.clone()
+        });
+        sleep(Duration::from_secs(1)).await;
+    }
+    let writes = Vec::from_iter(
+        lock(&requests)
+            .iter()
+            .filter(|it| it.method != "GET")
+            .map(|it| it.second),
+    );
+    assert_eq!(writes, [0, 60, 120, 135, 195]);
 }
 
 #[tokio::test(start_paused = true)]

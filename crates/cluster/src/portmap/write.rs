@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use portwatch_model::{
-    ClaimKind, Ebpf, NodeMap, ObjectRef, OpenFinding, Owner, PodRef, Port, Severity, Time,
+    Caller, ClaimKind, Ebpf, NodeMap, ObjectRef, OpenFinding, Owner, PodRef, Port, Refusal,
+    Severity, Time,
 };
 
-use super::stored;
+use super::{pod_ports, stored};
 use crate::events::note;
 use crate::time::Stamp;
 
@@ -49,10 +50,17 @@ pub(super) fn status(map: &NodeMap, heartbeat: Time, stopped: bool) -> stored::S
             .filter(|open| open.finding.reason.severity() == severity)
             .count()
     };
-    let limits = map.agent.limits.iter().map(|it| stored::Limit {
-        kind: it.kind.as_str().into(),
-        detail: it.detail.clone(),
-    });
+    let limits = |is_optional| {
+        let chosen = map
+            .agent
+            .limits
+            .iter()
+            .filter(|it| it.kind.is_optional() == is_optional);
+        Vec::from_iter(chosen.map(|it| stored::Limit {
+            kind: it.kind.as_str().into(),
+            detail: it.detail.clone(),
+        }))
+    };
     stored::Status {
         format: stored::FORMAT,
         heartbeat: Stamp(heartbeat),
@@ -65,7 +73,8 @@ pub(super) fn status(map: &NodeMap, heartbeat: Time, stopped: bool) -> stored::S
             } else {
                 String::new()
             },
-            limits: limits.collect(),
+            limits: limits(false),
+            omissions: limits(true),
         },
         ephemeral_range: map.ephemeral.range.to_string(),
         reserved_ports: map
@@ -91,6 +100,12 @@ pub(super) fn status(map: &NodeMap, heartbeat: Time, stopped: bool) -> stored::S
             })
             .collect(),
         claims,
+        pod_ports: pod_ports::write(&map.pods),
+        refusals: map
+            .refusals
+            .iter()
+            .map(|it| refusal(it, &mut pods))
+            .collect(),
         findings: map
             .findings
             .iter()
@@ -106,6 +121,23 @@ pub(super) fn status(map: &NodeMap, heartbeat: Time, stopped: bool) -> stored::S
             .collect(),
         findings_cut: map.findings_cut,
         pods: pods.0.into_values().collect(),
+    }
+}
+
+fn refusal(refusal: &Refusal, pods: &mut Pods) -> stored::Refusal {
+    let caller = |caller: &Caller| match caller {
+        Caller::Within => "within".into(),
+        Caller::Node => "node".into(),
+        Caller::Address(ip) => ip.to_string(),
+    };
+    stored::Refusal {
+        pod_uid: refusal.pod.as_ref().map(|pod| pods.uid(pod)),
+        port: refusal.called.port.get(),
+        protocol: refusal.called.protocol.to_string(),
+        address: refusal.called.address.ip(),
+        host_port: refusal.is_host_port,
+        since: Stamp(refusal.since),
+        callers: refusal.callers.iter().map(caller).collect(),
     }
 }
 

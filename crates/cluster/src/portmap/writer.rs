@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use kube::Api;
 use kube::api::PostParams;
-use portwatch_model::{LimitKind, NodeMap, OpenFinding};
+use portwatch_model::cluster::POD_WRITE_GAP;
+use portwatch_model::{Inherited, LimitKind, NodeMap};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
@@ -32,7 +33,7 @@ struct Wanted {
 pub struct MapWriter {
     wanted: watch::Sender<Wanted>,
     task: JoinHandle<()>,
-    inherited: mpsc::Receiver<Vec<OpenFinding>>,
+    inherited: mpsc::Receiver<Inherited>,
 }
 
 impl Cluster {
@@ -57,7 +58,7 @@ impl Cluster {
 }
 
 impl MapWriter {
-    /// The map is written if it differs from the last, at most every 10 s.
+    /// The map is written if it differs from the last, at most every 10 s. If only its pods differ, at most once a minute.
     pub fn show(&self, mut map: NodeMap) {
         // That a map cannot be written is untrue of any that is.
         map.agent
@@ -72,11 +73,11 @@ impl MapWriter {
         });
     }
 
-    /// The findings that the previous agent left open, without PIDs. It is ready once, when the API server first
+    /// What the previous agent left open, without PIDs. It is ready once, when the API server first
     /// answers, and never again. Safe to cancel.
-    pub async fn inherited_findings(&mut self) -> Vec<OpenFinding> {
+    pub async fn inherited(&mut self) -> Inherited {
         match self.inherited.recv().await {
-            Some(findings) => findings,
+            Some(inherited) => inherited,
             None => std::future::pending().await,
         }
     }
@@ -87,6 +88,13 @@ impl MapWriter {
             self.wanted.send_modify(|wanted| wanted.is_last = true);
             let _ = timeout_at(deadline.into(), self.task).await;
         }
+    }
+}
+
+fn differ_only_in_pods(map: &NodeMap, last: &NodeMap) -> bool {
+    *map == NodeMap {
+        pods: map.pods.clone(),
+        ..last.clone()
     }
 }
 
@@ -110,25 +118,22 @@ struct Body<'a> {
 }
 
 impl Task {
-    async fn run(
-        mut self,
-        mut wanted: watch::Receiver<Wanted>,
-        heir: mpsc::Sender<Vec<OpenFinding>>,
-    ) {
+    async fn run(mut self, mut wanted: watch::Receiver<Wanted>, heir: mpsc::Sender<Inherited>) {
         let _ = heir.send(self.inherit().await).await;
-        let (mut written, mut backoff) = (None, Backoff::default());
+        let (mut written, mut backoff) = (None::<(Arc<NodeMap>, Instant)>, Backoff::default());
         let (mut earliest, mut heartbeat) = (Instant::now(), Instant::now());
         loop {
             let (map, is_last) = {
                 let wanted = wanted.borrow_and_update();
                 (wanted.map.clone(), wanted.is_last)
             };
-            let is_new = map != written;
-            let due = if is_new {
-                earliest
-            } else {
-                heartbeat.max(earliest)
-            };
+            let due = earliest.max(match (&map, &written) {
+                (Some(map), Some((last, _))) if map == last => heartbeat,
+                (Some(map), Some((last, at))) if differ_only_in_pods(map, last) => {
+                    *at + POD_WRITE_GAP
+                }
+                _ => earliest,
+            });
             if !is_last {
                 tokio::select! {
                     result = wanted.changed() => if result.is_ok() { continue } else { return },
@@ -143,7 +148,7 @@ impl Task {
                     backoff = Backoff::default();
                     earliest = Instant::now() + GAP;
                     heartbeat = Instant::now() + HEARTBEAT - jittered(GAP);
-                    written = Some(map);
+                    written = Some((map, Instant::now()));
                 }
                 Err(error) => {
                     self.fault.raise(&error);
@@ -161,7 +166,7 @@ impl Task {
         Ok(self.maps.get(&self.node).await?)
     }
 
-    async fn inherit(&mut self) -> Vec<OpenFinding> {
+    async fn inherit(&mut self) -> Inherited {
         let mut backoff = Backoff::default();
         loop {
             match self.get().await.and_then(|it| it.read::<stored::PortMap>()) {
@@ -170,10 +175,14 @@ impl Task {
                     let map = stored
                         .status
                         .and_then(|status| read::map(&self.node, status).ok());
-                    return map.map(|map| map.findings).unwrap_or_default();
+                    let inherited =
+                        |NodeMap {
+                             findings, refusals, ..
+                         }| Inherited { findings, refusals };
+                    return map.map(inherited).unwrap_or_default();
                 }
                 Err(ApiError::Refused { code: 404, .. } | ApiError::Unreadable(_)) => {
-                    return Vec::new();
+                    return Inherited::default();
                 }
                 Err(error) => {
                     self.fault.raise(&error);

@@ -7,7 +7,7 @@ use portwatch_model::{Finding, Owner, PortRange};
 
 use crate::Topic;
 use crate::cluster::plan::Plan;
-use crate::cluster::workload_ignores;
+use crate::cluster::{service_ignores, workload_ignores};
 use crate::findings::RULES;
 
 /// The findings, each with the index of its object in `planned`. With no nodes in `view`, only the checks that need
@@ -37,7 +37,10 @@ pub fn check(
         let Some(&index) = last.get(&object.key()) else {
             continue;
         };
-        let is_ignored = matches!(&planned[index], Planned::Workload(it) if workload_ignores(it, Topic::of(&draft)));
+        let is_ignored = match &planned[index] {
+            Planned::Workload(it) => workload_ignores(it, Topic::of(&draft)),
+            Planned::Service(it) => service_ignores(it, Topic::of(&draft)),
+        };
         if !is_ignored && keys.insert(draft.key()) {
             findings.push((index, draft.worded()));
         }

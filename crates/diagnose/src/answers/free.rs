@@ -67,7 +67,7 @@ impl<'a> Safety<'a> {
         let ephemeral = self.ranges.ephemeral_with(port).map(|range| {
             format!(
                 "It is in {range}, so an outgoing connection can take it first. To reserve it: {}",
-                self.ranges.reserving(port)
+                self.ranges.reserving(PortRange::only(port))
             )
         });
         let node_ports = self.ranges.node_ports_with(port);
@@ -151,7 +151,7 @@ impl<'a> Safety<'a> {
             return Offer::Ports(safe);
         }
         unused.next().map_or(Offer::Nothing, |port| {
-            Offer::Reserve(port, self.ranges.reserving(port))
+            Offer::Reserve(port, self.ranges.reserving(PortRange::only(port)))
         })
     }
 }

@@ -5,24 +5,35 @@ pub(crate) mod risks;
 pub(crate) mod survey;
 
 use portwatch_model::Owner;
-use portwatch_model::cluster::{ClusterView, WorkloadSpec};
+use portwatch_model::cluster::{ClusterView, Service, WorkloadSpec};
 
 pub use self::survey::Found;
 use self::survey::Survey;
 use crate::findings::RULES;
-use crate::{Ignore, Topic};
+use crate::{Ignore, Ledger, Topic};
 
-/// All that the controller publishes.
+/// All that a controller which has just started publishes.
 pub fn cluster_findings(view: &ClusterView) -> Vec<Found> {
+    continued_findings(view, &Ledger::default())
+}
+
+/// The same, with the ledger's findings that still seem to hold, though too much is in flux for them to open now.
+pub fn continued_findings(view: &ClusterView, ledger: &Ledger) -> Vec<Found> {
     let survey = Survey::of(view);
     RULES
         .iter()
         .flat_map(|rule| (rule.in_cluster)(&survey))
+        .filter(|found| !found.draft.is_early || ledger.has(&found.draft.key()))
         .collect()
 }
 
-/// Whether the affected workload's annotation, or the one in its pod template, silences the topic.
+/// Whether the annotation of the affected Service or workload, or the one in its pod template, silences the topic.
 pub fn is_ignored(view: &ClusterView, topic: Topic) -> bool {
+    if let Owner::Object(object) = topic.owner
+        && let Some(service) = view.services.get(&object.key())
+    {
+        return service_ignores(service, topic);
+    }
     let workload = match topic.owner {
         Owner::Pod { pod, .. } => view.workload_of(pod),
         Owner::Object(object) => view.workloads.get(&object.key()),
@@ -39,4 +50,14 @@ pub(crate) fn workload_ignores(workload: &WorkloadSpec, topic: Topic) -> bool {
     [workload.ignore.as_deref(), of_pods]
         .into_iter()
         .any(|annotation| Ignore::annotation_covers(annotation, topic))
+}
+
+/// A finding has the target's number, and the annotation may give the Service's own.
+pub(crate) fn service_ignores(service: &Service, topic: Topic) -> bool {
+    let leading_there = service
+        .ports
+        .iter()
+        .filter(|it| topic.port.is_some() && it.target.number() == topic.port);
+    let mut ports = leading_there.map(|it| Some(it.port)).chain([topic.port]);
+    ports.any(|port| Ignore::annotation_covers(service.ignore.as_deref(), Topic { port, ..topic }))
 }

@@ -1,23 +1,49 @@
 //! What a cluster rule is given, and what it gives.
 
+use std::cell::OnceCell;
+
 use portwatch_model::Time;
 use portwatch_model::cluster::{ClusterView, WorkloadSpec};
 
 use crate::Draft;
+use crate::facts::callers::CallerNames;
+use crate::facts::routes::{Route, routes};
 use crate::facts::shadowing::ServicePorts;
 
-/// A cluster, with the index that several rules need.
+/// A cluster, with the indexes that several rules need.
 pub(crate) struct Survey<'a> {
     pub(crate) view: &'a ClusterView,
     pub(crate) service_ports: ServicePorts<'a>,
+    /// All the routes of each Service that has a Ready pod which does not serve one.
+    troubled: Vec<Vec<Route<'a>>>,
+    caller_names: OnceCell<CallerNames>,
 }
 
 impl<'a> Survey<'a> {
     pub(crate) fn of(view: &'a ClusterView) -> Survey<'a> {
+        let is_troubled =
+            |route: &Route| !route.nameless.is_empty() || route.misses().next().is_some();
+        let all = view.services.values().map(|service| routes(view, service));
         Survey {
             view,
+            troubled: all
+                .filter(|routes| routes.iter().any(is_troubled))
+                .collect(),
+            caller_names: OnceCell::new(),
             service_ports: ServicePorts::of(view.services.values()),
         }
+    }
+
+    pub(crate) fn troubled_services(&self) -> impl Iterator<Item = &[Route<'a>]> {
+        self.troubled.iter().map(Vec::as_slice)
+    }
+
+    pub(crate) fn troubled_routes(&self) -> impl Iterator<Item = &Route<'a>> {
+        self.troubled.iter().flatten()
+    }
+
+    pub(crate) fn caller_names(&self) -> &CallerNames {
+        self.caller_names.get_or_init(|| CallerNames::of(self.view))
     }
 
     pub(crate) fn workloads(&self) -> impl Iterator<Item = &'a WorkloadSpec> + use<'a> {

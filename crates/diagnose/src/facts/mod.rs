@@ -1,11 +1,14 @@
 //! What is true of ports, whoever asks. The agent, the controller and `check` all go by these.
 
 pub(crate) mod bind_rule;
+pub(crate) mod callers;
 pub(crate) mod declared;
 pub(crate) mod ownership;
 pub(crate) mod programs;
 pub(crate) mod ranges;
 pub(crate) mod reachability;
+pub(crate) mod routes;
 pub(crate) mod scheduling;
+pub(crate) mod serving;
 pub(crate) mod shadowing;
 pub(crate) mod well_known;

@@ -77,13 +77,13 @@ impl<'a> Ranges<'a> {
     }
 
     /// The sysctl replaces its whole list, so the command repeats what any node reserves now.
-    pub(crate) fn reserving(&self, port: Port) -> String {
+    pub(crate) fn reserving(&self, ports: PortRange) -> String {
         let mut reserved: BTreeSet<_> = self
             .ephemeral
             .iter()
             .flat_map(|(it, _)| it.reserved.iter().copied())
             .collect();
-        reserved.insert(PortRange::only(port));
+        reserved.insert(ports);
         let list: Vec<String> = reserved.iter().map(ToString::to_string).collect();
         format!(
             "sysctl -w net.ipv4.ip_local_reserved_ports={}",

@@ -55,11 +55,26 @@ impl ServiceMapping<'_> {
     pub(crate) fn leads_to(&self, owner: &Owner) -> bool {
         // Endpoints that are set by hand are not read. With the same port they are most likely this listener.
         let is_by_hand = self.service.selector.is_empty()
-            && self.declared.target_port == Some(self.mapping.port);
+            && self.declared.target.number() == Some(self.mapping.port);
         is_by_hand
             || owner
                 .pod()
                 .is_some_and(|pod| self.service.selects(&pod.namespace, &pod.labels))
+    }
+
+    /// Whether it makes no difference which of the two gets a call.
+    pub(crate) fn leads_alike(&self, other: &ServiceMapping) -> bool {
+        let (ours, theirs) = (self.service, other.service);
+        !ours.selector.is_empty()
+            && (
+                &ours.object.namespace,
+                &ours.selector,
+                &self.declared.target,
+            ) == (
+                &theirs.object.namespace,
+                &theirs.selector,
+                &other.declared.target,
+            )
     }
 
     pub(crate) fn shadows(&self, binding: Binding, owner: &Owner, node: &[IpAddr]) -> bool {

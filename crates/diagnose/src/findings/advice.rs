@@ -1,6 +1,10 @@
 //! The fixes that several reasons give. The API server takes each as it is written, and each ends the fault.
 
+use std::collections::BTreeSet;
+
 use portwatch_model::{HostPort, Port, Protocol, WorkloadKind};
+
+use crate::phrases::listed;
 
 pub(super) const MOVE: &str = "Move one of them to another port.";
 
@@ -46,5 +50,18 @@ pub(super) fn declare(kind: &WorkloadKind, protocol: Protocol, port: Port) -> St
 pub(super) fn may_meet(ours: HostPort, other: &str, theirs: HostPort) -> String {
     format!(
         "It uses {ours} and {other} uses {theirs}, and the scheduler may put them on one node. {MOVE}"
+    )
+}
+
+/// For a `targetPort` whose name no pod has. `declared` are the ports that they do have.
+pub(crate) fn name_the_port(wanted: &str, declared: &BTreeSet<String>) -> String {
+    if declared.is_empty() {
+        return format!(
+            "They declare no port. Set targetPort to a number, or declare a port named {wanted}."
+        );
+    }
+    format!(
+        "They declare {}. Set targetPort to one of those, or name one {wanted}.",
+        listed(declared.iter().cloned())
     )
 }

@@ -2,8 +2,9 @@
 
 use portwatch_model::{Attempt, Network, Owner, ProbeKind};
 
-use crate::node::binds::failure::{Failure, Loser};
+use crate::node::binds::failure::Failure;
 use crate::node::binds::harm::Harm;
+use crate::node::binds::tries::Loser;
 use crate::node::view::NodeView;
 use crate::{Audience, Draft, Problem};
 

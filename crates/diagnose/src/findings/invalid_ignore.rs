@@ -1,6 +1,6 @@
 //! An ignore annotation that cannot be read silences nothing, which its author would not notice.
 
-use portwatch_model::cluster::WorkloadSpec;
+use portwatch_model::cluster::{Service, WorkloadSpec};
 use portwatch_model::{IGNORE_ANNOTATION, Invalid, ObjectRef, Owner, Reason};
 
 use super::Rule;
@@ -41,7 +41,8 @@ fn in_cluster(survey: &Survey) -> Vec<Found> {
     let complaints = survey
         .workloads()
         .filter_map(|workload| of_workload(workload, &workload.ignore));
-    complaints.map(Found::from).collect()
+    let of_services = survey.view.services.values().filter_map(of_service);
+    complaints.chain(of_services).map(Found::from).collect()
 }
 
 fn in_plan(plan: &Plan) -> Vec<Draft> {
@@ -52,7 +53,19 @@ fn in_plan(plan: &Plan) -> Vec<Draft> {
     let of_pods = plan
         .subjects()
         .filter_map(|(it, _)| of_workload(it.workload, &it.template.ignore));
-    own.chain(of_pods).collect()
+    let of_services = plan
+        .services()
+        .filter_map(|(service, _)| of_service(service));
+    own.chain(of_pods).chain(of_services).collect()
+}
+
+fn of_service(service: &Service) -> Option<Draft> {
+    let object = &service.object;
+    complaint(
+        service.ignore.as_deref()?,
+        object.clone(),
+        Owner::Object(object.clone()),
+    )
 }
 
 fn of_workload(workload: &WorkloadSpec, annotation: &Option<String>) -> Option<Draft> {

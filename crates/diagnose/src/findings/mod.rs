@@ -1,12 +1,15 @@
 //! One file for each reason: when it holds on a node, in the cluster and in a plan, and its wording.
 
-mod advice;
+mod accept_queue_full;
+pub(crate) mod advice;
 pub(crate) mod bind_failed;
 mod ephemeral_ports_low;
 mod failed_call;
 mod host_port_blocked;
+mod host_port_broken;
 mod host_port_undeclared;
 pub(crate) mod invalid_ignore;
+mod node_ports_in_ephemeral_range;
 pub(crate) mod port_conflict;
 pub(crate) mod port_conflict_resolved;
 mod port_in_ephemeral_range;
@@ -19,7 +22,10 @@ mod port_unreachable;
 mod ready_without_listener;
 mod rollout_will_conflict;
 mod rule;
+mod service_port_unserved;
+mod service_unreachable;
 mod traffic_before_ready;
+pub(crate) mod unix_conflict;
 
 pub(crate) use self::rule::{Needs, Rule};
 
@@ -35,8 +41,13 @@ pub(crate) const RULES: &[Rule] = &[
     traffic_before_ready::RULE,
     ready_without_listener::RULE,
     port_unreachable::RULE,
+    service_unreachable::RULE,
+    host_port_broken::RULE,
+    accept_queue_full::RULE,
     host_port_undeclared::RULE,
     rollout_will_conflict::RULE,
     port_in_ephemeral_range::RULE,
     port_in_node_port_range::RULE,
+    service_port_unserved::RULE,
+    node_ports_in_ephemeral_range::RULE,
 ];

@@ -92,7 +92,7 @@ fn in_plan(plan: &Plan) -> Vec<Draft> {
         for port in subject.ports() {
             match ranges.ephemeral_with(port.port) {
                 Some(range) => {
-                    let command = ranges.reserving(port.port);
+                    let command = ranges.reserving(PortRange::only(port.port));
                     drafts.push(subject.draft(
                         port,
                         AtRisk::Planned {

@@ -1,5 +1,6 @@
 //! A hostPort, a NodePort and an external IP are NAT rules, which take a host listener's traffic with no error.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use portwatch_model::cluster::{Node, Service};
@@ -38,6 +39,8 @@ enum Shadow {
         mapping: Mapping,
         node: Option<String>,
     },
+    /// The owner and the holder are Services with this one mapping.
+    Twice(Mapping),
     /// Both are planned.
     Planned { ours: HostPort, theirs: HostPort },
 }
@@ -90,7 +93,48 @@ fn in_cluster(survey: &Survey) -> Vec<Found> {
             }
         }
     }
+    found.extend(
+        among_services(&survey.service_ports)
+            .into_iter()
+            .map(Found::from),
+    );
     found
+}
+
+/// The API server accepts two Services on one external IP and port. Which of them loses is up to each node's proxy.
+fn among_services(all: &ServicePorts) -> Vec<Draft> {
+    let mut by_address = BTreeMap::<_, Vec<&ServiceMapping>>::new();
+    for taken in all.all() {
+        let Mapping {
+            kind,
+            protocol,
+            port,
+            families,
+        } = taken.mapping;
+        if let MappingKind::ExternalIp(ip) = kind
+            && families.include(ip)
+        {
+            by_address
+                .entry((ip, protocol, port))
+                .or_default()
+                .push(taken);
+        }
+    }
+    let mut drafts = Vec::new();
+    for rivals in by_address.values() {
+        for ours in rivals {
+            let rival = rivals
+                .iter()
+                .find(|it| it.service.object != ours.service.object && !it.leads_alike(ours));
+            drafts.extend(rival.map(|rival| {
+                let draft = Draft::on_object(&ours.service.object, Shadow::Twice(ours.mapping));
+                draft
+                    .port(ours.mapping.protocol, ours.mapping.port)
+                    .holder(service_of(rival))
+            }));
+        }
+    }
+    drafts
 }
 
 fn service_of(taken: &ServiceMapping) -> Owner {
@@ -127,6 +171,7 @@ fn in_plan(plan: &Plan) -> Vec<Draft> {
         plan.services()
             .flat_map(|(service, _)| of_service(plan, service)),
     );
+    drafts.extend(among_services(&plan.service_ports));
     drafts
 }
 
@@ -297,7 +342,11 @@ impl Problem for Shadow {
         | Shadow::WouldTake { mapping, .. }
         | Shadow::WouldLose { mapping, .. }) = self
         else {
-            return "planned";
+            return if matches!(self, Shadow::Twice(_)) {
+                "other-service"
+            } else {
+                "planned"
+            };
         };
         match mapping.kind {
             MappingKind::HostPort(_) => "host-port",
@@ -352,6 +401,11 @@ impl Problem for Shadow {
                     fix(mapping)
                 )
             }
+            Shadow::Twice(mapping) => format!(
+                "Its {} ({}) is also that of {other}, and only one of them gets the traffic. Give one of them another port or address.",
+                name(mapping),
+                mapping.protocol
+            ),
             Shadow::Planned { ours, theirs } => may_meet(*ours, &other, *theirs),
         }
     }

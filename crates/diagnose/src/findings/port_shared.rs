@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use portwatch_model::{Binding, Owner, Protocol, Reason, Socket};
+use portwatch_model::{Binding, Network, Owner, Protocol, Reason, Socket};
 
 use super::Rule;
 use crate::facts::ownership::{Relation, relation};
 use crate::facts::reachability::is_local_only;
 use crate::node::view::{Listening, NodeView};
+use crate::phrases::process;
 use crate::{Audience, Draft, Problem};
 
 pub(super) const RULE: Rule = Rule {
@@ -29,6 +30,7 @@ struct Shared {
     by_port: Option<bool>,
     /// Both are pods whose workloads are not known.
     may_be_replicas: bool,
+    is_within_pod: bool,
 }
 
 struct Side<'a> {
@@ -38,10 +40,13 @@ struct Side<'a> {
 
 fn on_node(node: &NodeView) -> Vec<Draft> {
     let mut drafts = Vec::new();
-    let ports = node
-        .host_listeners()
-        .chunk_by(|a, b| a.socket.binding.same_port(b.socket.binding));
-    for listeners in ports.filter(|listeners| listeners.len() > 1) {
+    let ports = node.namespaces.values().flat_map(|namespace| {
+        let ports = namespace
+            .listeners
+            .chunk_by(|a, b| a.socket.binding.same_port(b.socket.binding));
+        ports.map(|listeners| (listeners, namespace.network == Network::Host))
+    });
+    for (listeners, is_host) in ports.filter(|(listeners, _)| listeners.len() > 1) {
         let sides = listeners.iter().map(|listener| Side {
             listener,
             owner: node.owner(listener),
@@ -50,7 +55,16 @@ fn on_node(node: &NodeView) -> Vec<Draft> {
         for ours in &sides {
             let is_rival = |theirs: &&Side| {
                 splits(&ours.listener.socket, &theirs.listener.socket)
-                    && relation(&ours.owner, &theirs.owner) == Relation::Strangers
+                    && match relation(&ours.owner, &theirs.owner) {
+                        // In a pod's network a stranger is a mesh's proxy, which shares with its own successor.
+                        Relation::Strangers => is_host,
+                        Relation::Siblings => false,
+                        // The pod gets one Event, so only one of its containers is the owner.
+                        Relation::Same => ours
+                            .owner
+                            .container()
+                            .is_some_and(|it| theirs.owner.container() > Some(it)),
+                    }
             };
             drafts.extend(
                 sides
@@ -98,6 +112,7 @@ fn draft(node: &NodeView, ours: &Side, theirs: &Side) -> Draft {
             .options
             .zip(b.options)
             .map(|(a, b)| a.reuse_port && b.reuse_port),
+        is_within_pod: ours.owner.key() == theirs.owner.key(),
         may_be_replicas: !node.pods.was_listed
             && ours.owner.pod_uid().is_some()
             && theirs.owner.pod_uid().is_some(),
@@ -113,6 +128,10 @@ fn draft(node: &NodeView, ours: &Side, theirs: &Side) -> Draft {
 impl Problem for Shared {
     fn reason(&self) -> Reason {
         Reason::PortShared
+    }
+
+    fn cause(&self) -> &str {
+        if self.is_within_pod { "same-pod" } else { "" }
     }
 
     fn sentence(&self, about: &Draft, to: &Audience) -> String {
@@ -134,12 +153,22 @@ impl Problem for Shared {
         } else {
             "Move"
         };
+        let other = match about
+            .holder
+            .as_ref()
+            .and_then(|it| it.container().zip(it.program()))
+        {
+            Some((container, program)) if self.is_within_pod => format!(
+                "container {container} of the same pod ({})",
+                process(program)
+            ),
+            _ => about.holder_name(to),
+        };
         format!(
-            "{} shares {} on {} with {}. Both set {option}, so {effect}. {advice} one of them to another port.",
+            "{} shares {} on {} with {other}. Both set {option}, so {effect}. {advice} one of them to another port.",
             to.subject(&about.owner),
             self.ours,
             about.node_name(),
-            about.holder_name(to),
         )
     }
 }

@@ -1,11 +1,17 @@
-//! The kubelet probes a pod's address from outside, so a port that is open only on loopback never answers.
+//! A probe or a hostPort leads to a port that is open only on loopback or in the other family, or is another than the server's.
 
 use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
 
-use portwatch_model::{Binding, Container, Owner, Pod, Probe, ProbeKind, Protocol, Reason};
+use portwatch_model::{
+    Binding, Container, ContainerKind, Exit, Owner, Pod, Port, Probe, ProbeKind, Protocol, Reason,
+};
 
 use super::{Needs, Rule};
+use crate::facts::callers::TurnedAway;
+use crate::facts::ownership::are_siblings;
 use crate::facts::reachability::{longest_run, outlasted, probe_targets, reaches, time_to_fail};
+use crate::facts::serving::{Gap, Miss, miss, miss_in};
 use crate::node::view::{Listening, NodeView};
 use crate::{Audience, Draft, Problem};
 
@@ -14,6 +20,20 @@ pub(super) const RULE: Rule = Rule {
     needs: Needs::LivePods,
     ..Rule::NONE
 };
+
+/// A container that no probe has restarted may be starting slowly for this long.
+const SLOW_START: Duration = Duration::from_secs(300);
+
+struct OtherPort {
+    probe: ProbeKind,
+    miss: Miss,
+}
+
+struct BehindHostPort {
+    host_port: Port,
+    miss: Miss,
+    callers: TurnedAway,
+}
 
 struct Unreachable {
     probe: ProbeKind,
@@ -29,7 +49,11 @@ fn on_node(node: &NodeView) -> Vec<Draft> {
                 .probes
                 .iter()
                 .filter(|probe| keeps_failing(node, pod, container, probe));
-            drafts.extend(failing.filter_map(|probe| unreachable(node, pod, container, probe)));
+            drafts.extend(failing.filter_map(|probe| {
+                unreachable(node, pod, container, probe)
+                    .or_else(|| on_other_port(node, pod, container, probe))
+            }));
+            drafts.extend(behind_host_ports(node, pod, container));
         }
     }
     drafts
@@ -96,6 +120,136 @@ fn unreachable(node: &NodeView, pod: &Pod, container: &Container, probe: &Probe)
             .binding(first.socket.binding)
             .once(has_lasted && node.sees_all_of(pod)),
     )
+}
+
+fn on_other_port(
+    node: &NodeView,
+    pod: &Pod,
+    container: &Container,
+    probe: &Probe,
+) -> Option<Draft> {
+    let (port, target) = (probe.port?, *probe_targets(pod, probe).first()?);
+    // If anyone has the port, it is no wrong number, and may be a conflict.
+    if node
+        .namespace_of(pod)?
+        .on_port(port)
+        .any(|it| it.socket.binding.protocol == Protocol::Tcp)
+    {
+        return None;
+    }
+    let (ports, called) = (
+        node.ports_of(pod)?,
+        Binding {
+            port,
+            protocol: Protocol::Tcp,
+            address: target.into(),
+        },
+    );
+    let miss = miss_in(&ports, called, Some(&container.name)).filter(|it| it.gap.is_mismatch())?;
+    let was_restarted = probe.kind != ProbeKind::Readiness
+        && container.last_run.as_ref().is_some_and(|run| {
+            let was_stopped = Exit::of_code(run.exit_code) != Exit::Failed && !run.out_of_memory;
+            was_stopped
+                && outlasted(probe, run)
+                && run.finished.since(run.started) <= longest_run(pod, probe)
+        });
+    let unready_since = pod.readiness_changed.max(container.running_since?);
+    let has_waited = !container.ready
+        && node.now.time.since(unready_since) >= SLOW_START.max(time_to_fail(probe));
+    // A standby stays unready on purpose, and its twin shows that the probe can pass.
+    let is_twin =
+        |other: &Pod| are_siblings(&other.id, &pod.id) && other.id.revision() == pod.id.revision();
+    let is_standby = has_waited
+        && node
+            .pods
+            .all()
+            .any(|other| other.is_ready() && is_twin(other));
+    let draft = Draft::on_node(
+        &node.name,
+        Owner::in_pod(&pod.id, Some(&container.name)),
+        OtherPort {
+            probe: probe.kind,
+            miss,
+        },
+    );
+    Some(
+        draft
+            .port(Protocol::Tcp, port)
+            .once((was_restarted || has_waited && !is_standby) && !ports.is_partial),
+    )
+}
+
+fn behind_host_ports(
+    node: &NodeView,
+    pod: &Pod,
+    container: &Container,
+) -> impl Iterator<Item = Draft> {
+    let is_mapped = container.kind == ContainerKind::Regular && !pod.host_network;
+    container.ports.iter().filter_map(move |declared| {
+        let (protocol, port) = (declared.protocol, declared.container_port);
+        let host_port = declared.host_port.filter(|_| is_mapped)?;
+        let (called, callers) = node.turned_away(node.namespace_of(pod)?, pod, protocol, port)?;
+        let miss = miss(&node.ports_of(pod)?, called).filter(|it| it.gap.is_mismatch())?;
+        let owner = Owner::in_pod(&pod.id, Some(&container.name));
+        Some(
+            Draft::on_node(
+                &node.name,
+                owner,
+                BehindHostPort {
+                    host_port,
+                    miss,
+                    callers,
+                },
+            )
+            .port(protocol, port),
+        )
+    })
+}
+
+impl Problem for OtherPort {
+    fn reason(&self) -> Reason {
+        Reason::PortUnreachable
+    }
+
+    fn cause(&self) -> &str {
+        "other-port"
+    }
+
+    fn sentence(&self, about: &Draft, to: &Audience) -> String {
+        let fix = match self.miss.gap {
+            Gap::OtherProtocol => "A probe cannot check a UDP port, so use an exec probe.".into(),
+            _ => self.miss.fix("the probe's port"),
+        };
+        format!(
+            "{} keeps failing its {} probe of {}: that port is closed, and it listens {}. {fix}",
+            to.subject(&about.owner),
+            self.probe.as_str(),
+            self.miss.called.socket_address(),
+            self.miss.place(),
+        )
+    }
+}
+
+impl Problem for BehindHostPort {
+    fn reason(&self) -> Reason {
+        Reason::PortUnreachable
+    }
+
+    fn cause(&self) -> &str {
+        "host-port"
+    }
+
+    fn sentence(&self, about: &Draft, to: &Audience) -> String {
+        format!(
+            "{} has the hostPort {}, which leads to {}, but it listens {}. {} {}",
+            to.subject(&about.owner),
+            self.host_port,
+            self.miss.called,
+            self.miss.place(),
+            self.callers.sentence(to),
+            self.miss.fix("containerPort"),
+        )
+    }
 }
 
 impl Problem for Unreachable {

@@ -1,39 +1,64 @@
-//! A server thread can die and leave its process, and so its pod's readiness, standing.
+//! A server thread can die and leave its process, and so its pod's readiness, standing. And with no probe, a pod is Ready
+//! before its server has started.
 
-use portwatch_model::{Address, Binding, OpenFinding, Owner, Reason, Time};
+use std::collections::BTreeMap;
+
+use portwatch_model::{
+    Address, Binding, MappedPod, NodeMap, OpenFinding, Owner, Protocol, Reason, Refusal, Time,
+    WorkloadKind,
+};
 
 use super::{Needs, Rule};
-use crate::node::view::{ClosedPort, Idleness, NodeView};
+use crate::cluster::survey::{Found, Survey};
+use crate::facts::callers::TurnedAway;
+use crate::facts::routes::Route;
+use crate::facts::serving::{Gap, Miss, listener_for, miss};
+use crate::node::view::{ClosedPort, Idleness, Namespace, NodeView};
 use crate::{Audience, Draft, Problem};
 
 pub(super) const RULE: Rule = Rule {
     on_node,
     needs: Needs::LivePods,
     resume,
+    in_cluster,
     ..Rule::NONE
 };
 
 struct Closed {
     binding: Binding,
     since: Time,
+    callers: Option<TurnedAway>,
+}
+
+struct NeverOpened {
+    miss: Miss,
+    /// A Service that sends it callers, and whose other pods serve.
+    among_servers_of: Option<Owner>,
+    callers: TurnedAway,
 }
 
 fn on_node(node: &NodeView) -> Vec<Draft> {
-    let closed = node
-        .namespaces
-        .values()
-        .flat_map(|namespace| namespace.closed.iter());
-    closed.filter_map(|closed| unserved(node, closed)).collect()
+    let closed = node.namespaces.values().flat_map(|namespace| {
+        namespace
+            .closed
+            .iter()
+            .map(move |closed| (namespace, closed))
+    });
+    closed
+        .filter_map(|(namespace, closed)| unserved(node, namespace, closed))
+        .collect()
 }
 
-fn unserved(node: &NodeView, closed: &ClosedPort) -> Option<Draft> {
+fn unserved(node: &NodeView, namespace: &Namespace, closed: &ClosedPort) -> Option<Draft> {
+    let pod = node.pods.get(&closed.pod).filter(|pod| !pod.terminating)?;
+    let refused = node.turned_away(namespace, pod, closed.binding.protocol, closed.binding.port);
     let is_sure = match closed.idleness {
+        _ if refused.is_some() => true,
         // A leader's port closes when it steps down, and a debugger's while it is attached.
         Idleness::ListensElsewhere | Idleness::Connected { .. } => return None,
         Idleness::Unchecked { .. } => false,
         Idleness::Idle => true,
     };
-    let pod = node.pods.get(&closed.pod).filter(|pod| !pod.terminating)?;
     let container = pod
         .containers
         .iter()
@@ -42,6 +67,7 @@ fn unserved(node: &NodeView, closed: &ClosedPort) -> Option<Draft> {
     let problem = Closed {
         binding: closed.binding,
         since: closed.since,
+        callers: refused.map(|(_, callers)| callers),
     };
     let draft = Draft::on_node(
         &node.name,
@@ -53,6 +79,174 @@ fn unserved(node: &NodeView, closed: &ClosedPort) -> Option<Draft> {
         problem,
     );
     Some(draft.binding(closed.binding).once(is_sure))
+}
+
+/// A port that never opened may be a standby's, which only the Services tell.
+fn in_cluster(survey: &Survey) -> Vec<Found> {
+    let mut routes = BTreeMap::<_, Vec<&Route>>::new();
+    for route in survey.troubled_routes() {
+        for backend in route.refusing() {
+            routes
+                .entry((backend.node, backend.called))
+                .or_default()
+                .push(route);
+        }
+    }
+    let maps = survey
+        .view
+        .live_maps()
+        .filter(|_| survey.view.slices.is_some());
+    let refusals = maps.flat_map(|(_, map)| map.refusals.iter().map(move |refusal| (map, refusal)));
+    let mut replicas = None;
+    let found = refusals
+        .filter(|(_, it)| !it.is_host_port)
+        .filter_map(|(map, refusal)| {
+            let pod = refusal.pod.as_ref()?;
+            let ports = &map.pod(&pod.namespace, &pod.name)?.ports;
+            let miss = miss(ports, refusal.called).filter(|it| it.gap != Gap::Closed)?;
+            if let Some(routes) = routes.get(&(map.node.as_str(), refusal.called)) {
+                return behind_services(survey, map, refusal, miss, routes);
+            }
+            if miss.gap != Gap::Nowhere || miss.declarer.is_none() || ports.is_partial {
+                return None;
+            }
+            // Whoever calls it by its address calls its replicas too, and if one of those serves, this is a standby.
+            let replicas = replicas.get_or_insert_with(|| replicas_of_refusers(survey));
+            let serves = |it: &&MappedPod| {
+                it.ip.is_some_and(|ip| {
+                    listener_for(
+                        &it.ports,
+                        Binding {
+                            address: ip.into(),
+                            ..refusal.called
+                        },
+                    )
+                    .is_some()
+                })
+            };
+            let is_standby = replicas
+                .get(&(pod.namespace.as_str(), ports.workload.as_ref()))
+                .is_some_and(|all| all.iter().any(serves));
+            never_opened(survey, map, refusal, miss, None).filter(|_| !is_standby)
+        });
+    found.collect()
+}
+
+type Replicas<'a> = BTreeMap<(&'a str, Option<&'a (WorkloadKind, String)>), Vec<&'a MappedPod>>;
+
+/// One pod for each set of ports that there is, in each workload that has a pod which turns callers away.
+fn replicas_of_refusers<'a>(survey: &Survey<'a>) -> Replicas<'a> {
+    let key = |pod: &'a MappedPod| (pod.ports.namespace.as_str(), pod.ports.workload.as_ref());
+    let maps = || survey.view.live_maps().map(|(_, map)| map);
+    let refusers = maps().flat_map(|map| {
+        map.refusals
+            .iter()
+            .flat_map(|it| &it.pod)
+            .filter_map(|pod| map.pod(&pod.namespace, &pod.name))
+    });
+    let mut all: Replicas = refusers
+        .filter(|pod| pod.ports.workload.is_some())
+        .map(|pod| (key(pod), Vec::new()))
+        .collect();
+    for pod in maps().flat_map(|map| &map.pods) {
+        if let Some(known) = all
+            .get_mut(&key(pod))
+            .filter(|known| known.last().is_none_or(|last| last.ports != pod.ports))
+        {
+            known.push(pod);
+        }
+    }
+    all
+}
+
+fn behind_services(
+    survey: &Survey,
+    map: &NodeMap,
+    refusal: &Refusal,
+    miss: Miss,
+    routes: &[&Route],
+) -> Option<Found> {
+    // That is the Service's fault, and its Event.
+    if routes
+        .iter()
+        .any(|route| route.refused_mismatch().is_some())
+    {
+        return None;
+    }
+    let route = routes
+        .iter()
+        .min_by_key(|route| (route.allows_standby(&miss), !route.is_served()))?;
+    let may_be_standby = route.allows_standby(&miss) && route.backends.len() > 1;
+    if may_be_standby && route.is_served() {
+        return None;
+    }
+    let service = route
+        .is_served()
+        .then(|| Owner::Object(route.service.object.clone()));
+    let mut found = never_opened(survey, map, refusal, miss, service)?;
+    found.draft = found
+        .draft
+        .once(!may_be_standby || route.is_all_known() && route.is_settled(survey.view));
+    Some(found)
+}
+
+fn never_opened(
+    survey: &Survey,
+    map: &NodeMap,
+    refusal: &Refusal,
+    miss: Miss,
+    among_servers_of: Option<Owner>,
+) -> Option<Found> {
+    let owner = Owner::in_pod(refusal.pod.as_ref()?, miss.declarer.as_deref());
+    let callers = survey.caller_names().turned_away(refusal, &map.node);
+    let draft = Draft::on_node(
+        &map.node,
+        owner,
+        NeverOpened {
+            miss,
+            among_servers_of,
+            callers,
+        },
+    );
+    let found = Found::from(draft.port(refusal.called.protocol, refusal.called.port));
+    Some(Found {
+        since: Some(refusal.since),
+        ..found
+    })
+}
+
+impl Problem for NeverOpened {
+    fn reason(&self) -> Reason {
+        Reason::ReadyWithoutListener
+    }
+
+    fn cause(&self) -> &str {
+        "never-opened"
+    }
+
+    fn sentence(&self, about: &Draft, to: &Audience) -> String {
+        let Binding { protocol, port, .. } = self.miss.called;
+        let others = self
+            .among_servers_of
+            .as_ref()
+            .map(|service| format!(", unlike other pods of {}", to.owner(service)));
+        let fix = match self.miss.gap {
+            Gap::Loopback | Gap::OtherFamily => self.miss.fix(""),
+            _ if protocol != Protocol::Tcp => {
+                "Restart it, or add a readiness probe that passes only once it listens.".into()
+            }
+            _ => format!(
+                "Restart it, or add a readiness probe of port {port}, so that it gets no callers before it listens."
+            ),
+        };
+        format!(
+            "{} is Ready, but does not serve {protocol} port {port}{}: it listens {}. {} {fix}",
+            to.subject(&about.owner),
+            others.unwrap_or_default(),
+            self.miss.place(),
+            self.callers.sentence(to),
+        )
+    }
 }
 
 /// The new agent never saw the port open.
@@ -95,11 +289,15 @@ impl Problem for Closed {
 
     fn sentence(&self, about: &Draft, to: &Audience) -> String {
         format!(
-            "{} is Ready, but its declared port {} has been closed since {}. Restart it, and give it a probe that \
+            "{} is Ready, but its declared port {} has been closed since {}.{} Restart it, and give it a probe that \
              checks this port.",
             to.subject(&about.owner),
             self.binding,
             self.since.of_day(),
+            self.callers
+                .as_ref()
+                .map(|it| format!(" {}", it.sentence(to)))
+                .unwrap_or_default(),
         )
     }
 }

@@ -1,15 +1,25 @@
 //! The node's port map, within its caps.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use portwatch_model::{
     AgentState, Claim, Cut, Limit, LimitKind, Listener, MAX_MAPPED_FINDINGS, MAX_MAPPED_PORTS,
-    NodeMap, OpenFinding, Owner, OwnerKey, Pool, Protocol,
+    MAX_MAPPED_REFUSALS, MappedPod, NodeMap, OpenFinding, Owner, OwnerKey, Pod, Pool, Protocol,
+    Refusal,
 };
 
 use super::view::{Namespace, NodeView, is_sandboxed};
 use crate::facts::declared;
 use crate::phrases::some_of;
+
+/// The most ports of one pod in a map, and of all. A pod with more is partial.
+const MAX_PORTS_PER_POD: usize = 64;
+const MAX_POD_PORTS: usize = 8000;
+/// The most refusals of one pod, and of the host.
+const MAX_REFUSALS_PER_POD: usize = 6;
+/// A new pod that listens nowhere is left out for this long. Most soon do, and the next write may be a minute away.
+const STARTING: Duration = Duration::from_secs(10);
 
 /// Some namespaces' listeners, and how many of each owner's are left out.
 #[derive(Default)]
@@ -53,6 +63,8 @@ pub(super) fn of_node(
         listeners: mapped.listeners,
         pools,
         claims,
+        pods: pods(node),
+        refusals: refusals(node),
         findings,
         cuts: mapped.cuts.into_values().collect(),
         findings_cut: findings_cut + left_out.len() as u32,
@@ -92,6 +104,69 @@ pub(crate) fn listeners<'a>(
         listeners: all,
         ..mapped
     }
+}
+
+fn pods(node: &NodeView) -> Vec<MappedPod> {
+    let started = |pod: &Pod| {
+        pod.containers
+            .iter()
+            .filter_map(|it| it.running_since)
+            .min()
+    };
+    let running = node
+        .pods
+        .all()
+        .filter(|pod| !pod.terminating && !is_sandboxed(pod));
+    let running: Vec<_> = running
+        .filter_map(|pod| Some((pod, started(pod)?)))
+        .collect();
+    let room = MAX_PORTS_PER_POD.min(MAX_POD_PORTS / running.len().max(1));
+    let mapped = running.into_iter().filter_map(|(pod, started)| {
+        node.namespace_of(pod)?.polled?;
+        let mut ports = node.ports_of(pod)?;
+        if node.now.time.since(started) < STARTING
+            && ports.ports.iter().all(|it| it.binding().is_none())
+        {
+            return None;
+        }
+        if ports.ports.len() > room {
+            ports
+                .ports
+                .sort_by_key(|it| (it.declared_as.is_none(), it.port));
+            ports.ports.truncate(room);
+            ports.ports.sort();
+            ports.is_partial = true;
+        }
+        Some(MappedPod {
+            name: pod.id.name.as_str().into(),
+            ip: pod.ips.first().copied(),
+            ports: ports.into(),
+        })
+    });
+    let mut pods: Vec<_> = mapped.collect();
+    pods.sort_by(|a, b| a.key().cmp(&b.key()));
+    pods
+}
+
+fn refusals(node: &NodeView) -> Vec<Refusal> {
+    let spells = node
+        .namespaces
+        .values()
+        .flat_map(|it| it.spells.lasting().map(move |spell| (it, spell)));
+    let mut spells: Vec<_> = spells.collect();
+    spells.sort_by_key(|(_, it)| (&it.pod, !it.is_declared, it.since, it.called));
+    let few = spells
+        .chunk_by(|(_, a), (_, b)| a.pod == b.pod)
+        .flat_map(|own| own.iter().take(MAX_REFUSALS_PER_POD));
+    let mut refusals: Vec<_> = few
+        .map(|(namespace, spell)| node.refusal(namespace, spell))
+        .collect();
+    share_out(&mut refusals, MAX_MAPPED_REFUSALS, |it| {
+        it.pod
+            .as_ref()
+            .map_or(OwnerKey::Unknown, |pod| OwnerKey::Pod(pod.uid.clone()))
+    });
+    refusals
 }
 
 fn pools(node: &NodeView) -> Vec<Pool> {

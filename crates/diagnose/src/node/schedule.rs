@@ -28,6 +28,8 @@ pub(crate) struct Schedule {
     ticked: Option<Moment>,
     searched: Option<Moment>,
     swept: Option<Moment>,
+    /// When the node's addresses were last asked for.
+    addressed: Option<Moment>,
     queue: VecDeque<Query>,
     phase: Phase,
     /// What the sweep in progress has taken so far.
@@ -48,6 +50,7 @@ enum Phase {
     /// The holders that a poll spared, where they turn out to matter.
     Reviews,
     FollowUps,
+    Flows,
 }
 
 /// Ticks are never exact.
@@ -106,6 +109,7 @@ impl Schedule {
                     } else {
                         depth
                     }));
+                    self.queue.push_back(Query::Refusals);
                     Phase::Namespaces
                 }
                 Phase::Namespaces => {
@@ -146,9 +150,23 @@ impl Schedule {
                     );
                     self.queue
                         .extend(node.wants_pod_names().then_some(Query::PodNames));
+                    // They tell the node's own calls from others'.
+                    let has_callers = node.namespaces.values().any(|it| it.spells.are_forming());
+                    if has_callers && is_due(self.addressed, SWEEP, now) {
+                        self.addressed = Some(now);
+                        self.queue.extend(node.host_id.map(Query::Addresses));
+                    }
                     Phase::FollowUps
                 }
                 Phase::FollowUps => {
+                    self.queue.extend(
+                        node.host_id
+                            .into_iter()
+                            .flat_map(|host| node.detours.queries(host, now)),
+                    );
+                    Phase::Flows
+                }
+                Phase::Flows => {
                     self.phase = Phase::Resting;
                     return Vec::new();
                 }
@@ -159,7 +177,7 @@ impl Schedule {
         let size = match self.phase {
             Phase::Listeners if self.sweeps == 0 || was_dear => usize::MAX,
             Phase::Listeners => BATCH,
-            Phase::Reviews => usize::MAX,
+            Phase::Reviews | Phase::Flows => usize::MAX,
             _ => 1,
         };
         self.queue.drain(..size.min(self.queue.len())).collect()
@@ -195,7 +213,10 @@ fn wants_listeners(node: &NodeView, namespace: &Namespace, is_sweep: bool) -> bo
     let age = namespace
         .appeared
         .map_or(Duration::MAX, |at| node.now.moment.since(at));
-    let has_news = namespace.has_changed || age < YOUNG || namespace.closed.are_pending();
+    let has_news = namespace.has_changed
+        || age < YOUNG
+        || namespace.closed.are_pending()
+        || namespace.overflows.are_pending(node.now.moment);
     // The first poll finds every holder, so it says little of what the next will take.
     let cost = if age < 2 * TICK {
         Duration::ZERO
@@ -231,4 +252,5 @@ fn follow_ups(id: NetnsId, namespace: &Namespace, now: Moment) -> impl Iterator<
         .then_some(Query::Connections(id))
         .into_iter()
         .chain(of_closed)
+        .chain(namespace.overflows.queries(id, now))
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use portwatch_model::{
-    AgentState, Change, ChangeKind, Clocks, FindingKey, Moment, NodeMap, NodeStats, Observation,
-    OpenFinding, Owner, PortRange, Query, Severity,
+    AgentState, Change, ChangeKind, Clocks, FindingKey, Inherited, Moment, NodeMap, NodeStats,
+    Observation, Owner, PortRange, Query, Reply, Severity,
 };
 
 use super::binds::{FailedBinds, Ruling};
@@ -53,7 +53,7 @@ pub struct Step {
 enum Inheritance {
     Awaited,
     /// They wait for the first sweep and the pods.
-    Received(Vec<OpenFinding>),
+    Received(Inherited),
     /// Some have yet to be found again, or found to be over.
     Checking,
     Settled,
@@ -153,15 +153,18 @@ impl Tracker {
         for answer in observation.answers {
             self.schedule.hear(&answer);
             self.binds.hear(&answer, &self.view);
-            self.view.learn(answer);
+            match answer.reply {
+                Reply::Refusals(calls) => self.view.hear_refusals(calls),
+                _ => self.view.learn(answer),
+            }
         }
         let is_silenced = |topic: Topic| is_silenced(&self.settings.silence, &self.view, topic);
         observation
             .traces
             .into_iter()
             .for_each(|trace| self.binds.trace(trace, &self.view, &is_silenced));
-        if let Some(findings) = observation.inherited {
-            self.inheritance = Inheritance::Received(findings);
+        if let Some(inherited) = observation.inherited {
+            self.inheritance = Inheritance::Received(inherited);
         }
     }
 
@@ -186,10 +189,11 @@ impl Tracker {
         let can_judge = self.schedule.sweeps > 0
             && self.schedule.is_resting()
             && self.view.pods.live_since.is_some();
-        let (Inheritance::Received(findings), true) = (&mut self.inheritance, can_judge) else {
+        let (Inheritance::Received(inherited), true) = (&mut self.inheritance, can_judge) else {
             return false;
         };
-        let findings = std::mem::take(findings);
+        let Inherited { findings, refusals } = std::mem::take(inherited);
+        refusals.iter().for_each(|it| self.view.recall_refusal(it));
         for open in &findings {
             RULES
                 .iter()
@@ -263,6 +267,8 @@ impl Tracker {
     }
 
     fn run_rules(&mut self) {
+        self.view.review_refusals();
+        self.view.detours.follow(&self.view.pods, self.view.now);
         let run = |needs| {
             let rules = RULES.iter().filter(|rule| rule.needs == needs);
             let is_silenced = |draft: &Draft| self.settings.silence.covers(Topic::of(draft));

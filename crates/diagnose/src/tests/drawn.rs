@@ -190,6 +190,7 @@ impl Drawn {
                 self.node_ips.clone(),
             );
             pod.containers[0].ports = vec![DeclaredPort {
+                name: String::new(),
                 protocol,
                 container_port: port,
                 host_port: Some(port),
@@ -271,13 +272,17 @@ pub(super) fn service(
             protocol,
             port,
             node_port: is_node_port.then_some(port),
-            target_port: Some(port),
+            name: String::new(),
+            target: TargetPort::Number(port),
         }],
         external_ips: if is_node_port {
             Vec::new()
         } else {
             vec![external]
         },
+        is_headless: false,
+        ignore: None,
+        changed: Time(0),
         health_check_node_port: None,
         families: Families {
             ipv4: families.0 || !families.1,

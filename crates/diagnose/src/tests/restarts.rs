@@ -45,6 +45,11 @@ fn with_open(reason: Reason) -> Stage {
         Reason::ReadyWithoutListener => closing_server(|_| {}).0,
         Reason::TrafficBeforeReady => restart_under_traffic("10.244.0.9", 3.0, |_| {}),
         Reason::PortUnreachable => probed("tcp 127.0.0.1:8080", ProbeKind::Readiness, |_| {}).0,
+        Reason::AcceptQueueFull => {
+            let mut server = super::queues::Server::new();
+            server.stop();
+            server.stage
+        }
         _ => Stage::new(),
     };
     let (daemon, app) = (
@@ -108,10 +113,18 @@ fn ages(findings: &[OpenFinding]) -> Vec<(FindingKey, Time, &str)> {
 
 #[test]
 fn a_restarted_agent_continues_a_finding_of_every_reason_in_every_map_that_it_stores() {
-    let not_the_agents = [Reason::HostPortBlocked, Reason::RolloutWillConflict];
+    // HostPortBroken needs callers who go on, and has its test in `host_ports`.
+    let passed_over = [
+        Reason::HostPortBlocked,
+        Reason::RolloutWillConflict,
+        Reason::ServiceUnreachable,
+        Reason::ServicePortUnserved,
+        Reason::NodePortsInEphemeralRange,
+        Reason::HostPortBroken,
+    ];
     for &reason in Reason::ALL
         .iter()
-        .filter(|it| it.severity() != Severity::Notice && !not_the_agents.contains(it))
+        .filter(|it| it.severity() != Severity::Notice && !passed_over.contains(it))
     {
         let mut stage = with_open(reason);
         let before = stage.map().findings;
@@ -180,7 +193,10 @@ fn a_stored_map_that_comes_late_still_gives_the_finding_its_age_and_is_not_repla
     stage.pass(60.0);
     assert_eq!((stage.open(Reason::PortShared), stage.stored.len()), (2, 0));
     stage.step(Observation {
-        inherited: Some(before.clone()),
+        inherited: Some(Inherited {
+            findings: before.clone(),
+            refusals: Vec::new(),
+        }),
         ..Observation::default()
     });
     assert_eq!(ages(&stage.stored[0]), ages(&before));

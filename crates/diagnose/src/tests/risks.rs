@@ -131,7 +131,7 @@ fn a_claim_says_whether_anything_listens_behind_it() {
         declare(pod, 80, Some(9090));
         pod.runtime_class = Some("kata-qemu".into());
     });
-    stage.pass(5.0);
+    stage.pass(10.0);
     let map = stage.map();
     assert_eq!(
         map.claims

@@ -160,6 +160,7 @@ fn a_scan_of_one_port_shows_its_finding_however_many_its_owner_has() {
         sockets: Some(sockets),
         is_partial: false,
         ephemeral: Ephemeral::default(),
+        queues: None,
         sockets_in_use: 0,
     };
     let answers = vec![

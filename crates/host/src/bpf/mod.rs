@@ -4,6 +4,7 @@ mod inspector;
 mod loading;
 mod obstacles;
 pub(crate) mod record;
+mod refusals;
 mod tracer;
 
 use std::error::Error;
@@ -14,6 +15,7 @@ use rustix::thread::CapabilitySet;
 pub(crate) use inspector::Inspector;
 pub use loading::EbpfMode;
 pub(crate) use loading::Programs;
+pub(crate) use refusals::MAX_REFUSED;
 pub use tracer::{Counts, Hook};
 
 /// Why eBPF cannot be used, in one line.

@@ -4,8 +4,9 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use portwatch_model::{
-    Address, Attempt, BindError, Exit, FailedBind, Holders, Launch, Moment, NetnsId, Options,
-    Origin, Port, Process, Protocol, Socket, State, Success, Trace, printable,
+    Address, Attempt, BindError, Binding, Exit, FailedBind, FailedUnixBind, Holders, Launch,
+    Moment, NetnsId, Options, Origin, Port, Process, Protocol, RefusedCalls, Socket, State,
+    Success, Trace, UnixName, printable,
 };
 
 use crate::cgroup;
@@ -43,6 +44,52 @@ impl Fields<'_> {
     fn u32(&mut self) -> Option<u32> {
         self.take().map(u32::from_ne_bytes)
     }
+
+    fn moment(&mut self) -> Option<Moment> {
+        Some(Moment(0) + Duration::from_nanos(u64::from_ne_bytes(self.take()?)))
+    }
+
+    fn ip(&mut self, is_v6: u8) -> Option<IpAddr> {
+        let bytes = self.take::<16>()?;
+        Some(if is_v6 == 0 {
+            IpAddr::from(*bytes.first_chunk::<4>()?)
+        } else {
+            IpAddr::from(bytes)
+        })
+    }
+}
+
+fn protocol(is_udp: u8) -> Protocol {
+    if is_udp == 0 {
+        Protocol::Tcp
+    } else {
+        Protocol::Udp
+    }
+}
+
+/// A key of the map `refused`.
+pub(super) type RefusedKey = [u8; 24];
+/// A value of the map `refused`.
+pub(super) type RefusedValue = [u8; 40];
+
+pub(super) fn refused_calls(key: &RefusedKey, value: &RefusedValue) -> Option<RefusedCalls> {
+    let (mut key, mut value) = (Fields(key), Fields(value));
+    let (netns, port) = (NetnsId(key.u32()?), u16::from_ne_bytes(key.take()?));
+    let [is_udp, is_v6] = key.take()?;
+    let (first, last) = (value.moment()?, value.moment()?);
+    let (tries, _) = (value.u32()?, value.u32()?);
+    Some(RefusedCalls {
+        netns,
+        called: Binding {
+            port: Port::new(port)?,
+            protocol: protocol(is_udp),
+            address: value.ip(is_v6)?.into(),
+        },
+        caller: key.ip(is_v6)?,
+        tries,
+        first,
+        last,
+    })
 }
 
 fn until_nul(bytes: &[u8]) -> &[u8] {
@@ -101,19 +148,9 @@ impl Party {
         let (uid, device) = (fields.u32()?, fields.u32()?);
         let port = Port::new(u16::from_ne_bytes(fields.take()?));
         let [flags, is_udp, is_v6, _, _, _] = fields.take()?;
-        let (address, name) = (fields.take::<16>()?, fields.take()?);
-        let ip = if is_v6 == 0 {
-            IpAddr::from(*address.first_chunk::<4>()?)
-        } else {
-            IpAddr::from(address)
-        };
-        let protocol = if is_udp == 0 {
-            Protocol::Tcp
-        } else {
-            Protocol::Udp
-        };
+        let (ip, name) = (fields.ip(is_v6)?, fields.take()?);
         let socket = Attempt {
-            protocol,
+            protocol: protocol(is_udp),
             address: Address::new(ip, flags & V6ONLY != 0),
             port,
             inode,
@@ -154,9 +191,9 @@ impl Party {
 
 pub(crate) fn record(bytes: &[u8], init_cgroup: &str) -> Option<Record> {
     let mut fields = Fields(bytes);
-    let at = Moment(0) + Duration::from_nanos(u64::from_ne_bytes(fields.take()?));
+    let at = fields.moment()?;
     let (netns, status) = (NetnsId(fields.u32()?), fields.u32()?);
-    let [kind, ..] = fields.take::<8>()?;
+    let [kind, unix_length, ..] = fields.take::<8>()?;
     let Party {
         pid,
         name,
@@ -165,8 +202,20 @@ pub(crate) fn record(bytes: &[u8], init_cgroup: &str) -> Option<Record> {
     } = Party::read(&mut fields)?;
     let neighbour = Party::read(&mut fields)?;
     let (starter, executable) = (fields.take::<16>()?, fields.take::<64>()?);
+    let sun_path = fields.take::<112>()?;
+    let unix_name = || UnixName::new(sun_path.get(..unix_length.into())?);
     let path = String::from_utf8_lossy(until_nul(fields.0));
-    let origin = cgroup::origin(&path, init_cgroup);
+    let process = Process {
+        pid,
+        name: printable(until_nul(&name)),
+        executable: whole_name(until_nul(&name), || Some(until_nul(&executable).into())),
+        origin: cgroup::origin(&path, init_cgroup),
+    };
+    let launch = match flags {
+        _ if flags & INIT != 0 => Launch::Init,
+        _ if flags & EXEC != 0 => Launch::Exec(printable(until_nul(&starter))),
+        _ => Launch::Ordinary,
+    };
 
     let trace = match kind {
         0 => return Some(Record::Hello(path.into_owned())),
@@ -180,18 +229,9 @@ pub(crate) fn record(bytes: &[u8], init_cgroup: &str) -> Option<Record> {
                 _ => return None,
             },
             netns,
-            neighbour: neighbour.listener(&origin).map(Box::new),
-            process: Process {
-                pid,
-                name: printable(until_nul(&name)),
-                executable: whole_name(until_nul(&name), || Some(until_nul(&executable).into())),
-                origin,
-            },
-            launch: match flags {
-                _ if flags & INIT != 0 => Launch::Init,
-                _ if flags & EXEC != 0 => Launch::Exec(printable(until_nul(&starter))),
-                _ => Launch::Ordinary,
-            },
+            neighbour: neighbour.listener(&process.origin).map(Box::new),
+            process,
+            launch,
             attempt,
             transparent: flags & TRANSPARENT != 0,
         }),
@@ -208,6 +248,17 @@ pub(crate) fn record(bytes: &[u8], init_cgroup: &str) -> Option<Record> {
             pid,
             at,
             exit: exit(status),
+        },
+        5 => Trace::UnixFailed(FailedUnixBind {
+            at,
+            netns,
+            process,
+            launch,
+            name: unix_name()?,
+        }),
+        6 => Trace::UnixBound {
+            pid,
+            name: unix_name()?,
         },
         _ => return None,
     };
@@ -253,7 +304,7 @@ mod tests {
             let numbers = [pid, 8, 9, 0].map(u32::to_ne_bytes).concat();
             let party = [&numbers[..], &port.to_ne_bytes(), &[REUSE_PORT | INIT, 1, 0, 0, 0, 0], &ip, &[0; 12], &name].concat();
             let path = b"/system.slice/dns.service\0";
-            let bytes = [&5_000_000u64.to_ne_bytes()[..], &head, &party, &party, &[0; 80], path, &stale];
+            let bytes = [&5_000_000u64.to_ne_bytes()[..], &head, &party, &party, &[0; 192], path, &stale];
             let Some(Record::Trace(Trace::Failed(failure))) = record(&bytes.concat(), "/") else { panic!() };
             let attempt = failure.attempt;
             prop_assert_eq!((failure.at, failure.process.pid, &failure.launch), (Moment(5), pid, &Launch::Init));

@@ -9,6 +9,7 @@ use aya::programs::{BtfTracePoint, FExit, KProbe, Program};
 use portwatch_model::{BindError, Ebpf, NetnsId, Trace};
 
 use super::record::{Record, record};
+use super::refusals::RefusalCounter;
 use super::{Unavailable, map, program};
 
 /// One ring's worth, so that a flood cannot keep the reader reading for ever.
@@ -51,6 +52,7 @@ pub(crate) struct Tracer {
     records: RingBuf<MapData>,
     counts: PerCpuArray<MapData, u64>,
     changed: HashMap<MapData, u32, u32>,
+    pub(crate) refusals: Result<RefusalCounter, Unavailable>,
     init_cgroup: String,
     hellos: usize,
     /// Read from the ring, and not yet taken.
@@ -66,6 +68,7 @@ impl Tracer {
             records: map(&mut object, "records")?,
             counts: map(&mut object, "counts")?,
             changed: map(&mut object, "changed")?,
+            refusals: RefusalCounter::attach(&mut object, types),
             object,
             init_cgroup: String::new(),
             hellos: 0,

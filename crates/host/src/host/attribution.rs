@@ -13,7 +13,7 @@ use crate::reading::{Purpose, Reading};
 use crate::sockets::Entry;
 
 impl Host {
-    fn search(&mut self, entries: impl Iterator<Item = u32>, scope: Scope) -> Search {
+    pub(super) fn search(&mut self, entries: impl Iterator<Item = u32>, scope: Scope) -> Search {
         let inodes: Vec<u64> = entries
             .map(u64::from)
             .collect::<BTreeSet<_>>()

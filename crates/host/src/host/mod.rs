@@ -1,6 +1,8 @@
 //! Answers queries in batches: first each namespace is read, then one search finds all the new sockets' holders.
 
 mod attribution;
+mod paths;
+mod unix;
 
 use std::collections::{BTreeMap, HashSet};
 use std::io::{self, ErrorKind};
@@ -115,7 +117,11 @@ impl Host {
 
     pub fn answer(&mut self, queries: &[Query]) -> Vec<Answer> {
         let mut jobs = Vec::with_capacity(queries.len());
-        for &query in queries {
+        let of_flows = self.flows(queries);
+        for &query in queries
+            .iter()
+            .filter(|it| !matches!(it, Query::Flows { .. }))
+        {
             let start = processor_time();
             let reading = self.read(query);
             jobs.push(Job {
@@ -146,7 +152,7 @@ impl Host {
                 cost: job.cost,
             }
         };
-        jobs.into_iter().map(finish).collect()
+        jobs.into_iter().map(finish).chain(of_flows).collect()
     }
 
     fn go_home(&mut self) {
@@ -186,6 +192,10 @@ impl Host {
         let netns = match query {
             Query::Namespaces(depth) => return Reading::Done(self.list_namespaces(depth)),
             Query::PodNames => return Reading::Done(Reply::PodNames(pod_names())),
+            Query::Refusals => return Reading::Done(self.refusals()),
+            Query::UnixHolder { netns, name } => {
+                return Reading::Done(self.unix_holder(netns, name));
+            }
             Query::Containers(netns) => {
                 self.recount(false, |_| false);
                 return Reading::Done(Reply::Containers(Namespaces::containers(

@@ -8,7 +8,7 @@ use netlink_packet_sock_diag::SockDiagMessage;
 use netlink_packet_sock_diag::constants::{AF_INET, AF_INET6, IPPROTO_TCP, IPPROTO_UDP};
 use netlink_packet_sock_diag::inet::{ExtensionFlags, InetRequest, SocketId, StateFlags};
 use netlink_sys::protocols::NETLINK_SOCK_DIAG;
-use portwatch_model::{Address, Binding, Port, Protocol};
+use portwatch_model::{AcceptQueue, Address, Binding, Port, Protocol};
 
 use super::entry::{Entry, Kind, Selection, state_of, tcp_state};
 
@@ -18,6 +18,9 @@ const NLMSG_ERROR: u16 = 2;
 const NLMSG_DONE: u16 = 3;
 const TCPDIAG_GETSOCK: u16 = 18;
 const SOCK_DIAG_BY_FAMILY: u16 = 20;
+const INET_DIAG_SKMEMINFO: u16 = 7;
+/// Where SK_MEMINFO_DROPS is in that attribute.
+const DROPS_OFFSET: usize = 32;
 const INET_DIAG_SKV6ONLY: u16 = 11;
 const INET_DIAG_CGROUP_ID: u16 = 21;
 /// The timer of a socket in the kernel's TIME_WAIT form, which a closed socket in FIN_WAIT2 also has.
@@ -103,7 +106,10 @@ fn request(selection: Selection, family: Family) -> Vec<u8> {
         } else {
             IPPROTO_UDP
         },
-        extensions: ExtensionFlags::empty(),
+        extensions: match (selection.protocol, selection.kind) {
+            (Protocol::Tcp, Kind::Listeners) => ExtensionFlags::SKMEMINFO,
+            _ => ExtensionFlags::empty(),
+        },
         states: StateFlags::from_bits_retain(states),
         // The kernel filters by this, except for sockets that are only bound.
         socket_id: SocketId {
@@ -184,7 +190,18 @@ fn read_socket(body: &[u8], protocol: Protocol) -> Option<Entry> {
         .get(SOCKET_SIZE..)
         .filter(|_| matches!(state, tcp_state::LISTEN | tcp_state::CLOSE));
     let cgroup = attributes.and_then(|all| field(attribute(all, INET_DIAG_CGROUP_ID)?, 0));
+    let drops =
+        attributes.and_then(|all| field(attribute(all, INET_DIAG_SKMEMINFO)?, DROPS_OFFSET));
+    let queue = match drops {
+        Some(drops) => AcceptQueue {
+            waiting: number(56)?,
+            backlog: number(60)?,
+            drops: u32::from_ne_bytes(drops),
+        },
+        None => AcceptQueue::default(),
+    };
     Some(Entry {
+        queue,
         cookie: u64::from(number(44)?) | u64::from(number(48)?) << 32,
         inode: number(68)?,
         binding: Binding {

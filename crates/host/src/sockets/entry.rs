@@ -1,6 +1,6 @@
 //! What is asked of the kernel's tables of sockets, and what they list.
 
-use portwatch_model::{Binding, Port, Protocol, State};
+use portwatch_model::{AcceptQueue, Binding, Port, Protocol, State};
 
 /// A socket as the kernel lists it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,6 +15,8 @@ pub(crate) struct Entry {
     pub(crate) uid: u32,
     /// For a listener, the id of the cgroup that made it. Where the kernel does not tell that, its uid.
     pub(crate) creator: u64,
+    /// Of a TCP listener, from sock_diag. Otherwise empty.
+    pub(crate) queue: AcceptQueue,
 }
 
 /// Which states a dump lists.

@@ -88,5 +88,6 @@ fn entry(
         device: 0,
         uid,
         creator: uid.into(),
+        queue: Default::default(),
     })
 }

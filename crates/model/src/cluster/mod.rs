@@ -1,10 +1,12 @@
 //! What the cluster rules see.
 
+mod endpoints;
 mod placement;
 mod service;
 mod view;
 mod workload;
 
+pub use endpoints::*;
 pub use placement::*;
 pub use service::*;
 pub use view::*;

@@ -1,11 +1,12 @@
 //! Services.
 
+use std::fmt;
 use std::net::IpAddr;
 
 use super::Labels;
-use crate::{Families, ObjectRef, Port, Protocol};
+use crate::{Families, ObjectRef, Port, Protocol, Time};
 
-/// A Service, as far as it takes ports on nodes.
+/// A Service.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Service {
     pub object: ObjectRef,
@@ -15,16 +16,49 @@ pub struct Service {
     pub external_ips: Vec<IpAddr>,
     pub health_check_node_port: Option<Port>,
     pub families: Families,
+    /// It has no address of its own, so callers choose among its pods.
+    pub is_headless: bool,
+    /// The value of its ignore annotation.
+    pub ignore: Option<String>,
+    /// When it was last written.
+    pub changed: Time,
 }
 
 /// An entry of a Service's `ports`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ServicePort {
+    /// It may be empty.
+    pub name: String,
     pub protocol: Protocol,
     pub port: Port,
     pub node_port: Option<Port>,
-    /// None if it is a name.
-    pub target_port: Option<Port>,
+    pub target: TargetPort,
+}
+
+/// A Service port's `targetPort`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum TargetPort {
+    Number(Port),
+    /// Of a port that the pods declare.
+    Name(String),
+}
+
+impl TargetPort {
+    pub fn number(&self) -> Option<Port> {
+        match self {
+            TargetPort::Number(port) => Some(*port),
+            TargetPort::Name(_) => None,
+        }
+    }
+}
+
+impl fmt::Display for TargetPort {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            TargetPort::Number(port) => port.fmt(f),
+            TargetPort::Name(name) => name.fmt(f),
+        }
+    }
 }
 
 impl Service {

@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Node, Service, Template, WorkloadSpec};
+use super::{EndpointSlice, Node, Service, SliceKey, Template, WorkloadSpec};
 use crate::{NodeMap, ObjectKey, ObjectRef, PodRef, PodUid, Port, Protocol, Time};
 
 /// An agent writes at least every 10 minutes, so one whose map is older than this is not running.
 pub const STALE_AFTER: Duration = Duration::from_secs(15 * 60);
+/// A change in nothing but a map's pods is written at most this often.
+pub const POD_WRITE_GAP: Duration = Duration::from_secs(60);
 /// An agent that says that it stops has a successor within this time, or none is coming.
 const HANDOVER: Duration = Duration::from_secs(25);
 
@@ -55,8 +57,9 @@ pub struct ClusterView {
     pub nodes: BTreeMap<String, Node>,
     /// By node. An error says why the PortMap cannot be read.
     pub maps: BTreeMap<String, Result<StoredMap, String>>,
-    /// Those that touch nodes.
     pub services: BTreeMap<ObjectKey, Service>,
+    /// None if they have not been read.
+    pub slices: Option<BTreeMap<SliceKey, EndpointSlice>>,
     /// Node ports that Services had until a moment ago. A map may still show the proxy's socket.
     pub former_node_ports: BTreeSet<(Protocol, Port)>,
     pub workloads: BTreeMap<ObjectKey, WorkloadSpec>,
@@ -107,6 +110,20 @@ impl ClusterView {
         };
         let undecided = self.pending.values().filter(is_undecided);
         undecided.map(|it| it.pod.namespace.as_str()).collect()
+    }
+
+    pub fn slices_of(&self, service: &Service) -> impl Iterator<Item = &EndpointSlice> + use<'_> {
+        let service = service.object.key();
+        let first = SliceKey {
+            service: service.clone(),
+            name: String::new(),
+        };
+        let from = self.slices.as_ref().map(|slices| slices.range(first..));
+        let own = from
+            .into_iter()
+            .flatten()
+            .take_while(move |(key, _)| key.service == service);
+        own.map(|(_, slice)| slice)
     }
 
     pub fn workload_of(&self, pod: &PodRef) -> Option<&WorkloadSpec> {

@@ -110,6 +110,8 @@ fn node(listeners: Vec<Listener>, findings: Vec<OpenFinding>) -> NodeMap {
         claims: Vec::new(),
         findings,
         cuts: Vec::new(),
+        pods: Vec::new(),
+        refusals: Vec::new(),
         findings_cut: 0,
         agent: AgentState {
             version: "1.2.3".into(),

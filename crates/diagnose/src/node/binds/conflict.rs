@@ -18,7 +18,7 @@ use crate::node::view::NodeView;
 /// A conflict can close once its loser has not tried for this long, which is twice the kubelet's longest back-off.
 pub(super) const FORGET_AFTER: Duration = Duration::from_secs(600);
 /// A note cannot change later, so it waits this long for a status to name the containers.
-const NAMING_PATIENCE: Duration = Duration::from_secs(15);
+pub(super) const NAMING_PATIENCE: Duration = Duration::from_secs(15);
 /// How often the port is looked at: for a pod that has failed for good, and for any other loser that has gone quiet.
 const LOOK_SOON: Duration = Duration::from_secs(15);
 const LOOK_AGAIN: Duration = Duration::from_secs(60);

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use portwatch_model::{BindError, Exit, Moment, OwnerKey, Port, Protocol};
+use portwatch_model::{BindError, Exit, Moment, OwnerKey, Port, Protocol, UnixName};
 
 use super::failure::Failure;
+use super::tries::Tries;
 
 /// So many deaths are a pattern, if they come within [`MEMORY`].
 pub(super) const PATTERN: usize = 3;
@@ -14,28 +15,45 @@ const MEMORY: Duration = Duration::from_secs(300);
 const TOGETHER: Duration = Duration::from_secs(1);
 const MAX_SITES: usize = 512;
 
-/// One port in one run of a container, or in one unit or program of the host.
+/// What a loser could not bind.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Wanted {
+    Port {
+        protocol: Protocol,
+        port: Option<Port>,
+        error: BindError,
+    },
+    Name(UnixName),
+}
+
+impl From<&Failure> for Wanted {
+    fn from(failure: &Failure) -> Wanted {
+        Wanted::Port {
+            protocol: failure.attempt.protocol,
+            port: failure.attempt.port,
+            error: failure.error,
+        }
+    }
+}
+
+/// One port or name in one run of a container, or in one unit or program of the host.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Site {
     owner: OwnerKey,
     container_id: Option<String>,
-    protocol: Protocol,
-    port: Option<Port>,
-    error: BindError,
+    wanted: Wanted,
     is_exec: bool,
 }
 
 impl Site {
-    fn of(failure: &Failure) -> Site {
+    fn of(failure: &Tries, wanted: Wanted) -> Site {
         Site {
             owner: failure.owner.clone(),
             container_id: failure
                 .origin()
                 .and_then(|origin| origin.container_id())
                 .map(String::from),
-            protocol: failure.attempt.protocol,
-            port: failure.attempt.port,
-            error: failure.error,
+            wanted,
             is_exec: failure.loser.exec_starter().is_some(),
         }
     }
@@ -46,11 +64,11 @@ impl Site {
 pub(super) struct Deaths(BTreeMap<Site, Vec<Moment>>);
 
 impl Deaths {
-    pub(super) fn record(&mut self, failure: &Failure) {
+    pub(super) fn record(&mut self, failure: &Tries, wanted: Wanted) {
         let Some(ending) = failure.ending.filter(|_| failure.has_died()) else {
             return;
         };
-        let deaths = self.0.entry(Site::of(failure)).or_default();
+        let deaths = self.0.entry(Site::of(failure, wanted)).or_default();
         // One process can fail at several addresses.
         let is_counted = deaths.last().is_some_and(|&last| {
             last == ending.at || ending.exit == Exit::Killed && ending.at.since(last) < TOGETHER
@@ -77,9 +95,11 @@ impl Deaths {
     }
 
     /// Those at the failure's site, if its own loser is among the dead.
-    pub(super) fn like(&self, failure: &Failure) -> &[Moment] {
+    pub(super) fn like(&self, failure: &Tries, wanted: Wanted) -> &[Moment] {
         if failure.has_died() {
-            self.0.get(&Site::of(failure)).map_or(&[], Vec::as_slice)
+            self.0
+                .get(&Site::of(failure, wanted))
+                .map_or(&[], Vec::as_slice)
         } else {
             &[]
         }

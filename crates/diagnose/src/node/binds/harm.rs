@@ -8,7 +8,8 @@ use portwatch_model::{
 
 use super::deaths::{Deaths, PATTERN};
 use super::excuse::Excuse;
-use super::failure::{AFTERMATH, Failure, Loser};
+use super::failure::Failure;
+use super::tries::{AFTERMATH, Loser, Tries};
 use crate::facts::reachability::{longest_run, outlasted, probe_targets, reaches, time_to_fail};
 use crate::node::view::NodeView;
 
@@ -55,7 +56,7 @@ impl Harm {
             if let Some(probe) = container
                 .probes
                 .iter()
-                .find(|probe| probed.is_failing_probe(probe, deaths.like(failure)))
+                .find(|probe| probed.is_failing_probe(probe, deaths.like(failure, failure.into())))
             {
                 return Some(Harm::IsFailingProbe(probe.kind));
             }
@@ -89,7 +90,7 @@ pub(super) fn probes_take(failure: &Failure, node: &NodeView) -> Duration {
         .unwrap_or_default()
 }
 
-fn ends_container(failure: &Failure, node: &NodeView) -> bool {
+pub(super) fn ends_container(failure: &Tries, node: &NodeView) -> bool {
     let Loser::Traced { process, launch } = &failure.loser else {
         return true;
     };
@@ -120,7 +121,7 @@ fn dies(failure: &Failure, node: &NodeView, deaths: &Deaths) -> bool {
     if failure.loser.pod().is_none() && !Excuse::DrawsReservedPort.covers(failure, node) {
         return failure.has_died();
     }
-    failure.loser.exec_starter().is_none() && deaths.like(failure).len() >= PATTERN
+    failure.loser.exec_starter().is_none() && deaths.like(failure, failure.into()).len() >= PATTERN
 }
 
 /// A failure in a container that has probes.

@@ -9,8 +9,9 @@ use portwatch_model::{
 };
 
 use super::conflict::FORGET_AFTER;
-use super::failure::{Ending, Failure, Loser};
+use super::failure::Failure;
 use super::harm::ROUNDING;
+use super::tries::{Ending, Loser};
 use crate::facts::ownership::{Relation, relation};
 use crate::node::view::{NodeView, Sight, is_sandboxed};
 
@@ -88,14 +89,12 @@ impl Inference {
                         pod: pod.id.uid.clone(),
                         container: container.name.clone(),
                     };
-                    let ending = Some(Ending {
+                    let mut failure = Failure::new(loser, netns, attempt, BindError::InUse, at);
+                    failure.ending = Some(Ending {
                         exit: Exit::Failed,
                         at: at.moment,
                     });
-                    failures.push(Failure {
-                        ending,
-                        ..Failure::new(loser, netns, attempt, BindError::InUse, at)
-                    });
+                    failures.push(failure);
                 }
             }
         }

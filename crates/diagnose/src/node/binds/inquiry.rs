@@ -5,9 +5,11 @@ use std::time::Duration;
 use portwatch_model::{Answer, BindError, Moment, Port, Protocol, Query, Reply};
 
 use super::excuse::{Excuse, LONGEST_QUERY, is_in_scope};
-use super::failure::{AFTERMATH, Failure};
+use super::failure::Failure;
 use super::harm::probes_take;
 use super::scene::{own_sockets, with_neighbour};
+use super::tries::AFTERMATH;
+use super::tries::Tries;
 use crate::node::view::NodeView;
 
 /// A loser that lives on has this long to get past the failure.
@@ -148,8 +150,7 @@ impl Inquiry {
         let Failure {
             scene,
             attempt,
-            loser,
-            owner,
+            tries: Tries { loser, owner, .. },
             error,
             netns,
             neighbour,

@@ -10,6 +10,8 @@ mod inference;
 mod inquiry;
 mod recovery;
 mod scene;
+pub(crate) mod tries;
+mod unix;
 mod verdict;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,11 +25,13 @@ use self::budget::Budgets;
 use self::conflict::{Conflict, Grounds, Want};
 use self::deaths::Deaths;
 use self::excuse::Excuse;
-use self::failure::{Ending, Failure};
+use self::failure::Failure;
 use self::harm::Harm;
 use self::inference::Inference;
 use self::inquiry::{Inquiry, Phase};
 use self::recovery::Recovery;
+use self::tries::Ending;
+use self::unix::UnixBinds;
 pub use self::verdict::Ruling;
 use self::verdict::{Verdict, verdict};
 use super::cap::MAX_PER_OWNER;
@@ -52,6 +56,7 @@ pub(super) struct FailedBinds {
     inquiries: Vec<Inquiry>,
     open: Vec<Conflict>,
     deaths: Deaths,
+    unix: UnixBinds,
     inference: Inference,
     budgets: Budgets,
     notices: Vec<Draft>,
@@ -71,6 +76,7 @@ impl FailedBinds {
             inquiries: Vec::new(),
             open: Vec::new(),
             deaths: Deaths::default(),
+            unix: UnixBinds::default(),
             inference: Inference::default(),
             budgets: Budgets::default(),
             notices: Vec::new(),
@@ -94,6 +100,7 @@ impl FailedBinds {
                 self.open.push(conflict);
             }
         }
+        self.unix.inherit(findings, started);
         self.advance(node);
     }
 
@@ -122,14 +129,17 @@ impl FailedBinds {
                     .for_each(|failure| failure.note(success));
                 self.close_recovered(|conflict| recovery::by_success(conflict, pid, success));
             }
+            Trace::UnixFailed(report) => self.unix.fail(report, node),
+            Trace::UnixBound { pid, name } => self.unix.succeed(pid, name),
             Trace::Exited { pid, at, exit } => {
+                self.unix.exit(pid, exit, at);
                 for Inquiry { failure, .. } in self
                     .inquiries
                     .iter_mut()
                     .filter(|it| it.failure.is_living(pid))
                 {
                     failure.ending = Some(Ending { exit, at });
-                    self.deaths.record(failure);
+                    self.deaths.record(failure, (&*failure).into());
                 }
                 for latest in self.open.iter_mut().map(|conflict| &mut conflict.latest) {
                     latest.has_exited |= latest
@@ -253,10 +263,13 @@ impl FailedBinds {
         let first = asking
             .min_by_key(|(_, whole)| *whole)
             .map(|(query, _)| query);
-        first.or_else(|| self.open.iter().find_map(|conflict| conflict.query(node)))
+        first
+            .or_else(|| self.open.iter().find_map(|conflict| conflict.query(node)))
+            .or_else(|| self.unix.query(node.now.moment))
     }
 
     pub(super) fn hear(&mut self, answer: &Answer, node: &NodeView) {
+        self.unix.hear(answer, node.now.moment);
         let mut askers = BTreeSet::new();
         for inquiry in self
             .inquiries
@@ -292,6 +305,7 @@ impl FailedBinds {
         let now = node.now.moment;
         self.budgets.forget_whole(now);
         self.deaths.forget_old(now);
+        self.has_changed |= self.unix.advance(node);
         for mut inquiry in std::mem::take(&mut self.inquiries) {
             inquiry.advance(now);
             let kept = self.judge(inquiry, node);
@@ -426,6 +440,7 @@ impl FailedBinds {
             .filter(|conflict| !conflict.is_unchecked(node));
         checked
             .filter_map(|conflict| conflict.draft.clone())
+            .chain(self.unix.drafts())
             .collect()
     }
 

@@ -18,7 +18,7 @@ const RELOAD: Duration = Duration::from_secs(15);
 /// Where the holder was its own container, a new socket is the loser's only if no try fails for this long.
 const CALM: Duration = Duration::from_secs(10);
 /// A run that has lasted this much longer than the one that failed has got past the bind.
-const OUTLIVED: Duration = Duration::from_secs(30);
+pub(super) const OUTLIVED: Duration = Duration::from_secs(30);
 /// Whoever ran a command by `exec` has seen its error. The conflict stays this long, in case they try again.
 const AFTER_EXEC: Duration = Duration::from_secs(60);
 

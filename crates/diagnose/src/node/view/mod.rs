@@ -1,11 +1,15 @@
 //! What is known of the node, and since when. A rule is a function of this.
 
+mod calls;
 mod closed;
 mod cut;
+mod detours;
 mod listening;
 mod namespace;
+mod overflows;
 mod pods;
 mod pools;
+mod refusals;
 mod traffic;
 
 use std::collections::BTreeMap;
@@ -18,8 +22,10 @@ use portwatch_model::{
 };
 
 pub(crate) use self::closed::{ClosedPort, Idleness};
+use self::detours::Detours;
 pub(crate) use self::listening::Listening;
 pub(crate) use self::namespace::{Namespace, Sight};
+pub(crate) use self::overflows::Acceptance;
 use self::pods::Pods;
 use self::pools::PortPool;
 use self::traffic::Traffic;
@@ -44,6 +50,7 @@ pub(crate) struct NodeView {
     /// The node's own addresses, read when a rule needs them.
     addresses: Vec<IpAddr>,
     pub(crate) traffic: Traffic,
+    pub(crate) detours: Detours,
     pub(crate) host_id: Option<NetnsId>,
     by_pod: BTreeMap<PodUid, NetnsId>,
 }
@@ -59,6 +66,7 @@ impl NodeView {
             namespaces: BTreeMap::new(),
             addresses: Vec::new(),
             traffic: Traffic::default(),
+            detours: Detours::default(),
             host_id: None,
             by_pod: BTreeMap::new(),
         }
@@ -93,10 +101,22 @@ impl NodeView {
                 Some(namespace),
             ) => {
                 namespace.closed.hear_peers(protocol, port, &sockets, now);
+                namespace
+                    .overflows
+                    .hear_peers(protocol, port, &sockets, now);
                 if protocol == Protocol::Tcp {
                     self.traffic
                         .sample(netns, port, &sockets, &self.addresses, now, cost);
                 }
+            }
+            (Query::Flows { protocol, port, .. }, reply, _) => {
+                let flows = if let Reply::Flows(flows) = reply {
+                    Some(flows)
+                } else {
+                    None
+                };
+                self.detours
+                    .hear((protocol, port), flows, &self.pods, now, cost);
             }
             (_, Reply::PodNames(names), _) => {
                 let unlisted = self.unlisted_holders().cloned().collect();

@@ -11,8 +11,10 @@ use portwatch_model::{
 use super::closed::{ClosedPort, ClosedPorts};
 use super::cut::{LeftOut, cut};
 use super::listening::{Listening, on_binding, serves_from};
+use super::overflows::Overflows;
 use super::pods::Pods;
 use super::pools::Pools;
+use super::refusals::Spells;
 use crate::facts::declared;
 
 /// What is known of one network namespace.
@@ -31,6 +33,8 @@ pub(crate) struct Namespace {
     pub(crate) pools: Pools,
     pub(crate) cuts: BTreeMap<OwnerKey, LeftOut>,
     pub(crate) closed: ClosedPorts,
+    pub(crate) spells: Spells,
+    pub(crate) overflows: Overflows,
     /// When each UDP socket was first seen, whether or not it is among the listeners.
     udp_since: HashMap<u64, Moment>,
     /// When a socket that was set aside matters, if it is still there.
@@ -70,6 +74,8 @@ impl Namespace {
             pools: Pools::default(),
             cuts: BTreeMap::new(),
             closed: ClosedPorts::default(),
+            spells: Spells::default(),
+            overflows: Overflows::default(),
             udp_since: HashMap::new(),
             review_at: None,
             ephemeral: Ephemeral::default(),
@@ -156,6 +162,9 @@ impl Namespace {
         keep_all: bool,
     ) {
         let last_poll = self.polled.filter(|_| self.sight == Sight::Whole);
+        let is_older_than_agent = self.polled.is_none() && self.appeared.is_none();
+        self.overflows
+            .hear(reply.queues, self.polled.or(self.appeared), now.moment);
         (self.polled, self.has_changed) = (Some(now.moment), false);
         self.sight = if reply.is_partial {
             Sight::Partial
@@ -194,9 +203,11 @@ impl Namespace {
             };
             listeners.shrink_to_fit();
             (self.listeners, self.cuts) = (listeners, cuts.by_owner);
-            let wanted = unsought
-                .iter()
-                .map(|socket| self.holder_matters_from(socket, pods, now.moment));
+            let wanted = unsought.iter().map(|socket| match self.network {
+                // The last agent's map may have it as a server's, and a Service may target it.
+                Network::Pod(_) if is_older_than_agent => now.moment,
+                _ => self.holder_matters_from(socket, pods, now.moment),
+            });
             self.review_at = wanted
                 .chain(cuts.counts_from)
                 .chain(self.pools.first_end())

@@ -3,8 +3,11 @@
 mod answers;
 mod check;
 mod controller;
+mod fleet;
 mod risks;
+mod services;
 mod shadows;
+mod why;
 
 use std::sync::Arc;
 
@@ -112,7 +115,8 @@ fn service(name: &str, node_port: u16) -> Service {
         protocol: Protocol::Tcp,
         port: port(80),
         node_port: Port::new(node_port),
-        target_port: None,
+        name: String::new(),
+        target: TargetPort::Name("http".into()),
     }];
     let (object, selector) = (object("Service", name), labels("app", name));
     Service {
@@ -120,6 +124,9 @@ fn service(name: &str, node_port: u16) -> Service {
         selector,
         ports,
         external_ips: Vec::new(),
+        is_headless: false,
+        ignore: None,
+        changed: Time(0),
         health_check_node_port: None,
         families: Families {
             ipv4: true,
@@ -147,6 +154,8 @@ impl Cluster {
                 listeners: Vec::new(),
                 pools: Vec::new(),
                 claims: Vec::new(),
+                pods: Vec::new(),
+                refusals: Vec::new(),
                 findings: Vec::new(),
                 cuts: Vec::new(),
                 findings_cut: 0,

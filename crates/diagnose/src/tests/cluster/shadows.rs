@@ -75,7 +75,7 @@ fn an_external_ip_shadows_only_the_node_that_has_it() {
         selector: Labels::new(),
         ..web
     };
-    by_hand.ports[0].target_port = Some(port(80));
+    by_hand.ports[0].target = TargetPort::Number(port(80));
     assert_eq!(cluster.serves(by_hand).says(Reason::PortShadowed), NONE);
 }
 

@@ -16,6 +16,12 @@ pub(crate) struct Kernel {
     pub(crate) unreadable: BTreeSet<NetnsId>,
     /// The pods that the kubelet keeps logs of.
     pub(crate) logged: Vec<Arc<PodRef>>,
+    pub(crate) queues: BTreeMap<NetnsId, AcceptQueues>,
+    /// By the host's port.
+    pub(crate) flows: BTreeMap<Port, Vec<Flows>>,
+    pub(crate) unix_names: BTreeMap<UnixName, UnixHolder>,
+    /// Since the last query.
+    pub(super) refused: Vec<RefusedCalls>,
     /// Namespaces in which the tracer has seen a port open.
     pub(super) changed: BTreeSet<NetnsId>,
     pub(super) has_ebpf: bool,
@@ -47,7 +53,19 @@ impl Kernel {
                     .collect(),
             },
             (Query::PodNames, _) => Reply::PodNames(self.logged.clone()),
-            (_, None) => Reply::Nothing,
+            (Query::Refusals, _) if self.has_ebpf => {
+                Reply::Refusals(std::mem::take(&mut self.refused))
+            }
+            (_, None) | (Query::Refusals, _) => Reply::Nothing,
+            (Query::Flows { port, .. }, _) => {
+                Reply::Flows(self.flows.get(&port).cloned().unwrap_or_default())
+            }
+            (Query::UnixHolder { name, .. }, _) => Reply::UnixHolder(
+                self.unix_names
+                    .get(&name)
+                    .cloned()
+                    .unwrap_or(UnixHolder::Nobody),
+            ),
             (Query::Listeners { netns, detail }, Some(network)) => {
                 self.listeners(netns, network, detail)
             }
@@ -157,6 +175,7 @@ impl Kernel {
             sockets: (!is_same).then_some(sockets),
             is_partial: intake.exceeded().is_some(),
             ephemeral: self.ephemeral.clone(),
+            queues: self.queues.get(&netns).cloned(),
             sockets_in_use: if self.connections.contains_key(&netns) {
                 30_000
             } else {

@@ -1,5 +1,6 @@
 //! A node on which tests play incidents, with a Tracker that watches it.
 
+mod calls;
 mod kernel;
 mod pods;
 mod sockets;
@@ -110,7 +111,11 @@ impl Stage {
         self.step(Observation::default());
     }
 
-    pub(crate) fn restart_agent(&mut self, settings: Settings, inherited: Vec<OpenFinding>) {
+    pub(crate) fn restart_agent(&mut self, settings: Settings, findings: Vec<OpenFinding>) {
+        let inherited = Inherited {
+            findings,
+            refusals: self.map().refusals,
+        };
         self.start_agent(settings);
         self.list_pods();
         self.step(Observation {

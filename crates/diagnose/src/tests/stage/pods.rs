@@ -15,6 +15,7 @@ pub(crate) fn declare(pod: &mut Pod, number: u16, host_port: Option<u16>) {
     }
     .map(port);
     let declared = DeclaredPort {
+        name: String::new(),
         protocol: Protocol::Tcp,
         container_port: port(number),
         host_port,

@@ -1,6 +1,6 @@
 //! Lets through the records that `tracer.bpf.c` would write.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use portwatch_model::*;
@@ -13,6 +13,7 @@ const FOLLOW_UPS: u8 = 8;
 #[derive(Default)]
 pub(super) struct Tracer {
     losers: BTreeMap<u32, (FailedBind, u8)>,
+    unix_losers: BTreeSet<u32>,
     allowances: HashMap<Origin, Moment>,
 }
 
@@ -32,7 +33,14 @@ impl Tracer {
                         is_reported
                     })
             }
-            Trace::Exited { pid, .. } => self.losers.remove(pid).is_some(),
+            Trace::Exited { pid, .. } => {
+                self.losers.remove(pid).is_some() | self.unix_losers.remove(pid)
+            }
+            Trace::UnixFailed(failure) => {
+                self.unix_losers.insert(failure.process.pid);
+                true
+            }
+            Trace::UnixBound { pid, .. } => self.unix_losers.contains(pid),
         }
     }
 

@@ -1,0 +1,96 @@
+//! An object, as kubectl's users type it.
+
+use std::str::FromStr;
+
+use portwatch_model::{ObjectKind, WorkloadKind, printable};
+
+/// Each kind, with its short name.
+const KINDS: [(ObjectKind, &str); 10] = [
+    (ObjectKind::Service, "svc"),
+    (ObjectKind::Pod, "po"),
+    (ObjectKind::Workload(WorkloadKind::Deployment), "deploy"),
+    (ObjectKind::Workload(WorkloadKind::DaemonSet), "ds"),
+    (ObjectKind::Workload(WorkloadKind::StatefulSet), "sts"),
+    (ObjectKind::Workload(WorkloadKind::Job), "job"),
+    (ObjectKind::Workload(WorkloadKind::CronJob), "cj"),
+    (ObjectKind::Workload(WorkloadKind::ReplicaSet), "rs"),
+    (
+        ObjectKind::Workload(WorkloadKind::ReplicationController),
+        "rc",
+    ),
+    (ObjectKind::Workload(WorkloadKind::Rollout), "ro"),
+];
+
+/// `NAME` or `KIND/NAME`.
+#[derive(Clone, Debug)]
+pub(super) struct ObjectName {
+    pub(super) kind: Option<ObjectKind>,
+    pub(super) name: String,
+}
+
+impl ObjectName {
+    /// The kinds that it may be of, the likeliest first.
+    pub(super) fn kinds(&self) -> impl Iterator<Item = ObjectKind> {
+        let all = KINDS.into_iter().map(|(kind, _)| kind);
+        all.filter(|kind| self.kind.as_ref().is_none_or(|given| given == kind))
+    }
+}
+
+/// In the singular, the plural or short, in any case, and with or without its group.
+fn kind(word: &str) -> Result<ObjectKind, String> {
+    let bare = word.split('.').next().unwrap_or_default().to_lowercase();
+    let is_it = |(kind, short): &(ObjectKind, &str)| {
+        let singular = kind.as_str().to_lowercase();
+        bare == *short || bare == singular || bare == singular + "s"
+    };
+    let known = KINDS.into_iter().find(is_it).map(|(kind, _)| kind);
+    known.ok_or_else(|| {
+        format!("\"{word}\" is not service, pod or a kind of workload; give a namespace with -n")
+    })
+}
+
+impl FromStr for ObjectName {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<ObjectName, String> {
+        let text = printable(text.trim().as_bytes());
+        let (kind, name) = match text.split_once('/') {
+            Some((word, name)) => (Some(kind(word)?), name),
+            None => (None, text.as_str()),
+        };
+        if name.is_empty() || name.contains('/') {
+            return Err("expected NAME or KIND/NAME, such as service/web".into());
+        }
+        Ok(ObjectName {
+            kind,
+            name: name.into(),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kind_is_read_as_kubectl_reads_it() {
+        let kind = |text: &str| {
+            text.parse::<ObjectName>()
+                .map(|it| it.kind.map(|kind| kind.to_string()))
+        };
+        for text in [
+            "deploy/web",
+            "Deployment/web",
+            "deployments.apps/web",
+            " deployment.v1.apps/web\r",
+        ] {
+            assert_eq!(kind(text), Ok(Some("Deployment".into())), "{text}");
+        }
+        assert_eq!(kind("web"), Ok(None));
+        assert!(
+            ["shop/web", "svc/", "svc/a/b", ""]
+                .iter()
+                .all(|text| kind(text).is_err())
+        );
+    }
+}

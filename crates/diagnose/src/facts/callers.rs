@@ -1,0 +1,144 @@
+//! Who is behind a caller's address.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use portwatch_model::cluster::ClusterView;
+use portwatch_model::{Caller, Refusal, Time};
+
+use crate::Audience;
+use crate::phrases::listed;
+
+/// A caller, as far as it is known.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum CallerName {
+    Pod { namespace: String, name: String },
+    Node(String),
+    Address(IpAddr),
+    Within,
+}
+
+/// Since when callers have been turned away, and some of them.
+#[derive(Clone, Debug)]
+pub(crate) struct TurnedAway {
+    pub(crate) since: Time,
+    pub(crate) callers: BTreeSet<CallerName>,
+}
+
+impl TurnedAway {
+    /// `name_of` tells who has an address.
+    pub(crate) fn of(
+        refusal: &Refusal,
+        node: &str,
+        name_of: impl Fn(IpAddr) -> Option<CallerName>,
+    ) -> TurnedAway {
+        let name = |caller: &Caller| match *caller {
+            Caller::Within => CallerName::Within,
+            Caller::Node => CallerName::Node(node.into()),
+            Caller::Address(ip) => name_of(ip).unwrap_or(CallerName::Address(ip)),
+        };
+        TurnedAway {
+            since: refusal.since,
+            callers: refusal.callers.iter().map(name).collect(),
+        }
+    }
+
+    pub(crate) fn joined(mut self, other: TurnedAway) -> TurnedAway {
+        self.since = self.since.min(other.since);
+        self.callers.extend(other.callers);
+        self
+    }
+
+    pub(crate) fn names(&self, to: &Audience) -> Vec<String> {
+        let name = |caller: &CallerName| match caller {
+            CallerName::Pod { namespace, name } => to.pod_named(namespace, name),
+            CallerName::Node(name) => format!("node {name}"),
+            CallerName::Address(_) if to.is_redacting() => "a peer".into(),
+            CallerName::Address(ip) => ip.to_string(),
+            CallerName::Within => "the pod itself or its mesh proxy".into(),
+        };
+        let mut seen = BTreeSet::new();
+        self.callers
+            .iter()
+            .map(name)
+            .filter(|name| seen.insert(name.clone()))
+            .collect()
+    }
+
+    /// `Callers have been turned away since 14:02:11 UTC, among them pod shop/web-5d8.`
+    pub(crate) fn sentence(&self, to: &Audience) -> String {
+        let (since, names) = (self.since.of_day(), self.names(to));
+        if names.is_empty() {
+            return format!("Callers have been turned away since {since}.");
+        }
+        format!(
+            "Callers have been turned away since {since}, among them {}.",
+            listed(names.into_iter().take(3))
+        )
+    }
+}
+
+/// The owners of the addresses that any node has refused.
+pub(crate) struct CallerNames(BTreeMap<IpAddr, Option<CallerName>>);
+
+impl CallerNames {
+    pub(crate) fn of(view: &ClusterView) -> CallerNames {
+        let refusals = view.live_maps().flat_map(|(_, map)| &map.refusals);
+        let address = |caller: &Caller| {
+            if let Caller::Address(ip) = caller {
+                Some((*ip, None))
+            } else {
+                None
+            }
+        };
+        let mut names = CallerNames(
+            refusals
+                .flat_map(|it| &it.callers)
+                .filter_map(address)
+                .collect(),
+        );
+        if names.0.is_empty() {
+            return names;
+        }
+        let pod = |namespace: &str, name: &str| CallerName::Pod {
+            namespace: namespace.into(),
+            name: name.into(),
+        };
+        // Each source is surer than the one before: a map can be a minute old, and a node's address is no one pod's.
+        for mapped in view.live_maps().flat_map(|(_, map)| &map.pods) {
+            names.learn(mapped.ip, || pod(&mapped.ports.namespace, &mapped.name));
+        }
+        for (key, slice) in view.slices.iter().flatten() {
+            for endpoint in slice.ready.iter().filter(|it| !it.pod.is_empty()) {
+                names.learn([endpoint.ip], || pod(&key.service.namespace, &endpoint.pod));
+            }
+        }
+        for node in view.nodes.values() {
+            let pods = view
+                .live_map(&node.name)
+                .into_iter()
+                .flat_map(|map| &map.pods);
+            let of_pods = pods
+                .filter(|it| it.ports.host_network)
+                .filter_map(|it| it.ip);
+            names.learn(node.addresses.iter().copied().chain(of_pods), || {
+                CallerName::Node(node.name.clone())
+            });
+        }
+        names
+    }
+
+    fn learn(
+        &mut self,
+        addresses: impl IntoIterator<Item = IpAddr>,
+        name: impl Fn() -> CallerName,
+    ) {
+        for ip in addresses {
+            self.0.entry(ip).and_modify(|known| *known = Some(name()));
+        }
+    }
+
+    pub(crate) fn turned_away(&self, refusal: &Refusal, node: &str) -> TurnedAway {
+        TurnedAway::of(refusal, node, |ip| self.0.get(&ip)?.clone())
+    }
+}

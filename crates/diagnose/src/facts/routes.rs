@@ -1,0 +1,304 @@
+//! Where each port of a Service leads, and what a call finds there.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use portwatch_model::cluster::{
+    ClusterView, Endpoint, POD_WRITE_GAP, Service, ServicePort, TargetPort,
+};
+use portwatch_model::{Binding, NodeMap, PodPorts, Port, Protocol, Refusal, Time};
+
+use super::callers::{CallerNames, TurnedAway};
+use super::serving::{Gap, Miss, mesh_proxy, miss, takes};
+
+/// Pods have opened their ports, and a standby has taken over, this long after a Service or its endpoints changed.
+pub(crate) const SETTLING: Duration = Duration::from_secs(60);
+/// A map tells of a pod's new listener at most this much later: a poll, and the gap between writes.
+pub(crate) const MAP_LAG: Duration = POD_WRITE_GAP.saturating_add(Duration::from_secs(5));
+
+/// What a call to one pod finds.
+pub(crate) enum Outcome {
+    Served,
+    Missed(Miss),
+    /// No listener that is known takes it, and a mesh's proxy may.
+    Redirected,
+    Unseen,
+}
+
+/// One address and port of one pod.
+pub(crate) struct Backend<'a> {
+    pub(crate) pod: &'a str,
+    pub(crate) node: &'a str,
+    pub(crate) called: Binding,
+    pub(crate) ports: Option<&'a PodPorts>,
+    pub(crate) outcome: Outcome,
+    pub(crate) refusal: Option<&'a Refusal>,
+}
+
+/// What the pod's node has told of it. A StatefulSet's new pod has the name of the old one, and another address.
+fn ports_of<'a>(
+    map: &'a NodeMap,
+    namespace: &str,
+    name: &str,
+    called: Binding,
+) -> Option<&'a PodPorts> {
+    let (mapped, ip) = (map.pod(namespace, name)?, called.address.ip());
+    let is_same = mapped
+        .ip
+        .is_none_or(|known| known == ip || known.is_ipv4() != ip.is_ipv4());
+    is_same.then_some(&*mapped.ports)
+}
+
+impl<'a> Backend<'a> {
+    pub(crate) fn of(
+        view: &'a ClusterView,
+        namespace: &str,
+        pod: &'a str,
+        node: &'a str,
+        called: Binding,
+    ) -> Backend<'a> {
+        let mut backend = Backend {
+            pod,
+            node,
+            called,
+            ports: None,
+            outcome: Outcome::Unseen,
+            refusal: None,
+        };
+        let Some(map) = view
+            .live_map(node)
+            .filter(|_| called.protocol != Protocol::Sctp)
+        else {
+            return backend;
+        };
+        let Some(ports) = ports_of(map, namespace, pod, called) else {
+            return backend;
+        };
+        // On the host network, whoever has the port gets the call.
+        let is_anothers =
+            || ports.host_network && map.listeners.iter().any(|it| takes(it.binding, called));
+        let is_its = |it: &&Refusal| {
+            let is_of_pod = it
+                .pod
+                .as_ref()
+                .is_some_and(|it| it.name == pod && it.namespace == namespace);
+            it.called == called
+                && !it.is_host_port
+                && (is_of_pod || it.pod.is_none() && ports.host_network)
+        };
+        backend.ports = Some(ports);
+        backend.outcome = match miss(ports, called).filter(|_| !is_anothers()) {
+            None => Outcome::Served,
+            Some(miss) => {
+                backend.refusal = map.refusals.iter().find(is_its);
+                match backend.refusal {
+                    None if ports.is_partial => Outcome::Unseen,
+                    None if called.protocol == Protocol::Tcp && mesh_proxy(ports).is_some() => {
+                        Outcome::Redirected
+                    }
+                    _ => Outcome::Missed(miss),
+                }
+            }
+        };
+        backend
+    }
+
+    pub(crate) fn miss(&self) -> Option<&Miss> {
+        match &self.outcome {
+            Outcome::Missed(miss) => Some(miss),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_served(&self) -> bool {
+        matches!(self.outcome, Outcome::Served)
+    }
+
+    pub(crate) fn is_known(&self) -> bool {
+        matches!(self.outcome, Outcome::Served | Outcome::Missed(_))
+    }
+}
+
+/// The callers whom any of these turn away.
+pub(crate) fn turned_away<'a>(
+    backends: impl IntoIterator<Item = &'a Backend<'a>>,
+    names: &CallerNames,
+) -> Option<TurnedAway> {
+    let each = backends
+        .into_iter()
+        .filter_map(|it| Some(names.turned_away(it.refusal?, it.node)));
+    each.reduce(TurnedAway::joined)
+}
+
+/// One port of a Service, in one IP family, with its Ready pods.
+pub(crate) struct Route<'a> {
+    pub(crate) service: &'a Service,
+    pub(crate) port: &'a ServicePort,
+    pub(crate) is_ipv4: bool,
+    pub(crate) backends: Vec<Backend<'a>>,
+    /// The Ready pods that declare no port of the target's name.
+    pub(crate) nameless: Vec<&'a Endpoint>,
+    /// When the Service or its endpoints last did.
+    pub(crate) changed: Time,
+}
+
+/// Those that have a Ready pod.
+pub(crate) fn routes<'a>(view: &'a ClusterView, service: &'a Service) -> Vec<Route<'a>> {
+    let namespace = service.object.namespace.as_deref().unwrap_or_default();
+    let slices: Vec<_> = view.slices_of(service).collect();
+    let changed = slices
+        .iter()
+        .map(|it| it.changed)
+        .fold(service.changed, Time::max);
+    let route = |port: &'a ServicePort, is_ipv4| {
+        let mut route = Route {
+            service,
+            port,
+            is_ipv4,
+            backends: Vec::new(),
+            nameless: Vec::new(),
+            changed,
+        };
+        // An endpoint is in two slices while it moves.
+        let mut addresses = BTreeSet::new();
+        for slice in &slices {
+            let target = slice
+                .ports
+                .iter()
+                .find(|it| it.name == port.name && it.protocol == port.protocol);
+            for endpoint in slice.ready.iter().filter(|it| it.ip.is_ipv4() == is_ipv4) {
+                match target {
+                    Some(target) if addresses.insert((endpoint.ip, target.port)) => {
+                        let called = Binding {
+                            port: target.port,
+                            protocol: target.protocol,
+                            address: endpoint.ip.into(),
+                        };
+                        route.backends.push(Backend::of(
+                            view,
+                            namespace,
+                            &endpoint.pod,
+                            &endpoint.node,
+                            called,
+                        ));
+                    }
+                    None if matches!(port.target, TargetPort::Name(_))
+                        && !endpoint.pod.is_empty() =>
+                    {
+                        route.nameless.push(endpoint)
+                    }
+                    _ => {}
+                }
+            }
+        }
+        route
+    };
+    let all = service
+        .ports
+        .iter()
+        .flat_map(|port| [true, false].map(|is_ipv4| route(port, is_ipv4)));
+    all.filter(|it| !it.backends.is_empty() || !it.nameless.is_empty())
+        .collect()
+}
+
+impl<'a> Route<'a> {
+    pub(crate) fn is_served(&self) -> bool {
+        self.backends.iter().any(Backend::is_served)
+    }
+
+    pub(crate) fn is_all_known(&self) -> bool {
+        self.backends.iter().all(Backend::is_known)
+    }
+
+    pub(crate) fn misses(&self) -> impl Iterator<Item = &Miss> {
+        self.backends.iter().filter_map(Backend::miss)
+    }
+
+    pub(crate) fn nearest_miss(&self) -> Option<&Miss> {
+        self.misses().min_by_key(|it| (it.gap, it.called.port))
+    }
+
+    pub(crate) fn refusing(&self) -> impl Iterator<Item = &Backend<'a>> {
+        self.backends.iter().filter(|it| it.refusal.is_some())
+    }
+
+    /// The mismatch for which callers are turned away, if no pod serves.
+    pub(crate) fn refused_mismatch(&self) -> Option<&Miss> {
+        let misses = self
+            .refusing()
+            .filter_map(Backend::miss)
+            .filter(|it| it.gap.is_mismatch());
+        misses
+            .min_by_key(|it| (it.gap, it.called.port))
+            .filter(|_| !self.is_served())
+    }
+
+    /// Whether it has been as it is for [`SETTLING`], and the maps have had the time to say otherwise.
+    pub(crate) fn is_settled(&self, view: &ClusterView) -> bool {
+        let at = self.changed + SETTLING;
+        let is_told = |it: &Backend| matches!(view.maps.get(it.node), Some(Ok(stored)) if stored.heartbeat >= at);
+        view.now >= at + MAP_LAG || view.now >= at && self.backends.iter().all(is_told)
+    }
+
+    /// Whether the pod may be a standby, which is meant to be Ready with this port closed.
+    pub(crate) fn allows_standby(&self, miss: &Miss) -> bool {
+        self.service.is_headless && miss.gap != Gap::Closed
+    }
+
+    /// `port 80/tcp -> 7300`
+    pub(crate) fn title(&self) -> String {
+        let ServicePort {
+            port,
+            protocol,
+            target,
+            ..
+        } = self.port;
+        let numbers: BTreeSet<Port> = self.backends.iter().map(|it| it.called.port).collect();
+        let number = match (target, Vec::from_iter(numbers).as_slice()) {
+            (TargetPort::Name(_), [only]) => format!(" ({only})"),
+            _ => String::new(),
+        };
+        let families = self.service.families;
+        let family = match self.is_ipv4 {
+            _ if !(families.ipv4 && families.ipv6) => "",
+            true => " over IPv4",
+            false => " over IPv6",
+        };
+        format!("port {port}/{protocol} -> {target}{number}{family}")
+    }
+
+    /// The field that gives the target its number.
+    pub(crate) fn field(&self) -> String {
+        match &self.port.target {
+            TargetPort::Number(_) => "targetPort".into(),
+            TargetPort::Name(name) => format!("the containerPort named {name}"),
+        }
+    }
+
+    /// The names that its nameless pods do declare, as `site (7330/tcp)`. None unless the maps confirm that they lack the target's.
+    pub(crate) fn declared_names(&self, view: &ClusterView) -> Option<BTreeSet<String>> {
+        let namespace = self.service.object.namespace.as_deref()?;
+        let pods = self
+            .nameless
+            .iter()
+            .filter_map(|it| view.live_map(&it.node)?.pod(namespace, &it.pod));
+        let pods: BTreeSet<_> = pods
+            .map(|it| &*it.ports)
+            .filter(|it| !it.is_partial)
+            .collect();
+        let named = pods
+            .iter()
+            .flat_map(|it| &it.ports)
+            .filter_map(|it| Some((it.declared_as.as_deref()?, it)));
+        let wanted = self.port.target.to_string();
+        let is_lacking = !pods.is_empty()
+            && !named
+                .clone()
+                .any(|(name, it)| name == wanted && it.protocol == self.port.protocol);
+        let names = named.map(|(name, it)| match name {
+            "" => format!("{}/{}", it.port, it.protocol),
+            _ => format!("{name} ({}/{})", it.port, it.protocol),
+        });
+        is_lacking.then(|| names.collect())
+    }
+}

@@ -1,0 +1,215 @@
+//! Whether a call to a pod finds a listener, and if not, how nearly.
+
+use portwatch_model::{Binding, PodPort, PodPorts, PortSocket, Protocol};
+
+use crate::phrases::listed;
+
+/// Where the sidecars of Istio, Kuma and Linkerd, and Istio's ztunnel, take the calls that they redirect.
+const MESH_PORTS: [u16; 2] = [15006, 4143];
+
+/// Why a call finds no listener. The nearest miss comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Gap {
+    Loopback,
+    OtherFamily,
+    OtherProtocol,
+    /// The container that declares the port, or else the pod, listens on others.
+    Elsewhere,
+    /// This run of the container had the port open.
+    Closed,
+    Nowhere,
+}
+
+impl Gap {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Gap::Loopback => "loopback",
+            Gap::OtherFamily => "other-family",
+            Gap::OtherProtocol => "other-protocol",
+            Gap::Elsewhere | Gap::Closed | Gap::Nowhere => "no-listener",
+        }
+    }
+
+    /// Whether the pod is up, and somebody has the port or address wrong. Otherwise it is starting, or has broken down.
+    pub(crate) fn is_mismatch(self) -> bool {
+        self <= Gap::Elsewhere
+    }
+}
+
+/// A call that finds no listener.
+#[derive(Clone, Debug)]
+pub(crate) struct Miss {
+    pub(crate) called: Binding,
+    pub(crate) gap: Gap,
+    /// The listeners that come nearest.
+    pub(crate) open: Vec<PodPort>,
+    /// The container that declares the port.
+    pub(crate) declarer: Option<String>,
+}
+
+pub(crate) fn listener_for(pod: &PodPorts, called: Binding) -> Option<&PodPort> {
+    pod.ports
+        .iter()
+        .find(|it| it.binding().is_some_and(|open| takes(open, called)))
+}
+
+/// Whether a socket that is bound at `open` gets the call.
+pub(crate) fn takes(open: Binding, called: Binding) -> bool {
+    open.same_port(called) && open.address.covers(called.address.ip())
+}
+
+/// The listener of a proxy to which the pod's calls are redirected. It may pass them on to any port or address.
+pub(crate) fn mesh_proxy(pod: &PodPorts) -> Option<&PodPort> {
+    pod.ports.iter().find(|it| {
+        it.binding().is_some()
+            && it.protocol == Protocol::Tcp
+            && MESH_PORTS.contains(&it.port.get())
+    })
+}
+
+/// None if a listener takes the call.
+pub(crate) fn miss(pod: &PodPorts, called: Binding) -> Option<Miss> {
+    miss_in(pod, called, None)
+}
+
+/// The same, where it is known which container should take the call.
+pub(crate) fn miss_in(pod: &PodPorts, called: Binding, container: Option<&str>) -> Option<Miss> {
+    if listener_for(pod, called).is_some() {
+        return None;
+    }
+    let is_on_port = |it: &PodPort| (it.protocol, it.port) == (called.protocol, called.port);
+    let declared = pod
+        .ports
+        .iter()
+        .find(|it| is_on_port(it) && it.declared_as.is_some());
+    let proxy = mesh_proxy(pod);
+    let is_its_server = |it: &PodPort| match container.or(declared.map(|it| it.container.as_str()))
+    {
+        Some(container) => it.container == container,
+        None => proxy.is_none_or(|proxy| proxy.container != it.container),
+    };
+    let gap_of = |it: &PodPort| {
+        let ip = it.binding()?.address.ip();
+        let is_family_wrong = ip.is_ipv4() != called.address.ip().is_ipv4();
+        let are_both_meant = declared.is_some() && it.declared_as.is_some();
+        Some(match is_on_port(it) {
+            true if ip.is_loopback() => Gap::Loopback,
+            true if is_family_wrong => Gap::OtherFamily,
+            true => Gap::Elsewhere,
+            false if it.port == called.port && !are_both_meant => Gap::OtherProtocol,
+            false
+                if is_its_server(it)
+                    && (it.protocol == called.protocol || it.declared_as.is_some()) =>
+            {
+                Gap::Elsewhere
+            }
+            false => return None,
+        })
+    };
+    let nearest = pod.ports.iter().filter_map(gap_of).min();
+    let mut open: Vec<_> = pod
+        .ports
+        .iter()
+        .filter(|it| nearest.is_some() && gap_of(it) == nearest)
+        .cloned()
+        .collect();
+    open.sort_by_key(|it| {
+        (
+            !is_on_port(it),
+            is_on_loopback(it),
+            it.protocol != called.protocol,
+            it.declared_as.is_none(),
+        )
+    });
+    let has_closed = declared.is_some_and(|it| it.socket == PortSocket::Closed);
+    Some(Miss {
+        called,
+        gap: if has_closed {
+            Gap::Closed
+        } else {
+            nearest.unwrap_or(Gap::Nowhere)
+        },
+        open,
+        declarer: declared.map(|it| it.container.clone()),
+    })
+}
+
+fn is_on_loopback(port: &PodPort) -> bool {
+    port.binding()
+        .is_some_and(|it| it.address.ip().is_loopback())
+}
+
+/// `tcp 0.0.0.0:7301 (container main, process java)`
+pub(crate) fn describe(port: &PodPort) -> String {
+    let parts = [("container", &port.container), ("process", &port.process)];
+    let known = parts.iter().filter(|(_, name)| !name.is_empty());
+    let holder = Vec::from_iter(known.map(|(part, name)| format!("{part} {name}"))).join(", ");
+    let place = port
+        .binding()
+        .map_or_else(|| port.port.to_string(), |it| it.to_string());
+    if holder.is_empty() {
+        place
+    } else {
+        format!("{place} ({holder})")
+    }
+}
+
+impl Miss {
+    /// `only on tcp 127.0.0.1:7310 (container main, process redis)`, to follow "listens".
+    pub(crate) fn place(&self) -> String {
+        let open = listed(self.open.iter().map(describe));
+        match self.gap {
+            _ if self.open.is_empty() => "nowhere".into(),
+            Gap::Loopback | Gap::OtherFamily | Gap::OtherProtocol => format!("only on {open}"),
+            _ => format!("on {open}"),
+        }
+    }
+
+    /// `field` is the one that names the called port, such as `targetPort`.
+    pub(crate) fn fix(&self, field: &str) -> String {
+        let called = self.called;
+        let wildcard = if called.address.ip().is_ipv4() {
+            "0.0.0.0"
+        } else {
+            "[::]"
+        };
+        let nearest = match (self.gap, self.open.first()) {
+            (Gap::Closed, _) => {
+                return "Restart it, and give it a probe that checks this port.".into();
+            }
+            (_, None) => {
+                return format!(
+                    "Add a readiness probe of port {}, so that it gets no callers before it listens.",
+                    called.port
+                );
+            }
+            (_, Some(nearest)) => nearest,
+        };
+        match self.gap {
+            Gap::OtherFamily => {
+                "Listen on [::] without IPV6_V6ONLY, which takes both families.".into()
+            }
+            Gap::OtherProtocol => format!(
+                "Set the port's protocol to {}.",
+                nearest.protocol.as_str().to_uppercase()
+            ),
+            _ if nearest.port == called.port && nearest.protocol == called.protocol => {
+                format!("Listen on {wildcard}.")
+            }
+            _ if nearest.protocol != called.protocol => {
+                format!("Open {} port {}.", called.protocol, called.port)
+            }
+            _ if is_on_loopback(nearest) => format!("Listen on {wildcard}:{}.", called.port),
+            _ if self.open.iter().all(|it| it.port == nearest.port) => {
+                format!(
+                    "Set {field} to {}, or listen on {}.",
+                    nearest.port, called.port
+                )
+            }
+            _ => format!(
+                "Set {field} to the one that is meant, or listen on {}.",
+                called.port
+            ),
+        }
+    }
+}

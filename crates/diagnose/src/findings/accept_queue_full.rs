@@ -1,0 +1,107 @@
+//! A server that accepts too slowly, or not at all, makes the kernel drop new connections. Its callers time out.
+
+use portwatch_model::{Address, Binding, OpenFinding, Owner, Reason};
+
+use super::Rule;
+use crate::node::view::{Acceptance, NodeView};
+use crate::phrases::process;
+use crate::{Audience, Draft, Problem};
+
+pub(super) const RULE: Rule = Rule {
+    on_node,
+    resume,
+    ..Rule::NONE
+};
+
+struct Full {
+    binding: Binding,
+    backlog: u32,
+    somaxconn: Option<u32>,
+    is_stalled: bool,
+}
+
+fn on_node(node: &NodeView) -> Vec<Draft> {
+    let mut drafts = Vec::new();
+    for namespace in node.namespaces.values() {
+        for (&binding, overflow) in namespace.overflows.iter() {
+            let mut listeners = namespace
+                .on_port(binding.port)
+                .filter(|it| it.socket.binding == binding);
+            let Some(owner) = listeners.next().map(|listener| node.owner(listener)) else {
+                continue;
+            };
+            let problem = Full {
+                binding,
+                backlog: overflow.queue.backlog,
+                somaxconn: namespace.overflows.somaxconn(),
+                is_stalled: overflow.acceptance == Acceptance::Stalled,
+            };
+            if !owner.pod_uid().is_some_and(|uid| node.pods.is_leaving(uid)) {
+                drafts.push(
+                    Draft::on_node(&node.name, owner, problem)
+                        .binding(binding)
+                        .once(overflow.has_lasted),
+                );
+            }
+        }
+    }
+    drafts
+}
+
+/// The new agent has no earlier count to compare with.
+fn resume(node: &mut NodeView, OpenFinding { finding, .. }: &OpenFinding) {
+    if finding.reason != Reason::AcceptQueueFull {
+        return;
+    }
+    let pod = finding.owner.pod_uid().and_then(|uid| node.pods.get(uid));
+    let (netns, now) = (
+        pod.map_or(node.host_id, |pod| node.netns_of(pod)),
+        node.now.moment,
+    );
+    if let Some(namespace) = netns.and_then(|netns| node.namespaces.get_mut(&netns)) {
+        let address = finding.address.map(Address::from);
+        let is_it =
+            |it: Binding| Some(it.port) == finding.port && Some(it.address.ip().into()) == address;
+        namespace.overflows.recall(is_it, now);
+    }
+}
+
+impl Problem for Full {
+    fn reason(&self) -> Reason {
+        Reason::AcceptQueueFull
+    }
+
+    fn sentence(&self, about: &Draft, to: &Audience) -> String {
+        let program = match &about.owner {
+            Owner::Pod {
+                program: Some(program),
+                container: Some(_),
+                ..
+            } => format!(" ({})", process(program)),
+            _ => String::new(),
+        };
+        let is_capped = self.somaxconn == Some(self.backlog);
+        let bound = if is_capped {
+            ", which is all that net.core.somaxconn allows"
+        } else {
+            ""
+        };
+        let advice = match (self.is_stalled, is_capped) {
+            (true, _) => {
+                "It accepts none of them: it is stopped, stuck or out of descriptors. Continue or restart it."
+            }
+            (false, true) => {
+                "It accepts them more slowly than they come. Add workers or replicas, or raise somaxconn and its backlog."
+            }
+            (false, false) => {
+                "It accepts them more slowly than they come. Add workers or replicas, or raise its backlog."
+            }
+        };
+        format!(
+            "{}{program} keeps dropping connections to {}, so callers time out: its accept queue overflows its backlog of {}{bound}. {advice}",
+            to.subject(&about.owner),
+            self.binding,
+            self.backlog,
+        )
+    }
+}

@@ -1,0 +1,54 @@
+//! Where the two ranges overlap, an outgoing connection can get a NodePort as its source port.
+
+use portwatch_model::{ObjectRef, PortRange, Reason};
+
+use super::Rule;
+use crate::cluster::survey::{Found, Survey};
+use crate::facts::ranges::Ranges;
+use crate::{Audience, Draft, Problem};
+
+pub(super) const RULE: Rule = Rule {
+    in_cluster,
+    ..Rule::NONE
+};
+
+struct Overlap {
+    ephemeral: PortRange,
+    node_ports: PortRange,
+    command: String,
+}
+
+fn in_cluster(survey: &Survey) -> Vec<Found> {
+    let at_risk = survey
+        .view
+        .live_maps()
+        .filter(|(_, map)| map.ephemeral.hands_out_any(map.node_ports));
+    let found = at_risk.map(|(node, map)| {
+        let problem = Overlap {
+            ephemeral: map.ephemeral.range,
+            node_ports: map.node_ports,
+            command: Ranges::of([map].into_iter(), None).reserving(map.node_ports),
+        };
+        Draft::on_object(&ObjectRef::node(&node.name), problem)
+            .node(&node.name)
+            .into()
+    });
+    found.collect()
+}
+
+impl Problem for Overlap {
+    fn reason(&self) -> Reason {
+        Reason::NodePortsInEphemeralRange
+    }
+
+    fn sentence(&self, about: &Draft, _: &Audience) -> String {
+        format!(
+            "The ephemeral range {} of {} overlaps the NodePort range {}, so the kernel can give a NodePort to a connection \
+             or a listener, whose traffic can then go to a Service. Reserve the NodePorts: `{}`.",
+            self.ephemeral,
+            about.node_name(),
+            self.node_ports,
+            self.command
+        )
+    }
+}

@@ -1,0 +1,123 @@
+//! No Ready pod serves a Service's port, and it looks like a slip. Nobody has been seen calling yet.
+
+use std::collections::BTreeSet;
+
+use portwatch_model::Reason;
+
+use super::Rule;
+use super::advice::name_the_port;
+use crate::cluster::survey::{Found, Survey};
+use crate::facts::routes::Route;
+use crate::facts::serving::{Gap, Miss};
+use crate::phrases::capitalised;
+use crate::{Audience, Draft, Problem};
+
+pub(super) const RULE: Rule = Rule {
+    in_cluster,
+    ..Rule::NONE
+};
+
+struct Unserved {
+    route: String,
+    near_miss: NearMiss,
+}
+
+enum NearMiss {
+    Listener {
+        miss: Miss,
+        field: String,
+    },
+    Name {
+        wanted: String,
+        declared: BTreeSet<String>,
+    },
+}
+
+fn in_cluster(survey: &Survey) -> Vec<Found> {
+    let mut found = Vec::new();
+    for routes in survey.troubled_services() {
+        // A port that is simply closed may be idle on purpose. If every one is, that is one slip.
+        let is_dead = routes
+            .iter()
+            .all(|it| !it.is_served() && it.refusing().next().is_none());
+        let mut may_be_elsewhere = is_dead;
+        for route in routes.iter().filter(|it| {
+            !it.service.is_headless && !it.is_served() && it.refusing().next().is_none()
+        }) {
+            let miss = route.nearest_miss();
+            let is_near = miss.is_none_or(|miss| match miss.gap {
+                Gap::Loopback | Gap::OtherFamily => true,
+                Gap::OtherProtocol if !has_twin(route) => true,
+                Gap::OtherProtocol | Gap::Elsewhere => std::mem::take(&mut may_be_elsewhere),
+                Gap::Closed | Gap::Nowhere => false,
+            });
+            if is_near {
+                found.extend(draft(survey, route, miss).map(Found::from));
+            }
+        }
+    }
+    found
+}
+
+/// Whether the Service has the same target in the other protocol too, as for DNS and HTTP/3.
+fn has_twin(route: &Route) -> bool {
+    let ours = route.port;
+    route.service.ports.iter().any(|it| {
+        it.protocol != ours.protocol && (it.target == ours.target || it.port == ours.port)
+    })
+}
+
+fn draft(survey: &Survey, route: &Route, miss: Option<&Miss>) -> Option<Draft> {
+    let near_miss = match miss {
+        Some(miss) => NearMiss::Listener {
+            miss: miss.clone(),
+            field: route.field(),
+        },
+        None if route.backends.is_empty() => NearMiss::Name {
+            wanted: route.port.target.to_string(),
+            declared: route.declared_names(survey.view)?,
+        },
+        None => return None,
+    };
+    let port = miss.map_or(route.port.port, |miss| miss.called.port);
+    let draft = Draft::on_object(
+        &route.service.object,
+        Unserved {
+            route: route.title(),
+            near_miss,
+        },
+    );
+    Some(
+        draft
+            .port(route.port.protocol, port)
+            .once(route.is_all_known() && route.is_settled(survey.view)),
+    )
+}
+
+impl Problem for Unserved {
+    fn reason(&self) -> Reason {
+        Reason::ServicePortUnserved
+    }
+
+    fn cause(&self) -> &str {
+        match &self.near_miss {
+            NearMiss::Listener { miss, .. } => miss.gap.as_str(),
+            NearMiss::Name { .. } => "port-name",
+        }
+    }
+
+    fn sentence(&self, _: &Draft, _: &Audience) -> String {
+        let route = capitalised(&self.route);
+        match &self.near_miss {
+            NearMiss::Listener { miss, field } => format!(
+                "{route} reaches no listener, so its callers will be turned away: its Ready pods listen {}. {}",
+                miss.place(),
+                miss.fix(field)
+            ),
+            NearMiss::Name { wanted, declared } => format!(
+                "{route} has no endpoints, so its callers will be turned away: no Ready pod has a port named {wanted}. {}",
+                name_the_port(wanted, declared)
+            ),
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! A Service sends its callers to a port or an address on which its Ready pods do not listen.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use portwatch_model::Reason;
+
+use super::Rule;
+use crate::cluster::survey::{Found, Survey};
+use crate::facts::callers::TurnedAway;
+use crate::facts::routes::{Route, turned_away};
+use crate::facts::serving::{Gap, Miss};
+use crate::phrases::{capitalised, counted};
+use crate::{Audience, Draft, Problem};
+
+pub(super) const RULE: Rule = Rule {
+    in_cluster,
+    ..Rule::NONE
+};
+
+/// The node counts refusals at a port that no pod declares whether or not a pod is Ready, so they may be of a rollout.
+const HOST_ROLLOUT: Duration = Duration::from_secs(30);
+
+struct Unreachable {
+    route: String,
+    field: String,
+    miss: Miss,
+    ready: usize,
+    unseen: usize,
+    callers: TurnedAway,
+}
+
+fn in_cluster(survey: &Survey) -> Vec<Found> {
+    let mut broken: Vec<_> = survey
+        .troubled_routes()
+        .filter_map(|route| Some((route, route.refused_mismatch()?)))
+        .collect();
+    // Charts often put a headless Service beside the usual one, and one fault is one Event.
+    broken.sort_by_key(|(route, _)| route.service.is_headless);
+    let mut told = BTreeSet::new();
+    broken.retain(|(route, _)| {
+        let news = route
+            .refusing()
+            .filter(|it| told.insert((it.node, it.called)))
+            .count();
+        news > 0 || !route.service.is_headless
+    });
+    broken
+        .into_iter()
+        .filter_map(|(route, miss)| found(survey, route, miss))
+        .collect()
+}
+
+fn is_sure(survey: &Survey, route: &Route, miss: &Miss) -> bool {
+    let is_of_a_pod = route
+        .refusing()
+        .any(|it| it.refusal.is_some_and(|refusal| refusal.pod.is_some()));
+    if !is_of_a_pod && survey.view.now.since(route.changed) < HOST_ROLLOUT {
+        return false;
+    }
+    // Standbys turn everyone away while they elect a leader, or if the leader is out of sight.
+    let may_be_standbys = route.allows_standby(miss) && miss.gap == Gap::Elsewhere;
+    let is_never_meant =
+        miss.declarer.is_none() && route.refusing().count() == route.backends.len();
+    !may_be_standbys || is_never_meant || route.is_all_known() && route.is_settled(survey.view)
+}
+
+fn found(survey: &Survey, route: &Route, miss: &Miss) -> Option<Found> {
+    let callers = turned_away(route.refusing(), survey.caller_names())?;
+    let since = Some(callers.since);
+    let problem = Unreachable {
+        route: route.title(),
+        field: route.field(),
+        miss: miss.clone(),
+        ready: route.backends.len(),
+        unseen: route.backends.iter().filter(|it| !it.is_known()).count(),
+        callers,
+    };
+    let draft = Draft::on_object(&route.service.object, problem)
+        .port(miss.called.protocol, miss.called.port);
+    let nodes: BTreeSet<_> = route.refusing().map(|it| it.node.to_owned()).collect();
+    Some(Found {
+        draft: draft.once(is_sure(survey, route, miss)),
+        since,
+        nodes: Vec::from_iter(nodes),
+    })
+}
+
+impl Problem for Unreachable {
+    fn reason(&self) -> Reason {
+        Reason::ServiceUnreachable
+    }
+
+    fn cause(&self) -> &str {
+        match self.miss.gap {
+            Gap::OtherProtocol => Gap::Elsewhere.as_str(),
+            gap => gap.as_str(),
+        }
+    }
+
+    fn sentence(&self, _: &Draft, to: &Audience) -> String {
+        let pods = match (self.ready, self.unseen) {
+            (1, _) => "its Ready pod listens".into(),
+            (ready, 0) => format!("its {ready} Ready pods listen"),
+            (ready, unseen) => format!(
+                "of its {}, of which portwatch cannot see {unseen}, the others listen",
+                counted(ready, "Ready pod")
+            ),
+        };
+        format!(
+            "{} reaches no listener: {pods} {}. {} {}",
+            capitalised(&self.route),
+            self.miss.place(),
+            self.callers.sentence(to),
+            self.miss.fix(&self.field),
+        )
+    }
+}

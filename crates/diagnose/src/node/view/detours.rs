@@ -1,0 +1,259 @@
+//! The traffic for hostPorts that conntrack leads to a pod that is gone.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use portwatch_model::{
+    ClaimKind, Clocks, Finding, Flows, HostPort, Moment, NetnsId, Pod, PodUid, Port, Protocol,
+    Query,
+};
+
+use super::pods::Pods;
+use super::refusals::LASTING;
+use crate::facts::declared;
+
+/// Conntrack is read this often while a claimant is new or some traffic goes astray, and else that often.
+const OFTEN: Duration = Duration::from_secs(4);
+const USUALLY: Duration = Duration::from_secs(29);
+const NEW_CLAIMANT: Duration = Duration::from_secs(60);
+/// Both stretch to so many times what a reading takes, which is a walk of the whole table.
+const COST_FACTORS: [u32; 2] = [300, 3000];
+/// A detour that no packet has taken for this long is over.
+const UNUSED: Duration = Duration::from_secs(40);
+/// Conntrack gives its times in whole seconds.
+const ROUNDING: Duration = Duration::from_secs(2);
+/// So many addresses of a port's former claimants are remembered, for so long after its last one.
+const MAX_FORMER: usize = 8;
+const MEMORY: Duration = Duration::from_secs(3600);
+
+/// Flows to a claimed port that go to a dead address.
+pub(crate) struct Detour {
+    pub(crate) dead: IpAddr,
+    /// Only a rule makes new ones.
+    pub(crate) has_new_flows: bool,
+    claimant: PodUid,
+    flows: Flows,
+    expires: Moment,
+    /// The first and the last reading that found it used since the one before.
+    used: Option<[Moment; 2]>,
+}
+
+impl Detour {
+    pub(crate) fn has_lasted(&self) -> bool {
+        self.used
+            .is_some_and(|[first, last]| last.since(first) >= LASTING)
+    }
+}
+
+#[derive(Default)]
+struct WatchedPort {
+    claimed: Moment,
+    /// Of its claimants, the oldest first.
+    addresses: Vec<IpAddr>,
+    has_ready_claimant: bool,
+    /// It has been read since its claimant became Ready.
+    is_read: bool,
+    detours: Vec<Detour>,
+}
+
+/// A finding of the last agent, which stands until conntrack has had the time to show it again.
+struct Recalled {
+    finding: Arc<Finding>,
+    has_new_flows: bool,
+    at: Moment,
+}
+
+/// The detours of a node.
+#[derive(Default)]
+pub(crate) struct Detours {
+    ports: BTreeMap<(Protocol, Port), WatchedPort>,
+    recalled: Vec<Recalled>,
+    has_new_claimant: bool,
+    read: Option<Moment>,
+    cost: Duration,
+}
+
+fn mapped_ports(pod: &Pod) -> impl Iterator<Item = HostPort> {
+    let mapped = declared::claims(pod).filter(|(claim, _)| claim.kind == ClaimKind::Mapped);
+    mapped
+        .map(|(claim, _)| claim.wanted)
+        .filter(|it| it.protocol != Protocol::Sctp)
+}
+
+/// Most network plugins give a node's pods addresses from one small block.
+fn are_neighbours(a: IpAddr, b: IpAddr) -> bool {
+    match (a, b) {
+        (IpAddr::V4(a), IpAddr::V4(b)) => a.octets()[..3] == b.octets()[..3],
+        (IpAddr::V6(a), IpAddr::V6(b)) => a.octets()[..15] == b.octets()[..15],
+        _ => false,
+    }
+}
+
+impl Detours {
+    pub(crate) fn of(&self, port: HostPort, claimant: &PodUid) -> impl Iterator<Item = &Detour> {
+        let all = self
+            .ports
+            .get(&(port.protocol, port.port))
+            .into_iter()
+            .flat_map(|it| &it.detours);
+        all.filter(move |it| it.claimant == *claimant && it.used.is_some())
+    }
+
+    pub(crate) fn recall(&mut self, finding: Arc<Finding>, has_new_flows: bool, at: Moment) {
+        self.recalled.push(Recalled {
+            finding,
+            has_new_flows,
+            at,
+        });
+    }
+
+    pub(crate) fn recalled(
+        &self,
+        port: HostPort,
+        claimant: &PodUid,
+        now: Moment,
+    ) -> impl Iterator<Item = &Finding> {
+        let fresh = self
+            .recalled
+            .iter()
+            .filter(move |it| now.since(it.at) <= UNUSED)
+            .map(|it| &*it.finding);
+        fresh.filter(move |it| {
+            (it.protocol, it.port, it.owner.pod_uid())
+                == (Some(port.protocol), Some(port.port), Some(claimant))
+        })
+    }
+
+    /// Notes who claims each port now.
+    pub(crate) fn follow(&mut self, pods: &Pods, now: Clocks) {
+        self.has_new_claimant = false;
+        self.ports
+            .values_mut()
+            .for_each(|it| it.has_ready_claimant = false);
+        for pod in pods.all() {
+            for port in mapped_ports(pod) {
+                let watched = self.ports.entry((port.protocol, port.port)).or_default();
+                watched.claimed = now.moment;
+                watched.has_ready_claimant |= pod.is_ready();
+                watched.addresses.retain(|ip| !pod.ips.contains(ip));
+                watched.addresses.extend(&pod.ips);
+                watched
+                    .addresses
+                    .drain(..watched.addresses.len().saturating_sub(MAX_FORMER));
+                self.has_new_claimant |=
+                    pod.is_ready() && now.time.since(pod.readiness_changed) < NEW_CLAIMANT;
+            }
+        }
+        self.ports.retain(|_, watched| {
+            if !watched.has_ready_claimant {
+                (watched.is_read, watched.detours) = (false, Vec::new());
+            }
+            now.moment.since(watched.claimed) <= MEMORY
+        });
+        self.recalled.retain(|it| now.moment.since(it.at) <= UNUSED);
+    }
+
+    pub(crate) fn queries(&self, netns: NetnsId, now: Moment) -> impl Iterator<Item = Query> {
+        let is_doubtful =
+            self.has_new_claimant || self.ports.values().any(|it| !it.detours.is_empty());
+        let interval = if is_doubtful {
+            OFTEN.max(self.cost * COST_FACTORS[0])
+        } else {
+            USUALLY.max(self.cost * COST_FACTORS[1])
+        };
+        let is_due = self.read.is_none_or(|at| now.since(at) >= interval);
+        let claimed = self
+            .ports
+            .iter()
+            .filter(move |(_, it)| is_due && it.has_ready_claimant);
+        claimed.map(move |(&(protocol, port), _)| Query::Flows {
+            netns,
+            protocol,
+            port,
+        })
+    }
+
+    /// `all` is None if conntrack cannot be read.
+    pub(super) fn hear(
+        &mut self,
+        port: (Protocol, Port),
+        all: Option<Vec<Flows>>,
+        pods: &Pods,
+        now: Moment,
+        cost: Duration,
+    ) {
+        let pause = self.read.map_or(Duration::ZERO, |at| now.since(at));
+        (self.read, self.cost) = (Some(now), cost);
+        let (Some(watched), Some(all)) = (self.ports.get_mut(&port), all) else {
+            return;
+        };
+        let is_recalled_rule = self
+            .recalled
+            .iter()
+            .any(|it| it.has_new_flows && it.finding.protocol.zip(it.finding.port) == Some(port));
+        let (mut before, was_read) = (
+            std::mem::take(&mut watched.detours),
+            std::mem::replace(&mut watched.is_read, true),
+        );
+        for flows in all {
+            let claims_it = |it: HostPort| {
+                (it.protocol, it.port) == port && it.binding().address.covers(flows.called)
+            };
+            let Some(claimant) = pods
+                .all()
+                .find(|pod| pod.is_ready() && mapped_ports(pod).any(claims_it))
+            else {
+                continue;
+            };
+            // A Service can have the node's address too, and lead to a pod of any node. So the address must be a dead one of this node.
+            let dead = flows.leads_to;
+            let is_local = watched.addresses.contains(&dead)
+                || claimant.ips.iter().any(|&ip| are_neighbours(ip, dead));
+            if !is_local
+                || pods
+                    .all()
+                    .any(|pod| !pod.finished && pod.ips.contains(&dead))
+            {
+                continue;
+            }
+            let is_same = |it: &mut Detour| {
+                (it.flows.called, it.dead, &it.claimant) == (flows.called, dead, &claimant.id.uid)
+            };
+            let last = before.extract_if(.., is_same).next();
+            let expires = now + flows.time_left;
+            let has_new_flows = last
+                .as_ref()
+                .map_or(was_read, |last| has_newcomers(&flows, &last.flows));
+            // A TCP caller of the dead pod sends its SYN again for two minutes, and then makes a new flow.
+            let is_renewed = port.0 == Protocol::Udp
+                && last
+                    .as_ref()
+                    .is_some_and(|last| expires > last.expires + ROUNDING);
+            let used = match last.as_ref().and_then(|last| last.used) {
+                used if has_new_flows || is_renewed => {
+                    Some([used.map_or(now, |[first, _]| first), now])
+                }
+                used => used.filter(|[_, last]| now.since(*last) <= UNUSED.max(pause)),
+            };
+            watched.detours.push(Detour {
+                dead,
+                has_new_flows: has_new_flows
+                    || is_recalled_rule
+                    || last.is_some_and(|last| last.has_new_flows),
+                claimant: claimant.id.uid.clone(),
+                flows,
+                expires,
+                used,
+            });
+        }
+    }
+}
+
+/// Only the lowest sources are read, so one above the last sample may have been there all along.
+fn has_newcomers(now: &Flows, before: &Flows) -> bool {
+    let was_in_sight =
+        |source| before.sources.len() < Flows::MAX_SOURCES || Some(source) < before.sources.last();
+    now.sources.difference(&before.sources).any(was_in_sight)
+}

@@ -1,0 +1,293 @@
+//! The closed ports of one namespace at which calls keep coming, without those that are only scanned.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::time::Duration;
+
+use portwatch_model::{
+    Binding, Caller, Clocks, Moment, Pod, PodUid, ProbeKind, Protocol, Refusal, RefusedCalls,
+    SCANNED_PORTS, Time,
+};
+
+use crate::facts::declared;
+
+/// Callers are turned away once that has gone on for this long, and for so many tries.
+pub(super) const LASTING: Duration = Duration::from_secs(10);
+const LASTING_TRIES: u32 = 3;
+/// Tries this far apart are of one spell, as those of a scraper that comes once a minute.
+const LONGEST_PAUSE: Duration = Duration::from_secs(70);
+/// A spell that has lasted is over after three of its longest pauses, and no sooner than this.
+const SHORTEST_END: Duration = Duration::from_secs(20);
+const MAX_SPELLS: usize = 32;
+const MAX_CALLERS: usize = 3;
+
+/// Calls to one closed port, with no long pause between them.
+pub(crate) struct Spell {
+    pub(crate) called: Binding,
+    /// Whom the calls are for. None for a port of the host that no pod declares.
+    pub(crate) pod: Option<PodUid>,
+    pub(crate) is_declared: bool,
+    pub(crate) has_lasted: bool,
+    pub(crate) since: Time,
+    first: Moment,
+    last: Moment,
+    longest_pause: Duration,
+    tries: u32,
+    /// With the tries of each. They stay as they are once it has lasted, so that the map does.
+    callers: Vec<(Caller, u32)>,
+}
+
+/// The spells of one namespace.
+#[derive(Default)]
+pub(crate) struct Spells(Vec<Spell>);
+
+/// A scan tries all its ports about equally often, so a real caller at the scanner's address shows as more.
+fn stands_out(tries: u32, mut of_all_ports: Vec<u32>) -> bool {
+    of_all_ports.sort_unstable();
+    of_all_ports.len() < SCANNED_PORTS
+        || tries
+            > of_all_ports[of_all_ports.len() / 2]
+                .saturating_mul(2)
+                .saturating_add(1)
+}
+
+/// Of one reading of the kernel's counts, those that are of no scan.
+pub(super) fn without_scans(calls: Vec<RefusedCalls>) -> Vec<RefusedCalls> {
+    let mut by_caller = BTreeMap::<_, Vec<RefusedCalls>>::new();
+    for it in calls {
+        by_caller
+            .entry((it.netns, it.called.protocol, it.caller))
+            .or_default()
+            .push(it);
+    }
+    let real = by_caller.into_values().flat_map(|calls| {
+        let tries: Vec<u32> = calls.iter().map(|it| it.tries).collect();
+        calls
+            .into_iter()
+            .filter(move |it| stands_out(it.tries, tries.clone()))
+    });
+    real.collect()
+}
+
+impl Spells {
+    pub(crate) fn lasting(&self) -> impl Iterator<Item = &Spell> {
+        self.0.iter().filter(|spell| spell.has_lasted)
+    }
+
+    pub(crate) fn are_forming(&self) -> bool {
+        self.0
+            .iter()
+            .any(|spell| !spell.has_lasted && spell.tries > 1)
+    }
+
+    /// `pod` is whom the calls are for, and must be Ready.
+    pub(super) fn hear(
+        &mut self,
+        calls: RefusedCalls,
+        pod: Option<&Pod>,
+        is_declared: bool,
+        now: Clocks,
+    ) {
+        let unready_for = pod.map_or(Duration::ZERO, |pod| {
+            pod.readiness_changed.since(now.at(calls.first).time)
+        });
+        let first = calls.first + unready_for;
+        if calls.last < first {
+            return;
+        }
+        let uid = pod.map(|pod| &pod.id.uid);
+        if !self.0.iter().any(|it| it.called == calls.called) {
+            self.make_room();
+            self.0.push(Spell::new(
+                calls.called,
+                uid.cloned(),
+                is_declared,
+                now.at(first),
+            ));
+        }
+        if let Some(spell) = self
+            .0
+            .iter_mut()
+            .find(|it| it.called == calls.called && it.pod.as_ref() == uid)
+        {
+            spell.add(calls);
+        }
+    }
+
+    fn make_room(&mut self) {
+        let worth = |(_, it): &(usize, &Spell)| {
+            (
+                it.is_declared,
+                it.has_lasted,
+                it.tries.min(LASTING_TRIES),
+                it.last,
+            )
+        };
+        if let Some((least, _)) = self
+            .0
+            .iter()
+            .enumerate()
+            .min_by_key(worth)
+            .filter(|_| self.0.len() >= MAX_SPELLS)
+        {
+            self.0.remove(least);
+        }
+    }
+
+    pub(super) fn recall(&mut self, refusal: &Refusal, is_declared: bool, now: Clocks) {
+        self.0.retain(|it| it.called != refusal.called);
+        self.make_room();
+        self.0.push(Spell {
+            has_lasted: true,
+            since: refusal.since,
+            // How often its callers come is not known.
+            longest_pause: LONGEST_PAUSE / 3,
+            callers: refusal.callers.iter().map(|&caller| (caller, 0)).collect(),
+            ..Spell::new(
+                refusal.called,
+                refusal.pod.as_ref().map(|pod| pod.uid.clone()),
+                is_declared,
+                now,
+            )
+        });
+    }
+
+    /// Ends those whose callers have gone, and those that no longer hold.
+    pub(super) fn keep(&mut self, now: Moment, holds: impl Fn(&Spell) -> bool) {
+        self.0.retain(|spell| {
+            let end = if spell.has_lasted {
+                SHORTEST_END.max(3 * spell.longest_pause)
+            } else {
+                LONGEST_PAUSE
+            };
+            now.since(spell.last) <= end && holds(spell)
+        });
+    }
+
+    /// Marks those that have lasted by now. `own` are the node's addresses.
+    pub(super) fn ripen<'a>(
+        &mut self,
+        pod_of: impl Fn(&PodUid) -> Option<&'a Pod>,
+        own: &[IpAddr],
+        now: Time,
+    ) {
+        // A slow scan shows only here: it has too few ports in each reading.
+        let tries_of = |caller: Caller| {
+            let at = self
+                .0
+                .iter()
+                .filter(|spell| spell.callers.iter().any(|(it, _)| *it == caller));
+            Vec::from_iter(at.map(|spell| spell.tries))
+        };
+        let is_ripe = |spell: &&Spell| {
+            let pod = spell.pod.as_ref().and_then(&pod_of);
+            spell.is_long_enough(pod, now)
+                && spell
+                    .callers
+                    .iter()
+                    .any(|(caller, _)| stands_out(spell.tries, tries_of(*caller)))
+        };
+        let ripe: BTreeSet<_> = self
+            .0
+            .iter()
+            .filter(|it| !it.has_lasted)
+            .filter(is_ripe)
+            .map(|it| it.called)
+            .collect();
+        for spell in self.0.iter_mut().filter(|it| ripe.contains(&it.called)) {
+            spell.has_lasted = true;
+            for (caller, _) in &mut spell.callers {
+                *caller = match *caller {
+                    Caller::Address(ip) if ip.is_loopback() => Caller::Within,
+                    Caller::Address(ip) if own.contains(&ip) => Caller::Node,
+                    Caller::Address(ip) if ip == spell.called.address.ip() => Caller::Within,
+                    other => other,
+                };
+            }
+        }
+    }
+}
+
+impl Spell {
+    fn new(called: Binding, pod: Option<PodUid>, is_declared: bool, first: Clocks) -> Spell {
+        Spell {
+            called,
+            pod,
+            is_declared,
+            has_lasted: false,
+            since: first.time,
+            first: first.moment,
+            last: first.moment,
+            longest_pause: Duration::ZERO,
+            tries: 0,
+            callers: Vec::new(),
+        }
+    }
+
+    pub(crate) fn callers(&self) -> Vec<Caller> {
+        Vec::from_iter(BTreeSet::from_iter(
+            self.callers.iter().map(|(caller, _)| *caller),
+        ))
+    }
+
+    fn add(&mut self, calls: RefusedCalls) {
+        self.longest_pause = self
+            .longest_pause
+            .max(calls.first.since(self.last))
+            .min(LONGEST_PAUSE);
+        self.last = self.last.max(calls.last);
+        self.tries = self.tries.saturating_add(calls.tries);
+        if self.has_lasted {
+            return;
+        }
+        let caller = Caller::Address(calls.caller);
+        if !self.callers.iter().any(|(it, _)| *it == caller) {
+            self.callers
+                .sort_by_key(|(_, tries)| std::cmp::Reverse(*tries));
+            self.callers.truncate(MAX_CALLERS - 1);
+            self.callers.push((caller, 0));
+        }
+        if let Some((_, tries)) = self.callers.iter_mut().find(|(it, _)| *it == caller) {
+            *tries = tries.saturating_add(calls.tries);
+        }
+    }
+
+    fn is_long_enough(&self, pod: Option<&Pod>, now: Time) -> bool {
+        let span = self.last.since(self.first);
+        let tries = match pod {
+            Some(pod) => self
+                .tries
+                .saturating_sub(self.probes_within(span, pod, now)),
+            // On a public node, strangers try the usual ports all day, each once or twice.
+            None => self
+                .callers
+                .iter()
+                .map(|(_, tries)| *tries)
+                .max()
+                .unwrap_or(0),
+        };
+        span >= LASTING && tries >= LASTING_TRIES
+    }
+
+    /// At most so many of the tries were the kubelet's, which is no caller.
+    fn probes_within(&self, span: Duration, pod: &Pod, now: Time) -> u32 {
+        if self.called.protocol != Protocol::Tcp
+            || !declared::names(pod, Protocol::Tcp, self.called.port)
+        {
+            return 0;
+        }
+        let probes = pod.containers.iter().flat_map(|container| {
+            let age = container
+                .running_since
+                .map_or(Duration::ZERO, |since| now.since(since));
+            container
+                .probes
+                .iter()
+                .filter(move |it| it.kind != ProbeKind::Startup && age >= it.initial_delay)
+        });
+        let of_port = probes.filter(|probe| probe.port == Some(self.called.port));
+        of_port
+            .map(|probe| (span.as_secs() / probe.period.as_secs().max(1)) as u32 + 2)
+            .sum()
+    }
+}

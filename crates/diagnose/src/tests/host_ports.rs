@@ -1,0 +1,135 @@
+//! hostPorts whose NAT rule is lost, or leads to a pod that is gone.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use super::stage::*;
+
+const DEAD: &str = "10.244.0.4";
+
+fn edge(protocol: Protocol) -> (Stage, Actor) {
+    let mut stage = Stage::new();
+    let app = claimant(&mut stage, "edge", protocol);
+    (stage, app)
+}
+
+fn claimant(stage: &mut Stage, name: &str, protocol: Protocol) -> Actor {
+    let now = stage.now;
+    let app = stage.pod(name, |pod| {
+        declare(pod, 8080, Some(80));
+        (pod.containers[0].ports[0].protocol, pod.readiness_changed) = (protocol, now);
+    });
+    stage.listen(&app, &format!("{protocol} 0.0.0.0:8080"));
+    app
+}
+
+/// Each second, conntrack has what `flow` gives: how many sources, and how many seconds are left.
+fn lead_to(stage: &mut Stage, address: &str, seconds: u16, flow: impl Fn(u16) -> (u16, u16)) {
+    for second in 0..seconds {
+        let (sources, left) = flow(second);
+        let sources = (0..sources).map(|number| SocketAddr::from(([192, 0, 2, 7], 60000 - number)));
+        let flows = Flows {
+            called: [192, 0, 2, 10].into(),
+            leads_to: address.parse().unwrap(),
+            sources: sources.rev().take(Flows::MAX_SOURCES).collect(),
+            time_left: Duration::from_secs(left.into()),
+        };
+        stage.kernel.flows.insert(port(80), vec![flows]);
+        stage.pass(1.0);
+    }
+    stage.kernel.flows.clear();
+}
+
+#[test]
+fn a_node_that_refuses_a_ready_pods_host_port_has_lost_its_rule() {
+    let (mut stage, _) = edge(Protocol::Tcp);
+    stage.keep_calling(HOST, "tcp 192.0.2.10:80", 16);
+    assert_eq!(
+        stage.said(Reason::HostPortBroken),
+        [
+            "Container main is Ready, but its tcp hostPort 80 on node-a does not reach it: the node itself refuses it, so its NAT rule is \
+          missing. Callers have been turned away since 08:00:00 UTC, among them 10.244.0.9. A new pod gets a new rule: run `kubectl \
+          delete pod -n ns edge`. If that does not help, the network plugin lacks portmap."
+        ]
+    );
+    stage.pass(26.0);
+    assert_eq!(stage.open(Reason::HostPortBroken), 0);
+}
+
+#[test]
+fn a_handover_another_family_and_another_host_ip_are_no_lost_rule() {
+    let mut stage = Stage::new();
+    stage.keep_calling(HOST, "tcp 192.0.2.10:80", 62);
+    assert_eq!(stage.map().refusals.len(), 1);
+    let app = claimant(&mut stage, "edge", Protocol::Tcp);
+    stage.keep_calling(HOST, "tcp 192.0.2.10:80", 5);
+    stage.keep_calling(HOST, "tcp [2001:db8::10]:80", 60);
+    stage.edit(&app, |pod| {
+        pod.containers[0].ports[0].host_ip = Some([192, 0, 2, 11].into())
+    });
+    stage.keep_calling(HOST, "tcp 192.0.2.10:80", 60);
+    stage.assert_no_warning();
+}
+
+#[test]
+fn new_flows_to_a_dead_address_show_a_stale_rule_and_renewed_ones_stale_conntrack() {
+    let (mut stage, _) = edge(Protocol::Tcp);
+    lead_to(&mut stage, DEAD, 25, |second| (100 + second, 120));
+    assert_eq!(
+        stage.said(Reason::HostPortBroken),
+        [
+            "Container main is Ready, but its tcp hostPort 80 on node-a does not reach it: a stale NAT rule leads it to 10.244.0.4, which \
+          no pod has. On the node, run `iptables -t nat -S | grep -F 'to-destination 10.244.0.4:' | sed s/^-A/-D/ | xargs -L1 iptables -t nat`."
+        ]
+    );
+    let before = stage.map().findings;
+    stage.restart_agent(settings(), before.clone());
+    lead_to(&mut stage, DEAD, 100, |second| (200 + second, 120));
+    assert!(
+        stage
+            .stored
+            .iter()
+            .all(|it| it.len() == 1 && it[0].since == before[0].since)
+    );
+    lead_to(&mut stage, DEAD, 50, |second| (299, 120 - second));
+    assert_eq!(stage.open(Reason::HostPortBroken), 0);
+
+    let (mut stage, _) = edge(Protocol::Udp);
+    lead_to(&mut stage, DEAD, 25, |_| (1, 30));
+    assert!(
+        stage.said(Reason::HostPortBroken)[0]
+            .ends_with("run `conntrack -D -p udp --orig-port-dst 80 --reply-src 10.244.0.4`.")
+    );
+}
+
+#[test]
+fn entries_that_only_linger_after_a_handover_are_no_fault() {
+    let (mut stage, _) = edge(Protocol::Udp);
+    lead_to(&mut stage, DEAD, 110, |second| (40, 120 - second));
+    assert!(
+        stage
+            .asked
+            .iter()
+            .any(|(_, query)| matches!(query, Query::Flows { .. }))
+    );
+    stage.assert_no_warning();
+    // A TCP caller that began before the handover sends its SYN again.
+    let (mut stage, _) = edge(Protocol::Tcp);
+    lead_to(&mut stage, DEAD, 120, |_| (1, 120));
+    stage.assert_no_warning();
+}
+
+#[test]
+fn a_service_on_the_nodes_address_leads_to_live_pods_and_only_a_former_claimant_is_dead() {
+    let (mut stage, app) = edge(Protocol::Udp);
+    stage.pod("backend", |pod| pod.ips = vec![DEAD.parse().unwrap()]);
+    for address in ["10.244.0.5", DEAD, "10.244.7.7"] {
+        lead_to(&mut stage, address, 100, |second| (1 + second, 30));
+    }
+    stage.assert_no_warning();
+    stage.edit(&app, |pod| pod.ips = vec![[10, 244, 7, 7].into()]);
+    stage.delete(&app);
+    claimant(&mut stage, "successor", Protocol::Udp);
+    lead_to(&mut stage, "10.244.7.7", 25, |second| (1 + second, 30));
+    assert_eq!(stage.open(Reason::HostPortBroken), 1);
+}

@@ -1,0 +1,41 @@
+//! Where Services send their traffic.
+
+use std::net::IpAddr;
+
+use crate::{ObjectKey, Port, Protocol, Time};
+
+/// Names an EndpointSlice. Those of one Service sort together.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SliceKey {
+    pub service: ObjectKey,
+    pub name: String,
+}
+
+/// Some of a Service's Ready pods, in one IP family.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct EndpointSlice {
+    /// When it was last written.
+    pub changed: Time,
+    /// The Service's ports, with the number that each leads to in these pods. One whose target is a name that the pods
+    /// lack is missing.
+    pub ports: Vec<SlicePort>,
+    pub ready: Vec<Endpoint>,
+}
+
+/// Where one of a Service's ports leads.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SlicePort {
+    /// That of the Service's port.
+    pub name: String,
+    pub protocol: Protocol,
+    pub port: Port,
+}
+
+/// An address that is Ready, and not terminating.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Endpoint {
+    pub ip: IpAddr,
+    /// In the Service's namespace. Empty for an address that is no such pod's.
+    pub pod: Box<str>,
+    pub node: Box<str>,
+}

@@ -1,0 +1,70 @@
+//! What pods listen on, beside what they declare.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use crate::{Address, Binding, Port, Protocol, WorkloadKind};
+
+/// A running pod in a node's map.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MappedPod {
+    pub name: Box<str>,
+    /// Its primary address.
+    pub ip: Option<IpAddr>,
+    pub ports: Arc<PodPorts>,
+}
+
+impl MappedPod {
+    /// The order of a map's pods.
+    pub fn key(&self) -> (&str, &str) {
+        (&self.ports.namespace, &self.name)
+    }
+}
+
+/// The ports of a pod. Replicas have equal ones.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PodPorts {
+    pub namespace: String,
+    pub workload: Option<(WorkloadKind, String)>,
+    pub host_network: bool,
+    /// It has listeners that are not among these.
+    pub is_partial: bool,
+    /// Sorted.
+    pub ports: Vec<PodPort>,
+}
+
+/// A listener of a container, a port that the container declares, or both.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PodPort {
+    /// Empty for a holder in none of the pod's containers, such as Istio's ztunnel.
+    pub container: String,
+    /// Empty where nothing listens, or the holder is not known.
+    pub process: String,
+    pub port: Port,
+    pub protocol: Protocol,
+    pub socket: PortSocket,
+    /// Its name, which may be empty, if the container declares it.
+    pub declared_as: Option<String>,
+}
+
+/// Whether a container has a socket on a port.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum PortSocket {
+    Open(Address),
+    /// This run of the container had one.
+    Closed,
+    Absent,
+}
+
+impl PodPort {
+    pub fn binding(&self) -> Option<Binding> {
+        let PortSocket::Open(address) = self.socket else {
+            return None;
+        };
+        Some(Binding {
+            port: self.port,
+            protocol: self.protocol,
+            address,
+        })
+    }
+}

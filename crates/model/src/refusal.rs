@@ -1,0 +1,46 @@
+//! Callers who find no socket.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use crate::{Binding, Moment, NetnsId, PodRef, Time};
+
+/// A caller who is refused at this many ports of one namespace is scanning it. The kernel counts so many of its ports,
+/// and beyond them only those that are tried more often than the rest. Keep in step with `refusals.h`.
+pub const SCANNED_PORTS: usize = 8;
+/// The most refusals in one [`NodeMap`](crate::NodeMap).
+pub const MAX_MAPPED_REFUSALS: usize = 200;
+
+/// One caller's TCP SYNs or UDP datagrams to one closed port, since the kernel was last asked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RefusedCalls {
+    pub netns: NetnsId,
+    pub called: Binding,
+    pub caller: IpAddr,
+    pub tries: u32,
+    pub first: Moment,
+    pub last: Moment,
+}
+
+/// A port that keeps turning callers away.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    /// None for a port of the host that no pod declares.
+    pub pod: Option<Arc<PodRef>>,
+    /// The calls are to the node, at a hostPort that should lead to the pod.
+    pub is_host_port: bool,
+    pub called: Binding,
+    pub since: Time,
+    /// The first few.
+    pub callers: Vec<Caller>,
+}
+
+/// Where a refused call came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Caller {
+    /// The called pod's own namespace, as when a mesh's sidecar passes a call on.
+    Within,
+    /// The called node: one of its processes, or a caller whose address it has replaced.
+    Node,
+    Address(IpAddr),
+}
