@@ -6,7 +6,7 @@ use std::time::Duration;
 use portwatch_model::cluster::{
     ClusterView, Endpoint, POD_WRITE_GAP, Service, ServicePort, TargetPort,
 };
-use portwatch_model::{Binding, NodeMap, PodPorts, Port, Protocol, Refusal, Time};
+use portwatch_model::{Binding, NodeMap, PodPort, PodPorts, Port, Protocol, Refusal, Time};
 
 use super::callers::{CallerNames, TurnedAway};
 use super::serving::{Gap, Miss, mesh_proxy, miss, takes};
@@ -267,11 +267,29 @@ impl<'a> Route<'a> {
         format!("port {port}/{protocol} -> {target}{number}{family}")
     }
 
-    /// The field that gives the target its number.
-    pub(crate) fn field(&self) -> String {
+    /// What mends the miss. A listener to which another of the Service's ports leads is not the one that was meant.
+    pub(crate) fn fix(&self, miss: &Miss) -> String {
+        let is_spoken_for = |open: &PodPort| {
+            self.service.ports.iter().any(|it| {
+                it != self.port
+                    && it.protocol == open.protocol
+                    && match &it.target {
+                        TargetPort::Number(number) => *number == open.port,
+                        TargetPort::Name(name) => open.declared_as.as_ref() == Some(name),
+                    }
+            })
+        };
+        let mut rest = miss.clone();
+        if miss.gap == Gap::Elsewhere {
+            rest.open.retain(|it| !is_spoken_for(it));
+        }
         match &self.port.target {
-            TargetPort::Number(_) => "targetPort".into(),
-            TargetPort::Name(name) => format!("the containerPort named {name}"),
+            _ if rest.open.is_empty() && !miss.open.is_empty() => format!(
+                "Listen on {}, or remove port {} from the Service.",
+                miss.called.port, self.port.port
+            ),
+            TargetPort::Number(_) => rest.fix("targetPort"),
+            TargetPort::Name(name) => rest.fix(&format!("the containerPort named {name}")),
         }
     }
 

@@ -18,7 +18,7 @@ pub(crate) mod port_map_changed;
 mod port_orphaned;
 mod port_shadowed;
 mod port_shared;
-mod port_unreachable;
+pub(crate) mod port_unreachable;
 mod ready_without_listener;
 mod rollout_will_conflict;
 mod rule;

@@ -4,7 +4,8 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use portwatch_model::{
-    Binding, Container, ContainerKind, Exit, Owner, Pod, Port, Probe, ProbeKind, Protocol, Reason,
+    Binding, Container, ContainerKind, Exit, Finding, Owner, Pod, PodPorts, Port, Probe, ProbeKind,
+    Protocol, Reason,
 };
 
 use super::{Needs, Rule};
@@ -18,11 +19,15 @@ use crate::{Audience, Draft, Problem};
 pub(super) const RULE: Rule = Rule {
     on_node,
     needs: Needs::LivePods,
+    is_in_abeyance,
     ..Rule::NONE
 };
 
 /// A container that no probe has restarted may be starting slowly for this long.
 const SLOW_START: Duration = Duration::from_secs(300);
+
+/// The cause of the one form that no probe is behind.
+pub(crate) const HOST_PORT: &str = "host-port";
 
 struct OtherPort {
     probe: ProbeKind,
@@ -57,6 +62,31 @@ fn on_node(node: &NodeView) -> Vec<Draft> {
         }
     }
     drafts
+}
+
+/// A container that its probe restarts has no socket in its back-off, nor at the start of its next run.
+fn is_in_abeyance(node: &NodeView, finding: &Finding) -> bool {
+    let is_of_probe = finding.reason == Reason::PortUnreachable && finding.cause != HOST_PORT;
+    let Some((pod, container)) = node
+        .pods
+        .container_named(&finding.owner)
+        .filter(|(pod, it)| is_of_probe && it.restarts_always && !pod.terminating && !pod.finished)
+    else {
+        return false;
+    };
+    let Some(since) = container.running_since else {
+        return true;
+    };
+    let is_starting = |probe: &Probe| {
+        probe.port == finding.port && node.now.time.since(since) <= longest_run(pod, probe)
+    };
+    let is_silent = |ports: PodPorts| {
+        ports
+            .ports
+            .iter()
+            .all(|it| it.container != container.name || it.binding().is_none())
+    };
+    container.probes.iter().any(is_starting) && node.ports_of(pod).is_none_or(is_silent)
 }
 
 fn keeps_failing(node: &NodeView, pod: &Pod, container: &Container, probe: &Probe) -> bool {
@@ -236,7 +266,7 @@ impl Problem for BehindHostPort {
     }
 
     fn cause(&self) -> &str {
-        "host-port"
+        HOST_PORT
     }
 
     fn sentence(&self, about: &Draft, to: &Audience) -> String {

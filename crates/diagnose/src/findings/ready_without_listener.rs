@@ -66,7 +66,11 @@ fn unserved(node: &NodeView, namespace: &Namespace, closed: &ClosedPort) -> Opti
     let (container, program) = (Some(container.name.clone()), Some(closed.program.clone()));
     let problem = Closed {
         binding: closed.binding,
-        since: closed.since,
+        // Callers notice before the next poll does.
+        since: refused
+            .iter()
+            .map(|(_, it)| it.since)
+            .fold(closed.since, Time::min),
         callers: refused.map(|(_, callers)| callers),
     };
     let draft = Draft::on_node(

@@ -1,6 +1,6 @@
 //! The forms that a reason can have.
 
-use portwatch_model::OpenFinding;
+use portwatch_model::{Finding, OpenFinding};
 
 use crate::Draft;
 use crate::cluster::plan::Plan;
@@ -12,6 +12,8 @@ pub(crate) struct Rule {
     /// For the agent and `scan`.
     pub(crate) on_node: fn(&NodeView) -> Vec<Draft>,
     pub(crate) needs: Needs,
+    /// Whether an open finding stays so, though `on_node` has nothing to judge it by for now.
+    pub(crate) is_in_abeyance: fn(&NodeView, &Finding) -> bool,
     /// Restores the history that a new agent lacks, from each finding that the last one left open.
     pub(crate) resume: fn(&mut NodeView, &OpenFinding),
     /// For the controller and `findings`.
@@ -33,6 +35,7 @@ impl Rule {
     pub(crate) const NONE: Rule = Rule {
         on_node: |_| Vec::new(),
         needs: Needs::SocketsAndSpecs,
+        is_in_abeyance: |_, _| false,
         resume: |_, _| {},
         in_cluster: |_| Vec::new(),
         in_plan: |_| Vec::new(),

@@ -25,7 +25,7 @@ struct Unserved {
 enum NearMiss {
     Listener {
         miss: Miss,
-        field: String,
+        fix: String,
     },
     Name {
         wanted: String,
@@ -71,7 +71,7 @@ fn draft(survey: &Survey, route: &Route, miss: Option<&Miss>) -> Option<Draft> {
     let near_miss = match miss {
         Some(miss) => NearMiss::Listener {
             miss: miss.clone(),
-            field: route.field(),
+            fix: route.fix(miss),
         },
         None if route.backends.is_empty() => NearMiss::Name {
             wanted: route.port.target.to_string(),
@@ -109,10 +109,9 @@ impl Problem for Unserved {
     fn sentence(&self, _: &Draft, _: &Audience) -> String {
         let route = capitalised(&self.route);
         match &self.near_miss {
-            NearMiss::Listener { miss, field } => format!(
-                "{route} reaches no listener, so its callers will be turned away: its Ready pods listen {}. {}",
+            NearMiss::Listener { miss, fix } => format!(
+                "{route} reaches no listener, so its callers will be turned away: its Ready pods listen {}. {fix}",
                 miss.place(),
-                miss.fix(field)
             ),
             NearMiss::Name { wanted, declared } => format!(
                 "{route} has no endpoints, so its callers will be turned away: no Ready pod has a port named {wanted}. {}",

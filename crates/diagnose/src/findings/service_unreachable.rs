@@ -23,7 +23,7 @@ const HOST_ROLLOUT: Duration = Duration::from_secs(30);
 
 struct Unreachable {
     route: String,
-    field: String,
+    fix: String,
     miss: Miss,
     ready: usize,
     unseen: usize,
@@ -70,7 +70,7 @@ fn found(survey: &Survey, route: &Route, miss: &Miss) -> Option<Found> {
     let since = Some(callers.since);
     let problem = Unreachable {
         route: route.title(),
-        field: route.field(),
+        fix: route.fix(miss),
         miss: miss.clone(),
         ready: route.backends.len(),
         unseen: route.backends.iter().filter(|it| !it.is_known()).count(),
@@ -112,7 +112,7 @@ impl Problem for Unreachable {
             capitalised(&self.route),
             self.miss.place(),
             self.callers.sentence(to),
-            self.miss.fix(&self.field),
+            self.fix,
         )
     }
 }

@@ -272,11 +272,17 @@ impl Tracker {
         let run = |needs| {
             let rules = RULES.iter().filter(|rule| rule.needs == needs);
             let is_silenced = |draft: &Draft| self.settings.silence.covers(Topic::of(draft));
-            cap::apply(
-                rules.flat_map(|rule| (rule.on_node)(&self.view)),
-                |key| self.ledger.has(key),
-                is_silenced,
-            )
+            let drafts = rules.flat_map(|rule| {
+                let mut drafts = (rule.on_node)(&self.view);
+                let open = self.ledger.open().map(|it| &*it.finding);
+                let kept = Vec::from_iter(open.filter(|it| {
+                    (rule.is_in_abeyance)(&self.view, it)
+                        && drafts.iter().all(|draft| draft.key() != it.key())
+                }));
+                drafts.extend(kept.into_iter().map(Draft::from));
+                drafts
+            });
+            cap::apply(drafts, |key| self.ledger.has(key), is_silenced)
         };
         self.of_sockets = run(Needs::SocketsAndSpecs);
         if self.view.pods.live_since.is_some() {

@@ -49,6 +49,32 @@ fn a_restart_counts_only_if_the_probe_made_it() {
 }
 
 #[test]
+fn it_stays_open_through_a_back_off_and_closes_once_the_port_is_open() {
+    let (mut stage, app) = probed_elsewhere(ProbeKind::Startup);
+    let run = |stage: &mut Stage, app: &Actor| {
+        let app = stage.restart(app);
+        stage.edit(&app, |pod| {
+            (pod.containers[0].started, pod.containers[0].ready) = (false, false)
+        });
+        app
+    };
+    stage.crash(&app, 30, 143);
+    let app = run(&mut stage, &app);
+    stage.listen(&app, "tcp 0.0.0.0:9090");
+    stage.pass(20.0);
+    stage.crash(&app, 30, 143);
+    stage.pass(200.0);
+    assert_eq!(stage.open(Reason::PortUnreachable), 1);
+    let app = run(&mut stage, &app);
+    stage.pass(10.0);
+    assert_eq!(stage.open(Reason::PortUnreachable), 1);
+    stage.listen(&app, "tcp 0.0.0.0:8080");
+    stage.pass(10.0);
+    assert_eq!(stage.open(Reason::PortUnreachable), 0);
+    assert_eq!(stage.said(Reason::PortUnreachable).len(), 1);
+}
+
+#[test]
 fn a_sidecars_listener_or_a_ready_twin_shows_no_wrong_port() {
     let (mut stage, app) = probed_elsewhere(ProbeKind::Readiness);
     stage.close(&app);

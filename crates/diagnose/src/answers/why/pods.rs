@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use portwatch_model::{Binding, ClaimKind, ObjectRef, Pod, Port, Protocol};
 
-use super::service::along;
+use super::service::{STANDBY, along};
 use super::walk::{Evidence, Health, Walk, look_at_unready, readiness};
 use crate::facts::declared;
 use crate::facts::ownership::runs;
 use crate::facts::reachability::probe_targets;
-use crate::facts::routes::{Backend, routes};
+use crate::facts::routes::{Backend, Route, routes};
 use crate::facts::serving::Gap;
 
 /// None if the pod or workload has no pod at all.
@@ -139,6 +139,9 @@ fn of_port(
     );
     let is_called = backends.iter().any(|it| it.refusal.is_some());
     match evidence.follow(&mut walk, &Vec::from_iter(&backends)) {
+        Some(_) if ways.is_empty() && are_standbys(evidence, object, &backends) => {
+            walk.facts.push(STANDBY.into())
+        }
         Some(miss)
             if is_called || !ways.is_empty() || miss.gap == Gap::Closed && miss.open.is_empty() =>
         {
@@ -155,6 +158,24 @@ fn of_port(
         None => {}
     }
     Some(walk)
+}
+
+/// Whether each that misses is behind a headless Service whose other pod serves.
+fn are_standbys(evidence: &Evidence, object: &ObjectRef, backends: &[Backend]) -> bool {
+    let services = evidence.view.services.values();
+    let routes: Vec<_> = services
+        .filter(|it| it.is_headless && it.object.namespace == object.namespace)
+        .flat_map(|it| routes(evidence.view, it))
+        .filter(Route::is_served)
+        .collect();
+    backends.iter().all(|backend| {
+        backend.miss().is_none_or(|miss| {
+            routes.iter().any(|route| {
+                route.allows_standby(miss)
+                    && route.backends.iter().any(|it| it.called == backend.called)
+            })
+        })
+    })
 }
 
 fn of_services(evidence: &Evidence, pods: &[&Pod]) -> Vec<Walk> {

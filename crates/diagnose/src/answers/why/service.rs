@@ -8,6 +8,9 @@ use crate::facts::routes::{Route, routes};
 use crate::facts::serving::Gap;
 use crate::findings::advice::name_the_port;
 
+pub(super) const STANDBY: &str =
+    "Another pod of a headless Service serves, so a closed port may be a standby's.";
+
 pub fn why_service(evidence: &Evidence, service: &Service) -> Vec<Walk> {
     let selected = evidence.pods.iter().filter(|it| {
         !it.finished && !it.terminating && service.selects(&it.id.namespace, &it.id.labels)
@@ -131,18 +134,14 @@ pub(super) fn along(
     let backends = Vec::from_iter(route.backends.iter().filter(|it| wanted(it.pod)));
     match evidence.follow(&mut walk, &backends) {
         Some(miss) if route.allows_standby(miss) && route.is_served() => {
-            walk.facts.push("The Service is headless and another pod serves, so a closed port may be a standby's.".into());
+            walk.facts.push(STANDBY.into());
         }
         Some(miss) if route.is_served() && miss.gap >= Gap::Elsewhere => {
             let fix =
                 "Restart the pods that do not, and add a readiness probe of this port.".into();
             walk.conclude(Health::Broken, miss.gap.as_str(), Some(fix));
         }
-        Some(miss) => walk.conclude(
-            Health::Broken,
-            miss.gap.as_str(),
-            Some(miss.fix(&route.field())),
-        ),
+        Some(miss) => walk.conclude(Health::Broken, miss.gap.as_str(), Some(route.fix(miss))),
         None => {}
     }
     walk

@@ -9,6 +9,7 @@ use crate::Audience;
 use crate::facts::callers::CallerNames;
 use crate::facts::routes::{Backend, MAP_LAG, Outcome, SETTLING, turned_away};
 use crate::facts::serving::{Gap, Miss, describe, listener_for};
+use crate::findings::port_unreachable::HOST_PORT;
 use crate::phrases::{listed, name_nodes};
 
 /// Whether calls get through. The worst comes last.
@@ -254,11 +255,10 @@ impl<'a> Evidence<'a> {
 
     /// The open Warnings that keep calls from a socket in ways that the ports do not show. Replicas share one.
     pub(super) fn warnings(&self, is_concerned: impl Fn(&Finding) -> bool) -> Vec<Walk> {
-        let is_told_by_ports = |reason| {
-            matches!(
-                reason,
-                Reason::ServiceUnreachable | Reason::ReadyWithoutListener
-            )
+        let is_told_by_ports = |it: &Finding| match it.reason {
+            Reason::ServiceUnreachable | Reason::ReadyWithoutListener => true,
+            Reason::PortUnreachable => it.cause == HOST_PORT,
+            _ => false,
         };
         let is_about_calls = |reason| {
             !matches!(
@@ -272,7 +272,7 @@ impl<'a> Evidence<'a> {
             .iter()
             .filter(|it| it.reason.severity() == Severity::Warning && is_about_calls(it.reason));
         let warnings = warnings.filter(|it| {
-            !is_told_by_ports(it.reason)
+            !is_told_by_ports(it)
                 && is_concerned(it)
                 && told.insert((it.reason, it.port, &it.cause))
         });

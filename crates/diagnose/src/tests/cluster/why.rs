@@ -191,3 +191,43 @@ fn a_pod_answers_for_itself_and_a_closed_port_matters_only_if_something_leads_th
         );
     }
 }
+
+#[test]
+fn a_standby_that_is_called_is_well_only_while_its_leader_serves() {
+    let (leader, standby) = (&["=0.0.0.0:7300"][..], &["=none:7300", "0.0.0.0:9090"][..]);
+    for (first, expected) in [(leader, Health::Well), (standby, Health::Broken)] {
+        let cluster = Cluster::fleet(&[first, standby])
+            .behind(headless("7300"))
+            .refuse(&[2], 7300);
+        let walks = why_pods(
+            &Evidence::new(&cluster.0, &pods(&cluster), &[]),
+            &object("Pod", "web-2"),
+        );
+        assert_eq!(verdict(&walks.unwrap()).0, expected);
+    }
+}
+
+#[test]
+fn the_fix_does_not_point_at_a_listener_that_another_port_of_the_service_leads_to() {
+    let mut service = web("7300");
+    service.ports.push(ServicePort {
+        name: "status".into(),
+        port: port(81),
+        target: TargetPort::Name("status".into()),
+        ..service.ports[0].clone()
+    });
+    for (open, expected) in [
+        (
+            &["status=0.0.0.0:9090"][..],
+            "Listen on 7300, or remove port 80 from the Service.",
+        ),
+        (
+            &["status=0.0.0.0:9090", "0.0.0.0:7301"],
+            "Set targetPort to 7301, or listen on 7300.",
+        ),
+    ] {
+        let cluster = Cluster::fleet(&[open]).behind(service.clone());
+        let walks = of_service(&cluster, &pods(&cluster), &[]);
+        assert_eq!(walks[0].fix.as_deref(), Some(expected));
+    }
+}
