@@ -40,11 +40,17 @@ pub fn cgroup(bytes: &[u8]) {
 
 pub fn tracer_record(bytes: &[u8]) {
     assert_eq!(record::found(bytes).is_some(), bytes.len() >= 24);
-    if let Some(Record::Trace(Trace::Failed(failure))) = record::record(bytes, "/init.scope") {
-        assert_is_text(&failure.process.name);
-        assert_is_text(failure.process.executable.as_deref().unwrap_or_default());
-        assert_is_sound(&failure.process.origin);
-    }
+    let process = match record::record(bytes, "/init.scope") {
+        Some(Record::Trace(Trace::Failed(failure))) => failure.process,
+        Some(Record::Trace(Trace::UnixFailed(failure))) => {
+            assert_is_text(&failure.name.to_string());
+            failure.process
+        }
+        _ => return,
+    };
+    assert_is_text(&process.name);
+    assert_is_text(process.executable.as_deref().unwrap_or_default());
+    assert_is_sound(&process.origin);
 }
 
 pub fn netlink(bytes: &[u8]) {

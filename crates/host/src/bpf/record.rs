@@ -122,6 +122,10 @@ pub(crate) fn found(bytes: &[u8]) -> Option<Found> {
 
 /// One record of the tracer.
 #[derive(Debug, PartialEq, Eq)]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "all records but one are traces, and none is stored"
+)]
 pub(crate) enum Record {
     /// The answer to the agent's own test call: the cgroup of the node's PID 1.
     Hello(String),
