@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use portwatch_model::{
-    Claim, ClaimKind, Finding, Listener, Owner, PodRef, Port, Protocol, printable,
+    Claim, ClaimKind, Finding, Listener, Owner, PodRef, Port, Protocol, Refusal, printable,
 };
 
 /// An attribute's value.
@@ -126,6 +126,15 @@ impl Attributes {
             .text("claim.state", if claim.bound { "bound" } else { "unbound" })
             .pod(OWNER, &claim.pod)
             .text("owner.container", &claim.container)
+    }
+
+    pub(crate) fn refusal(self, refusal: &Refusal) -> Attributes {
+        let called = refusal.called;
+        let attributes = self.port(Some(called.protocol), None, Some(called.port));
+        refusal
+            .pod
+            .iter()
+            .fold(attributes, |attributes, pod| attributes.pod(OWNER, pod))
     }
 
     pub(crate) fn finding(self, finding: &Finding, port: Option<Port>) -> Attributes {

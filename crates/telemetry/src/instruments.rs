@@ -42,6 +42,7 @@ instruments! {
     PortBound: "portwatch.port.bound", Gauge, "{port}", "1 while the owner has the port bound.";
     PortClaimed: "portwatch.port.claimed", Gauge, "{port}", "1 while the pod's spec claims the host port.";
     PortConnections: "portwatch.port.connections", Gauge, "{connection}", "Established connections to a host TCP port.";
+    PortRefusing: "portwatch.port.refusing", Gauge, "{port}", "1 while a closed port keeps turning callers away.";
     FindingOpen: "portwatch.finding.open", Gauge, "{finding}", "Open findings.";
     FindingSilenced: "portwatch.finding.silenced", Gauge, "{finding}", "Open findings that are silenced.";
     BindFailures: "portwatch.bind.failures", Counter, "{call}", "Failed bind and listen calls, harmless ones included.";

@@ -235,6 +235,12 @@ impl Series {
             Instrument::PortBound,
             map.cuts.iter().map(|cut| cut.ports as usize).sum(),
         );
+        for refusal in &map.refusals {
+            // It may be a client's port, which the kernel chose.
+            if refusal.pod.is_some() || !map.ephemeral.range.contains(refusal.called.port) {
+                self.set(Instrument::PortRefusing, node.clone().refusal(refusal), 1);
+            }
+        }
         for claim in map.claims.iter().take(MAX_MAPPED_PORTS) {
             self.set(Instrument::PortClaimed, node.clone().claim(claim), 1);
         }

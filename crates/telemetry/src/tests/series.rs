@@ -46,6 +46,18 @@ fn a_node_makes_these_series() {
         bound: false,
         terminating: false,
     });
+    let refusal = |port, pod| Refusal {
+        pod,
+        is_host_port: false,
+        called: listener(port, process("")).binding,
+        since: map.findings[0].since,
+        callers: vec![Caller::Address([10, 0, 0, 9].into())],
+    };
+    map.refusals = vec![
+        refusal(50051, Some(pod())),
+        refusal(9100, None),
+        refusal(50052, None),
+    ];
     map.agent.ebpf = Ebpf::Unavailable("no BTF".into());
     let stats = NodeStats {
         probes_missed: 3,
