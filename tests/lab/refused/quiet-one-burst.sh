@@ -4,7 +4,8 @@ server=$!
 socket sport = :7660
 sleep 6
 kill -STOP $server
-daemon crowd $(printf 'connect=192.0.2.10,7660 %.0s' {1..140})
+read -ra calls <<<"$(printf 'connect=192.0.2.10,7660 %.0s' {1..140})"
+daemon crowd "${calls[@]}"
 sleep 2
 kill -CONT $server
 ss -Hltnm sport = :7660 | grep -q ',d[1-9]' || fail "setup: nothing was dropped"
