@@ -1,6 +1,8 @@
-# The pods run this machine's programs, through hostPath volumes. Each test of silence first shows that the agent saw the thing.
+# Failed binds of real programs. Each test of silence first shows that the agent saw the thing.
 # shellcheck source=tests/lab/stress.sh
 source "${lab:?}/stress.sh"
+# shellcheck source=tests/apps/pods.sh
+source "$SUITES/pods.sh"
 install_manifest PORTWATCH_METRICS_LISTEN=$METRICS PORTWATCH_LOG_LEVEL=debug
 
 mkdir /run/apps
@@ -28,19 +30,6 @@ PYTHON
 echo 'public class Idle { public static void main(String[] a) throws Exception { Thread.sleep(Long.parseLong(a[0])); } }' >/run/apps/Idle.java
 /usr/bin/javac -d /run/apps /run/apps/Idle.java
 
-# app NAME NETWORK COMMAND [CONTAINER_FIELDS]: COMMAND is a flow-style list.
-app() {
-  local folder name mounts='' volumes=''
-  for folder in /usr /lib /lib64 /etc /run/apps; do
-    [[ -e $folder ]] || continue
-    name=${folder##*/}
-    mounts+="{name: $name, mountPath: $folder, readOnly: true}, " volumes+="{name: $name, hostPath: {path: $folder}}, "
-  done
-  apply <<<"{apiVersion: v1, kind: Pod, metadata: {name: $1, labels: {app: $1}}, spec: {hostNetwork: $([[ $2 == host ]] && echo true || echo false),
-    terminationGracePeriodSeconds: 1, volumes: [$volumes],
-    containers: [{name: main, image: lab.local/busybox:1, workingDir: /run/apps, command: $3, volumeMounts: [$mounts], ${4:-}}]}}"
-}
-tcp_probe() { echo "readinessProbe: {tcpSocket: {port: $1}, periodSeconds: 2}"; }
 listens() { k exec "$1" -- /bin/netstat -tln | grep ":$2 "; }
 # excused POD EXCUSE COUNT
 excused() { (($(kubectl -n portwatch logs daemonset/portwatch-agent | grep "of pod $NS/$1 " | grep -c "because=$2") >= $3)); }
