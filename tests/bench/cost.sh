@@ -7,6 +7,8 @@ source "$lab/chart.sh"
 source "$SUITES/crowded.sh"
 # shellcheck source=tests/bench/deployed.sh
 source "$SUITES/deployed.sh"
+# shellcheck source=tests/bench/refused.sh
+source "$SUITES/refused.sh"
 
 # row MEASURE OURS BESIDE RATIO TARGET
 row() { printf '| %s | %s | %s | %s | %s |\n' "$@" >>/run/table; }

@@ -5,6 +5,8 @@
 //   lose PORT FILE                   fail to bind, add the time of that to FILE, and exit 1
 //   restart PORT COUNT               run a server COUNT times over; exit 1 if a bind fails
 //   calls                            print the nanoseconds that getppid takes
+//   drops ADDR PORT [full]           print those of a datagram to a closed port, or to a socket with no room
+//   scan ADDR                        for ever: try each TCP and UDP port, and print the seconds of each pass
 #include <arpa/inet.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,8 +25,12 @@ static double seconds(void) {
     return now.tv_sec + now.tv_nsec / 1e9;
 }
 
+static struct sockaddr_in address_of(const char *host, int port) {
+    return (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htons(port), .sin_addr.s_addr = inet_addr(host)};
+}
+
 static int bind_to(int fd, const char *host, int port) {
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr.s_addr = inet_addr(host)};
+    struct sockaddr_in address = address_of(host, port);
     return bind(fd, (void *)&address, sizeof address);
 }
 
@@ -56,12 +62,31 @@ static int restart(int port, int count) {
     return failures > 0;
 }
 
+static int sender;
+static struct sockaddr_in target;
+static void call_getppid(void) { syscall(SYS_getppid); }
+static void send_datagram(void) { sendto(sender, "", 0, 0, (void *)&target, sizeof target); }
+
+static int scan(const char *host) {
+    for (sender = socket(AF_INET, SOCK_DGRAM, 0);; fflush(stdout)) {
+        double start = seconds();
+        for (int port = 1; port < 65536; port++) {
+            int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0);
+            target = address_of(host, port);
+            connect(fd, (void *)&target, sizeof target);
+            close(fd);
+            send_datagram();
+        }
+        printf("%.1f\n", seconds() - start);
+    }
+}
+
 // The quickest of many short runs, since other work only ever adds time.
-static int calls(void) {
+static int time_of(void (*work)(void)) {
     double best = 1;
     for (int run = 0; run < 200; run++) {
         double start = seconds();
-        for (int call = 0; call < 20000; call++) syscall(SYS_getppid);
+        for (int call = 0; call < 20000; call++) work();
         double took = (seconds() - start) / 20000;
         if (took < best) best = took;
     }
@@ -73,7 +98,12 @@ int main(int argc, char **argv) {
     const char *mode = argc > 1 ? argv[1] : "";
     if (!strcmp(mode, "hold") && argc > 5) return hold(strcmp(argv[2], "tcp") ? SOCK_DGRAM : SOCK_STREAM, atoi(argv[3]), atoi(argv[4]), argv + 5);
     if (!strcmp(mode, "restart") && argc == 4) return restart(atoi(argv[2]), atoi(argv[3]));
-    if (!strcmp(mode, "calls")) return calls();
+    if (!strcmp(mode, "calls")) return time_of(call_getppid);
+    if (!strcmp(mode, "scan") && argc == 3) return scan(argv[2]);
+    if (!strcmp(mode, "drops") && argc > 3) {
+        sender = socket(AF_INET, SOCK_DGRAM, 0), target = address_of(argv[2], atoi(argv[3]));
+        return (argc > 4 && serve(SOCK_DGRAM, argv[2], atoi(argv[3]))) || time_of(send_datagram);
+    }
     if (!strcmp(mode, "lose") && argc == 4) {
         double before = seconds();
         int has_lost = serve(SOCK_STREAM, "0.0.0.0", atoi(argv[2]));

@@ -1,0 +1,65 @@
+"""Made-up nodes and PortMaps, and the lab's API server that they go into."""
+
+import http.client
+import json
+import os
+import ssl
+import sys
+import uuid
+from datetime import datetime, timezone
+from pathlib import Path
+
+LAB = Path(os.environ["LAB_DIR"])
+HEADERS = {"Authorization": "Bearer " + (LAB / "tokens.csv").read_text().split(",")[0], "Content-Type": "application/json"}
+PORT_MAPS = "/apis/portwatch.kube/v1/portmaps"
+DAEMON_SETS = 10
+Json = dict[str, object]
+
+
+def connect() -> http.client.HTTPSConnection:
+    return http.client.HTTPSConnection("127.0.0.1", 6443, context=ssl.create_default_context(cafile=LAB / "ca.crt"))
+
+
+def send(server: http.client.HTTPSConnection, method: str, path: str, body: Json | None = None) -> bytes:
+    server.request(method, path, json.dumps(body) if body else None, HEADERS)
+    answer = server.getresponse()
+    text = answer.read()
+    if answer.status >= 300:
+        sys.exit(f"{method} {path}: {answer.status} {text!r}")
+    return text
+
+
+def node(index: int) -> Json:
+    name = f"node-{index:05}"
+    labels = {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux"}
+    labels |= {f"example.com/label-{number}": f"value-{index % 7}" for number in range(14)}
+    addresses = [{"type": "InternalIP", "address": f"10.0.{index // 250}.{index % 250 + 1}"}]
+    return {"metadata": {"name": name, "labels": labels}, "status": {"addresses": addresses}}
+
+
+def port_map(index: int) -> Json:
+    """10 DaemonSets' pods listen on 3 ports each and claim one, and host processes listen on 10. One port is a risk."""
+    now = datetime.now(timezone.utc).isoformat(timespec="microseconds")
+    pods: list[Json] = []
+    listeners: list[Json] = []
+    claims: list[Json] = []
+    findings: list[Json] = []
+    for number in range(DAEMON_SETS):
+        app, uid = f"daemon-{number}", str(uuid.UUID(int=index * 100 + number))
+        name = {"uid": uid, "namespace": "kube-system", "name": f"{app}-{index:05}"}
+        labels = {"app.kubernetes.io/name": app, "controller-revision-hash": "5c8f7b9d64", "pod-template-generation": "3"}
+        pods.append(name | {"workload": {"kind": "DaemonSet", "name": app}, "labels": labels})
+        owner = {"podUid": uid, "container": "main", "process": app}
+        ports = [9100 + number, 9200 + number, 9300 + number if number else 50051]
+        listeners += [{"port": port, "protocol": "tcp", "address": "0.0.0.0", "owner": owner} for port in ports]
+        claims.append({"port": ports[0], "protocol": "tcp", "podUid": uid, "container": "main", "hostNetwork": True})
+        if number == 0:
+            risk = {"reason": "PortInEphemeralRange", "since": now, "protocol": "tcp", "port": 50051, "owner": owner}
+            findings.append(risk | {"regarding": name | {"apiVersion": "v1", "kind": "Pod"}, "message": "x" * 220})
+    for number in range(10):
+        owner = {"process": f"service-{number}", "unit": f"service-{number}.service"}
+        listeners.append({"port": 10248 + number, "protocol": "tcp", "address": "127.0.0.1", "owner": owner})
+    status: Json = {"format": 1, "heartbeat": now, "agent": {"version": "0.1.0", "ebpf": "fexit"}}
+    status |= {"ephemeralRange": "32768-60999", "nodePortRange": "30000-32767"}
+    status |= {"pods": pods, "listeners": listeners, "claims": claims, "findings": findings}
+    return {"apiVersion": "portwatch.kube/v1", "kind": "PortMap", "metadata": {"name": f"node-{index:05}"}, "status": status}

@@ -1,0 +1,106 @@
+"""Measures the controller and `why` beside many Services. `tests/bench/cluster services` runs it on the lab node."""
+
+import json
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timezone
+
+from controller import LOG, PORTWATCH, peak_mebibytes, running, seconds_used, wait_for
+from made_up import PORT_MAPS, Json, connect, node, port_map, send
+
+NODES, SERVICES, REPLICAS, NAMESPACES = 1000, 5000, 10, 50
+LIMIT_MIB = 512
+# The pods of this Service listen on another port than its target.
+BROKEN = 7
+
+
+def namespace(service: int) -> str:
+    return f"team-{service % NAMESPACES}"
+
+
+def pod_name(pod: int) -> str:
+    return f"service-{pod // REPLICAS}-5d8f7b9d64-{pod:05}"
+
+
+def address(pod: int) -> str:
+    return f"10.{128 + pod // 62500}.{pod // 250 % 250}.{pod % 250 + 1}"
+
+
+def pod_ports(pod: int) -> Json:
+    service = pod // REPLICAS
+    ports = [f"http=0.0.0.0:{8081 if service == BROKEN else 8080}", "metrics=*:9090", "=127.0.0.1:6060"]
+    group: Json = {"namespace": namespace(service), "workload": f"Deployment/service-{service}"}
+    return group | {"pods": [f"{pod_name(pod)} {address(pod)}"], "containers": [{"name": "main", "process": "java", "ports": ports}]}
+
+
+def add_nodes(indexes: range) -> None:
+    server = connect()
+    for index in indexes:
+        stored = port_map(index)
+        assert isinstance(stored["status"], dict)
+        stored["status"]["podPorts"] = [pod_ports(pod) for pod in range(index, SERVICES * REPLICAS, NODES)]
+        send(server, "POST", "/api/v1/nodes", node(index))
+        send(server, "POST", PORT_MAPS, stored)
+
+
+def endpoint(pod: int) -> Json:
+    target = {"kind": "Pod", "namespace": namespace(pod // REPLICAS), "name": pod_name(pod)}
+    return {"addresses": [address(pod)], "conditions": {"ready": True}, "nodeName": f"node-{pod % NODES:05}", "targetRef": target}
+
+
+def add_services(numbers: range) -> None:
+    server = connect()
+    for number in numbers:
+        name, ports = f"service-{number}", [{"name": "http", "port": 8080}, {"name": "metrics", "port": 9090}]
+        service: Json = {"metadata": {"name": name}, "spec": {"selector": {"app": name}, "ports": ports}}
+        send(server, "POST", f"/api/v1/namespaces/{namespace(number)}/services", service)
+        endpoints = [endpoint(number * REPLICAS + replica) for replica in range(REPLICAS)]
+        metadata = {"name": name, "labels": {"kubernetes.io/service-name": name}}
+        members: Json = {"metadata": metadata, "addressType": "IPv4", "ports": ports, "endpoints": endpoints}
+        send(server, "POST", f"/apis/discovery.k8s.io/v1/namespaces/{namespace(number)}/endpointslices", members)
+
+
+def refuse() -> None:
+    """One pod of the broken Service begins to turn another pod away."""
+    pod, server = BROKEN * REPLICAS, connect()
+    path = f"{PORT_MAPS}/node-{pod % NODES:05}"
+    stored = json.loads(send(server, "GET", path))
+    stored["status"]["pods"].append({"uid": "refuser", "namespace": namespace(BROKEN), "name": pod_name(pod)})
+    refusal = {"podUid": "refuser", "port": 8080, "protocol": "tcp", "address": address(pod), "callers": [address(40000)]}
+    stored["status"]["refusals"] = [refusal | {"since": datetime.now(timezone.utc).isoformat()}]
+    send(server, "PUT", path, stored)
+
+
+def why() -> float:
+    began = time.monotonic()
+    answer = subprocess.run([PORTWATCH, "why", "-n", namespace(BROKEN), f"service/service-{BROKEN}"], capture_output=True, text=True)
+    if answer.returncode != 1 or "Set targetPort to 8081" not in answer.stdout:
+        sys.exit(f"why did not find the break: {answer}")
+    return time.monotonic() - began
+
+
+def main() -> None:
+    for number in range(NAMESPACES):
+        send(connect(), "POST", "/api/v1/namespaces", {"metadata": {"name": namespace(number)}})
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(add_nodes, [range(first, NODES, 4) for first in range(4)]))
+        list(pool.map(add_services, [range(first, SERVICES, 4) for first in range(4)]))
+    with running() as process:
+        started = wait_for(process, "PortInEphemeralRange")
+        before = seconds_used(process)
+        time.sleep(60)
+        millicores = (seconds_used(process) - before) / 60 * 1000
+        refuse()
+        judged = wait_for(process, f"pod {namespace(40000 // REPLICAS)}/{pod_name(40000)}")
+        peak = peak_mebibytes(process)
+    if sum("reason=Service" in line and f"/service-{BROKEN} " not in line for line in LOG.read_text().splitlines()):
+        sys.exit(f"a healthy Service has a finding: {LOG.read_text()[-600:]}")
+    print(f"{SERVICES} Services with {SERVICES * REPLICAS} endpoints on {NODES} nodes")
+    print(f"The controller: a peak of {peak:.1f} MiB, {started:.1f} s to start, and {millicores:.1f} millicores at rest")
+    print(f"From a refusal in a map to its finding: {judged:.1f} s. why: {why():.1f} s")
+    sys.exit(0 if peak < LIMIT_MIB else "over the controller's limit")
+
+
+main()
