@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# findings, map, who, free and check against a live agent and controller.
+# findings, map, who, why, free and check against a live agent and controller.
 
 # shellcheck source=tests/lab/chart.sh
 source "${lab:?}/chart.sh"
@@ -58,6 +58,15 @@ names_owners() {
   answers '.uses == []' who 8888 -n default
   eventually answers '[.uses[] | [.use, .owner.kind, .owner.name, .nodes]]
     == [["listener", "Deployment", "exporter", ["node-a"]], ["hostPort", "Deployment", "exporter", ["node-a"]]]' who 21201
+}
+
+follows_ports() {
+  eventually exits 0 'All is well' why deploy/exporter -n "$NS"
+  eventually exits 0 'All is well' why pod/metrics -n "$NS"
+  exits 1 "Service $NS/web.*no pod" why svc/web -n "$NS"
+  { kubectl portwatch why service/web -n "$NS" -o json || true; } | jq -e '.health == "broken" and (.steps | map([.port, .cause])) == [[80, "no-pods"]]'
+  exits 1 'held by host process legacy' why pod/loser -n "$NS"
+  exits 2 'there is no Service "wbe"' why service/wbe -n "$NS"
 }
 
 judges_ports() {
@@ -129,11 +138,16 @@ says_what_to_grant() {
   kubectl create clusterrolebinding maps --clusterrole=maps --serviceaccount="$NS:default"
   eventually exits 0 'metrics.*NodePorts and external IPs are left out' --context guest who 8888
   exits 0 'PortConflict.*Pending pods are left out' --context guest
+  kubectl create clusterrole old-viewer --verb=list --resource=pods,services
+  kubectl create clusterrolebinding old-viewer --clusterrole=old-viewer --serviceaccount="$NS:default"
+  eventually exits 0 'PortConflict.*Whether Services reach their pods is left out' --context guest
+  exits 2 'endpointslices' --context guest why service/web -n "$NS"
   exits 2 'no context "typo"' --context typo who 8888
 }
 
 check "portwatch and the workloads start" set_up
 check "who names a pod, a host process, a claim and a NodePort" names_owners
+check "why exits 0 when all is well, 1 at a break and 2 for an unknown name" follows_ports
 check "free refuses 48797 and 32623, and accepts 22623" judges_ports
 check "map and kubectl get portmaps show the node" shows_the_map
 check "check: three host-network replicas on one node" caught HostPortBlocked \

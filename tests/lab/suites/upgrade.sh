@@ -16,6 +16,7 @@ event_names() { kubectl get events -A -o json | jq '[.items[] | select(.reportin
 open_findings() { "$1" findings -o json | jq -S '.findings | map(if .reason == "RolloutWillConflict" then del(.message) else . end)'; }
 series() { curl -sf "$NODE_IP:9464/metrics" | grep -v '^#\|_info{' | sed 's/ [^ ]*$//' | grep -v 'owner_namespace="portwatch"' | sort; }
 map_is_new() { kubectl get portmap node-a -o json | jq -e '.status.agent.version != "0.0.0"'; }
+map_has() { kubectl get portmap node-a -o json | jq -e --arg field "$1" '.status[$field] | length > 0'; }
 
 open_one_of_each() {
   install_release
@@ -72,6 +73,39 @@ mended() {
   is_open ReadyWithoutListener 8080
 }
 check "the findings that were continued close when they are mended" mended
+
+# The old agent maps no listener of the pod network, and the plugin and the controller are new.
+old_maps() {
+  kubectl -n portwatch set image daemonset/portwatch-agent '*=lab.local/released:1'
+  rolled_out
+  eventually eval '! map_has podPorts'
+  pod catalog pod listen=tcp,0.0.0.0,7301
+  service catalog 'ports: [{port: 80, targetPort: 7300}]'
+  ready catalog
+  routed catalog
+  daemon shopper "poll=$(cluster_ip catalog),80"
+  refuse 75 '.on == "Service/catalog" or .on == "Pod/catalog"'
+  why_exits 2 'cannot see' service/catalog
+  why_exits 2 'cannot see' pod/catalog
+}
+check "the new controller and plugin draw no conclusion from the listeners that an old map lacks" old_maps
+
+new_maps() {
+  kubectl -n portwatch set image daemonset/portwatch-agent '*=lab.local/portwatch:1'
+  rolled_out
+  pod mailbox pod 'listen=tcp,0.0.0.0,7370 poll=127.0.0.1,1'
+  ready mailbox
+  read -ra calls <<<"$(printf "connect=$(pod_ip mailbox),7370 %.0s" {1..135})"
+  daemon senders "${calls[@]}"
+  expect Warning ServiceUnreachable Service/catalog 7300 7301
+  opens AcceptQueueFull 7370
+  map_has podPorts && map_has refusals
+  "$release/portwatch" findings -o json | jq -e 'any(.findings[]; .reason == "ReadyWithoutListener") and .unseen == []'
+  "$release/portwatch" who 32623 | grep "pod $NS/config"
+  "$PORTWATCH" map -o json >/run/maps.json
+  diff <("$release/portwatch" map) <("$release/portwatch" map --maps /run/maps.json)
+}
+check "the old plugin reads maps with pods' ports, refusals and new reasons, live and saved" new_maps
 
 given_up() {
   is_active portwatch
