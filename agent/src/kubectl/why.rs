@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, bail};
 use portwatch_cluster::{Cluster, Fields, WORKLOAD_RESOURCES};
-use portwatch_diagnose::Silence;
 use portwatch_diagnose::answers::{Evidence, Health, Walk, why_pods, why_service};
+use portwatch_diagnose::{Ledger, Silence, unnamed_callers};
 use portwatch_model::cluster::ClusterView;
 use portwatch_model::{ObjectKey, ObjectKind, ObjectRef, Severity, printable};
 use serde_json::{Value, json};
@@ -60,12 +60,13 @@ pub(super) async fn run(
     let lacks_services = notes.has_gaps();
     read_slices(&cluster, Some(&namespace), &mut view, &mut notes).await?;
     view.maps.retain(|node, _| view.nodes.contains_key(node));
-    let open = Vec::from_iter(
-        open_findings(&view, &Silence::default())
-            .iter()
-            .map(|it| it.draft.worded()),
-    );
-    let evidence = Evidence::new(&view, &pods, &open);
+    let mut found = open_findings(&view, &Silence::default());
+    let open = Vec::from_iter(found.iter().map(|it| it.draft.worded()));
+    found.retain(|it| it.draft.on.namespace.as_ref() == Some(&namespace));
+    let callers = cluster
+        .pods_at(&unnamed_callers(&found, &Ledger::default()))
+        .await;
+    let evidence = Evidence::new(&view, &pods, &open).knowing(&callers);
     let candidates = object.kinds().map(|kind| ObjectRef {
         api_version: String::new(),
         kind,

@@ -3,8 +3,10 @@
 use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
-use portwatch_cluster::{Publisher, Reporter, connect};
-use portwatch_diagnose::{Draft, Ledger, Silence, Topic, continued_findings, is_ignored};
+use portwatch_cluster::{Cluster, Publisher, Reporter, connect};
+use portwatch_diagnose::{
+    Draft, Found, Ledger, Silence, Topic, continued_findings, is_ignored, unnamed_callers,
+};
 use portwatch_model::Time;
 use portwatch_model::cluster::ClusterView;
 use portwatch_telemetry::{Role, Telemetry};
@@ -65,8 +67,11 @@ pub(crate) async fn run(Args { common, pod_name }: Args) -> anyhow::Result<()> {
             _ = interrupt.recv() => break,
             () = mirror.changed() => due = due.min(earliest),
             () = sleep_until(due) => {
-                let began = Instant::now();
-                let wait = mirror.view(Time::from(SystemTime::now())).map_or(WHILE_QUIET, |view| controller.judge(view));
+                let (mut began, mut wait) = (Instant::now(), WHILE_QUIET);
+                if let Some(view) = mirror.view(Time::from(SystemTime::now())) {
+                    let found = controller.find(&cluster, view, &mut began).await;
+                    wait = controller.judge(view, &found);
+                }
                 controller.show_metrics();
                 earliest = Instant::now() + PAUSE.max(began.elapsed() * 20);
                 due = earliest.max(began + wait);
@@ -88,9 +93,20 @@ pub(crate) async fn run(Args { common, pod_name }: Args) -> anyhow::Result<()> {
 }
 
 impl Controller {
+    /// `began` moves past any wait for the API server, which is no work.
+    async fn find(&self, cluster: &Cluster, view: &ClusterView, began: &mut Instant) -> Vec<Found> {
+        let found = continued_findings(view, &self.ledger, &[]);
+        let unnamed = unnamed_callers(&found, &self.ledger);
+        if unnamed.is_empty() {
+            return found;
+        }
+        let callers = cluster.pods_at(&unnamed).await;
+        *began = Instant::now();
+        continued_findings(view, &self.ledger, &callers)
+    }
+
     /// Returns how soon to judge again if nothing changes.
-    fn judge(&mut self, view: &ClusterView) -> Duration {
-        let found = continued_findings(view, &self.ledger);
+    fn judge(&mut self, view: &ClusterView, found: &[Found]) -> Duration {
         let is_silenced = |draft: &Draft| {
             self.silence.covers(Topic::of(draft)) || is_ignored(view, Topic::of(draft))
         };

@@ -26,6 +26,7 @@
 //! # Ok(()) }
 //! ```
 
+mod callers;
 mod client;
 mod cluster;
 mod collection;
@@ -33,7 +34,6 @@ mod connect;
 mod error;
 mod events;
 mod fault;
-
 mod lock;
 mod manifest;
 mod mirror;

@@ -105,7 +105,7 @@ pub(crate) fn slices() -> Collection<(SliceKey, EndpointSlice)> {
     )
 }
 
-fn whole_pods(field_selector: String) -> Collection<Pod> {
+pub(crate) fn whole_pods(field_selector: String) -> Collection<Pod> {
     pods(field_selector, |json| {
         Ok(from_slice::<objects::Pod>(json)?.into_model())
     })

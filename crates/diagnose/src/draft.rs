@@ -1,5 +1,6 @@
 //! A finding as the rules hold it: as data, with no sentence.
 
+use std::net::IpAddr;
 use std::ops::Deref;
 use std::rc::Rc;
 
@@ -14,6 +15,11 @@ pub trait Problem {
     /// A stable word, where the reason has several causes.
     fn cause(&self) -> &str {
         ""
+    }
+
+    /// The callers that its sentence would give as bare addresses.
+    fn unnamed_callers(&self) -> Vec<IpAddr> {
+        Vec::new()
     }
 
     /// What happens, who is behind it, and the fix.

@@ -14,7 +14,7 @@ mod silence;
 mod tests;
 
 pub use audience::Audience;
-pub use cluster::{Found, cluster_findings, continued_findings, is_ignored};
+pub use cluster::{Found, cluster_findings, continued_findings, is_ignored, unnamed_callers};
 pub use draft::{Draft, Problem};
 pub use facts::bind_rule::blockers;
 pub use findings::invalid_ignore::complaint;

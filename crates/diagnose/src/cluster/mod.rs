@@ -4,8 +4,11 @@ pub(crate) mod plan;
 pub(crate) mod risks;
 pub(crate) mod survey;
 
-use portwatch_model::Owner;
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
 use portwatch_model::cluster::{ClusterView, Service, WorkloadSpec};
+use portwatch_model::{Owner, Pod};
 
 pub use self::survey::Found;
 use self::survey::Survey;
@@ -14,16 +17,24 @@ use crate::{Ignore, Ledger, Topic};
 
 /// All that a controller which has just started publishes.
 pub fn cluster_findings(view: &ClusterView) -> Vec<Found> {
-    continued_findings(view, &Ledger::default())
+    continued_findings(view, &Ledger::default(), &[])
 }
 
 /// The same, with the ledger's findings that still seem to hold, though too much is in flux for them to open now.
-pub fn continued_findings(view: &ClusterView, ledger: &Ledger) -> Vec<Found> {
-    let survey = Survey::of(view);
+/// `callers` are pods that the view may not know yet.
+pub fn continued_findings(view: &ClusterView, ledger: &Ledger, callers: &[Pod]) -> Vec<Found> {
+    let survey = Survey::of(view, callers);
     RULES
         .iter()
         .flat_map(|rule| (rule.in_cluster)(&survey))
         .filter(|found| !found.draft.is_early || ledger.has(&found.draft.key()))
+        .collect()
+}
+
+/// The addresses that are worth asking the API server about: those in the findings that are still to be worded.
+pub fn unnamed_callers(found: &[Found], ledger: &Ledger) -> BTreeSet<IpAddr> {
+    let new = found.iter().filter(|it| !ledger.has(&it.draft.key()));
+    new.flat_map(|it| it.draft.problem.unnamed_callers())
         .collect()
 }
 

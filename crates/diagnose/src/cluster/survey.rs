@@ -2,8 +2,8 @@
 
 use std::cell::OnceCell;
 
-use portwatch_model::Time;
 use portwatch_model::cluster::{ClusterView, WorkloadSpec};
+use portwatch_model::{Pod, Time};
 
 use crate::Draft;
 use crate::facts::callers::CallerNames;
@@ -16,11 +16,12 @@ pub(crate) struct Survey<'a> {
     pub(crate) service_ports: ServicePorts<'a>,
     /// All the routes of each Service that has a Ready pod which does not serve one.
     troubled: Vec<Vec<Route<'a>>>,
+    callers: &'a [Pod],
     caller_names: OnceCell<CallerNames>,
 }
 
 impl<'a> Survey<'a> {
-    pub(crate) fn of(view: &'a ClusterView) -> Survey<'a> {
+    pub(crate) fn of(view: &'a ClusterView, callers: &'a [Pod]) -> Survey<'a> {
         let is_troubled =
             |route: &Route| !route.nameless.is_empty() || route.misses().next().is_some();
         let all = view.services.values().map(|service| routes(view, service));
@@ -29,6 +30,7 @@ impl<'a> Survey<'a> {
             troubled: all
                 .filter(|routes| routes.iter().any(is_troubled))
                 .collect(),
+            callers,
             caller_names: OnceCell::new(),
             service_ports: ServicePorts::of(view.services.values()),
         }
@@ -43,7 +45,8 @@ impl<'a> Survey<'a> {
     }
 
     pub(crate) fn caller_names(&self) -> &CallerNames {
-        self.caller_names.get_or_init(|| CallerNames::of(self.view))
+        self.caller_names
+            .get_or_init(|| CallerNames::of(self.view).knowing(self.callers))
     }
 
     pub(crate) fn workloads(&self) -> impl Iterator<Item = &'a WorkloadSpec> + use<'a> {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use portwatch_model::cluster::ClusterView;
-use portwatch_model::{Caller, Refusal, Time};
+use portwatch_model::{Caller, Pod, Refusal, Time};
 
 use crate::Audience;
 use crate::phrases::listed;
@@ -47,6 +47,14 @@ impl TurnedAway {
         self.since = self.since.min(other.since);
         self.callers.extend(other.callers);
         self
+    }
+
+    pub(crate) fn unnamed(&self) -> Vec<IpAddr> {
+        let address = |caller: &CallerName| match caller {
+            CallerName::Address(ip) => Some(*ip),
+            _ => None,
+        };
+        self.callers.iter().filter_map(address).collect()
     }
 
     pub(crate) fn names(&self, to: &Audience) -> Vec<String> {
@@ -126,6 +134,17 @@ impl CallerNames {
             });
         }
         names
+    }
+
+    /// Takes the API server's word, which is newer than any map's. A finished pod's address may be another's by now.
+    pub(crate) fn knowing(mut self, pods: &[Pod]) -> CallerNames {
+        for pod in pods.iter().filter(|it| !it.host_network && !it.finished) {
+            self.learn(pod.ips.iter().copied(), || CallerName::Pod {
+                namespace: pod.id.namespace.clone(),
+                name: pod.id.name.clone(),
+            });
+        }
+        self
     }
 
     fn learn(

@@ -2,6 +2,7 @@
 //! before its server has started.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use portwatch_model::{
     Address, Binding, MappedPod, NodeMap, OpenFinding, Owner, Protocol, Reason, Refusal, Time,
@@ -226,6 +227,10 @@ impl Problem for NeverOpened {
 
     fn cause(&self) -> &str {
         "never-opened"
+    }
+
+    fn unnamed_callers(&self) -> Vec<IpAddr> {
+        self.callers.unnamed()
     }
 
     fn sentence(&self, about: &Draft, to: &Audience) -> String {

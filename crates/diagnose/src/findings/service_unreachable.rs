@@ -1,6 +1,7 @@
 //! A Service sends its callers to a port or an address on which its Ready pods do not listen.
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use portwatch_model::Reason;
@@ -96,6 +97,10 @@ impl Problem for Unreachable {
             Gap::OtherProtocol => Gap::Elsewhere.as_str(),
             gap => gap.as_str(),
         }
+    }
+
+    fn unnamed_callers(&self) -> Vec<IpAddr> {
+        self.callers.unnamed()
     }
 
     fn sentence(&self, _: &Draft, to: &Audience) -> String {

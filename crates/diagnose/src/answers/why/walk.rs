@@ -119,8 +119,14 @@ impl<'a> Evidence<'a> {
             view,
             pods,
             open,
-            names: CallerNames::of(view),
+            names: CallerNames::of(view).knowing(pods),
         }
+    }
+
+    /// Adds callers from other namespaces that the view may not know yet.
+    pub fn knowing(self, callers: &[Pod]) -> Evidence<'a> {
+        let names = self.names.knowing(callers);
+        Evidence { names, ..self }
     }
 
     /// Whether the pod may have opened the port since its node's map was written.

@@ -2,7 +2,7 @@
 
 use super::fleet::{headless, web};
 use super::*;
-use crate::{Ledger, Topic, cluster_findings, continued_findings, is_ignored};
+use crate::{Ledger, Topic, cluster_findings, continued_findings, is_ignored, unnamed_callers};
 
 const WRONG: &[&str] = &["0.0.0.0:7301"];
 const RIGHT: &[&str] = &["=0.0.0.0:7300"];
@@ -135,7 +135,10 @@ fn a_risk_waits_a_minute_and_for_the_maps_and_stays_open_through_a_rollout() {
         cluster_findings(&cluster.0).iter().map(|it| &it.draft),
         |_| false,
     );
-    assert_eq!(continued_findings(&cluster.changed(1).0, &ledger).len(), 1);
+    assert_eq!(
+        continued_findings(&cluster.changed(1).0, &ledger, &[]).len(),
+        1
+    );
 }
 
 #[test]
@@ -372,4 +375,31 @@ fn node_ports_in_the_ephemeral_range_are_a_risk_until_all_are_reserved() {
         ]
     );
     assert_eq!(said(&with(&["29000-32767"])), NONE);
+}
+
+#[test]
+fn a_caller_that_no_map_has_yet_is_asked_about_once_and_named_if_it_runs() {
+    let ip = std::net::IpAddr::from([10, 244, 1, 9]);
+    let cluster = Cluster::fleet(&[WRONG])
+        .behind(web("7300"))
+        .refuse(&[1], 7300)
+        .map(1, |map| {
+            map.refusals[0].callers = [Caller::Address(ip), Caller::Node].into()
+        });
+    let mut ledger = Ledger::default();
+    let found = cluster_findings(&cluster.0);
+    assert_eq!(unnamed_callers(&found, &ledger), [ip].into());
+    for (finished, is_named) in [(false, true), (true, false)] {
+        let caller = Pod {
+            ips: vec![ip],
+            finished,
+            ..Pod::named(pod("Deployment", "teller"))
+        };
+        let found = continued_findings(&cluster.0, &ledger, &[caller]);
+        let message = found[0].draft.worded().problem.message;
+        assert_eq!(message.contains("/teller"), is_named, "{message}");
+        assert_eq!(message.contains("10.244.1.9"), !is_named, "{message}");
+    }
+    ledger.reconcile(cluster.0.now, [&found[0].draft], |_| false);
+    assert!(unnamed_callers(&found, &ledger).is_empty());
 }
