@@ -54,7 +54,7 @@ wrong_target() {
 }
 
 loopback() {
-  program node-c cache "exec redis-server etc/redis/redis.conf --daemonize no --logfile '' --dir /dev/shm --pidfile /dev/shm/pid" \
+  program node-c cache "grep -Ev '^(daemonize|dir|logfile|pidfile) ' etc/redis/redis.conf >/dev/shm/conf; exec redis-server /dev/shm/conf --dir /dev/shm" \
     'ports: [{containerPort: 6379}], readinessProbe: {exec: {command: [redis-cli, ping]}, periodSeconds: 2}'
   service cache 'ports: [{port: 6379}]'
   routed cache
