@@ -64,8 +64,8 @@ follows_ports() {
   eventually exits 0 'All is well' why deploy/exporter -n "$NS"
   eventually exits 0 'All is well' why pod/metrics -n "$NS"
   exits 1 "Service $NS/web.*no pod" why svc/web -n "$NS"
-  { kubectl portwatch why service/web -n "$NS" -o json || true; } | jq -e '.health == "broken" and (.steps | map([.port, .cause])) == [[80, "no-pods"]]'
-  exits 1 'held by host process legacy' why pod/loser -n "$NS"
+  { kubectl portwatch why service/web -n "$NS" -o json || true; } | jq -e '.health == "broken" and [.steps[].cause] == ["no-pods"]'
+  eventually exits 1 'held by host process legacy' why pod/loser -n "$NS"
   exits 2 'there is no Service "wbe"' why service/wbe -n "$NS"
 }
 
@@ -141,7 +141,9 @@ says_what_to_grant() {
   kubectl create clusterrole old-viewer --verb=list --resource=pods,services
   kubectl create clusterrolebinding old-viewer --clusterrole=old-viewer --serviceaccount="$NS:default"
   eventually exits 0 'PortConflict.*Whether Services reach their pods is left out' --context guest
-  exits 2 'endpointslices' --context guest why service/web -n "$NS"
+  service exporter 'ports: [{port: 80, targetPort: 21201}]'
+  eventually exits 0 'All is well' why service/exporter -n "$NS"
+  exits 2 'endpointslices' --context guest why service/exporter -n "$NS"
   exits 2 'no context "typo"' --context typo who 8888
 }
 

@@ -58,6 +58,18 @@ pub fn why_pods(evidence: &Evidence, object: &ObjectRef) -> Option<Vec<Walk>> {
         pods.iter()
             .any(|it| finding.owner.pod_uid() == Some(&it.id.uid))
     }));
+    // A map that lacks a pod may lack its findings too.
+    let is_unmapped = |it: &&&Pod| {
+        let map = evidence.view.live_map(&it.node);
+        it.is_ready() && map.is_some_and(|map| map.pod(&it.id.namespace, &it.id.name).is_none())
+    };
+    if let Some(pod) = pods.iter().find(is_unmapped)
+        && walks.iter().all(|it| it.health == Health::Well)
+    {
+        let why = evidence.unmapped(&pod.id.name, &[&pod.node]);
+        walks[0].facts.push(format!("It cannot be judged: {why}."));
+        walks[0].conclude(Health::Unknown, "unseen", None);
+    }
     Some(walks)
 }
 

@@ -213,27 +213,14 @@ impl<'a> Evidence<'a> {
     }
 
     fn doubt(&self, first: &Backend, all: &[&Backend]) -> (&'static str, String) {
-        let is_unseen = |node: &&str| {
-            !node.is_empty()
-                && self
-                    .view
-                    .live_map(node)
-                    .is_none_or(|map| map.pods.is_empty())
-        };
-        let nodes = Vec::from_iter(
-            all.iter()
-                .map(|it| it.node)
-                .filter(is_unseen)
-                .collect::<BTreeSet<_>>(),
-        );
+        let nodes = Vec::from_iter(all.iter().map(|it| it.node));
         match first.outcome {
             _ if first.called.protocol == Protocol::Sctp => {
                 ("unseen", "portwatch does not read SCTP sockets".into())
             }
-            _ if !nodes.is_empty() => (
-                "unseen",
-                format!("no agent tells of the pods of {}", name_nodes(&nodes)),
-            ),
+            _ if nodes.iter().any(|it| self.is_silent(it)) => {
+                ("unseen", self.unmapped(first.pod, &nodes))
+            }
             _ if first.pod.is_empty() => (
                 "unseen",
                 format!("{} is no pod of this namespace", first.called.address.ip()),
@@ -249,13 +236,24 @@ impl<'a> Evidence<'a> {
                 "unseen",
                 format!("pod {} has more ports than its node's map holds", first.pod),
             ),
-            _ => (
-                "unseen",
-                format!(
-                    "pod {} is new or sandboxed. A node's map tells of new pods within a minute",
-                    first.pod
-                ),
-            ),
+            _ => ("unseen", self.unmapped(first.pod, &nodes)),
+        }
+    }
+
+    /// Whether no map tells of the node's pods.
+    fn is_silent(&self, node: &str) -> bool {
+        let map = self.view.live_map(node);
+        !node.is_empty() && map.is_none_or(|map| map.pods.is_empty())
+    }
+
+    /// Why the maps of `nodes` lack `pod` and its like.
+    pub(super) fn unmapped(&self, pod: &str, nodes: &[&str]) -> String {
+        let silent = BTreeSet::from_iter(nodes.iter().copied().filter(|it| self.is_silent(it)));
+        if silent.is_empty() {
+            format!("pod {pod} is new or sandboxed. A node's map tells of new pods within a minute")
+        } else {
+            let nodes = name_nodes(&Vec::from_iter(silent));
+            format!("no agent tells of the pods of {nodes}")
         }
     }
 

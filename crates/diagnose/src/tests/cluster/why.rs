@@ -231,3 +231,30 @@ fn the_fix_does_not_point_at_a_listener_that_another_port_of_the_service_leads_t
         assert_eq!(walks[0].fix.as_deref(), Some(expected));
     }
 }
+
+#[test]
+fn a_pod_that_names_no_port_is_well_only_once_its_map_tells_of_it() {
+    let cluster = Cluster::fleet(&[&["0.0.0.0:7300"]]);
+    let mut known = pods(&cluster);
+    known[0].containers[0].ports.clear();
+    let newer = Pod {
+        id: Pod::named(pod("Deployment", "web-9")).id,
+        ..known[0].clone()
+    };
+    let both = [known[0].clone(), newer];
+    let answer = |cluster: &Cluster, kind, name| {
+        let evidence = Evidence::new(&cluster.0, &both, &[]);
+        let walks = why_pods(&evidence, &object(kind, name)).unwrap();
+        (verdict(&walks).0, walks[0].facts.last().unwrap().clone())
+    };
+    assert_eq!(answer(&cluster, "Pod", "web-1").0, Health::Well);
+    for (kind, name) in [("Pod", "web-9"), ("Deployment", "web")] {
+        let (health, fact) = answer(&cluster, kind, name);
+        assert_eq!(health, Health::Unknown);
+        assert!(fact.contains("pod web-9 is new or sandboxed"), "{fact}");
+    }
+    let old_agent = cluster.map(1, |map| map.pods.clear());
+    let (health, fact) = answer(&old_agent, "Pod", "web-1");
+    assert_eq!(health, Health::Unknown);
+    assert!(fact.contains("no agent tells of the pods of"), "{fact}");
+}
