@@ -99,11 +99,15 @@ new_maps() {
   daemon senders "${calls[@]}"
   expect Warning ServiceUnreachable Service/catalog 7300 7301
   opens AcceptQueueFull 7370
-  map_has podPorts && map_has refusals
-  "$release/portwatch" findings -o json | jq -e 'any(.findings[]; .reason == "ReadyWithoutListener") and .unseen == []'
+  map_has podPorts
+  map_has refusals
+  "$release/portwatch" findings -o json | jq -e 'any(.findings[]; .reason == "PortUnreachable") and .unseen == []'
   "$release/portwatch" who 32623 | grep "pod $NS/config"
   "$PORTWATCH" map -o json >/run/maps.json
-  diff <("$release/portwatch" map) <("$release/portwatch" map --maps /run/maps.json)
+  echo "{apiVersion: v1, kind: Pod, metadata: {name: late}, spec: $(spec host sleep=1 'ports: [{containerPort: 8443}]')}" >/run/late.yaml
+  for source in --context=lab --maps=/run/maps.json; do
+    { "$release/portwatch" check --require-cluster "$source" -f /run/late.yaml || true; } | grep "PortConflict.*$NS/shop"
+  done
 }
 check "the old plugin reads maps with pods' ports, refusals and new reasons, live and saved" new_maps
 
