@@ -185,6 +185,11 @@ impl Miss {
             }
             (_, Some(nearest)) => nearest,
         };
+        // Another number cannot lead to loopback, or to the other protocol.
+        let mut candidates = self
+            .open
+            .iter()
+            .filter(|it| !is_on_loopback(it) && it.protocol == called.protocol);
         match self.gap {
             Gap::OtherFamily => {
                 "Listen on [::] without IPV6_V6ONLY, which takes both families.".into()
@@ -200,7 +205,7 @@ impl Miss {
                 format!("Open {} port {}.", called.protocol, called.port)
             }
             _ if is_on_loopback(nearest) => format!("Listen on {wildcard}:{}.", called.port),
-            _ if self.open.iter().all(|it| it.port == nearest.port) => {
+            _ if candidates.all(|it| it.port == nearest.port) => {
                 format!(
                     "Set {field} to {}, or listen on {}.",
                     nearest.port, called.port

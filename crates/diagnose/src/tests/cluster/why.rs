@@ -258,3 +258,18 @@ fn a_pod_that_names_no_port_is_well_only_once_its_map_tells_of_it() {
     assert_eq!(health, Health::Unknown);
     assert!(fact.contains("no agent tells of the pods of"), "{fact}");
 }
+
+#[test]
+fn the_fix_names_a_port_if_only_one_could_be_the_target() {
+    for (other, expected) in [
+        ("127.0.0.1:6060", "7301"),
+        ("[::1]:6060", "7301"),
+        ("0.0.0.0:6060", "the one that is meant"),
+    ] {
+        let cluster = Cluster::fleet(&[&[other, "0.0.0.0:7301"]]).behind(web("7300"));
+        assert_eq!(
+            of_service(&cluster, &pods(&cluster), &[])[0].fix,
+            Some(format!("Set targetPort to {expected}, or listen on 7300."))
+        );
+    }
+}
