@@ -53,7 +53,7 @@ start_crowd_agent() {
     echo ---
   done | { echo "{apiVersion: v1, kind: Node, metadata: {name: crowd}}"; echo ---; cat; } | apply
   kubectl apply -f deploy/chart/crd/portmap.yaml
-  has_socket sport = :4318 || { start_backend && start_collector; }
+  has_socket sport = :4318 || { start_backend && echo $! >/run/backend.pid && start_collector; }
   sed "s/127.0.0.1/$NODE_IP/" "$KUBECONFIG" >"$LAB_DIR/crowd-kubeconfig"
   OTEL_EXPORTER_OTLP_ENDPOINT=http://$NODE_IP:4318 in_crowd "$PORTWATCH" agent --node-name=crowd --metrics-listen="$METRICS" \
     --kubeconfig="$LAB_DIR/crowd-kubeconfig" --log-level=debug --log-format=json >/run/crowd-agent.log &

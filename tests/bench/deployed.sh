@@ -3,6 +3,8 @@
 deploy_agent() {
   [[ -z $(kubectl get node crowd --ignore-not-found) ]] || kubectl delete node crowd
   [[ -z $(k get pods -l app=crowd -o name) ]] || kubectl delete --raw "/api/v1/namespaces/$NS/pods?labelSelector=app%3Dcrowd&gracePeriodSeconds=0" >/dev/null
+  # The crowd's backend has one of the ports that the floods hoard.
+  [[ ! -f /run/backend.pid ]] || { kill "$(</run/backend.pid)" "$(<"$LAB_DIR/collector.pid")" && rm /run/backend.pid; }
   install_manifest
   agent=$(agent_pid)
   [[ ! -d /run/stamps ]] || return 0
