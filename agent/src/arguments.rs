@@ -11,7 +11,7 @@ use crate::{kubectl, linux};
 /// Names who holds the port when a pod or a process cannot bind it.
 ///
 /// With no command, portwatch runs `scan`, and `kubectl portwatch` runs `findings`.
-/// Exit status: 0 done, 1 `check`, `why` or `free PORT` found a problem, 2 could not do the job.
+/// Exit status: 0 done, 1 found a problem or a change, 2 could not do the job.
 #[derive(Debug, Parser)]
 #[command(name = "portwatch", version, args_override_self = true)]
 pub(crate) struct Cli {

@@ -12,7 +12,7 @@ mod output;
 mod runtime;
 mod status;
 
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use clap::CommandFactory;
@@ -38,7 +38,7 @@ fn main() -> ExitCode {
             {
                 return ExitCode::SUCCESS;
             }
-            let _ = writeln!(std::io::stderr(), "portwatch: {error:#}");
+            output::remark(&format!("portwatch: {error:#}"));
             ExitCode::from(FAILED)
         })
 }

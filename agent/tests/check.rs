@@ -163,8 +163,9 @@ fn saved_maps_stand_in_for_the_cluster() {
 #[test]
 fn a_folder_is_read_in_depth_and_what_is_no_manifest_is_passed_over() {
     let folder = Folder::new("folder");
-    folder.write("app/a.yaml", &pod("a", 1985));
-    folder.write("app/deep/b.YML", &pod("b", 1985));
+    let pinned = |name| pod(name, 1985) + "  nodeName: edge\n";
+    folder.write("app/a.yaml", &pinned("a"));
+    folder.write("app/deep/b.YML", &pinned("b"));
     folder.write("app/values.yaml", "replicas: 3\n");
     folder.write("app/README.md", "{{");
     folder.write("app/.git/c.yaml", "{{");

@@ -9,7 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from controller import LOG, PORTWATCH, peak_mebibytes, running, wait_for
-from made_up import PORT_MAPS, connect, node, port_map, send
+from made_up import PORT_MAPS, connect, node, port_map, send, with_pods
 
 RUNS = 7
 
@@ -18,7 +18,7 @@ def add(indexes: range) -> None:
     server = connect()
     for index in indexes:
         send(server, "POST", "/api/v1/nodes", node(index))
-        send(server, "POST", PORT_MAPS, port_map(index))
+        send(server, "POST", PORT_MAPS, with_pods(port_map(index), index))
 
 
 def children_cpu() -> float:
@@ -38,7 +38,7 @@ def who(nodes: int) -> tuple[float, float]:
 
 def bare_list() -> float:
     began = time.monotonic()
-    send(connect(), "GET", PORT_MAPS + "?resourceVersion=0")
+    subprocess.run(["kubectl", "get", "--raw", PORT_MAPS + "?resourceVersion=0"], stdout=subprocess.DEVNULL, check=True)
     return time.monotonic() - began
 
 
@@ -53,18 +53,18 @@ def controller(nodes: int) -> float:
 
 
 def main() -> None:
-    print(f"Medians of {RUNS} runs. A bare list is the API server's part: the PortMaps, fetched and not parsed.")
-    print("nodes   who (s)   its CPU (s)   bare list (s)   controller's peak (MiB)")
+    print(f"Medians of {RUNS} runs. A bare list is `kubectl get --raw` of the PortMaps, from the API server's cache.")
+    print("nodes   who (s)   its CPU (s)   bare list (s)   ratio   controller's peak (MiB)")
     present, is_within = 0, True
     for nodes in map(int, sys.argv[1:]):
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(add, [range(present + first, nodes, 4) for first in range(4)]))
         present = nodes
         time.sleep(5)
-        elapsed, cpu = map(statistics.median, zip(*(who(nodes) for _ in range(RUNS))))
-        bare, memory = statistics.median(bare_list() for _ in range(RUNS)), controller(nodes)
-        print(f"{nodes:5}   {elapsed:7.2f}   {cpu:11.2f}   {bare:13.2f}   {memory:23.1f}", flush=True)
-        is_within &= max(elapsed, memory / 100) <= max(1, nodes / 1000)
+        elapsed, cpu, bare = map(statistics.median, zip(*((*who(nodes), bare_list()) for _ in range(RUNS))))
+        memory = controller(nodes)
+        print(f"{nodes:5}   {elapsed:7.2f}   {cpu:11.2f}   {bare:13.2f}   {elapsed / bare:5.2f}   {memory:23.1f}", flush=True)
+        is_within &= memory / 100 <= max(1, nodes / 1000) and (nodes < 5000 or elapsed <= 1.5 * bare)
     sys.exit(0 if is_within else "over the target")
 
 

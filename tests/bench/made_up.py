@@ -8,11 +8,13 @@ import sys
 import uuid
 from datetime import datetime, timezone
 from pathlib import Path
+from typing import cast
 
 LAB = Path(os.environ["LAB_DIR"])
 HEADERS = {"Authorization": "Bearer " + (LAB / "tokens.csv").read_text().split(",")[0], "Content-Type": "application/json"}
 PORT_MAPS = "/apis/portwatch.kube/v1/portmaps"
 DAEMON_SETS = 10
+PODS = 30
 Json = dict[str, object]
 
 
@@ -35,6 +37,26 @@ def node(index: int) -> Json:
     labels |= {f"example.com/label-{number}": f"value-{index % 7}" for number in range(14)}
     addresses = [{"type": "InternalIP", "address": f"10.0.{index // 250}.{index % 250 + 1}"}]
     return {"metadata": {"name": name, "labels": labels}, "status": {"addresses": addresses}}
+
+
+def with_pods(port_map: Json, index: int) -> Json:
+    """The DaemonSets' pods, and 20 of Deployments. Those have three listeners, and four callers on one of them."""
+    status = cast(Json, port_map["status"])
+    groups: list[Json] = []
+    served: list[Json] = []
+    for number in range(PODS):
+        if number < DAEMON_SETS:
+            app, ports = f"daemon-{number}", [f"metrics=0.0.0.0:{9100 + number}", f"0.0.0.0:{9200 + number}"]
+            group: Json = {"namespace": "kube-system", "workload": f"DaemonSet/{app}", "hostNetwork": True}
+            group["pods"] = [f"{app}-{index:05} 10.0.{index // 250}.{index % 250 + 1}"]
+        else:
+            app, ports = f"service-{(index * 7 + number) % 5000}", ["http=0.0.0.0:8080", "grpc=0.0.0.0:9000", "*:9090"]
+            name, subnet = f"{app}-5d8f7b9d64-{index:05}", f"10.{64 + index // 250}.{index % 250}"
+            group = {"namespace": "shop", "workload": f"Deployment/{app}", "pods": [f"{name} {subnet}.{number}"]}
+            served.append({"pod": f"shop/{name}", "port": 8080, "callers": [f"{subnet}.{it} 3" for it in range(10, 14)]})
+        groups.append(group | {"containers": [{"name": "main", "process": app[:15], "ports": ports}]})
+    status |= {"podPorts": groups, "peers": {"read": status["heartbeat"], "served": served}}
+    return port_map
 
 
 def port_map(index: int) -> Json:

@@ -55,10 +55,14 @@ fn for_kubectl(cli: &clap::Command, is_in_plugin: fn(&str) -> bool) -> String {
             .filter(|it| !it.is_hide_set())
             .filter_map(clap::Arg::get_long);
         let flags: Vec<_> = flags.map(|flag| format!("--{flag}")).collect();
+        let output = command
+            .get_arguments()
+            .filter(|it| it.get_long() == Some("output"));
+        let formats = output.flat_map(clap::Arg::get_possible_values);
+        let formats: Vec<_> = formats.map(|it| it.get_name().to_owned()).collect();
+        let (name, formats, flags) = (command.get_name(), formats.join(" "), flags.join(" "));
         format!(
-            "{}:*:-*) choices='{}' ;;\n",
-            command.get_name(),
-            flags.join(" ")
+            "{name}:-o:* | {name}:--output:*) choices='{formats}' ;;\n{name}:*:-*) choices='{flags}' ;;\n"
         )
     };
     let names: Vec<_> = commands().map(clap::Command::get_name).collect();
@@ -67,9 +71,9 @@ fn for_kubectl(cli: &clap::Command, is_in_plugin: fn(&str) -> bool) -> String {
 previous='' word='' choices='' directive=4
 for next; do previous=$word word=$next; done
 case ${{1-}}:$previous:$word in
-*:-f:* | *:--filename:* | *:--maps:* | *:--kubeconfig:*) directive=0 ;;
-*:-o:* | *:--output:*) choices='wide json yaml' ;;
-{}*::*) choices='{}' ;;
+*:-f:* | *:--filename:* | *:--maps:* | *:--diff:* | *:--kubeconfig:*) directive=0 ;;
+{}*:-o:* | *:--output:*) choices='wide json yaml' ;;
+*::*) choices='{}' ;;
 esac
 for choice in $choices; do
   case $choice in "$word"*) echo "$choice" ;; esac

@@ -1,22 +1,28 @@
 //! The files, folders and standard input that `check` reads.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail, ensure};
-use portwatch_cluster::{MAX_INPUT, read_manifests};
-use portwatch_model::cluster::Planned;
+use anyhow::{Context, ensure};
+use portwatch_cluster::{Located, MAX_INPUT, read_manifests};
+use portwatch_diagnose::answers::Given;
 use portwatch_model::printable;
 
-use crate::output::Notes;
+use crate::output::{Notes, progress};
 
 /// The manifests that `check` was given.
 #[derive(Default)]
 pub(super) struct Input {
-    pub(super) planned: Vec<Planned>,
-    /// The file and line of each of `planned`.
-    pub(super) places: Vec<(String, usize)>,
+    pub(super) given: Vec<Given>,
+    /// The file and line of each of `given`.
+    pub(super) places: Vec<(PathBuf, usize)>,
+    /// How many objects are neither a Service nor have a pod template, by kind.
+    pub(super) passed_over: BTreeMap<String, usize>,
+    /// The files that have been read, so that one which is named twice is no second copy.
+    files: BTreeSet<PathBuf>,
+    folders: BTreeMap<PathBuf, usize>,
     /// Of any kind.
     pub(super) objects: usize,
     bytes: u64,
@@ -51,10 +57,10 @@ impl Input {
         for path in paths {
             if path != "-" && path.is_dir() {
                 for file in manifests_under(path)? {
-                    input.add(&file, namespace, Some(notes))?;
+                    input.add(&file, namespace, true, notes)?;
                 }
             } else {
-                input.add(path, namespace, None)?;
+                input.add(path, namespace, false, notes)?;
             }
         }
         // A `helm template` that fails prints nothing, and that must not pass for a clean manifest.
@@ -73,14 +79,20 @@ impl Input {
         Ok(input)
     }
 
-    /// In a folder, which has `notes`, a document that is no whole object is passed over.
+    /// In a folder, a document that is no whole object is passed over.
     fn add(
         &mut self,
         path: &Path,
         namespace: &str,
-        mut notes: Option<&mut Notes>,
+        is_in_folder: bool,
+        notes: &mut Notes,
     ) -> anyhow::Result<()> {
+        let whole = std::path::absolute(path).unwrap_or_else(|_| path.into());
+        if !self.files.insert(whole.clone()) {
+            return Ok(());
+        }
         let (name, bytes) = (name(path), read_at_most(path, MAX_INPUT - self.bytes)?);
+        progress::begin("Reading the manifests");
         self.bytes += bytes.len() as u64;
         ensure!(
             self.bytes <= MAX_INPUT,
@@ -90,15 +102,24 @@ impl Input {
         let manifests =
             read_manifests(&bytes, namespace).map_err(|error| anyhow::anyhow!("{name}:{error}"))?;
         for fragment in manifests.fragments {
-            match &mut notes {
-                Some(notes) => notes.add(format!("Skipped {name}:{fragment}.")),
-                None => bail!("{name}:{fragment}"),
-            }
+            ensure!(is_in_folder, "{name}:{fragment}");
+            notes.add(format!("Skipped {name}:{fragment}."));
+        }
+        for error in manifests.unreadable {
+            notes.add(format!("Skipped the pod template at {name}:{error}."));
         }
         self.objects += manifests.objects;
-        for located in manifests.planned {
-            self.planned.push(located.planned);
-            self.places.push((name.clone(), located.line));
+        for (kind, count) in manifests.passed_over {
+            *self.passed_over.entry(kind).or_default() += count;
+        }
+        let (parent, next) = (whole.parent().filter(|_| path != "-"), self.folders.len());
+        let folder = *self
+            .folders
+            .entry(parent.unwrap_or(path).into())
+            .or_insert(next);
+        for Located { line, planned } in manifests.planned {
+            self.given.push(Given { planned, folder });
+            self.places.push((path.into(), line));
         }
         Ok(())
     }

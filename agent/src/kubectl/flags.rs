@@ -1,9 +1,9 @@
 //! The groups of flags that the cluster commands share.
 
-use portwatch_model::PortRange;
+use portwatch_model::{PortRange, Severity, printable};
 
 use super::source::Source;
-use crate::output::Output;
+use crate::output::{Formats, Output, Plain, Rows};
 
 /// The flags of a command that shows what there is.
 #[derive(Debug, clap::Args)]
@@ -13,12 +13,12 @@ pub(super) struct Listing {
     #[command(flatten)]
     pub(super) source: Source,
     #[command(flatten)]
-    pub(super) output: Output,
+    pub(super) output: Output<Rows>,
 }
 
 /// The flags of a command that can give an all-clear.
 #[derive(Debug, clap::Args)]
-pub(super) struct Judging {
+pub(super) struct Judging<F: Formats = Plain> {
     /// Answer even if some nodes have no port map, or a stale one
     #[arg(long)]
     pub(super) allow_unseen: bool,
@@ -28,7 +28,20 @@ pub(super) struct Judging {
     #[command(flatten)]
     pub(super) source: Source,
     #[command(flatten)]
-    pub(super) output: Output,
+    pub(super) output: Output<F>,
+}
+
+/// The values of `--fail-on`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub(super) enum FailOn {
+    Warning,
+    Risk,
+}
+
+impl FailOn {
+    pub(super) fn covers(self, severity: Severity) -> bool {
+        self == FailOn::Risk || severity == Severity::Warning
+    }
 }
 
 /// The flags `-n` and `-A`.
@@ -53,7 +66,7 @@ impl Scope {
     pub(super) fn phrase(&self) -> String {
         self.namespace
             .as_ref()
-            .map(|name| format!(" in namespace {name}"))
+            .map(|name| format!(" in namespace {}", printable(name.as_bytes())))
             .unwrap_or_default()
     }
 }

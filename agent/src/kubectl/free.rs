@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::bail;
-use portwatch_cluster::Fields;
+use portwatch_cluster::{Fields, MapPart};
 use portwatch_diagnose::answers::{Offer, Safety};
 use portwatch_model::cluster::ClusterView;
 use portwatch_model::{Port, PortRange, Severity};
@@ -11,9 +11,10 @@ use serde_json::{Value, json};
 
 use super::flags::Judging;
 use super::port_query::PortQuery;
-
+use super::source::{read_idle, read_ports};
 use crate::output::Notes;
 use crate::output::table::paint;
+use crate::status;
 
 /// The flags of `free`.
 #[derive(Debug, clap::Args)]
@@ -32,11 +33,13 @@ pub(crate) struct Args {
 
 pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut notes = Notes::default();
-    let view = args
-        .judging
-        .source
-        .read(None, Fields::Metadata, &mut notes)
-        .await?;
+    let source = &args.judging.source;
+    let (cluster, nodes) = (
+        source.cluster().await?,
+        source.filter(Fields::Metadata, MapPart::HostPorts),
+    );
+    let mut view = read_ports(&cluster, nodes, &mut notes).await?;
+    read_idle(&cluster, &mut view, &mut notes).await?;
     notes.add_nodes(&view);
     let safety = Safety::new(
         &view,
@@ -89,12 +92,8 @@ fn judge(
             paint("not safe", Severity::Warning)
         )
     };
-    args.judging.output.print(&notes, data, text)?;
-    Ok(if is_safe {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    })
+    args.judging.output.print(&notes, data, || Ok(text()))?;
+    Ok(status::of(!is_safe))
 }
 
 fn offer(args: &Args, safety: &Safety, mut notes: Notes) -> anyhow::Result<()> {
@@ -123,5 +122,5 @@ fn offer(args: &Args, safety: &Safety, mut notes: Notes) -> anyhow::Result<()> {
         .chain(reserve.iter().map(|(_, command)| command.clone()));
     args.judging
         .output
-        .print(&notes, data, || lines.map(|line| line + "\n").collect())
+        .print(&notes, data, || Ok(lines.map(|line| line + "\n").collect()))
 }

@@ -8,8 +8,11 @@ mod flags;
 mod free;
 mod map;
 mod object_name;
+mod peers;
 mod port_query;
+mod saved;
 mod source;
+mod uses;
 mod who;
 mod why;
 
@@ -19,15 +22,19 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use crate::output::progress;
+
 /// The commands of kubectl's plugin.
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
-    /// Show what is wrong in the cluster now
+    /// Show what is wrong in the cluster now, or was
     Findings(findings::Args),
     /// Show the host ports of every node, or of one
     Map(map::Args),
     /// Show who holds or claims a port, and on which nodes
     Who(who::Args),
+    /// Show who is connected to a Service, a pod, a workload or a node
+    Peers(peers::Args),
     /// Follow each port of a Service, a pod or a workload from the caller to the socket
     Why(why::Args),
     /// Offer ports that are safe on every node, or say whether one is
@@ -47,15 +54,16 @@ pub(crate) async fn run(
     let lines = tracing_subscriber::fmt::layer()
         .with_target(false)
         .without_time()
-        .with_writer(std::io::stderr);
+        .with_writer(progress::stderr);
     tracing_subscriber::registry()
         .with(Targets::new().with_target("portwatch", LevelFilter::WARN))
         .with(lines)
         .init();
     let done = |()| ExitCode::SUCCESS;
     match command {
-        Command::Findings(args) => findings::run(args).await.map(done),
-        Command::Map(args) => map::run(args).await.map(done),
+        Command::Findings(args) => findings::run(args).await,
+        Command::Map(args) => map::run(args).await,
+        Command::Peers(args) => peers::run(args).await.map(done),
         Command::Who(args) => who::run(args).await.map(done),
         Command::Why(args) => why::run(args).await,
         Command::Free(args) => free::run(args).await,

@@ -2,10 +2,10 @@
 
 use std::str::FromStr;
 
-use portwatch_model::{ObjectKind, WorkloadKind, printable};
+use portwatch_model::{ObjectKind, ObjectRef, WorkloadKind, printable};
 
 /// Each kind, with its short name.
-const KINDS: [(ObjectKind, &str); 10] = [
+const KINDS: [(ObjectKind, &str); 11] = [
     (ObjectKind::Service, "svc"),
     (ObjectKind::Pod, "po"),
     (ObjectKind::Workload(WorkloadKind::Deployment), "deploy"),
@@ -19,6 +19,7 @@ const KINDS: [(ObjectKind, &str); 10] = [
         "rc",
     ),
     (ObjectKind::Workload(WorkloadKind::Rollout), "ro"),
+    (ObjectKind::Node, "no"),
 ];
 
 /// `NAME` or `KIND/NAME`.
@@ -29,21 +30,39 @@ pub(super) struct ObjectName {
 }
 
 impl ObjectName {
-    /// The kinds that it may be of, the likeliest first.
-    pub(super) fn kinds(&self) -> impl Iterator<Item = ObjectKind> {
-        let all = KINDS.into_iter().map(|(kind, _)| kind);
-        all.filter(|kind| self.kind.as_ref().is_none_or(|given| given == kind))
+    /// The objects that it may be, the likeliest first.
+    pub(super) fn candidates(&self, namespace: &str) -> Vec<ObjectRef> {
+        let kinds = KINDS.into_iter().map(|(kind, _)| kind);
+        let kinds = kinds.filter(|kind| {
+            *kind != ObjectKind::Node && self.kind.as_ref().is_none_or(|it| it == kind)
+        });
+        let object = |kind| ObjectRef {
+            api_version: String::new(),
+            kind,
+            namespace: Some(namespace.into()),
+            name: self.name.clone(),
+            uid: None,
+        };
+        kinds.map(object).collect()
     }
 }
 
-/// In the singular, the plural or short, in any case, and with or without its group.
-fn kind(word: &str) -> Result<ObjectKind, String> {
+/// Whether the word is the kind in the singular, the plural or short, in any case, and with or without its group.
+pub(super) fn spells(word: &str, kind: &ObjectKind) -> bool {
     let bare = word.split('.').next().unwrap_or_default().to_lowercase();
-    let is_it = |(kind, short): &(ObjectKind, &str)| {
-        let singular = kind.as_str().to_lowercase();
-        bare == *short || bare == singular || bare == singular + "s"
-    };
-    let known = KINDS.into_iter().find(is_it).map(|(kind, _)| kind);
+    let singular = kind.as_str().to_lowercase();
+    bare.strip_prefix(&singular)
+        .is_some_and(|rest| ["", "s", "es"].contains(&rest))
+        || KINDS
+            .iter()
+            .any(|(known, short)| known == kind && bare == *short)
+}
+
+fn kind(word: &str) -> Result<ObjectKind, String> {
+    let known = KINDS
+        .into_iter()
+        .map(|(kind, _)| kind)
+        .find(|kind| spells(word, kind));
     known.ok_or_else(|| {
         format!("\"{word}\" is not service, pod or a kind of workload; give a namespace with -n")
     })

@@ -6,12 +6,14 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, anyhow, bail};
 use futures::future::join_all;
 use portwatch_cluster::{
-    ApiError, Cluster, Fields, NodeFilter, UserOptions, WORKLOAD_RESOURCES, connect_as_user,
+    ApiError, CRON_JOBS, Cluster, Fields, MapPart, NodeFilter, UserOptions, WORKLOAD_RESOURCES,
+    connect_as_user,
 };
-use portwatch_model::cluster::ClusterView;
+use portwatch_diagnose::idle_workloads;
+use portwatch_model::cluster::{ClusterView, Coverage};
 use portwatch_model::printable;
 
-use crate::output::Notes;
+use crate::output::{Notes, progress};
 
 /// The flags that say which cluster and nodes to read.
 #[derive(Debug, clap::Args)]
@@ -44,7 +46,7 @@ fn identity(text: &str) -> Result<String, &'static str> {
 }
 
 /// A bare number is seconds.
-fn duration(text: &str) -> Result<Duration, &'static str> {
+pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
     let with_unit = || text.parse::<jiff::SignedDuration>().ok()?.try_into().ok();
     let seconds = text.parse().ok().map(Duration::from_secs);
     seconds
@@ -52,6 +54,7 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
         .ok_or("expected a time such as 5s, 2m or 1m30s")
 }
 
+pub(super) const READING: &str = "Reading the cluster";
 pub(super) const NO_CLUSTER: &str =
     "no cluster is configured: set KUBECONFIG, or give --kubeconfig";
 
@@ -67,6 +70,13 @@ impl Source {
         Ok(connect_as_user(&options).await?)
     }
 
+    /// A credential plugin may ask at the terminal, so progress shows only after this.
+    pub(super) async fn cluster(&self) -> anyhow::Result<Cluster> {
+        let cluster = self.connect().await?.context(NO_CLUSTER)?;
+        progress::begin(READING);
+        Ok(cluster)
+    }
+
     /// The user has named a cluster, and so expects it to be used.
     pub(super) fn is_named(&self) -> bool {
         self.kubeconfig.is_some()
@@ -76,31 +86,33 @@ impl Source {
             || !self.groups.is_empty()
     }
 
-    pub(super) fn filter<'a>(&'a self, name: Option<&'a str>, fields: Fields) -> NodeFilter<'a> {
+    pub(super) fn filter(&self, fields: Fields, part: MapPart) -> NodeFilter<'_> {
         NodeFilter {
-            name,
+            name: None,
             labels: self.selector.as_deref(),
             fields,
+            part,
         }
     }
+}
 
-    pub(super) async fn read(
-        &self,
-        node: Option<&str>,
-        fields: Fields,
-        notes: &mut Notes,
-    ) -> anyhow::Result<ClusterView> {
-        read_ports(
-            &self.connect().await?.context(NO_CLUSTER)?,
-            self.filter(node, fields),
-            notes,
-        )
-        .await
-    }
+/// The namespace that was given, or else the context's. It becomes part of a URL.
+pub(super) fn namespace_of(given: Option<String>, cluster: &Cluster) -> anyhow::Result<String> {
+    let namespace = given.unwrap_or_else(|| cluster.namespace().into());
+    let is_label = |it: u8| it.is_ascii_lowercase() || it.is_ascii_digit() || it == b'-';
+    anyhow::ensure!(
+        !namespace.is_empty() && namespace.bytes().all(is_label),
+        "\"{}\" is no namespace's name",
+        printable(namespace.as_bytes())
+    );
+    Ok(namespace)
 }
 
 pub(super) fn explain(error: ApiError, resource: &str) -> anyhow::Error {
     match error.code() {
+        _ if matches!(error, ApiError::NoCrd) => anyhow!(
+            "portwatch is not installed: {error}. Check with `kubectl get crd portmaps.portwatch.kube`"
+        ),
         Some(401) => anyhow!("the API server does not accept your credentials; log in again"),
         // The server's own words say whom the user may not act as.
         Some(403) if !error.to_string().contains("cannot impersonate") => anyhow!(
@@ -133,7 +145,7 @@ pub(super) async fn read_ports(
     notes: &mut Notes,
 ) -> anyhow::Result<ClusterView> {
     let (maps, nodes, services) = tokio::join!(
-        cluster.list_maps(filter.name),
+        cluster.list_maps(filter),
         cluster.list_nodes(filter),
         cluster.list_services()
     );
@@ -146,14 +158,19 @@ pub(super) async fn read_ports(
             (None, None) => bail!("the cluster has no nodes"),
         }
     }
+    let unlisted = services.is_err().then(|| Coverage::SERVICES.into());
     let services = optional(
         services,
         "services",
         "NodePorts and external IPs are left out",
         notes,
     )?;
-    Ok(ClusterView {
+    let view = ClusterView {
         now: SystemTime::now().into(),
+        coverage: Coverage {
+            unlisted: unlisted.into_iter().collect(),
+            ..Coverage::default()
+        },
         nodes: nodes
             .into_iter()
             .map(|node| (node.name.clone(), node))
@@ -164,7 +181,47 @@ pub(super) async fn read_ports(
             .map(|service| (service.object.key(), service))
             .collect(),
         ..ClusterView::default()
-    })
+    };
+    notes.add_if_not_running(&view);
+    Ok(view)
+}
+
+/// Adds the ports that are declared with no pod on them. A kind that may not be listed is only noted, since the role of
+/// release 0.1.0 has no CronJobs.
+pub(super) async fn read_idle(
+    cluster: &Cluster,
+    view: &mut ClusterView,
+    notes: &mut Notes,
+) -> anyhow::Result<()> {
+    let kinds = Vec::from_iter(WORKLOAD_RESOURCES.into_iter().chain([CRON_JOBS]));
+    let lists = join_all(kinds.iter().map(|kind| cluster.list_workloads(*kind)));
+    let (lists, waiting) = tokio::join!(lists, cluster.list_waiting_pods());
+    let (mut workloads, mut refused) = (Vec::new(), Vec::new());
+    let mut unless_refused = |error: ApiError, resource: &'static str| match error.code() {
+        Some(403) => {
+            refused.push(resource);
+            Ok(())
+        }
+        _ => Err(explain(error, resource)),
+    };
+    for (kind, list) in kinds.iter().zip(lists) {
+        match list {
+            Ok(list) => workloads.extend(list),
+            Err(error) => unless_refused(error, kind.resource)?,
+        }
+    }
+    let waiting = waiting.or_else(|error| unless_refused(error, "pods").map(|()| Vec::new()))?;
+    if !refused.is_empty() {
+        notes.add(format!(
+            "Ports that are declared with no running pod may be left out: you may not list {}.",
+            refused.join(", ")
+        ));
+    }
+    view.coverage
+        .unlisted
+        .extend(refused.into_iter().map(String::from));
+    view.idle = idle_workloads(view, workloads, waiting);
+    Ok(())
 }
 
 /// Adds the EndpointSlices of one namespace, or of all.

@@ -1,48 +1,62 @@
-//! `portwatch who PORT`, and the table of ports that `map` shares.
+//! `portwatch who PORT`
 
-use std::collections::BTreeSet;
-
-use portwatch_cluster::Fields;
-use portwatch_diagnose::answers::{Use, Way, uses};
+use portwatch_cluster::{Fields, MapPart};
+use portwatch_diagnose::answers::{Use, Way, uses, uses_with_pods};
 use portwatch_diagnose::name_nodes;
+use portwatch_model::cluster::ClusterView;
 use serde_json::{Value, json};
 
-use super::flags::Listing;
+use super::flags::{Listing, Scope};
 use super::port_query::PortQuery;
-
-use crate::output::table::Table;
-use crate::output::{Notes, nothing, port_name};
+use super::source::read_ports;
+use super::uses::{spreadsheet, table};
+use crate::output::json::party_json;
+use crate::output::{Format, Notes, nothing};
 
 /// The flags of `who`.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// A port, such as 8888 or 53/udp
     port: PortQuery,
+    /// Also what pods listen on in their own network namespaces
+    #[arg(long)]
+    pod_network: bool,
     #[command(flatten)]
     listing: Listing,
 }
 
-pub(super) async fn run(
-    Args {
-        port: query,
-        listing: Listing {
+pub(super) async fn run(args: Args) -> anyhow::Result<()> {
+    let (
+        query,
+        Listing {
             scope,
             source,
             output,
         },
-    }: Args,
-) -> anyhow::Result<()> {
+    ) = (args.port, args.listing);
     let mut notes = Notes::default();
-    let view = source.read(None, Fields::Metadata, &mut notes).await?;
+    let part = if args.pod_network {
+        MapPart::Whole
+    } else {
+        MapPart::HostPorts
+    };
+    let nodes = source.filter(Fields::Metadata, part);
+    let view = read_ports(&source.cluster().await?, nodes, &mut notes).await?;
     notes.add_nodes(&view);
-    let mut uses = uses(&view, query.into());
+    let mut uses = if args.pod_network {
+        note_pods(&view, &scope, &mut notes);
+        uses_with_pods(&view, query.into())
+    } else {
+        uses(&view, query.into())
+    };
     uses.retain(|used| scope.includes(used.party.namespace.as_deref()));
     let text = || match uses[..] {
-        [] => nothing(&format!(
+        _ if output.format == Some(Format::Csv) => spreadsheet(&uses),
+        [] => Ok(nothing(&format!(
             "No port map or Service shows port {query}{}.",
             scope.phrase()
-        )),
-        _ => table(&uses, output.is_wide(), true),
+        ))),
+        _ => Ok(table(&uses, output.is_wide(), true)),
     };
     output.print(
         &notes,
@@ -51,20 +65,36 @@ pub(super) async fn run(
     )
 }
 
+fn note_pods(view: &ClusterView, scope: &Scope, notes: &mut Notes) {
+    // A node that has an agent has at least that pod.
+    let without = view.last_maps().filter(|(_, map)| map.pods.is_empty());
+    let without = Vec::from_iter(without.map(|(node, _)| &node.name));
+    if !without.is_empty() {
+        notes.add(format!(
+            "The port map of {} tells of no pod's listeners: is its agent older?",
+            name_nodes(&without)
+        ));
+    }
+    let pods = view.last_maps().flat_map(|(_, map)| &map.pods);
+    let partial = pods.filter(|it| {
+        it.ports.is_partial && !it.ports.host_network && scope.includes(Some(&it.ports.namespace))
+    });
+    let partial = Vec::from_iter(partial.map(|it| format!("{}/{}", it.ports.namespace, it.name)));
+    if !partial.is_empty() {
+        notes.add(format!(
+            "Some listeners of {} are left out.",
+            name_nodes(&partial)
+        ));
+    }
+}
+
 fn to_json(used: &Use) -> Value {
-    let party = &used.party;
     let mut json = json!({
         "protocol": used.protocol.as_str(),
         "use": used.way.as_str(),
         "unbound": used.way == Way::UnboundHostPort,
         "addresses": used.addresses,
-        "owner": {
-            "kind": party.kind,
-            "namespace": party.namespace,
-            "name": party.name,
-            "container": party.container,
-            "process": party.process,
-        },
+        "owner": party_json(&used.party),
         "pods": used.pods,
         "nodes": used.nodes,
     });
@@ -72,67 +102,4 @@ fn to_json(used: &Use) -> Value {
         json["pool"] = json!(ports.to_string());
     }
     json
-}
-
-pub(super) fn table(uses: &[Use], is_wide: bool, shows_nodes: bool) -> String {
-    let some = |names: &BTreeSet<String>| name_nodes(&Vec::from_iter(names));
-    let table = Table::new([
-        "PORT",
-        "ADDRESS",
-        "USE",
-        "OWNER",
-        "PROCESS",
-        "CONTAINER",
-        "PODS",
-        "NODES",
-    ]);
-    let mut table = table
-        .hide_unless(is_wide, &["CONTAINER", "PODS"])
-        .hide_unless(shows_nodes, &["NODES"]);
-    for used in uses {
-        let party = &used.party;
-        let address = match (used.addresses.first(), used.addresses.len()) {
-            (None, _) => "*".into(),
-            (Some(only), 1) => only.to_string(),
-            (Some(first), count) => format!("{first} and {} more", count - 1),
-        };
-        let way = if used.way == Way::UnboundHostPort {
-            "hostPort (not bound)"
-        } else {
-            used.way.as_str()
-        };
-        let owner = match (used.pods.first(), &party.namespace) {
-            (Some(pod), Some(namespace)) if used.pods.len() == 1 && !is_wide => {
-                format!("pod {namespace}/{pod}")
-            }
-            _ => party.to_string(),
-        };
-        let nodes = match used.nodes.len() {
-            0 => "all".into(),
-            _ if is_wide => Vec::from_iter(used.nodes.iter().map(String::as_str)).join(","),
-            _ => some(&used.nodes),
-        };
-        let (process, container) = (
-            party.process.clone().unwrap_or_default(),
-            party.container.clone().unwrap_or_default(),
-        );
-        let ports = match used.way {
-            Way::Pool(ports) => format!("{ports}/{}", used.protocol),
-            _ => port_name(used.port, used.protocol),
-        };
-        table.add(
-            [
-                ports,
-                address,
-                way.into(),
-                owner,
-                process,
-                container,
-                some(&used.pods),
-                nodes,
-            ],
-            None,
-        );
-    }
-    table.render()
 }

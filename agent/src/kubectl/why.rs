@@ -2,17 +2,18 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context, bail};
-use portwatch_cluster::{Cluster, Fields, WORKLOAD_RESOURCES};
+use anyhow::bail;
+use portwatch_cluster::{Cluster, Fields, MapPart, WORKLOAD_RESOURCES};
 use portwatch_diagnose::answers::{Evidence, Health, Walk, why_pods, why_service};
 use portwatch_diagnose::{Ledger, Silence, unnamed_callers};
 use portwatch_model::cluster::ClusterView;
-use portwatch_model::{ObjectKey, ObjectKind, ObjectRef, Severity, printable};
+use portwatch_model::{ObjectKey, ObjectKind, ObjectRef, Severity};
 use serde_json::{Value, json};
 
 use super::findings::open_findings;
 use super::object_name::ObjectName;
-use super::source::{NO_CLUSTER, Source, explain, read_ports, read_slices};
+use super::source::{Source, explain, namespace_of, read_ports, read_slices};
+use crate::output::json::object_json;
 use crate::output::table::paint;
 use crate::output::{Notes, Output};
 use crate::status::FAILED;
@@ -42,22 +43,22 @@ pub(super) async fn run(
         output,
     }: Args,
 ) -> anyhow::Result<ExitCode> {
-    let cluster = source.connect().await?.context(NO_CLUSTER)?;
-    let namespace = namespace.unwrap_or_else(|| cluster.namespace().into());
-    let is_label = |it: u8| it.is_ascii_lowercase() || it.is_ascii_digit() || it == b'-';
-    anyhow::ensure!(
-        !namespace.is_empty() && namespace.bytes().all(is_label),
-        "\"{}\" is no namespace's name",
-        printable(namespace.as_bytes())
-    );
+    if object.kind == Some(ObjectKind::Node) {
+        bail!(
+            "why takes a Service, a pod or a workload; for a node, try `findings node/{}`",
+            object.name
+        );
+    }
+    let cluster = source.cluster().await?;
+    let namespace = namespace_of(namespace, &cluster)?;
     let mut notes = Notes::default();
-    let nodes = source.filter(None, Fields::Metadata);
+    let nodes = source.filter(Fields::Metadata, MapPart::Whole);
     let (view, pods) = tokio::join!(
         read_ports(&cluster, nodes, &mut notes),
         cluster.list_pods(&namespace)
     );
     let (mut view, pods) = (view?, pods.map_err(|error| explain(error, "pods"))?);
-    let lacks_services = notes.has_gaps();
+    let lacks_services = view.coverage.lacks_services();
     read_slices(&cluster, Some(&namespace), &mut view, &mut notes).await?;
     view.maps.retain(|node, _| view.nodes.contains_key(node));
     let mut found = open_findings(&view, &Silence::default());
@@ -67,14 +68,7 @@ pub(super) async fn run(
         .pods_at(&unnamed_callers(&found, &Ledger::default()))
         .await;
     let evidence = Evidence::new(&view, &pods, &open).knowing(&callers);
-    let candidates = object.kinds().map(|kind| ObjectRef {
-        api_version: String::new(),
-        kind,
-        namespace: Some(namespace.clone()),
-        name: object.name.clone(),
-        uid: None,
-    });
-    let candidates: Vec<_> = candidates.collect();
+    let candidates = object.candidates(&namespace);
     let answer = candidates
         .iter()
         .find_map(|it| Some((it.key(), walks(&evidence, &view, it)?)));
@@ -100,7 +94,7 @@ pub(super) async fn run(
         let steps: Value = walks.iter().map(to_json).collect();
         json!({"object": object_json(&subject), "health": health.as_str(), "steps": steps})
     };
-    output.print(&notes, data, || text(&walks, health))?;
+    output.print(&notes, data, || Ok(text(&walks, health)))?;
     Ok(ExitCode::from(match health {
         Health::Well => 0,
         Health::Broken => 1,
@@ -157,10 +151,6 @@ async fn without_pods(
         "there is no {kind} \"{}\"{running} in namespace {namespace}",
         given.name
     )
-}
-
-fn object_json(object: &ObjectKey) -> Value {
-    json!({"kind": object.kind.as_str(), "namespace": object.namespace, "name": object.name})
 }
 
 fn to_json(walk: &Walk) -> Value {

@@ -1,7 +1,8 @@
 //! The JSON that several commands share. Programs rely on these fields: add to them, and change none.
 
 use portwatch_diagnose::Audience;
-use portwatch_model::{Finding, Port, Protocol, Time};
+use portwatch_diagnose::answers::Party;
+use portwatch_model::{Finding, ObjectKey, Port, Protocol, Time};
 use serde_json::{Value, json};
 
 pub(crate) fn timestamp(time: Time) -> Option<String> {
@@ -20,5 +21,20 @@ pub(crate) fn finding_json(finding: &Finding) -> Value {
         "cause": finding.cause,
         "holder": finding.holder.as_ref().map(|holder| Audience::EVERYTHING.owner(holder)),
         "message": finding.problem.message,
+    })
+}
+
+pub(crate) fn object_json(object: &ObjectKey) -> Value {
+    let namespace = Some(&object.namespace).filter(|it| !it.is_empty());
+    json!({"kind": object.kind.as_str(), "namespace": namespace, "name": object.name})
+}
+
+pub(crate) fn party_json(party: &Party) -> Value {
+    json!({
+        "kind": party.kind,
+        "namespace": party.namespace,
+        "name": party.name,
+        "container": party.container,
+        "process": party.process,
     })
 }

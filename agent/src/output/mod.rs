@@ -1,31 +1,22 @@
 //! What the commands share in printing. Answers go to standard output, and notes to standard error.
 
+pub(crate) mod annotations;
+pub(crate) mod csv;
+mod format;
 pub(crate) mod json;
+mod names;
 mod notes;
+pub(crate) mod progress;
 pub(crate) mod table;
 
 use std::io::Write;
 
-use portwatch_model::{ObjectRef, Port, Protocol};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+pub(crate) use self::format::{Annotations, Format, Formats, Output, Plain, Rows};
+pub(crate) use self::names::{object_name, port_name};
 pub(crate) use self::notes::Notes;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
-    Wide,
-    Json,
-    Yaml,
-}
-
-/// The flag `-o`.
-#[derive(Debug, clap::Args)]
-pub(crate) struct Output {
-    /// More columns, or a format for programs
-    #[arg(short = 'o', long, value_name = "FORMAT")]
-    output: Option<Format>,
-}
 
 #[derive(Serialize)]
 struct Document<'a, T> {
@@ -35,17 +26,21 @@ struct Document<'a, T> {
     notes: &'a [String],
 }
 
-impl Output {
+impl<F: Formats> Output<F> {
     pub(crate) fn is_wide(&self) -> bool {
-        self.output == Some(Format::Wide)
+        self.format == Some(Format::Wide)
     }
 
-    /// Prints `data` for a program or `text` for a person, and then the notes.
+    pub(crate) fn is_data(&self) -> bool {
+        matches!(self.format, Some(Format::Json | Format::Yaml))
+    }
+
+    /// Prints `data` as JSON or YAML, or else `text`, and then the notes.
     pub(crate) fn print<T: Serialize>(
         &self,
         notes: &Notes,
         data: impl FnOnce() -> T,
-        text: impl FnOnce() -> String,
+        text: impl FnOnce() -> anyhow::Result<String>,
     ) -> anyhow::Result<()> {
         let unseen = notes
             .unseen
@@ -57,40 +52,34 @@ impl Output {
             unseen,
             notes: &notes.lines,
         };
-        let printed = match self.output {
+        let printed = match self.format {
             Some(Format::Json) => serde_json::to_string_pretty(&document())? + "\n",
             Some(Format::Yaml) => serde_saphyr::to_string(&serde_json::to_value(document())?)?,
-            Some(Format::Wide) | None => text(),
+            _ => text()?,
         };
+        progress::end();
         // A reader that stops early must not turn a failed check into a success.
         match std::io::stdout().write_all(printed.as_bytes()) {
             Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
                 return Err(error.into());
             }
-            _ => notes
-                .lines
-                .iter()
-                .for_each(|note| remark(&format!("Note: {note}"))),
+            _ => notes.lines.iter().for_each(|it| note(it)),
         }
         Ok(())
     }
 }
 
 pub(crate) fn remark(line: &str) {
+    progress::end();
     let _ = writeln!(std::io::stderr(), "{line}");
+}
+
+pub(crate) fn note(line: &str) {
+    remark(&format!("Note: {line}"));
 }
 
 /// The text of an answer that has no rows. As with kubectl, standard output stays empty.
 pub(crate) fn nothing(line: &str) -> String {
     remark(line);
     String::new()
-}
-
-/// `pod/web`, as kubectl writes it.
-pub(crate) fn object_name(object: &ObjectRef) -> String {
-    format!("{}/{}", object.kind.as_str().to_lowercase(), object.name)
-}
-
-pub(crate) fn port_name(port: Port, protocol: Protocol) -> String {
-    format!("{port}/{protocol}")
 }

@@ -10,8 +10,8 @@ use portwatch_model::cluster::ClusterView;
 /// What an answer does not cover.
 #[derive(Default)]
 pub(crate) struct Notes {
-    pub(super) lines: Vec<String>,
-    pub(super) unseen: Vec<Unseen>,
+    pub(crate) lines: Vec<String>,
+    pub(crate) unseen: Vec<Unseen>,
     /// Those of the lines that tell of ports that may be in use unseen.
     gaps: Vec<String>,
 }
@@ -24,10 +24,6 @@ impl Notes {
     pub(crate) fn add_gap(&mut self, line: String) {
         self.gaps.push(line.clone());
         self.lines.push(line);
-    }
-
-    pub(crate) fn has_gaps(&self) -> bool {
-        !self.gaps.is_empty()
     }
 
     /// An error that says what `claim` would overlook.
@@ -58,6 +54,9 @@ impl Notes {
             (Blindness::Unreadable(why), nodes) => {
                 format!("The port map of {nodes} cannot be read: {why}.")
             }
+            (Blindness::Limited, nodes) => {
+                format!("The agent on {nodes} may miss listeners on the host network.")
+            }
             (Blindness::Cut, nodes) => {
                 format!("The port map of {nodes} is cut short: an owner has too many ports.")
             }
@@ -66,6 +65,20 @@ impl Notes {
             self.add_gap(line);
         }
         self.add_limits(view, false);
+    }
+
+    pub(crate) fn add_if_not_running(&mut self, view: &ClusterView) {
+        let nodes = view.nodes.values().filter(|node| node.can_run_agent());
+        let nodes = Vec::from_iter(nodes.map(|node| &node.name));
+        let is_silent = |node: &&String| {
+            view.live_map(node).is_none() && !matches!(view.maps.get(*node), Some(Err(_)))
+        };
+        if !nodes.is_empty() && nodes.iter().all(is_silent) {
+            self.add_gap(format!(
+                "portwatch is not running on {}, or writes no port maps. Check with `kubectl get pods -A -l app.kubernetes.io/name=portwatch`.",
+                name_nodes(&nodes)
+            ));
+        }
     }
 
     /// The optional features that nodes lack, which matter only to an answer about callers.

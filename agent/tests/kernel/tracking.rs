@@ -25,6 +25,7 @@ impl Agent {
             has_tracer: true,
             map_events: false,
             pod_listeners: false,
+            peers: true,
         };
         let (host, now) = (
             Host::open(Purpose::Watch, EbpfMode::On, None).unwrap(),
@@ -53,6 +54,7 @@ impl Agent {
             if queries.is_empty() {
                 let (ebpf, limits) = (self.host.ebpf(), self.host.limits());
                 return self.tracker.map(AgentState {
+                    misses_listeners: false,
                     version: String::new(),
                     ebpf,
                     limits,

@@ -2,10 +2,14 @@
 
 use std::time::Duration;
 
-use kube::api::{Api, ApiResource, ListParams, VersionMatch};
+use kube::Resource;
+use kube::api::{ApiResource, ListParams, Request, VersionMatch};
 use portwatch_model::LimitKind;
+use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use crate::error::one_line;
+use crate::objects::Versioned;
 use crate::raw::Raw;
 use crate::{ApiError, Cluster, portmap};
 
@@ -13,6 +17,14 @@ use crate::{ApiError, Cluster, portmap};
 const RETRIES: usize = 3;
 /// Somebody waits at a terminal.
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
+
+/// kube's own list would go through each object twice more.
+#[derive(Deserialize)]
+struct List<'a> {
+    // With this, a missing list is an error, and a null one is empty.
+    #[serde(borrow, deserialize_with = "Option::deserialize")]
+    items: Option<Vec<&'a RawValue>>,
+}
 
 /// Which objects, and how to read one.
 pub(crate) struct Collection<T> {
@@ -52,16 +64,17 @@ impl<T> Collection<T> {
     }
 
     /// One object that cannot be read must not hide the others.
-    pub(crate) fn read_or_warn<const METADATA: bool>(&self, object: &Raw<METADATA>) -> Option<T> {
+    pub(crate) fn read_or_warn(&self, json: &[u8]) -> Option<T> {
         let warn = |error: &serde_json::Error| {
+            let Versioned { metadata } = serde_json::from_slice(json).unwrap_or_default();
             tracing::warn!(
                 "Skipped {}/{}, which cannot be read: {}.",
                 self.resource.plural,
-                one_line(object.metadata.name.as_deref().unwrap_or_default()),
+                one_line(&metadata.name),
                 one_line(&error.to_string())
             );
         };
-        (self.read)(object.json()).inspect_err(warn).ok()
+        (self.read)(json).inspect_err(warn).ok()
     }
 
     /// From the API server's cache, which spares etcd. That rules out pages, and a streaming list would need the
@@ -70,10 +83,10 @@ impl<T> Collection<T> {
         &self,
         cluster: &Cluster,
     ) -> Result<Vec<T>, ApiError> {
-        let api: Api<Raw<METADATA>> = match &self.namespace {
-            Some(name) => Api::namespaced_with(cluster.client.clone(), name, &self.resource),
-            None => Api::all_with(cluster.client.clone(), &self.resource),
-        };
+        let path = Request::new(Raw::<METADATA>::url_path(
+            &self.resource,
+            self.namespace.as_deref(),
+        ));
         let parameters = ListParams {
             field_selector: self.field_selector.clone(),
             label_selector: self.label_selector.clone(),
@@ -82,8 +95,16 @@ impl<T> Collection<T> {
             ..ListParams::default()
         };
         let mut retries = 0;
-        let list = loop {
-            let answer = tokio::time::timeout(cluster.request_timeout, api.list(&parameters)).await;
+        let text = loop {
+            let request = if METADATA {
+                path.list_metadata(&parameters)
+            } else {
+                path.list(&parameters)
+            };
+            let answer = cluster
+                .client
+                .request_text(request.map_err(kube::Error::BuildRequest)?);
+            let answer = tokio::time::timeout(cluster.request_timeout, answer).await;
             let answer = answer.map_err(|_| ApiError::Silent)?;
             match answer.map_err(ApiError::from) {
                 Err(error) if error.code() == Some(429) && retries < RETRIES => {
@@ -93,7 +114,12 @@ impl<T> Collection<T> {
                 result => break result.map_err(|error| self.explain(error))?,
             }
         };
-        let objects = list.items.into_iter();
-        Ok(objects.filter_map(|it| self.read_or_warn(&it)).collect())
+        let objects = serde_json::from_str::<List>(&text)?
+            .items
+            .into_iter()
+            .flatten();
+        Ok(objects
+            .filter_map(|it| self.read_or_warn(it.get().as_bytes()))
+            .collect())
     }
 }

@@ -10,7 +10,8 @@ use portwatch_model::{LimitKind, ObjectKey, PodUid, Port, Protocol, Time, Worklo
 use tokio::sync::mpsc;
 
 use crate::fault::Fault;
-use crate::resources::{self, NamedMap, NodeFilter, WORKLOAD_RESOURCES, WorkloadResource};
+use crate::portmap::NamedMap;
+use crate::resources::{self, NodeFilter, WORKLOAD_RESOURCES, WorkloadResource};
 use crate::watch::{Update, spawn};
 use crate::{Cluster, Watch};
 
@@ -58,9 +59,12 @@ impl Cluster {
             sender.clone(),
             Change::Nodes,
         );
-        spawn(self, resources::maps(None), sender.clone(), |update| {
-            Change::Maps(update.into())
-        });
+        spawn(
+            self,
+            resources::maps(NodeFilter::default()),
+            sender.clone(),
+            |update| Change::Maps(update.into()),
+        );
         spawn(
             self,
             resources::services(),
@@ -197,6 +201,8 @@ impl State {
                     // An upgrade with a slow image pull must not close findings, and open them again.
                     if let Ok(stored) = &mut map {
                         stored.has_stopped = false;
+                        // Only commands read these.
+                        (stored.map.history, stored.map.peers) = (None, None);
                     }
                     (node, Some(map))
                 })

@@ -1,18 +1,16 @@
 //! The collections that make a cluster's view, and one-off lists of them.
 
 use portwatch_model::cluster::{
-    EndpointSlice, Node, PendingPod, Service, SliceKey, StoredMap, WorkloadSpec,
+    EndpointSlice, Node, PendingPod, Service, SliceKey, Template, WorkloadSpec,
 };
-use portwatch_model::{Pod, PodChange, PodUid, WorkloadKind};
+use portwatch_model::{Pod, PodChange, PodRef, PodUid, WorkloadKind};
 use serde_json::from_slice;
 
 use crate::collection::Collection;
+use crate::portmap::NamedMap;
 use crate::raw::resource;
 use crate::watch::{self, Update, Watch};
 use crate::{ApiError, Cluster, objects, portmap};
-
-/// A node's name, with its map or why that cannot be read.
-pub(crate) type NamedMap = (String, Result<StoredMap, String>);
 
 /// A kind of workload that is watched.
 #[derive(Clone, Copy)]
@@ -45,6 +43,11 @@ pub const WORKLOAD_RESOURCES: [WorkloadResource; 4] = [
     workload_resource!("jobs", "Job", "batch"),
 ];
 
+/// Listed, and not watched: the controller knows a CronJob through its Jobs.
+pub const CRON_JOBS: WorkloadResource = workload_resource!("cronjobs", "CronJob", "batch");
+
+const UNSCHEDULED: &str = "spec.nodeName=,status.phase=Pending";
+
 impl WorkloadResource {
     pub fn kind(self) -> WorkloadKind {
         self.kind.into()
@@ -64,13 +67,23 @@ pub enum Fields {
     Metadata,
 }
 
-/// Which nodes to read. The default is all.
+/// How much of each map is read.
+#[derive(Clone, Copy, Default)]
+pub enum MapPart {
+    #[default]
+    Whole,
+    /// Without findings, or anything of the pod network.
+    HostPorts,
+}
+
+/// Which nodes to read, and how much of each. The default is all.
 #[derive(Clone, Copy, Default)]
 pub struct NodeFilter<'a> {
     pub name: Option<&'a str>,
     /// A label selector, as kubectl's `-l`.
     pub labels: Option<&'a str>,
     pub fields: Fields,
+    pub part: MapPart,
 }
 
 fn by_name(name: &str) -> String {
@@ -86,9 +99,14 @@ pub(crate) fn nodes(filter: NodeFilter) -> Collection<Node> {
     nodes
 }
 
-pub(crate) fn maps(node: Option<&str>) -> Collection<NamedMap> {
-    let mut maps = Collection::new(portmap::resource(), portmap::read_object);
-    maps.field_selector = node.map(by_name);
+/// A map does not have its node's labels, so those choose none.
+pub(crate) fn maps(filter: NodeFilter) -> Collection<NamedMap> {
+    let read = match filter.part {
+        MapPart::Whole => portmap::read_object,
+        MapPart::HostPorts => portmap::read_host_part,
+    };
+    let mut maps = Collection::new(portmap::resource(), read);
+    maps.field_selector = filter.name.map(by_name);
     maps
 }
 
@@ -118,7 +136,7 @@ fn pods<T>(field_selector: String, read: fn(&[u8]) -> serde_json::Result<T>) -> 
 }
 
 pub(crate) fn unscheduled_pods() -> Collection<(PodUid, Option<PendingPod>)> {
-    pods("spec.nodeName=,status.phase=Pending".into(), |json| {
+    pods(UNSCHEDULED.into(), |json| {
         Ok(from_slice::<objects::Pod>(json)?.into_pending())
     })
 }
@@ -149,8 +167,8 @@ impl Cluster {
     }
 
     /// Each node's name, with its map or why that cannot be read.
-    pub async fn list_maps(&self, node: Option<&str>) -> Result<Vec<NamedMap>, ApiError> {
-        self.list(maps(node)).await
+    pub async fn list_maps(&self, filter: NodeFilter<'_>) -> Result<Vec<NamedMap>, ApiError> {
+        self.list(maps(filter)).await
     }
 
     async fn list_in<T>(
@@ -184,6 +202,19 @@ impl Cluster {
         kind: WorkloadResource,
     ) -> Result<Vec<WorkloadSpec>, ApiError> {
         self.list(kind.collection()).await
+    }
+
+    /// In every namespace.
+    pub async fn list_pods_named(&self, name: &str) -> Result<Vec<Pod>, ApiError> {
+        self.list(whole_pods(by_name(name))).await
+    }
+
+    /// Those that claim a host port and have no node, also where the scheduler has not refused them.
+    pub async fn list_waiting_pods(&self) -> Result<Vec<(PodRef, Template)>, ApiError> {
+        let waiting = pods(UNSCHEDULED.into(), |json| {
+            Ok(from_slice::<objects::Pod>(json)?.into_waiting())
+        });
+        Ok(self.list(waiting).await?.into_iter().flatten().collect())
     }
 
     pub async fn list_pending_pods(&self) -> Result<Vec<PendingPod>, ApiError> {

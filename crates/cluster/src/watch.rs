@@ -167,7 +167,9 @@ impl<T, U> Watcher<T, U> {
             };
             match (event, &mut objects) {
                 (Event::Init, None) => objects = Some(Vec::new()),
-                (Event::InitApply(it), Some(all)) => all.extend(self.collection.read_or_warn(&it)),
+                (Event::InitApply(it), Some(all)) => {
+                    all.extend(self.collection.read_or_warn(it.json()))
+                }
                 (Event::InitDone, Some(all)) => return Ok((std::mem::take(all), events)),
                 _ => return Err(ApiError::Unreadable("its list was cut short".into())),
             }
@@ -188,8 +190,8 @@ impl<T, U> Watcher<T, U> {
                 }
             };
             let update = match event {
-                Event::Apply(it) => self.collection.read_or_warn(&it).map(Update::Applied),
-                Event::Delete(it) => self.collection.read_or_warn(&it).map(Update::Deleted),
+                Event::Apply(it) => self.collection.read_or_warn(it.json()).map(Update::Applied),
+                Event::Delete(it) => self.collection.read_or_warn(it.json()).map(Update::Deleted),
                 // kube lists again only after an error, which ends this.
                 Event::Init | Event::InitApply(_) | Event::InitDone => None,
             };

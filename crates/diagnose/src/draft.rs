@@ -34,6 +34,8 @@ pub struct Draft {
     pub(crate) is_early: bool,
     /// It is about many ports, of which its own is one.
     pub(crate) is_pool: bool,
+    /// For `check`: it holds only with too few nodes, or once the spec has changed.
+    pub(crate) is_note: bool,
 }
 
 impl Deref for Draft {
@@ -67,6 +69,7 @@ impl Draft {
             finding,
             is_early: false,
             is_pool: false,
+            is_note: false,
         }
     }
 
@@ -128,12 +131,18 @@ impl Draft {
             finding,
             is_early: self.is_early,
             is_pool: self.is_pool,
+            is_note: self.is_note,
         }
     }
 
     /// Keeps it from opening until it `has_lasted`.
     pub(crate) fn once(mut self, has_lasted: bool) -> Draft {
         self.is_early = !has_lasted;
+        self
+    }
+
+    pub(crate) fn note_if(mut self, is_note: bool) -> Draft {
+        self.is_note = is_note;
         self
     }
 

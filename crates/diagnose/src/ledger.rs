@@ -28,6 +28,7 @@ impl Entry {
         Change {
             kind,
             at,
+            since: self.open.since,
             finding: self.open.finding.clone(),
             silenced: self.silenced,
         }
@@ -46,8 +47,9 @@ impl Ledger {
         }
     }
 
-    pub(crate) fn forget_inherited(&mut self) {
-        self.inherited.clear();
+    /// Gives those that have not been found again.
+    pub(crate) fn forget_inherited(&mut self) -> impl Iterator<Item = OpenFinding> + use<> {
+        std::mem::take(&mut self.inherited).into_values()
     }
 
     /// Whether it is open, or was under the previous agent.

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use portwatch_model::Program;
+use portwatch_model::{Port, Program, Protocol};
 
 /// `1 node`, `3 nodes`
-pub(crate) fn counted(count: usize, noun: &str) -> String {
+pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
@@ -45,6 +45,14 @@ pub(crate) fn process(program: &Program) -> String {
     match program.pid {
         Some(pid) => format!("process {}, pid {pid}", program.whole_name()),
         None => format!("process {}", program.whole_name()),
+    }
+}
+
+/// `http (8080/tcp)`, or `8080/tcp` where it has no name.
+pub(crate) fn declared_port(name: &str, port: Port, protocol: Protocol) -> String {
+    match name {
+        "" => format!("{port}/{protocol}"),
+        _ => format!("{name} ({port}/{protocol})"),
     }
 }
 

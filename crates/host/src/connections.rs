@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 
-use portwatch_model::{Binding, Connections, Ephemeral, Port, PortUse, Protocol, State};
+use portwatch_model::{
+    AcceptedByListener, Binding, Connections, Ephemeral, Port, PortUse, Protocol, State,
+};
 
 use crate::sockets::{Entry, Kind, Selection, Sockets};
 
@@ -12,6 +14,70 @@ use crate::sockets::{Entry, Kind, Selection, Sockets};
 const MAX_PEERS: usize = 8192;
 /// How many sockets are traced to their holders, to find who has most.
 const SAMPLE: u32 = 256;
+/// The most pairs of a listener and a peer that are counted in one namespace.
+const MAX_ACCEPTED_PEERS: usize = 4096;
+
+fn select(protocol: Protocol, kind: Kind) -> Selection {
+    Selection {
+        protocol,
+        kind,
+        port: None,
+    }
+}
+
+/// A namespace's TCP listeners.
+#[derive(Default)]
+struct Servers {
+    by_port: BTreeMap<Port, Vec<Binding>>,
+    /// They are all its TCP sockets, so that the walk for connections can be spared.
+    are_alone: bool,
+}
+
+impl Servers {
+    fn read(sockets: &mut Sockets) -> io::Result<Servers> {
+        let (mut servers, mut listening) = (Servers::default(), 0);
+        sockets.for_each(select(Protocol::Tcp, Kind::Listeners), |entry| {
+            listening += 1;
+            let on_port = servers.by_port.entry(entry.binding.port).or_default();
+            on_port.push(entry.binding);
+        })?;
+        let [v4, v6] = sockets.tally.tcp;
+        servers.are_alone = v4.zip(v6).is_some_and(|(v4, v6)| v4 + v6 == listening);
+        Ok(servers)
+    }
+
+    fn acceptor_of(&self, connection: &Entry) -> Option<Binding> {
+        let on_port = self.by_port.get(&connection.binding.port)?.iter();
+        let covering = on_port.filter(|it| it.address.covers(connection.binding.address.ip()));
+        // The kernel prefers a listener on the very address, and then one of the same family.
+        covering
+            .min_by_key(|it| (it.address.ip().is_unspecified(), it.address.ip().is_ipv6()))
+            .copied()
+    }
+}
+
+pub(crate) fn accepted(sockets: &mut Sockets) -> io::Result<AcceptedByListener> {
+    let (servers, mut all, mut pairs) = (Servers::read(sockets)?, AcceptedByListener::new(), 0);
+    if servers.are_alone || servers.by_port.is_empty() {
+        return Ok(all);
+    }
+    sockets.for_each(select(Protocol::Tcp, Kind::Others), |entry| {
+        let peer = entry.state.peer().filter(|_| entry.is_established);
+        let Some((peer, listener)) = peer.zip(servers.acceptor_of(&entry)) else {
+            return;
+        };
+        let accepted = all.entry(listener).or_default();
+        if let Some(count) = accepted.by_peer.get_mut(&peer.ip()) {
+            *count += 1;
+        } else if pairs < MAX_ACCEPTED_PEERS {
+            accepted.by_peer.insert(peer.ip(), 1);
+            pairs += 1;
+        } else {
+            accepted.others += 1;
+        }
+    })?;
+    Ok(all)
+}
 
 /// The counts, and a sample of the sockets behind the use that is high, if one is.
 pub(crate) fn count(
@@ -19,35 +85,8 @@ pub(crate) fn count(
     ephemeral: &Ephemeral,
     tw_reuse: Option<&str>,
 ) -> io::Result<(Connections, Vec<Entry>)> {
-    let select = |protocol, kind| Selection {
-        protocol,
-        kind,
-        port: None,
-    };
-    let mut listeners = BTreeMap::<Port, Vec<Binding>>::new();
-    let mut listening = 0;
-    sockets.for_each(select(Protocol::Tcp, Kind::Listeners), |entry| {
-        listening += 1;
-        listeners
-            .entry(entry.binding.port)
-            .or_default()
-            .push(entry.binding);
-    })?;
-    let accepted_by = |entry: &Entry| {
-        let covering = listeners
-            .get(&entry.binding.port)?
-            .iter()
-            .filter(|l| l.address.covers(entry.binding.address.ip()));
-        // The kernel prefers a listener on the very address, and then one of the same family.
-        covering
-            .min_by_key(|listener| {
-                (
-                    listener.address.ip().is_unspecified(),
-                    listener.address.ip().is_ipv6(),
-                )
-            })
-            .copied()
-    };
+    let servers = Servers::read(sockets)?;
+    let accepted_by = |entry: &Entry| servers.acceptor_of(entry);
     let takes_a_port = |entry: &Entry| {
         // A new connection may take over a TIME_WAIT's port: with tcp_tw_reuse 1 always, and with 2 on loopback.
         let is_reusable = matches!(entry.state, State::TimeWait(peer)
@@ -59,10 +98,7 @@ pub(crate) fn count(
     let mut peers = HashMap::<(IpAddr, SocketAddr), u32>::new();
     let mut users = vec![0u8; 1 << 16];
     let tally = sockets.tally;
-    let has_only_listeners = tally.tcp[0]
-        .zip(tally.tcp[1])
-        .is_some_and(|(v4, v6)| v4 + v6 == listening);
-    if !has_only_listeners || tally.time_wait > 0 || ephemeral.is_mostly_used_by(tally.used) {
+    if !servers.are_alone || tally.time_wait > 0 || ephemeral.is_mostly_used_by(tally.used) {
         sockets.for_each(select(Protocol::Tcp, Kind::Others), |entry| {
             if let Some(listener) = accepted_by(&entry).filter(|_| entry.is_established) {
                 *connections.accepted.entry(listener).or_default() += 1;

@@ -136,6 +136,10 @@ impl Reader<'_> {
                     connections::count(&mut sockets, &ephemeral, reuse.as_deref().map(str::trim))?;
                 Ok(Reading::Connections { counts, sample })
             }
+            Query::Accepted(_) => {
+                let accepted = connections::accepted(&mut Sockets::of(self.visit, self.limits))?;
+                Ok(Reading::Done(Reply::Accepted(accepted)))
+            }
             Query::Addresses(_) => Ok(Reading::Done(
                 self.visit
                     .addresses()

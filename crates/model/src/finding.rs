@@ -121,6 +121,8 @@ pub struct Change {
     pub kind: ChangeKind,
     /// When it happened, which can be before it was judged.
     pub at: Time,
+    /// When the finding opened.
+    pub since: Time,
     pub finding: Arc<Finding>,
     /// An annotation or a setting silences it: it is counted, and gets no Event.
     pub silenced: bool,

@@ -2,6 +2,7 @@
 
 pub mod cluster;
 mod finding;
+mod history;
 mod intake;
 mod limit;
 mod map;
@@ -9,6 +10,7 @@ mod mapping;
 mod object;
 mod observation;
 mod owner;
+mod peers;
 mod pod;
 mod pod_ports;
 mod port;
@@ -22,6 +24,7 @@ mod trace;
 mod unix;
 
 pub use finding::*;
+pub use history::*;
 pub use intake::*;
 pub use limit::*;
 pub use map::*;
@@ -29,6 +32,7 @@ pub use mapping::*;
 pub use object::*;
 pub use observation::*;
 pub use owner::*;
+pub use peers::*;
 pub use pod::*;
 pub use pod_ports::*;
 pub use port::*;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::{
-    BindError, Binding, Ephemeral, HostPort, Limit, MappedPod, OpenFinding, Owner, PodRef,
-    PortRange, Reason, Refusal,
+    BindError, Binding, Ephemeral, History, HostPort, Limit, MappedPod, OpenFinding, Owner, Peers,
+    PodRef, PortRange, Reason, Refusal,
 };
 
 /// The most listeners, and the most claims, in one [`NodeMap`].
@@ -14,7 +14,7 @@ pub const MAX_MAPPED_PORTS: usize = 1000;
 /// The most findings in one [`NodeMap`].
 pub const MAX_MAPPED_FINDINGS: usize = 200;
 
-/// One node's ports. Nothing in it churns but its pods, so equal maps need no write.
+/// One node's ports. Nothing in it churns but its pods and their peers, so equal maps need no write.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeMap {
     pub node: String,
@@ -34,10 +34,39 @@ pub struct NodeMap {
     /// Owners with more ports than the map has room for.
     pub cuts: Vec<Cut>,
     pub findings_cut: u32,
+    /// None where the agent keeps none, as release 0.1.0 does not.
+    pub history: Option<History>,
+    /// None where the agent does not read them.
+    pub peers: Option<Peers>,
     pub agent: AgentState,
 }
 
+/// How soon a map is to be written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Urgency {
+    Prompt,
+    /// Only its pods differ from the last, or their peers in a way that is news.
+    Slow,
+    Heartbeat,
+}
+
 impl NodeMap {
+    pub fn urgency_after(&self, last: &NodeMap) -> Urgency {
+        let revision = |map: &NodeMap| map.peers.as_ref().map(|peers| peers.revision);
+        let with_the_same_pods = NodeMap {
+            pods: self.pods.clone(),
+            peers: self.peers.clone(),
+            ..last.clone()
+        };
+        if *self != with_the_same_pods {
+            Urgency::Prompt
+        } else if self.pods != last.pods || revision(self) != revision(last) {
+            Urgency::Slow
+        } else {
+            Urgency::Heartbeat
+        }
+    }
+
     pub fn pod(&self, namespace: &str, name: &str) -> Option<&MappedPod> {
         let index = self
             .pods
@@ -108,6 +137,8 @@ pub struct AgentState {
     pub ebpf: Ebpf,
     /// What else the agent cannot do or see here.
     pub limits: Vec<Limit>,
+    /// One of the limits may hide listeners on the host network.
+    pub misses_listeners: bool,
 }
 
 /// The hook that the tracer uses, or why it has none.

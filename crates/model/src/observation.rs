@@ -1,6 +1,6 @@
 //! The Tracker's input.
 
-use crate::{Answer, OpenFinding, PodChange, Refusal, Trace};
+use crate::{Answer, History, OpenFinding, PodChange, Refusal, Trace};
 
 /// All that was learnt since the last step.
 #[derive(Clone, Debug, Default)]
@@ -17,4 +17,5 @@ pub struct Observation {
 pub struct Inherited {
     pub findings: Vec<OpenFinding>,
     pub refusals: Vec<Refusal>,
+    pub history: Option<History>,
 }

@@ -78,6 +78,17 @@ impl PodRef {
         })
     }
 
+    /// Its workload, as far as the pod tells of it.
+    pub fn workload_object(&self) -> Option<ObjectRef> {
+        self.workload.as_ref().map(|workload| ObjectRef {
+            api_version: workload.api_version.clone(),
+            kind: ObjectKind::Workload(workload.kind.clone()),
+            namespace: Some(self.namespace.clone()),
+            name: workload.name.clone(),
+            uid: workload.uid.clone(),
+        })
+    }
+
     pub fn workload_kind(&self) -> Option<&WorkloadKind> {
         self.workload.as_ref().map(|workload| &workload.kind)
     }

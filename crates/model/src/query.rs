@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::{
-    Address, Binding, Ephemeral, Holders, NetnsId, PodRef, PodUid, Port, Protocol, RefusedCalls,
-    Socket, UnixHolder, UnixName,
+    AcceptedByListener, Address, Binding, Ephemeral, Holders, NetnsId, PodRef, PodUid, Port,
+    Protocol, RefusedCalls, Socket, UnixHolder, UnixName,
 };
 
 /// Whose network namespace it is.
@@ -65,6 +65,8 @@ pub enum Query {
         port: Port,
     },
     Connections(NetnsId),
+    /// Who is connected to the TCP listeners.
+    Accepted(NetnsId),
     Addresses(NetnsId),
     /// The containers that have a process in the namespace.
     Containers(NetnsId),
@@ -94,9 +96,10 @@ impl Query {
             | Query::Flows { netns, .. }
             | Query::UnixHolder { netns, .. }
             | Query::Peers { netns, .. } => Some(netns),
-            Query::Connections(netns) | Query::Addresses(netns) | Query::Containers(netns) => {
-                Some(netns)
-            }
+            Query::Connections(netns)
+            | Query::Accepted(netns)
+            | Query::Addresses(netns)
+            | Query::Containers(netns) => Some(netns),
         }
     }
 }
@@ -124,6 +127,7 @@ pub enum Reply {
         sockets: Vec<Socket>,
     },
     Connections(Connections),
+    Accepted(AcceptedByListener),
     Addresses(Vec<IpAddr>),
     Containers(Vec<String>),
     PodNames(Vec<Arc<PodRef>>),

@@ -35,7 +35,7 @@ pub struct Refusal {
     pub callers: Vec<Caller>,
 }
 
-/// Where a refused call came from.
+/// Where a call came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Caller {
     /// The called pod's own namespace, as when a mesh's sidecar passes a call on.
@@ -43,4 +43,16 @@ pub enum Caller {
     /// The called node: one of its processes, or a caller whose address it has replaced.
     Node,
     Address(IpAddr),
+}
+
+impl Caller {
+    /// Of a call from `ip` to the address `called`, on a node that has the addresses `node`.
+    pub fn of(ip: IpAddr, called: IpAddr, node: &[IpAddr]) -> Caller {
+        match ip {
+            _ if ip.is_loopback() => Caller::Within,
+            _ if node.contains(&ip) => Caller::Node,
+            _ if ip == called => Caller::Within,
+            _ => Caller::Address(ip),
+        }
+    }
 }

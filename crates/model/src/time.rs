@@ -13,6 +13,10 @@ impl Time {
         Duration::from_millis(self.0.saturating_sub(earlier.0))
     }
 
+    pub fn before(self, span: Duration) -> Time {
+        Time(self.0.saturating_sub((Time(0) + span).0))
+    }
+
     /// The time of day, as `14:03:59 UTC`.
     pub fn of_day(self) -> String {
         let seconds = self.0 / 1000;

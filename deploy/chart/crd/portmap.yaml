@@ -76,6 +76,9 @@ spec:
                       - detail
                       type: object
                     type: array
+                  missesListeners:
+                    description: One of the limits may hide listeners on the host network.
+                    type: boolean
                   omissions:
                     description: The optional features that this node lacks. They fire no alert.
                     items:
@@ -214,7 +217,7 @@ spec:
               findings:
                 description: The open findings that are not silenced.
                 items:
-                  description: An open finding.
+                  description: A finding.
                   properties:
                     address:
                       type: string
@@ -361,6 +364,167 @@ spec:
                 description: When the agent last wrote. It writes at least every 10 minutes.
                 format: date-time
                 type: string
+              history:
+                description: The Warnings that have closed within a day.
+                properties:
+                  began:
+                    description: When the first agent began to keep it.
+                    format: date-time
+                    type: string
+                  cutUntil:
+                    description: When the latest of those closed that there was no room for.
+                    format: date-time
+                    type: string
+                  findings:
+                    items:
+                      description: A finding, and when it closed.
+                      properties:
+                        closed:
+                          format: date-time
+                          type: string
+                        finding:
+                          description: A finding.
+                          properties:
+                            address:
+                              type: string
+                            cause:
+                              type: string
+                            holder:
+                              description: The other party.
+                              properties:
+                                container:
+                                  type: string
+                                containerId:
+                                  description: For a pod that is not listed.
+                                  type: string
+                                executable:
+                                  description: The whole name, where the kernel has cut that of the process.
+                                  type: string
+                                kernel:
+                                  description: The kernel itself holds the socket.
+                                  type: boolean
+                                object:
+                                  description: A Service or a workload.
+                                  properties:
+                                    apiVersion:
+                                      type: string
+                                    kind:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      type: string
+                                    uid:
+                                      type: string
+                                  required:
+                                  - apiVersion
+                                  - kind
+                                  - name
+                                  type: object
+                                podUid:
+                                  description: The pod. One that is missing from `pods` is not listed by the API server.
+                                  type: string
+                                process:
+                                  description: The process's name.
+                                  type: string
+                                unit:
+                                  description: The systemd unit of a process in no pod.
+                                  type: string
+                              type: object
+                            message:
+                              type: string
+                            occurred:
+                              description: For what recurs, the occurrence that the message tells of.
+                              format: date-time
+                              type: string
+                            owner:
+                              description: Who is affected.
+                              properties:
+                                container:
+                                  type: string
+                                containerId:
+                                  description: For a pod that is not listed.
+                                  type: string
+                                executable:
+                                  description: The whole name, where the kernel has cut that of the process.
+                                  type: string
+                                kernel:
+                                  description: The kernel itself holds the socket.
+                                  type: boolean
+                                object:
+                                  description: A Service or a workload.
+                                  properties:
+                                    apiVersion:
+                                      type: string
+                                    kind:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      type: string
+                                    uid:
+                                      type: string
+                                  required:
+                                  - apiVersion
+                                  - kind
+                                  - name
+                                  type: object
+                                podUid:
+                                  description: The pod. One that is missing from `pods` is not listed by the API server.
+                                  type: string
+                                process:
+                                  description: The process's name.
+                                  type: string
+                                unit:
+                                  description: The systemd unit of a process in no pod.
+                                  type: string
+                              type: object
+                            port:
+                              maximum: 65535
+                              minimum: 1
+                              type: integer
+                            protocol:
+                              type: string
+                            reason:
+                              type: string
+                            redacted:
+                              description: The message without other namespaces, where that differs.
+                              type: string
+                            regarding:
+                              description: The affected pod, or the Node.
+                              properties:
+                                apiVersion:
+                                  type: string
+                                kind:
+                                  type: string
+                                name:
+                                  type: string
+                                namespace:
+                                  type: string
+                                uid:
+                                  type: string
+                              required:
+                              - apiVersion
+                              - kind
+                              - name
+                              type: object
+                            since:
+                              format: date-time
+                              type: string
+                          required:
+                          - reason
+                          - since
+                          - regarding
+                          - message
+                          type: object
+                      required:
+                      - closed
+                      - finding
+                      type: object
+                    type: array
+                required:
+                - began
+                type: object
               listeners:
                 description: TCP listeners and unconnected UDP sockets on the host network.
                 items:
@@ -436,6 +600,50 @@ spec:
                 description: The NodePort range that the agent was given.
                 pattern: ^[0-9]+(-[0-9]+)?$
                 type: string
+              peers:
+                description: Who is connected to the TCP listeners. Absent if the agent does not read that.
+                properties:
+                  hostUnread:
+                    description: The same holds of the host's own processes.
+                    type: boolean
+                  read:
+                    description: When the oldest part was read.
+                    format: date-time
+                    type: string
+                  served:
+                    items:
+                      description: The established connections of one TCP port.
+                      properties:
+                        callers:
+                          description: An address, node or within, and after a space how many connections it has.
+                          items:
+                            type: string
+                          type: array
+                        others:
+                          description: The connections of the callers that are left out.
+                          minimum: 0
+                          type: integer
+                        pod:
+                          description: NAMESPACE/NAME. Absent for a process in no pod.
+                          type: string
+                        port:
+                          maximum: 65535
+                          minimum: 1
+                          type: integer
+                      required:
+                      - port
+                      type: object
+                    type: array
+                  unread:
+                    description: >-
+                      NAMESPACE/NAME of each pod whose connections have not been read, or do not all
+                      fit.
+                    items:
+                      type: string
+                    type: array
+                required:
+                - read
+                type: object
               podPorts:
                 description: >-
                   What running pods listen on and declare. Nothing is known of a pod that is

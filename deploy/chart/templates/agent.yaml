@@ -47,6 +47,7 @@ spec:
               "PORTWATCH_EBPF" (toString $agent.ebpf | replace "true" "on" | replace "false" "off")
               "PORTWATCH_EBPF_HOOK" $agent.ebpfHook
               "PORTWATCH_MAP_EVENTS" $agent.mapEvents
+              "PORTWATCH_PEERS" (dig "peers" true $agent | ternary "" "off")
               "PORTWATCH_POD_LISTENERS" $agent.podListeners) | trim | nindent 12 }}
             {{- with $agent.env }}
             {{- toYaml . | nindent 12 }}

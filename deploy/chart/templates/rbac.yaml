@@ -45,5 +45,5 @@ rules:
   - {apiGroups: [""], resources: [events, nodes, pods, services], verbs: [list]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list]}
-  - {apiGroups: [batch], resources: [jobs], verbs: [list]}
+  - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list]}
   - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [get, list, watch]}

@@ -37,6 +37,9 @@ pub(crate) struct Args {
     /// Give listeners on the pod network a series too
     #[arg(long, env = "PORTWATCH_POD_LISTENERS")]
     pod_listeners: bool,
+    /// With "off", keep who is connected to each server out of the PortMap
+    #[arg(long, env = "PORTWATCH_PEERS", default_value = "on")]
+    peers: Switch,
     #[command(flatten)]
     common: Common,
 }
@@ -84,6 +87,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         has_tracer: false,
         map_events: args.map_events,
         pod_listeners: args.pod_listeners,
+        peers: args.peers == Switch::On && outlets.port_map.is_some(),
     };
     let mut watcher = Watcher::start(settings, args.node.ebpf(), args.ebpf_hook.hook())?;
     let mut is_ready = false;

@@ -189,6 +189,7 @@ fn state(host: &Host, tracker: &Tracker) -> (NodeMap, NodeStats) {
         version: env!("CARGO_PKG_VERSION").into(),
         ebpf: host.ebpf(),
         limits: host.limits(),
+        misses_listeners: !host.knows_host_network(),
     };
     let (counts, stats) = (host.counts(), tracker.stats());
     let reports_dropped = stats.reports_dropped + counts.dropped;

@@ -1,13 +1,16 @@
 //! Manifests, as people save them.
 
+mod custom;
 mod error;
 #[cfg(test)]
 mod tests;
 mod yaml;
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use portwatch_model::cluster::Planned;
+use portwatch_model::printable;
 use serde::de::DeserializeOwned;
 use serde_path_to_error::Segment;
 
@@ -33,6 +36,10 @@ pub struct Manifests {
     pub objects: usize,
     /// Documents that are not whole objects, such as a chart's values or a patch.
     pub fragments: Vec<ManifestError>,
+    /// How many of the objects are not among `planned`, by kind.
+    pub passed_over: BTreeMap<String, usize>,
+    /// Custom objects whose pod template does not have the usual types.
+    pub unreadable: Vec<ManifestError>,
 }
 
 /// Reads YAML or JSON. An object that names no namespace is put in `namespace`.
@@ -74,7 +81,7 @@ impl Manifests {
         implied: Option<(&str, &str)>,
         namespace: &str,
     ) -> Result<(), ManifestError> {
-        let field = |name| node.get(name).and_then(Node::text);
+        let field = |name| node.get(name).and_then(|it| it.text());
         let (api_version, kind) = match (
             &node.shape,
             field("apiVersion").zip(field("kind")).or(implied),
@@ -103,59 +110,82 @@ impl Manifests {
             );
         }
         self.objects += 1;
+        let before = self.planned.len();
+        self.add_object(node, api_version, kind, namespace)?;
+        if self.planned.len() == before {
+            *self
+                .passed_over
+                .entry(printable(kind.as_bytes()))
+                .or_default() += 1;
+        }
+        Ok(())
+    }
+
+    fn add_object(
+        &mut self,
+        node: &Node,
+        api_version: &str,
+        kind: &str,
+        namespace: &str,
+    ) -> Result<(), ManifestError> {
+        let of_workload = |workload: objects::Workload| {
+            let has_containers = workload.has_containers();
+            let spec = workload.into_planned(api_version, kind, namespace);
+            (Planned::Workload(spec), has_containers)
+        };
         // Other groups have kinds of the same names, such as Knative's Service.
         let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
-        let (has_containers, mut planned) = match (group, kind) {
+        let (planned, has_containers) = match (group, kind) {
             ("", "Service") => (
-                true,
                 Planned::Service(typed::<objects::Service>(node)?.into_model()),
+                true,
             ),
             ("", "Pod") => {
                 let pod: objects::Pod = typed(node)?;
+                let has_containers = pod.has_containers();
                 (
-                    pod.has_containers(),
                     Planned::Workload(pod.into_workload(namespace)),
+                    has_containers,
                 )
             }
             ("apps" | "extensions", "Deployment" | "DaemonSet" | "StatefulSet" | "ReplicaSet")
             | ("batch", "Job" | "CronJob")
-            | ("", "ReplicationController") => {
-                let workload: objects::Workload = typed(node)?;
-                (
-                    workload.has_containers(),
-                    Planned::Workload(workload.into_model(api_version, kind, namespace)),
-                )
-            }
-            _ => {
+            | ("", "ReplicationController") => of_workload(typed(node)?),
+            _ if is_misspelt(group, kind) => {
                 let cause = format!("{api_version} has no kind \"{kind}\"");
-                self.fragments.extend(
-                    is_misspelt(group, kind).then(|| ManifestError::new(node.line, &cause)),
-                );
+                self.fragments.push(ManifestError::new(node.line, &cause));
+                return Ok(());
+            }
+            // Its pods are Knative's to make, and may have no host port.
+            (_, "Service") => return Ok(()),
+            _ => {
+                for workload in custom::workloads(node, kind) {
+                    match typed(&workload) {
+                        Ok(workload) => {
+                            self.plan(of_workload(workload).0, true, node.line, namespace)
+                        }
+                        Err(error) => self.unreadable.push(error),
+                    }
+                }
                 return Ok(());
             }
         };
+        self.plan(planned, has_containers, node.line, namespace);
+        Ok(())
+    }
+
+    fn plan(&mut self, mut planned: Planned, has_containers: bool, line: usize, namespace: &str) {
         let object = match &mut planned {
             Planned::Workload(workload) => &mut workload.object,
             Planned::Service(service) => &mut service.object,
         };
         object.namespace.get_or_insert_with(|| namespace.into());
-        if object.name.is_empty() {
-            self.fragments.push(ManifestError::new(
-                node.line,
-                &format!("this {kind} has no metadata.name"),
-            ));
-        } else if !has_containers {
-            self.fragments.push(ManifestError::new(
-                node.line,
-                &format!("{kind} {} has no containers", object.name),
-            ));
-        } else {
-            self.planned.push(Located {
-                line: node.line,
-                planned,
-            });
-        }
-        Ok(())
+        let lack = match (&object.kind, &object.name) {
+            (kind, name) if name.is_empty() => format!("this {kind} has no metadata.name"),
+            (kind, name) if !has_containers => format!("{kind} {name} has no containers"),
+            _ => return self.planned.push(Located { line, planned }),
+        };
+        self.fragments.push(ManifestError::new(line, &lack));
     }
 }
 
@@ -186,9 +216,7 @@ fn typed<T: DeserializeOwned>(node: &Node) -> Result<T, ManifestError> {
         for segment in error.path() {
             let inner = match (segment, &place.shape) {
                 (Segment::Map { key }, _) => place.get(key),
-                (Segment::Seq { index }, Shape::List(items)) => {
-                    items.get(*index).map(|item| &**item)
-                }
+                (Segment::Seq { index }, Shape::List(items)) => items.get(*index),
                 _ => None,
             };
             let Some(inner) = inner else { break };

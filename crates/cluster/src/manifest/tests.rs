@@ -201,3 +201,77 @@ fn an_alias_bomb_is_refused() {
         "1: this alias is inside its own anchor, or in another document"
     );
 }
+
+#[test]
+fn a_block_of_comments_is_read_at_any_length() {
+    let comments = "  # off\n".repeat(20_000);
+    assert_eq!(
+        planned(POD.replace("spec:\n", &format!("spec:\n{comments}"))),
+        planned(POD)
+    );
+}
+
+#[test]
+fn a_custom_kind_is_read_wherever_it_keeps_its_pod_templates() {
+    let template = "{spec: {containers: [{image: a, ports: [{containerPort: 1, hostPort: 80}]}]}}";
+    let read = |kind: &str, spec: &str| {
+        let spec = spec.replace('@', template);
+        let text =
+            format!("apiVersion: a.io/v1\nkind: {kind}\nmetadata: {{name: x}}\nspec: {spec}");
+        read_manifests(text.as_bytes(), "default").unwrap()
+    };
+    let shapes = |kind, spec| {
+        let shape = |it: Located| match it.planned {
+            Planned::Workload(it) if it.template.is_some() => {
+                format!(
+                    "{:?} {:?}",
+                    it.replicas,
+                    it.rollout.map(|it| (it.surge, it.unavailable))
+                )
+            }
+            other => panic!("{other:?}"),
+        };
+        Vec::from_iter(read(kind, spec).planned.into_iter().map(shape)).join(", ")
+    };
+    for (kind, spec, expected) in [
+        (
+            "Rollout",
+            "{replicas: 4, strategy: {canary: {steps: []}}, template: @}",
+            "Count(4) Some((1, 1))",
+        ),
+        (
+            "Rollout",
+            "{replicas: 4, strategy: {blueGreen: {}}, template: @}",
+            "Count(4) Some((4, 0))",
+        ),
+        (
+            "CloneSet",
+            "{replicas: 2, updateStrategy: {type: InPlaceOnly}, template: @}",
+            "Count(2) None",
+        ),
+        ("DaemonSet", "{template: @}", "EveryNode Some((0, 1))"),
+        ("ExtendedDaemonSet", "{template: @}", "EveryNode None"),
+        (
+            "ScaledJob",
+            "{jobTargetRef: {template: @}}",
+            "Count(1) None",
+        ),
+        (
+            "RayCluster",
+            "{head: {template: @}, workers: [{replicas: 3, template: @}]}",
+            "Count(1) None, Count(3) None",
+        ),
+        (
+            "ClusterPolicy",
+            "{rules: [{pattern: {spec: {template: @}}}]}",
+            "",
+        ),
+    ] {
+        assert_eq!(shapes(kind, spec), expected, "{kind}");
+    }
+    let odd = read("Odd", "{template: {spec: {containers: [{ports: many}]}}}");
+    assert_eq!(
+        (odd.unreadable.len(), odd.passed_over),
+        (1, [("Odd".into(), 1)].into())
+    );
+}

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
-use granit_parser::{Event, Parser, ScalarStyle};
+use granit_parser::{Event, Options, Parser, ScalarStyle};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -37,9 +37,25 @@ pub(super) enum Shape {
 }
 
 impl Node {
-    pub(super) fn get(&self, key: &str) -> Option<&Node> {
+    /// A map of other nodes. A key with no value is left out.
+    pub(super) fn map<const N: usize>(
+        line: usize,
+        entries: [(&str, Option<&Rc<Node>>); N],
+    ) -> Node {
+        let present = entries
+            .into_iter()
+            .filter_map(|(key, value)| Some((key.into(), value?.clone())));
+        Node {
+            line,
+            shape: Shape::Map(present.collect()),
+            weight: 0,
+            depth: 0,
+        }
+    }
+
+    pub(super) fn get(&self, key: &str) -> Option<&Rc<Node>> {
         if let Shape::Map(entries) = &self.shape {
-            entries.get(key).map(|node| &**node)
+            entries.get(key)
         } else {
             None
         }
@@ -149,7 +165,10 @@ impl Builder {
         text: &str,
         each: &mut dyn FnMut(&Node) -> Result<(), ManifestError>,
     ) -> Result<(), ManifestError> {
-        for event in Parser::new_from_str(text) {
+        // The parser has a limit on the comments that it keeps, so it is to keep none.
+        let mut options = Options::default();
+        options.set_emit_comments(false);
+        for event in Parser::new_from_str_with_options(text, options) {
             let (event, span) = event.map_err(|error| {
                 // The scanner looks ahead, so it can meet its own limit on nesting before this one is reached.
                 let cause = if error.info().contains("recursion limit") {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use portwatch_model::cluster::{PendingPod, Repels, Replicas, WorkloadSpec};
+use portwatch_model::cluster::{PendingPod, Repels, Template, WorkloadSpec};
 use portwatch_model::{
     self as model, ContainerKind, DEPLOYMENT_REVISION_LABEL, PodRef, PodUid,
     ROLLOUT_REVISION_LABEL, Run, Workload, WorkloadKind,
@@ -190,16 +190,18 @@ impl Pod {
             object.namespace.as_deref().unwrap_or(default_namespace),
             &self.metadata,
         );
-        let (replicas, template) = (Replicas::Count(1), template.map(Box::new));
         WorkloadSpec {
-            object,
-            parent: None,
-            ignore: None,
-            is_deleted: false,
-            replicas,
-            rollout: None,
-            template,
+            outline: self.spec.outline(&self.metadata),
+            ..WorkloadSpec::single(object, template)
         }
+    }
+
+    /// Of a pod that has no node, for whatever reason. None unless it claims a host port.
+    pub(crate) fn into_waiting(self) -> Option<(PodRef, Template)> {
+        let Pod { metadata, spec, .. } = self;
+        let template = spec.template(&metadata.namespace, &metadata)?;
+        let is_waiting = !template.claims.is_empty() && metadata.deletion_timestamp.is_none();
+        is_waiting.then(|| (metadata.into_pod_ref(), template))
     }
 
     pub(crate) fn has_containers(&self) -> bool {

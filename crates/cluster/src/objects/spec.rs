@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::num::NonZeroU16;
 use std::time::Duration;
 
-use portwatch_model::cluster::{Labels, Repels, Template};
+use portwatch_model::cluster::{Labels, Outline, Repels, Template};
 use portwatch_model::{
     self as model, ContainerKind, DeclaredPort, HostPort, Port, ProbeKind, Protocol,
 };
@@ -35,6 +35,7 @@ pub(super) struct PodSpec {
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Container {
     pub(super) name: String,
+    image: Option<de::IgnoredAny>,
     restart_policy: String,
     ports: Vec<ContainerPort>,
     startup_probe: Option<Probe>,
@@ -173,6 +174,10 @@ impl PodSpec {
         });
         probed.sort();
         probed.dedup();
+        let at_start = self
+            .containers()
+            .filter(|(_, kind)| self.host_network && *kind == ContainerKind::Init)
+            .flat_map(|(container, _)| host_ports(container));
         (self.host_network || !claims.is_empty()).then(|| Template {
             labels: metadata.labels.clone(),
             ignore: metadata.annotations.ignore.clone(),
@@ -180,6 +185,7 @@ impl PodSpec {
             claims,
             mapped: mapped.collect(),
             probed,
+            at_start: at_start.collect(),
             placement: self.affinity.placement(
                 &self.node_name,
                 &self.node_selector,
@@ -187,6 +193,19 @@ impl PodSpec {
             ),
             repels: self.repels(namespace, &metadata.labels),
         })
+    }
+
+    /// None for a patch, which names a container and leaves its image and ports to another file.
+    pub(super) fn outline(&self, metadata: &Metadata) -> Option<Box<Outline>> {
+        let lasting = self.containers().filter(|(_, kind)| kind.is_lasting());
+        let outline = Outline {
+            labels: metadata.labels.clone(),
+            ports: lasting
+                .flat_map(|(it, _)| it.ports(self.host_network))
+                .collect(),
+        };
+        let is_whole = self.containers.iter().all(|it| it.image.is_some());
+        is_whole.then(|| outline.into())
     }
 
     pub(super) fn repels(&self, namespace: &str, labels: &Labels) -> Repels {

@@ -1,8 +1,9 @@
-//! The built-in kinds that make pods from a template.
+//! The kinds that make pods from a template.
 
 use portwatch_model::cluster::{self as model, Replicas, Toleration, WorkloadSpec};
 use portwatch_model::{ObjectRef, WorkloadKind};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::metadata::Metadata;
 use super::spec::{NumberOrText, PodSpec};
@@ -23,6 +24,20 @@ const DAEMONS_TOLERATE: &[(&str, &str)] = &[
 pub(crate) struct Workload {
     metadata: Metadata,
     spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    conditions: Vec<Condition>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: String,
+    status: serde_json::Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -49,6 +64,9 @@ struct PodTemplate {
 struct Strategy {
     r#type: StrategyType,
     rolling_update: RollingUpdate,
+    /// These two are Argo's.
+    canary: Option<RollingUpdate>,
+    blue_green: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize, PartialEq)]
@@ -60,11 +78,12 @@ enum StrategyType {
     OnDelete,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct RollingUpdate {
     max_surge: Option<Amount>,
     max_unavailable: Option<Amount>,
+    traffic_routing: Option<IgnoredAny>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -111,10 +130,15 @@ impl Spec {
         let RollingUpdate {
             max_surge,
             max_unavailable,
-        } = strategy.rolling_update;
+            traffic_routing,
+        } = strategy.canary.unwrap_or(strategy.rolling_update);
         let (surge, unavailable) = match kind {
             _ if strategy.r#type != StrategyType::RollingUpdate => return None,
-            WorkloadKind::Deployment => {
+            // With either, all the old pods stay until the new ones have the traffic.
+            WorkloadKind::Rollout if strategy.blue_green.is_some() || traffic_routing.is_some() => {
+                (self.replicas.unwrap_or(1), 0)
+            }
+            WorkloadKind::Deployment | WorkloadKind::Rollout => {
                 let replicas = self.replicas.unwrap_or(1);
                 let surge = max_surge
                     .unwrap_or(Amount::Percent(25))
@@ -153,6 +177,20 @@ impl Workload {
 
     pub(crate) fn has_containers(&self) -> bool {
         self.pod_maker().template.spec.containers().next().is_some()
+    }
+
+    /// Of a manifest.
+    pub(crate) fn into_planned(
+        self,
+        api_version: &str,
+        kind: &str,
+        namespace: &str,
+    ) -> WorkloadSpec {
+        let PodTemplate { metadata, spec } = &self.pod_maker().template;
+        WorkloadSpec {
+            outline: spec.outline(metadata),
+            ..self.into_model(api_version, kind, namespace)
+        }
     }
 
     pub(crate) fn into_model(
@@ -203,7 +241,17 @@ impl Workload {
                 uid: Some(owner.uid.clone()),
             }),
             is_deleted: self.metadata.deletion_timestamp.is_some(),
-            replicas: match kind {
+            is_finished: kind == WorkloadKind::Job
+                && self.status.conditions.iter().any(|it| {
+                    matches!(it.r#type.as_str(), "Complete" | "Failed") && it.status == "True"
+                }),
+            outline: None,
+            replicas: match &kind {
+                WorkloadKind::Other(name)
+                    if name.ends_with("DaemonSet") || &**name == "BroadcastJob" =>
+                {
+                    Replicas::EveryNode
+                }
                 WorkloadKind::DaemonSet => Replicas::EveryNode,
                 WorkloadKind::Job | WorkloadKind::CronJob => Replicas::Count(
                     spec.parallelism

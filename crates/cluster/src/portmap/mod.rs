@@ -1,7 +1,9 @@
 //! The PortMap: one node's map, as the API server stores it.
 
+mod callers;
 #[cfg(test)]
 mod crd;
+mod host_part;
 mod pod_ports;
 mod read;
 mod snapshot;
@@ -14,6 +16,7 @@ mod writer;
 
 use portwatch_model::cluster::StoredMap;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 pub use self::snapshot::{load_snapshot, save_snapshot};
 pub(crate) use self::stored::resource;
@@ -21,8 +24,21 @@ pub use self::writer::MapWriter;
 use crate::error::one_line;
 use crate::objects::Version;
 
-/// The node's name, and its map or why that cannot be read.
-pub(crate) fn read_object(json: &[u8]) -> serde_json::Result<(String, Result<StoredMap, String>)> {
+/// A node's name, with its map or why that cannot be read.
+pub(crate) type NamedMap = (String, Result<StoredMap, String>);
+
+pub(crate) fn read_object(json: &[u8]) -> serde_json::Result<NamedMap> {
+    read_as::<stored::Status>(json)
+}
+
+/// Without findings, or anything of the pod network.
+pub(crate) fn read_host_part(json: &[u8]) -> serde_json::Result<NamedMap> {
+    read_as::<host_part::HostPart>(json)
+}
+
+fn read_as<S: DeserializeOwned + Into<stored::Status>>(
+    json: &[u8],
+) -> serde_json::Result<NamedMap> {
     /// What every format has.
     #[derive(Deserialize)]
     struct Outline {
@@ -34,11 +50,11 @@ pub(crate) fn read_object(json: &[u8]) -> serde_json::Result<(String, Result<Sto
         format: u32,
     }
 
-    match serde_json::from_slice::<stored::PortMap>(json) {
+    match serde_json::from_slice::<stored::PortMap<S>>(json) {
         Ok(stored::PortMap { metadata, status }) => {
             let map = status
                 .ok_or_else(|| "it has no status".into())
-                .and_then(|it| read::stored_map(&metadata.name, it));
+                .and_then(|it| read::stored_map(&metadata.name, it.into()));
             Ok((metadata.name, map))
         }
         Err(error) => {

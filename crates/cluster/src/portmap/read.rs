@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use portwatch_model::cluster::StoredMap;
 use portwatch_model::{
-    Address, AgentState, Binding, Caller, Claim, ClaimKind, Cut, Ebpf, Ephemeral, Finding,
-    HostPort, Invalid, Limit, Listener, NodeMap, ObjectRef, OpenFinding, Owner, PodRef, PodUid,
-    Pool, Port, Program, Reason, Refusal, Words, Workload, WorkloadKind,
+    Address, AgentState, Binding, Claim, ClaimKind, ClosedFinding, Cut, Ebpf, Ephemeral, Finding,
+    History, HostPort, Invalid, Limit, Listener, NodeMap, ObjectRef, OpenFinding, Owner, PodRef,
+    PodUid, Pool, Port, Program, Reason, Refusal, Words, Workload, WorkloadKind,
 };
 
+use super::callers::{read_caller, read_peers};
 use super::text::text;
 use super::{pod_ports, stored};
 
@@ -73,6 +74,13 @@ pub(super) fn map(node: &str, status: stored::Status) -> Result<NodeMap, Invalid
         .collect();
     listeners.sort();
     claims.sort();
+    let misses_listeners = status.agent.misses_listeners.unwrap_or_else(|| {
+        status
+            .agent
+            .limits
+            .iter()
+            .any(|it| hid_listeners(&it.detail))
+    });
     let limits = status
         .agent
         .limits
@@ -108,6 +116,8 @@ pub(super) fn map(node: &str, status: stored::Status) -> Result<NodeMap, Invalid
             })
             .collect(),
         findings_cut: status.findings_cut,
+        history: status.history.map(|it| pods.history(node, it)),
+        peers: status.peers.map(read_peers),
         agent: AgentState {
             version: text(status.agent.version),
             ebpf: match status.agent.ebpf.as_str() {
@@ -118,6 +128,7 @@ pub(super) fn map(node: &str, status: stored::Status) -> Result<NodeMap, Invalid
                 _ => Ebpf::Unavailable(text(status.agent.ebpf_error)),
             },
             limits: limits.collect(),
+            misses_listeners,
         },
     })
 }
@@ -164,6 +175,17 @@ fn had_reuse_port(binding: Binding, owner: &Owner, findings: &[OpenFinding]) -> 
     };
     let kind = owner.pod().and_then(|pod| pod.workload_kind());
     kind.is_some_and(|kind| *kind != WorkloadKind::DaemonSet) && !findings.iter().any(is_its_risk)
+}
+
+/// Release 0.1.0 told only in a limit's words that listeners were hidden, and not whether they were the host's.
+pub(super) fn hid_listeners(detail: &str) -> bool {
+    const WORDS: [&str; 4] = [
+        "the rest are not read",
+        "sockets cannot be read",
+        "/proc cannot be listed",
+        "Run with hostPID",
+    ];
+    WORDS.iter().any(|words| detail.contains(words))
 }
 
 struct Pods(HashMap<String, Arc<PodRef>>);
@@ -238,11 +260,6 @@ impl Pods {
     }
 
     fn refusal(&self, refusal: stored::Refusal) -> Option<Refusal> {
-        let caller = |word: &String| match word.as_str() {
-            "within" => Some(Caller::Within),
-            "node" => Some(Caller::Node),
-            address => address.parse().ok().map(Caller::Address),
-        };
         Some(Refusal {
             pod: match &refusal.pod_uid {
                 Some(uid) => Some(self.0.get(uid)?.clone()),
@@ -255,8 +272,28 @@ impl Pods {
             },
             is_host_port: refusal.host_port,
             since: refusal.since.0,
-            callers: refusal.callers.iter().filter_map(caller).collect(),
+            callers: refusal
+                .callers
+                .iter()
+                .filter_map(|it| read_caller(it))
+                .collect(),
         })
+    }
+
+    fn history(&self, node: &str, stored: stored::History) -> History {
+        let closed = stored.findings.into_iter().filter_map(|it| {
+            let OpenFinding { finding, since } = self.finding(node, it.finding)?;
+            Some(ClosedFinding {
+                finding,
+                since,
+                closed: it.closed.0,
+            })
+        });
+        History {
+            began: stored.began.0,
+            closed: closed.collect(),
+            cut_until: stored.cut_until.map(|stamp| stamp.0),
+        }
     }
 
     fn finding(&self, node: &str, stored: stored::Finding) -> Option<OpenFinding> {

@@ -24,9 +24,9 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 
 /// The object.
 #[derive(Deserialize)]
-pub(super) struct PortMap {
+pub(super) struct PortMap<S = Status> {
     pub(super) metadata: crate::objects::Version,
-    pub(super) status: Option<Status>,
+    pub(super) status: Option<S>,
 }
 
 /// What the agent saw.
@@ -79,6 +79,10 @@ pub(super) struct Status {
     /// How many findings are left out.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) findings_cut: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) history: Option<History>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) peers: Option<Peers>,
 }
 
 /// What the agent says of itself.
@@ -98,6 +102,10 @@ pub(super) struct Agent {
     /// The optional features that this node lacks. They fire no alert.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) omissions: Vec<Limit>,
+    /// One of the limits may hide listeners on the host network.
+    // Release 0.1.0 lacks it, so it is written even if false where a limit would make it seem true.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) misses_listeners: Option<bool>,
     /// The agent wrote this map as it stopped.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) stopped: bool,
@@ -251,7 +259,7 @@ pub(super) struct Claim {
     pub(super) terminating: bool,
 }
 
-/// An open finding.
+/// A finding.
 #[derive(Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(super) struct Finding {
@@ -360,4 +368,60 @@ pub(super) struct Refusal {
     /// The first few: an address, node for the node's own, or within for the pod's own.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) callers: Vec<String>,
+}
+
+/// The Warnings that have closed within a day.
+#[derive(Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub(super) struct History {
+    /// When the first agent began to keep it.
+    pub(super) began: Stamp,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) findings: Vec<ClosedFinding>,
+    /// When the latest of those closed that there was no room for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) cut_until: Option<Stamp>,
+}
+
+/// A finding, and when it closed.
+#[derive(Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(super) struct ClosedFinding {
+    pub(super) closed: Stamp,
+    pub(super) finding: Finding,
+}
+
+/// Who is connected to the TCP listeners. Absent if the agent does not read that.
+#[derive(Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Peers {
+    /// When the oldest part was read.
+    pub(super) read: Stamp,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) served: Vec<Served>,
+    /// NAMESPACE/NAME of each pod whose connections have not been read, or do not all fit.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) unread: Vec<String>,
+    /// The same holds of the host's own processes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) host_unread: bool,
+}
+
+/// The established connections of one TCP port.
+#[derive(Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(super) struct Served {
+    /// NAMESPACE/NAME. Absent for a process in no pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) pod: Option<String>,
+    #[cfg_attr(test, schemars(range(min = 1)))]
+    pub(super) port: u16,
+    /// An address, node or within, and after a space how many connections it has.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) callers: Vec<String>,
+    /// The connections of the callers that are left out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) others: u32,
 }

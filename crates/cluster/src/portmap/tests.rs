@@ -184,6 +184,7 @@ fn a_saved_view_loads_as_it_was_also_from_release_0_1() {
         Ok(view.clone())
     );
     view.maps.clear();
+    view.coverage.unlisted = vec!["workloads".into()];
     assert_eq!(
         load_snapshot(include_bytes!("../../samples/maps-1.json")),
         Ok(view)

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use portwatch_model::{
-    Caller, ClaimKind, Ebpf, NodeMap, ObjectRef, OpenFinding, Owner, PodRef, Port, Refusal,
-    Severity, Time,
+    ClaimKind, Ebpf, Finding, History, NodeMap, ObjectRef, Owner, PodRef, Port, Refusal, Severity,
+    Time,
 };
 
+use super::callers::{write_caller, write_peers};
+use super::read::hid_listeners;
 use super::{pod_ports, stored};
 use crate::events::note;
 use crate::time::Stamp;
@@ -75,6 +77,9 @@ pub(super) fn status(map: &NodeMap, heartbeat: Time, stopped: bool) -> stored::S
             },
             limits: limits(false),
             omissions: limits(true),
+            misses_listeners: (map.agent.misses_listeners
+                || map.agent.limits.iter().any(|it| hid_listeners(&it.detail)))
+            .then_some(map.agent.misses_listeners),
         },
         ephemeral_range: map.ephemeral.range.to_string(),
         reserved_ports: map
@@ -109,7 +114,7 @@ pub(super) fn status(map: &NodeMap, heartbeat: Time, stopped: bool) -> stored::S
         findings: map
             .findings
             .iter()
-            .map(|open| finding(open, &mut pods))
+            .map(|open| finding(&open.finding, open.since, &mut pods))
             .collect(),
         cuts: map
             .cuts
@@ -120,16 +125,13 @@ pub(super) fn status(map: &NodeMap, heartbeat: Time, stopped: bool) -> stored::S
             })
             .collect(),
         findings_cut: map.findings_cut,
+        history: map.history.as_ref().map(|it| history(it, &mut pods)),
+        peers: map.peers.as_ref().map(write_peers),
         pods: pods.0.into_values().collect(),
     }
 }
 
 fn refusal(refusal: &Refusal, pods: &mut Pods) -> stored::Refusal {
-    let caller = |caller: &Caller| match caller {
-        Caller::Within => "within".into(),
-        Caller::Node => "node".into(),
-        Caller::Address(ip) => ip.to_string(),
-    };
     stored::Refusal {
         pod_uid: refusal.pod.as_ref().map(|pod| pods.uid(pod)),
         port: refusal.called.port.get(),
@@ -137,15 +139,41 @@ fn refusal(refusal: &Refusal, pods: &mut Pods) -> stored::Refusal {
         address: refusal.called.address.ip(),
         host_port: refusal.is_host_port,
         since: Stamp(refusal.since),
-        callers: refusal.callers.iter().map(caller).collect(),
+        callers: refusal.callers.iter().map(write_caller).collect(),
     }
 }
 
-fn finding(open: &OpenFinding, pods: &mut Pods) -> stored::Finding {
-    let (finding, words) = (&open.finding, &open.finding.problem);
+/// No Event is made of these again, so they need no redacted words, and their pods no labels.
+fn history(history: &History, pods: &mut Pods) -> stored::History {
+    let mut departed = Pods::default();
+    let findings = history.closed.iter().map(|it| stored::ClosedFinding {
+        closed: Stamp(it.closed),
+        finding: stored::Finding {
+            redacted: None,
+            ..finding(&it.finding, it.since, &mut departed)
+        },
+    });
+    let findings = findings.collect();
+    for (uid, pod) in departed.0 {
+        let (labels, ignore) = Default::default();
+        pods.0.entry(uid).or_insert(stored::Pod {
+            labels,
+            ignore,
+            ..pod
+        });
+    }
+    stored::History {
+        began: Stamp(history.began),
+        findings,
+        cut_until: history.cut_until.map(Stamp),
+    }
+}
+
+fn finding(finding: &Finding, since: Time, pods: &mut Pods) -> stored::Finding {
+    let words = &finding.problem;
     stored::Finding {
         reason: finding.reason.to_string(),
-        since: Stamp(open.since),
+        since: Stamp(since),
         regarding: object(&finding.on),
         owner: pods.owner(&finding.owner),
         holder: finding.holder.as_ref().map(|holder| pods.owner(holder)),

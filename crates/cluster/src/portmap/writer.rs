@@ -6,7 +6,7 @@ use std::time::Duration;
 use kube::Api;
 use kube::api::PostParams;
 use portwatch_model::cluster::POD_WRITE_GAP;
-use portwatch_model::{Inherited, LimitKind, NodeMap};
+use portwatch_model::{Inherited, LimitKind, NodeMap, Urgency};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
@@ -58,7 +58,7 @@ impl Cluster {
 }
 
 impl MapWriter {
-    /// The map is written if it differs from the last, at most every 10 s. If only its pods differ, at most once a minute.
+    /// The map is written if it differs from the last, at most every 10 s. If only its pods or their peers differ, at most once a minute.
     pub fn show(&self, mut map: NodeMap) {
         // That a map cannot be written is untrue of any that is.
         map.agent
@@ -88,13 +88,6 @@ impl MapWriter {
             self.wanted.send_modify(|wanted| wanted.is_last = true);
             let _ = timeout_at(deadline.into(), self.task).await;
         }
-    }
-}
-
-fn differ_only_in_pods(map: &NodeMap, last: &NodeMap) -> bool {
-    *map == NodeMap {
-        pods: map.pods.clone(),
-        ..last.clone()
     }
 }
 
@@ -128,10 +121,11 @@ impl Task {
                 (wanted.map.clone(), wanted.is_last)
             };
             let due = earliest.max(match (&map, &written) {
-                (Some(map), Some((last, _))) if map == last => heartbeat,
-                (Some(map), Some((last, at))) if differ_only_in_pods(map, last) => {
-                    *at + POD_WRITE_GAP
-                }
+                (Some(map), Some((last, at))) => match map.urgency_after(last) {
+                    Urgency::Prompt => earliest,
+                    Urgency::Slow => *at + POD_WRITE_GAP,
+                    Urgency::Heartbeat => heartbeat,
+                },
                 _ => earliest,
             });
             if !is_last {
@@ -175,10 +169,11 @@ impl Task {
                     let map = stored
                         .status
                         .and_then(|status| read::map(&self.node, status).ok());
-                    let inherited =
-                        |NodeMap {
-                             findings, refusals, ..
-                         }| Inherited { findings, refusals };
+                    let inherited = |map: NodeMap| Inherited {
+                        findings: map.findings,
+                        refusals: map.refusals,
+                        history: map.history,
+                    };
                     return map.map(inherited).unwrap_or_default();
                 }
                 Err(ApiError::Refused { code: 404, .. } | ApiError::Unreadable(_)) => {

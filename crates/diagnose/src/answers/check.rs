@@ -3,48 +3,77 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use portwatch_model::cluster::{ClusterView, Planned};
-use portwatch_model::{Finding, Owner, PortRange};
+use portwatch_model::{Finding, Invalid, Owner, PortRange};
 
+use super::overlays::Overlays;
 use crate::Topic;
 use crate::cluster::plan::Plan;
 use crate::cluster::{service_ignores, workload_ignores};
 use crate::findings::RULES;
 
-/// The findings, each with the index of its object in `planned`. With no nodes in `view`, only the checks that need
-/// no cluster run. `node_ports` overrides the range that the maps give.
+/// The most objects that are judged, counting each once for every overlay that it is in.
+const MAX_JUDGED: usize = 2_000_000;
+
+/// An object of the input.
+pub struct Given {
+    pub planned: Planned,
+    /// Equal for the files of one folder.
+    pub folder: usize,
+}
+
+/// What `check` says of one object.
+pub struct Objected {
+    /// Of the object in the input.
+    pub index: usize,
+    pub finding: Finding,
+    /// It holds only with too few nodes, or once the spec has changed, and so fails nothing.
+    pub is_note: bool,
+}
+
+/// With no nodes in `view`, only the checks that need no cluster run. `node_ports` overrides the maps' range.
 pub fn check(
-    planned: &[Planned],
+    input: &[Given],
     view: &ClusterView,
     node_ports: Option<PortRange>,
-) -> Vec<(usize, Finding)> {
-    // An object that is given twice is applied twice, and the last stays.
-    let last: BTreeMap<_, _> = planned
-        .iter()
-        .enumerate()
-        .map(|(index, it)| (it.object().key(), index))
-        .collect();
-    let staying = last.values().copied().collect::<BTreeSet<_>>();
-    let plan = Plan::new(
-        view,
-        staying.into_iter().map(|index| &planned[index]),
-        node_ports,
-    );
-    let (mut findings, mut keys) = (Vec::new(), BTreeSet::new());
-    for draft in RULES.iter().flat_map(|rule| (rule.in_plan)(&plan)) {
-        let Owner::Object(object) = &draft.owner else {
-            continue;
-        };
-        let Some(&index) = last.get(&object.key()) else {
-            continue;
-        };
-        let is_ignored = match &planned[index] {
-            Planned::Workload(it) => workload_ignores(it, Topic::of(&draft)),
-            Planned::Service(it) => service_ignores(it, Topic::of(&draft)),
-        };
-        if !is_ignored && keys.insert(draft.key()) {
-            findings.push((index, draft.worded()));
+) -> Result<Vec<Objected>, Invalid> {
+    let key = |index: usize| input[index].planned.object().key();
+    let overlays = Overlays::of((0..input.len()).map(|index| (key(index), input[index].folder)));
+    if overlays.work() > MAX_JUDGED {
+        return Err(Invalid(
+            "the overlays times their objects are over two million; check them in parts".into(),
+        ));
+    }
+    let replacing = Vec::from_iter(input.iter().filter_map(|it| match &it.planned {
+        Planned::Workload(workload) => Some(workload),
+        Planned::Service(_) => None,
+    }));
+    let (mut all, mut said) = (Vec::new(), BTreeSet::new());
+    for copies in overlays.sets() {
+        // Of two objects that collide the later gets the finding, so a copy gets it in its own file.
+        let members = || overlays.common.iter().chain(&copies).copied();
+        let indexes: BTreeMap<_, _> = members().map(|index| (key(index), index)).collect();
+        let planned = members().map(|index| &input[index].planned);
+        let plan = Plan::new(view, planned, &replacing, node_ports);
+        for draft in RULES.iter().flat_map(|rule| (rule.in_plan)(&plan)) {
+            let Owner::Object(object) = &draft.owner else {
+                continue;
+            };
+            let Some(&index) = indexes.get(&object.key()) else {
+                continue;
+            };
+            let is_ignored = match &input[index].planned {
+                Planned::Workload(it) => workload_ignores(it, Topic::of(&draft)),
+                Planned::Service(it) => service_ignores(it, Topic::of(&draft)),
+            };
+            if !is_ignored && said.insert((index, draft.key(), draft.is_note)) {
+                all.push(Objected {
+                    index,
+                    finding: draft.worded(),
+                    is_note: draft.is_note,
+                });
+            }
         }
     }
-    findings.sort_by_key(|(index, finding)| (*index, finding.reason.severity()));
-    findings
+    all.sort_by_key(|it| (it.index, it.finding.reason.severity()));
+    Ok(all)
 }

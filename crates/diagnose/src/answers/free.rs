@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use portwatch_model::cluster::ClusterView;
-use portwatch_model::{NodeMap, Port, PortRange, Protocol};
+use portwatch_model::{HostPort, NodeMap, ObjectRef, Owner, Port, PortRange, Protocol};
 
-use super::who::{PortFilter, Use, Way, uses};
+use super::who::{Party, PortFilter, Use, Way, uses};
+use crate::facts::idle;
 use crate::facts::ranges::Ranges;
 use crate::facts::well_known::default_of;
 use crate::phrases::name_nodes;
@@ -16,7 +17,7 @@ const FIRST_OFFER: u16 = 20000;
 /// One reason why a port is not safe.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Objection {
-    /// `in-use`, `ephemeral-range`, `node-port-range` or `well-known`.
+    /// `in-use`, `declared`, `ephemeral-range`, `node-port-range` or `well-known`.
     pub kind: &'static str,
     pub message: String,
 }
@@ -55,6 +56,14 @@ impl<'a> Safety<'a> {
         self.protocol.is_none_or(|wanted| wanted == protocol)
     }
 
+    /// The ports that workloads will want when they next have a pod.
+    fn declared(&self) -> impl Iterator<Item = (&ObjectRef, HostPort)> {
+        let workloads = self.view.idle.iter();
+        workloads
+            .flat_map(|it| idle::claims(it).iter().map(|port| (&it.object, *port)))
+            .filter(|(_, port)| self.counts(port.protocol))
+    }
+
     /// Empty if the port is safe.
     pub fn objections(&self, port: Port) -> Vec<Objection> {
         let uses = uses(
@@ -75,6 +84,15 @@ impl<'a> Safety<'a> {
             format!("It is in the NodePort range {range}, so a Service can take its traffic.")
         });
         let well_known = default_of(port).map(|name| format!("It is a default port of {name}."));
+        let declared = self.declared().filter(|(_, it)| it.port == port);
+        let declared = declared.map(|(object, it)| {
+            let party = Party::of(&Owner::Object(object.clone()), "");
+            let message = format!(
+                "It is declared ({}) by {party}, which is not running with it now.",
+                it.protocol
+            );
+            ("declared", Some(message))
+        });
         let others = [
             ("ephemeral-range", ephemeral),
             ("node-port-range", node_ports),
@@ -83,6 +101,7 @@ impl<'a> Safety<'a> {
         let all = uses
             .iter()
             .map(|used| ("in-use", Some(describe(used))))
+            .chain(declared)
             .chain(others);
         all.filter_map(|(kind, message)| {
             Some(Objection {
@@ -117,6 +136,7 @@ impl<'a> Safety<'a> {
             );
         }
         used.extend(pools.into_iter().flat_map(PortRange::ports));
+        used.extend(self.declared().map(|(_, it)| it.port));
         for service in self.view.services.values() {
             let external = service
                 .ports
@@ -165,11 +185,7 @@ fn describe(used: &Use) -> String {
         protocol, party, ..
     } = used;
     let places = name_nodes(&used.nodes.iter().collect::<Vec<_>>());
-    let who = match &party.process {
-        Some(process) if party.name.is_none() => format!("{party} {process}"),
-        Some(process) => format!("{party} (process {process})"),
-        None => party.to_string(),
-    };
+    let who = party.with_process();
     match used.way {
         Way::Listener => format!("It is bound ({protocol}) by {who} on {places}."),
         Way::HostPort | Way::UnboundHostPort => {

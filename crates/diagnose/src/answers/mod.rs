@@ -1,13 +1,24 @@
-//! The answers of `who`, `free`, `check` and `why`.
+//! The answers of the cluster commands.
 
 mod check;
+mod diff;
+mod faults;
 mod free;
+mod named;
+mod narrow;
+mod overlays;
+mod peers;
 mod unseen;
 mod who;
 mod why;
 
-pub use self::check::check;
+pub use self::check::{Given, Objected, check};
+pub use self::diff::{Difference, differences};
+pub use self::faults::{Fault, FaultKey, closed_findings};
 pub use self::free::{Objection, Offer, Safety};
+pub use self::named::Named;
+pub use self::narrow::narrow;
+pub use self::peers::{Connected, Peer, PeerName, Server, Unread};
 pub use self::unseen::{Blindness, Unseen, unseen};
-pub use self::who::{Party, PortFilter, Use, Way, uses};
+pub use self::who::{Party, PortFilter, Use, Way, uses, uses_with_pods};
 pub use self::why::{Evidence, Health, Walk, why_pods, why_service};

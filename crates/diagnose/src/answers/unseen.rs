@@ -11,6 +11,8 @@ pub enum Blindness {
     Unreadable(String),
     /// The map had no room for every port.
     Cut,
+    /// One of the agent's limits hides listeners.
+    Limited,
 }
 
 impl Blindness {
@@ -20,6 +22,7 @@ impl Blindness {
             Blindness::Stale => "stale",
             Blindness::Unreadable(_) => "unreadable",
             Blindness::Cut => "cut",
+            Blindness::Limited => "limited",
         }
     }
 }
@@ -37,7 +40,8 @@ pub fn unseen(view: &ClusterView) -> Vec<Unseen> {
         (None, _) => Some(Blindness::Missing),
         (Some(Err(error)), _) => Some(Blindness::Unreadable(error.clone())),
         (_, None) => Some(Blindness::Stale),
-        (_, Some(map)) => (!map.cuts.is_empty()).then_some(Blindness::Cut),
+        (_, Some(map)) if !map.cuts.is_empty() => Some(Blindness::Cut),
+        (_, Some(map)) => map.agent.misses_listeners.then_some(Blindness::Limited),
     };
     let nodes = view.nodes.values().filter(|node| node.can_run_agent());
     nodes

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use portwatch_model::cluster::ClusterView;
-use portwatch_model::{MappingKind, NodeMap, Owner, Port, PortRange, Protocol};
+use portwatch_model::{MappedPod, MappingKind, NodeMap, Owner, Port, PortRange, Protocol};
 
 use crate::facts::shadowing::ServicePorts;
 
@@ -20,6 +20,8 @@ pub enum Way {
     NodePort,
     HealthCheckNodePort,
     ExternalIp,
+    /// In a pod's own network namespace, where it takes no port of the node.
+    PodListener,
 }
 
 impl Way {
@@ -31,6 +33,7 @@ impl Way {
             Way::NodePort => "nodePort",
             Way::HealthCheckNodePort => "healthCheckNodePort",
             Way::ExternalIp => "externalIP",
+            Way::PodListener => "podListener",
         }
     }
 }
@@ -48,7 +51,29 @@ pub struct Party {
 }
 
 impl Party {
-    fn of(owner: &Owner, node: &str) -> Party {
+    pub fn with_process(&self) -> String {
+        match &self.process {
+            Some(process) if self.name.is_none() => format!("{self} {process}"),
+            Some(process) => format!("{self} (process {process})"),
+            None => self.to_string(),
+        }
+    }
+
+    pub(super) fn of_mapped(pod: &MappedPod) -> Party {
+        let (kind, name) = match &pod.ports.workload {
+            Some((kind, name)) => (kind.as_str(), name.as_str()),
+            None => ("Pod", &*pod.name),
+        };
+        Party {
+            kind: kind.into(),
+            namespace: Some(pod.ports.namespace.clone()),
+            name: Some(name.into()),
+            container: None,
+            process: None,
+        }
+    }
+
+    pub(super) fn of(owner: &Owner, node: &str) -> Party {
         let (kind, namespace, name) = match owner {
             Owner::Pod { pod, .. } => match &pod.workload {
                 Some(workload) => (
@@ -112,6 +137,8 @@ pub struct Use {
     /// Empty for a Service, which is on every node.
     pub nodes: BTreeSet<String>,
     pub pods: BTreeSet<String>,
+    /// The port differs from one start to the next: the kernel chose it, or it is one of a pool.
+    pub is_drawn: bool,
 }
 
 /// Which ports are asked about. The default is all.
@@ -139,8 +166,21 @@ impl Uses {
         ip: Option<IpAddr>,
         owner: &Owner,
         node: Option<&str>,
-    ) {
+    ) -> &mut Use {
         let party = Party::of(owner, node.unwrap_or_default());
+        let entry = self.entry((port, protocol), way, ip, party);
+        entry.nodes.extend(node.map(String::from));
+        entry.pods.extend(owner.pod().map(|pod| pod.name.clone()));
+        entry
+    }
+
+    fn entry(
+        &mut self,
+        (port, protocol): (Port, Protocol),
+        way: Way,
+        ip: Option<IpAddr>,
+        party: Party,
+    ) -> &mut Use {
         // Each node has its own address, so such addresses are all one answer.
         let reach = ip.filter(|ip| ip.is_unspecified() || ip.is_loopback());
         let entry = self
@@ -156,11 +196,36 @@ impl Uses {
                     addresses,
                     nodes,
                     pods,
+                    is_drawn: matches!(way, Way::Pool(_)),
                 }
             });
         entry.addresses.extend(ip);
-        entry.nodes.extend(node.map(String::from));
-        entry.pods.extend(owner.pod().map(|pod| pod.name.clone()));
+        entry
+    }
+
+    fn add_pods(&mut self, map: &NodeMap, filter: PortFilter) {
+        let named = |name: &String| Some(name.clone()).filter(|it| !it.is_empty());
+        for pod in map.pods.iter().filter(|it| !it.ports.host_network) {
+            for port in pod
+                .ports
+                .ports
+                .iter()
+                .filter(|it| filter.takes(it.port, it.protocol))
+            {
+                let Some(binding) = port.binding() else {
+                    continue;
+                };
+                let party = Party {
+                    container: named(&port.container),
+                    process: named(&port.process),
+                    ..Party::of_mapped(pod)
+                };
+                let ip = Some(binding.address.ip());
+                let entry = self.entry((port.port, port.protocol), Way::PodListener, ip, party);
+                entry.nodes.insert(map.node.clone());
+                entry.pods.insert(pod.name.to_string());
+            }
+        }
     }
 
     fn add_map(&mut self, map: &NodeMap, filter: PortFilter) {
@@ -176,7 +241,8 @@ impl Uses {
                 Some(binding.address.ip()),
                 &listener.owner,
                 node,
-            );
+            )
+            .is_drawn |= !listener.fixed;
         }
         for pool in &map.pools {
             let port = filter.port.or(pool.ports.ports().next());
@@ -243,4 +309,15 @@ pub fn uses(view: &ClusterView, filter: PortFilter) -> Vec<Use> {
         }
     }
     uses.0.into_values().collect()
+}
+
+/// The same, and after them the listeners on the pod network.
+pub fn uses_with_pods(view: &ClusterView, filter: PortFilter) -> Vec<Use> {
+    let mut of_pods = Uses::default();
+    view.last_maps()
+        .for_each(|(_, map)| of_pods.add_pods(map, filter));
+    uses(view, filter)
+        .into_iter()
+        .chain(of_pods.0.into_values())
+        .collect()
 }

@@ -7,14 +7,15 @@ use portwatch_model::cluster::{
     ClusterView, Node, Planned, Repels, Replicas, Service, Template, WorkloadSpec,
 };
 use portwatch_model::{
-    Claim, ClaimKind, HostPort, Listener, NodeMap, ObjectKey, Owner, PodRef, PortRange,
+    Claim, ClaimKind, HostPort, Listener, NodeMap, ObjectKey, Owner, PodRef, Port, PortRange,
 };
 
-use crate::facts::ownership::{Family, runs};
+use crate::facts::ownership::{Family, makes};
 use crate::facts::programs::{Role, is_placeholder};
 use crate::facts::ranges::Ranges;
 use crate::facts::scheduling::{are_compatible, contested, exclusive_ports, rivals};
 use crate::facts::shadowing::ServicePorts;
+use crate::facts::well_known::{stands_for, usual_listeners, usual_nodes};
 use crate::phrases::{counted, name_nodes};
 use crate::{Draft, Problem};
 
@@ -22,7 +23,14 @@ use crate::{Draft, Problem};
 pub(crate) struct Plan<'a> {
     pub(crate) view: &'a ClusterView,
     pub(crate) workloads: Vec<&'a WorkloadSpec>,
+    /// The cluster's idle workloads that stay, and then the planned ones.
     subjects: Vec<Subject<'a>>,
+    /// The indexes of the subjects that have each port.
+    by_port: BTreeMap<Port, Vec<usize>>,
+    /// The planned workloads of every overlay.
+    replacing: &'a [&'a WorkloadSpec],
+    /// Empty unless they stand in for the maps.
+    usual_listeners: Vec<Listener>,
     /// The live ones that stay, and then the planned ones.
     services: Vec<&'a Service>,
     live_services: usize,
@@ -33,7 +41,7 @@ pub(crate) struct Plan<'a> {
     any_node: Node,
 }
 
-/// A planned workload that uses the host's network or ports.
+/// A workload that uses the host's network or ports.
 pub(crate) struct Subject<'a> {
     pub(crate) workload: &'a WorkloadSpec,
     pub(crate) template: &'a Template,
@@ -41,12 +49,16 @@ pub(crate) struct Subject<'a> {
     pub(crate) candidates: Vec<&'a Node>,
     /// Those of them where no pod that stays claims one of its ports.
     pub(crate) open: Vec<&'a Node>,
+    /// It is not planned, but in the cluster with no pod on these ports.
+    pub(crate) is_idle: bool,
+    index: usize,
 }
 
 impl Subject<'_> {
     /// Those that it would bind on the host network.
     pub(crate) fn bound_ports(&self) -> impl Iterator<Item = HostPort> {
         let named = self.template.claims.iter().chain(&self.template.probed);
+        let named = named.chain(&self.template.at_start);
         named.copied().filter(|_| self.template.host_network)
     }
 
@@ -54,6 +66,10 @@ impl Subject<'_> {
     pub(crate) fn ports(&self) -> impl Iterator<Item = HostPort> {
         self.bound_ports()
             .chain(self.template.mapped.iter().copied())
+    }
+
+    pub(crate) fn owns(&self, owner: &Owner) -> bool {
+        owner.pod().is_some_and(|pod| makes(self.workload, pod))
     }
 
     pub(crate) fn has_pods(&self) -> bool {
@@ -120,6 +136,7 @@ impl<'a> Plan<'a> {
     pub(crate) fn new(
         view: &'a ClusterView,
         planned: impl Iterator<Item = &'a Planned>,
+        replacing: &'a [&'a WorkloadSpec],
         node_ports: Option<PortRange>,
     ) -> Plan<'a> {
         let (mut workloads, mut new_services) = (Vec::new(), Vec::new());
@@ -144,6 +161,12 @@ impl<'a> Plan<'a> {
             view,
             workloads,
             subjects: Vec::new(),
+            by_port: BTreeMap::new(),
+            replacing,
+            usual_listeners: match view.last_maps().next() {
+                Some(_) => Vec::new(),
+                None => usual_listeners(),
+            },
             service_ports: ServicePorts::of(services.iter().copied()),
             services,
             live_services,
@@ -151,16 +174,33 @@ impl<'a> Plan<'a> {
             node_ports,
             any_node: Node::default(),
         };
-        plan.subjects = plan
-            .workloads
-            .iter()
-            .filter_map(|workload| plan.subject(workload))
-            .collect();
+        let stays = |idle: &&WorkloadSpec| {
+            let pod = PodRef {
+                namespace: idle.object.namespace.clone().unwrap_or_default(),
+                labels: idle
+                    .template
+                    .iter()
+                    .flat_map(|it| it.labels.clone())
+                    .collect(),
+                ..PodRef::default()
+            };
+            let replaces =
+                |it: &&WorkloadSpec| it.object.key() == idle.object.key() || makes(it, &pod);
+            !replacing.iter().any(replaces)
+        };
+        for workload in view.idle.iter().filter(stays) {
+            plan.add_subject(workload, true);
+        }
+        for workload in plan.workloads.clone() {
+            plan.add_subject(workload, false);
+        }
         plan
     }
 
-    fn subject(&self, workload: &'a WorkloadSpec) -> Option<Subject<'a>> {
-        let template = workload.template.as_deref()?;
+    fn add_subject(&mut self, workload: &'a WorkloadSpec, is_idle: bool) {
+        let Some(template) = workload.template.as_deref() else {
+            return;
+        };
         let candidates: Vec<_> = self
             .view
             .nodes
@@ -172,20 +212,49 @@ impl<'a> Plan<'a> {
             .copied()
             .filter(|node| self.blocker(node, template).is_none())
             .collect();
-        Some(Subject {
+        let subject = Subject {
             workload,
             template,
             candidates,
             open,
-        })
+            is_idle,
+            index: self.subjects.len(),
+        };
+        for port in subject.ports() {
+            self.by_port
+                .entry(port.port)
+                .or_default()
+                .push(subject.index);
+        }
+        // A sidecar's hostPort is claimed, and gets no traffic.
+        for claim in &template.claims {
+            self.by_port
+                .entry(claim.port)
+                .or_default()
+                .push(subject.index);
+        }
+        self.subjects.push(subject);
     }
 
-    /// Each subject, with those that come before it.
-    pub(crate) fn subjects(&self) -> impl Iterator<Item = (&Subject<'a>, &[Subject<'a>])> {
-        self.subjects
-            .iter()
-            .enumerate()
-            .map(|(index, subject)| (subject, &self.subjects[..index]))
+    /// The planned ones.
+    pub(crate) fn subjects(&self) -> impl Iterator<Item = &Subject<'a>> {
+        self.subjects.iter().filter(|it| !it.is_idle)
+    }
+
+    pub(crate) fn idle_subjects(&self) -> impl Iterator<Item = &Subject<'a>> {
+        self.subjects.iter().take_while(|it| it.is_idle)
+    }
+
+    /// The idle and planned subjects that come before this one, and have one of its ports' numbers.
+    pub(crate) fn earlier(&self, subject: &Subject) -> impl Iterator<Item = &Subject<'a>> {
+        let ports = subject
+            .ports()
+            .chain(subject.template.claims.iter().copied());
+        let sharing = ports.filter_map(|port| self.by_port.get(&port.port));
+        let indexes: BTreeSet<_> = sharing
+            .flat_map(|all| all.iter().take_while(|index| **index < subject.index))
+            .collect();
+        Vec::from_iter(indexes.into_iter().map(|index| &self.subjects[*index])).into_iter()
     }
 
     /// Each planned Service, with the live ones that stay and the planned ones before it.
@@ -211,13 +280,33 @@ impl<'a> Plan<'a> {
     pub(crate) fn keeps(&self, claim: &Claim) -> bool {
         !claim.terminating
             && !self
-                .workloads
+                .replacing
                 .iter()
-                .any(|workload| runs(&workload.object, &claim.pod))
+                .any(|workload| makes(workload, &claim.pod))
     }
 
     pub(crate) fn blocker(&self, node: &Node, template: &'a Template) -> Option<&'a Claim> {
         rivals(self.view.last_map(&node.name)?, &template.claims).find(|claim| self.keeps(claim))
+    }
+
+    /// The listeners that are not the subject's own, on the nodes where it may land, and that `is_hit` picks.
+    pub(crate) fn strangers(
+        &self,
+        subject: &Subject<'a>,
+        port: HostPort,
+        is_hit: impl Fn(&Listener, &Node) -> bool,
+    ) -> Vec<Incumbent<'_>> {
+        let is_own = |listener: &Listener| {
+            if self.usual_listeners.is_empty() {
+                return subject.owns(&listener.owner);
+            }
+            // A probe of such a port is more likely to watch the usual listener than a new one.
+            subject.template.probed.contains(&port)
+                || stands_for(&subject.workload.object.name, listener)
+        };
+        self.incumbents(subject.open.iter().copied(), |listener, node| {
+            is_hit(listener, node) && !is_own(listener)
+        })
     }
 
     /// The listeners on `nodes` that outlast the change and that `is_hit` picks.
@@ -225,7 +314,14 @@ impl<'a> Plan<'a> {
         &self,
         nodes: impl IntoIterator<Item = &'a Node>,
         is_hit: impl Fn(&Listener, &Node) -> bool,
-    ) -> Vec<Incumbent<'a>> {
+    ) -> Vec<Incumbent<'_>> {
+        let usual = self.usual_listeners.iter();
+        let usual = usual
+            .filter(|it| is_hit(it, &self.any_node))
+            .map(|listener| Incumbent {
+                listener,
+                nodes: usual_nodes(listener).into(),
+            });
         let mut families = BTreeMap::<Family, (&Listener, Vec<&str>)>::new();
         for node in nodes {
             let Some(map) = self.view.last_map(&node.name) else {
@@ -250,6 +346,7 @@ impl<'a> Plan<'a> {
                 listener,
                 nodes: name_nodes(&names),
             })
+            .chain(usual)
             .collect()
     }
 
@@ -297,11 +394,7 @@ impl<'a> Plan<'a> {
     }
 
     /// The earlier subjects that the scheduler may put on one node with this one.
-    pub(crate) fn neighbours<'s>(
-        &self,
-        subject: &Subject,
-        earlier: &'s [Subject<'a>],
-    ) -> Vec<&'s Subject<'a>> {
+    pub(crate) fn neighbours(&self, subject: &Subject) -> Vec<&Subject<'a>> {
         let is_kept_away =
             |other: &Subject| contested(&subject.template.claims, &other.template.claims).is_some();
         let shares_a_port = |other: &Subject| {
@@ -309,8 +402,7 @@ impl<'a> Plan<'a> {
                 .ports()
                 .any(|a| subject.ports().any(|b| a.binding().same_port(b.binding())))
         };
-        earlier
-            .iter()
+        self.earlier(subject)
             .filter(|other| {
                 shares_a_port(other) && !is_kept_away(other) && self.may_meet(subject, other)
             })

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use portwatch_model::cluster::ClusterView;
-use portwatch_model::{Finding, FindingKey, ObjectKind, ObjectRef, Owner, Reason, Time};
+use portwatch_model::{Finding, FindingKey, ObjectRef, Owner, Reason, Time};
 
 use super::survey::{Found, Survey};
 use crate::Draft;
@@ -93,14 +93,8 @@ fn on_workload(view: &ClusterView, node: &str, risk: &Finding) -> Option<Finding
                 Owner::Object(workload.object.clone()),
             ),
             // Of a kind that is not watched, only what its pods say is known.
-            (Some(workload), None) => {
-                let object = ObjectRef {
-                    api_version: workload.api_version.clone(),
-                    kind: ObjectKind::Workload(workload.kind.clone()),
-                    namespace: Some(pod.namespace.clone()),
-                    name: workload.name.clone(),
-                    uid: workload.uid.clone(),
-                };
+            (Some(_), None) => {
+                let object = pod.workload_object()?;
                 (object.clone(), Owner::Object(object))
             }
         },

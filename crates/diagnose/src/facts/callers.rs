@@ -18,6 +18,20 @@ pub(crate) enum CallerName {
     Within,
 }
 
+impl CallerName {
+    fn of(
+        caller: Caller,
+        node: &str,
+        name_of: impl Fn(IpAddr) -> Option<CallerName>,
+    ) -> CallerName {
+        match caller {
+            Caller::Within => CallerName::Within,
+            Caller::Node => CallerName::Node(node.into()),
+            Caller::Address(ip) => name_of(ip).unwrap_or(CallerName::Address(ip)),
+        }
+    }
+}
+
 /// Since when callers have been turned away, and some of them.
 #[derive(Clone, Debug)]
 pub(crate) struct TurnedAway {
@@ -32,11 +46,7 @@ impl TurnedAway {
         node: &str,
         name_of: impl Fn(IpAddr) -> Option<CallerName>,
     ) -> TurnedAway {
-        let name = |caller: &Caller| match *caller {
-            Caller::Within => CallerName::Within,
-            Caller::Node => CallerName::Node(node.into()),
-            Caller::Address(ip) => name_of(ip).unwrap_or(CallerName::Address(ip)),
-        };
+        let name = |caller: &Caller| CallerName::of(*caller, node, &name_of);
         TurnedAway {
             since: refusal.since,
             callers: refusal.callers.iter().map(name).collect(),
@@ -86,12 +96,20 @@ impl TurnedAway {
     }
 }
 
-/// The owners of the addresses that any node has refused.
+/// The owners of some callers' addresses.
 pub(crate) struct CallerNames(BTreeMap<IpAddr, Option<CallerName>>);
 
 impl CallerNames {
+    /// Of those that any node has refused.
     pub(crate) fn of(view: &ClusterView) -> CallerNames {
         let refusals = view.live_maps().flat_map(|(_, map)| &map.refusals);
+        CallerNames::among(view, refusals.flat_map(|it| &it.callers))
+    }
+
+    pub(crate) fn among<'a>(
+        view: &ClusterView,
+        callers: impl Iterator<Item = &'a Caller>,
+    ) -> CallerNames {
         let address = |caller: &Caller| {
             if let Caller::Address(ip) = caller {
                 Some((*ip, None))
@@ -99,12 +117,7 @@ impl CallerNames {
                 None
             }
         };
-        let mut names = CallerNames(
-            refusals
-                .flat_map(|it| &it.callers)
-                .filter_map(address)
-                .collect(),
-        );
+        let mut names = CallerNames(callers.filter_map(address).collect());
         if names.0.is_empty() {
             return names;
         }
@@ -155,6 +168,11 @@ impl CallerNames {
         for ip in addresses {
             self.0.entry(ip).and_modify(|known| *known = Some(name()));
         }
+    }
+
+    /// Of a call to `node`, or to one of its pods.
+    pub(crate) fn name(&self, caller: Caller, node: &str) -> CallerName {
+        CallerName::of(caller, node, |ip| self.0.get(&ip)?.clone())
     }
 
     pub(crate) fn turned_away(&self, refusal: &Refusal, node: &str) -> TurnedAway {

@@ -1,5 +1,6 @@
 //! Whether two parties are one, are kin, or are strangers.
 
+use portwatch_model::cluster::WorkloadSpec;
 use portwatch_model::{
     ObjectKey, ObjectKind, ObjectRef, Origin, Owner, OwnerKey, PodRef, Process, WorkloadKind,
 };
@@ -66,6 +67,21 @@ pub(crate) fn runs(object: &ObjectRef, pod: &PodRef) -> bool {
             }
             _ => false,
         }
+}
+
+/// The same for a spec. A custom kind may make its pods through objects of other kinds, so there the labels tell too.
+pub(crate) fn makes(workload: &WorkloadSpec, pod: &PodRef) -> bool {
+    let WorkloadSpec {
+        object, template, ..
+    } = workload;
+    let has_its_labels = template.as_ref().is_some_and(|it| {
+        let is_set = |(key, value)| pod.labels.get(key) == Some(value);
+        !it.labels.is_empty() && it.labels.iter().all(is_set)
+    });
+    runs(object, pod)
+        || matches!(object.kind, ObjectKind::Workload(WorkloadKind::Other(_)))
+            && object.namespace.as_ref() == Some(&pod.namespace)
+            && has_its_labels
 }
 
 /// What an owner counts as across nodes.

@@ -80,6 +80,12 @@ pub(crate) fn is_any_placeholder(owner: &Owner, port: Port) -> bool {
     BOTH.iter().any(|&role| is_placeholder(owner, port, role))
 }
 
+/// Whether a workload of this name most likely runs a proxy for Services, as `kube-proxy` and `ovnkube-node` do.
+pub(crate) fn is_named_for_a_proxy(workload: &str) -> bool {
+    let mut proxies = PROGRAMS.iter().filter(|(_, roles, _)| *roles == PROXY);
+    proxies.any(|(name, ..)| workload.contains(name.trim_end_matches("-agent")))
+}
+
 /// Cilium holds no socket for a NodePort. Its eBPF fails the host's binds there, as if the port were in use.
 pub(crate) fn refuses_node_ports(process: &Process) -> bool {
     process.name == CILIUM

@@ -10,6 +10,7 @@ use portwatch_model::{Binding, NodeMap, PodPort, PodPorts, Port, Protocol, Refus
 
 use super::callers::{CallerNames, TurnedAway};
 use super::serving::{Gap, Miss, mesh_proxy, miss, takes};
+use crate::phrases::declared_port;
 
 /// Pods have opened their ports, and a standby has taken over, this long after a Service or its endpoints changed.
 pub(crate) const SETTLING: Duration = Duration::from_secs(60);
@@ -313,10 +314,7 @@ impl<'a> Route<'a> {
             && !named
                 .clone()
                 .any(|(name, it)| name == wanted && it.protocol == self.port.protocol);
-        let names = named.map(|(name, it)| match name {
-            "" => format!("{}/{}", it.port, it.protocol),
-            _ => format!("{name} ({}/{})", it.port, it.protocol),
-        });
+        let names = named.map(|(name, it)| declared_port(name, it.port, it.protocol));
         is_lacking.then(|| names.collect())
     }
 }

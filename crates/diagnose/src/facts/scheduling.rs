@@ -60,6 +60,26 @@ pub(crate) fn are_compatible(a: &Placement, b: &Placement) -> bool {
             .any(|a| theirs.iter().any(|b| excludes(a, b) || excludes(b, a)))
 }
 
+/// The one node that a placement admits, if its spec alone tells.
+pub(crate) fn only_node(placement: &Placement) -> Option<&str> {
+    let by_label = || {
+        let names_one = |it: &&Requirement| {
+            it.key == "kubernetes.io/hostname"
+                && it.operator == Operator::In
+                && it.values.len() == 1
+        };
+        let requirement = certain_requirements(placement)
+            .into_iter()
+            .find(names_one)?;
+        requirement.values.first()
+    };
+    placement
+        .node_name
+        .as_ref()
+        .or_else(by_label)
+        .map(String::as_str)
+}
+
 /// What every node that a placement admits must meet.
 fn certain_requirements(placement: &Placement) -> Vec<&Requirement> {
     let of_first_term = placement

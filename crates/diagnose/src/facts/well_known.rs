@@ -1,7 +1,11 @@
 //! Default host ports of software that is common on cluster nodes. A port that is free today is not safe if the next
 //! install wants it.
 
-use portwatch_model::Port;
+use std::net::Ipv4Addr;
+
+use portwatch_model::{Address, Binding, Listener, Owner, Port, Program, Protocol};
+
+use super::programs::is_named_for_a_proxy;
 
 /// First port, last port, and whose they are.
 const DEFAULTS: &[(u16, u16, &str)] = &[
@@ -75,4 +79,52 @@ pub(crate) fn default_of(port: Port) -> Option<&'static str> {
         .iter()
         .find(|(first, last, _)| (*first..=*last).contains(&port.get()))
         .map(|(_, _, name)| *name)
+}
+
+const KUBELET: &str = "kubelet";
+const KUBE_PROXY: &str = "kube-proxy";
+
+/// What a node listens on before any workload runs there: the program, its TCP port, and whether on loopback alone.
+const ON_EVERY_NODE: [(&str, u16, bool); 5] = [
+    ("sshd", 22, false),
+    (KUBELET, 10248, true),
+    (KUBE_PROXY, 10249, true),
+    (KUBELET, 10250, false),
+    (KUBE_PROXY, 10256, false),
+];
+
+/// Stands in for the maps, where there are none.
+pub(crate) fn usual_listeners() -> Vec<Listener> {
+    let listener = |(name, port, is_local): (&str, u16, bool)| {
+        let loopback = Address::new(Ipv4Addr::LOCALHOST.into(), false);
+        Some(Listener {
+            binding: Binding {
+                port: Port::new(port)?,
+                protocol: Protocol::Tcp,
+                address: if is_local { loopback } else { Address::ANY },
+            },
+            owner: Owner::Host {
+                unit: None,
+                program: Program::named(name),
+            },
+            fixed: true,
+            reuse_port: false,
+        })
+    };
+    ON_EVERY_NODE.into_iter().filter_map(listener).collect()
+}
+
+/// Where one of the usual listeners is.
+pub(crate) fn usual_nodes(listener: &Listener) -> &'static str {
+    match listener.owner.program() {
+        Some(program) if program.name == KUBELET => "every node",
+        _ => "most nodes",
+    }
+}
+
+/// Whether a workload of this name most likely is one of the usual listeners, or takes its place.
+pub(crate) fn stands_for(workload: &str, listener: &Listener) -> bool {
+    listener.owner.program().is_some_and(|program| {
+        workload == program.name || program.name == KUBE_PROXY && is_named_for_a_proxy(workload)
+    })
 }

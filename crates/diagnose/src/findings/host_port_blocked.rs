@@ -9,7 +9,7 @@ use super::{Rule, advice};
 use crate::cluster::plan::{Plan, Subject};
 use crate::cluster::survey::{Found, Survey};
 use crate::facts::ownership::{Family, are_siblings};
-use crate::facts::scheduling::{contested, rivals};
+use crate::facts::scheduling::{contested, only_node, rivals};
 use crate::phrases::{counted, listed, name_nodes};
 use crate::{Audience, Draft, Problem};
 
@@ -232,8 +232,12 @@ enum NoRoom {
         pending: usize,
         nodes: Vec<String>,
     },
-    /// Another planned workload claims the port.
-    Planned { port: HostPort, shortage: Shortage },
+    /// Another workload, planned or idle, claims the port.
+    Planned {
+        port: HostPort,
+        shortage: Shortage,
+        is_idle: bool,
+    },
 }
 
 enum Shortage {
@@ -247,12 +251,9 @@ enum Shortage {
 }
 
 fn in_plan(plan: &Plan) -> Vec<Draft> {
-    let both = plan.subjects().flat_map(|(subject, earlier)| {
-        [
-            among_live(plan, subject),
-            among_planned(plan, subject, earlier),
-        ]
-    });
+    let both = plan
+        .subjects()
+        .flat_map(|subject| [among_live(plan, subject), among_planned(plan, subject)]);
     both.flatten().collect()
 }
 
@@ -287,8 +288,8 @@ fn among_live<'a>(plan: &Plan<'a>, subject: &Subject<'a>) -> Option<Draft> {
     Some(subject.draft(claim.wanted, problem).holder(claim.owner()))
 }
 
-fn among_planned(plan: &Plan, subject: &Subject, earlier: &[Subject]) -> Option<Draft> {
-    let rivals = earlier.iter().filter_map(|other| {
+fn among_planned(plan: &Plan, subject: &Subject) -> Option<Draft> {
+    let rivals = plan.earlier(subject).filter_map(|other| {
         Some((
             other,
             contested(&subject.template.claims, &other.template.claims)?,
@@ -299,7 +300,10 @@ fn among_planned(plan: &Plan, subject: &Subject, earlier: &[Subject]) -> Option<
         .collect();
     let &(rival, port) = rivals.first()?;
     let all = || rivals.iter().map(|(other, _)| *other).chain([subject]);
-    let shortage = if all().any(|it| it.workload.replicas == Replicas::EveryNode) {
+    let pin = only_node(&subject.template.placement);
+    let shortage = if all().any(|it| it.workload.replicas == Replicas::EveryNode)
+        || pin.is_some() && pin == only_node(&rival.template.placement)
+    {
         Shortage::OnEachNode
     } else if plan.has_cluster() {
         let room = all()
@@ -312,11 +316,14 @@ fn among_planned(plan: &Plan, subject: &Subject, earlier: &[Subject]) -> Option<
     } else {
         Shortage::Unknown
     };
-    Some(
-        subject
-            .draft(port, NoRoom::Planned { port, shortage })
-            .holder(rival.owner()),
-    )
+    let is_note = matches!(shortage, Shortage::Unknown);
+    let problem = NoRoom::Planned {
+        port,
+        shortage,
+        is_idle: rival.is_idle,
+    };
+    let draft = subject.draft(port, problem).holder(rival.owner());
+    Some(draft.note_if(is_note))
 }
 
 impl Problem for NoRoom {
@@ -357,7 +364,11 @@ impl Problem for NoRoom {
                 },
                 bound_note(claim.bound),
             ),
-            NoRoom::Planned { port, shortage } => {
+            NoRoom::Planned {
+                port,
+                shortage,
+                is_idle,
+            } => {
                 let outcome = match *shortage {
                     Shortage::OnEachNode => {
                         "a pod would stay Pending on each node that both want".into()
@@ -371,8 +382,9 @@ impl Problem for NoRoom {
                     Shortage::Unknown => "their pods cannot share a node".into(),
                 };
                 format!(
-                    "It claims host port {port}, as {} does, so {outcome}. {MOVE}",
-                    about.holder_name(to)
+                    "It claims host port {port}, as {} does{}, so {outcome}. {MOVE}",
+                    about.holder_name(to),
+                    if *is_idle { " whenever it runs" } else { "" }
                 )
             }
         }

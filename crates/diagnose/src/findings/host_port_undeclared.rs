@@ -68,7 +68,7 @@ fn in_cluster(survey: &Survey) -> Vec<Found> {
 
 fn in_plan(plan: &Plan) -> Vec<Draft> {
     plan.subjects()
-        .filter_map(|(subject, _)| of_subject(plan, subject))
+        .filter_map(|subject| of_subject(plan, subject))
         .collect()
 }
 
@@ -87,7 +87,8 @@ fn of_subject(plan: &Plan, subject: &Subject) -> Option<Draft> {
                 .service_ports
                 .account_for(port.protocol, port.port, &subject.pod()) =>
         {
-            Some(subject.draft(port, Undeclared::Planned(port)))
+            let draft = subject.draft(port, Undeclared::Planned(port));
+            Some(draft.note_if(subject.workload.runs_alone()))
         }
         (None, Some(crowding)) => Some(Draft::on_object(object, Undeclared::Crowded(crowding))),
         // With both, it is a PortConflict.

@@ -52,7 +52,7 @@ fn in_plan(plan: &Plan) -> Vec<Draft> {
         .filter_map(|workload| of_workload(workload, &workload.ignore));
     let of_pods = plan
         .subjects()
-        .filter_map(|(it, _)| of_workload(it.workload, &it.template.ignore));
+        .filter_map(|it| of_workload(it.workload, &it.template.ignore));
     let of_services = plan
         .services()
         .filter_map(|(service, _)| of_service(service));

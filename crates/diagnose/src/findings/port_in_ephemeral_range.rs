@@ -6,7 +6,6 @@ use super::Rule;
 use crate::cluster::plan::{Plan, Subject};
 use crate::cluster::risks;
 use crate::cluster::survey::{Found, Survey};
-use crate::facts::ownership::runs;
 use crate::node::view::NodeView;
 use crate::{Audience, Draft, Problem};
 
@@ -87,7 +86,7 @@ fn in_cluster(survey: &Survey) -> Vec<Found> {
 
 fn in_plan(plan: &Plan) -> Vec<Draft> {
     let mut drafts = Vec::new();
-    for (subject, _) in plan.subjects() {
+    for subject in plan.subjects() {
         let (ranges, is_mapped) = (plan.ranges(subject), !subject.template.host_network);
         for port in subject.ports() {
             match ranges.ephemeral_with(port.port) {
@@ -119,13 +118,8 @@ fn in_a_pool(plan: &Plan, subject: &Subject, port: HostPort) -> Option<Draft> {
         .iter()
         .filter_map(|node| plan.view.last_map(&node.name));
     let mut pools = maps.flat_map(|map| map.pools.iter().map(move |pool| (map, pool)));
-    let (map, pool) = pools.find(|(_, pool)| {
-        pool.ports.contains(port.port)
-            && !pool
-                .owner
-                .pod()
-                .is_some_and(|pod| runs(&subject.workload.object, pod))
-    })?;
+    let (map, pool) =
+        pools.find(|(_, pool)| pool.ports.contains(port.port) && !subject.owns(&pool.owner))?;
     let problem = AtRisk::PlannedInPool {
         port,
         pool: pool.ports,

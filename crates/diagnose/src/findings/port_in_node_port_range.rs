@@ -72,7 +72,7 @@ fn in_cluster(survey: &Survey) -> Vec<Found> {
 
 fn in_plan(plan: &Plan) -> Vec<Draft> {
     let mut drafts = Vec::new();
-    for (subject, _) in plan.subjects() {
+    for subject in plan.subjects() {
         let (ranges, pod) = (plan.ranges(subject), subject.pod());
         for port in subject.ports().filter(|port| {
             !plan

@@ -12,7 +12,6 @@ use super::Rule;
 use super::advice::{MOVE, may_meet};
 use crate::cluster::plan::{Plan, Subject};
 use crate::cluster::survey::{Found, Survey};
-use crate::facts::ownership::runs;
 use crate::facts::shadowing::{ServiceMapping, ServicePorts, shadows, takes};
 use crate::node::view::NodeView;
 use crate::{Audience, Draft, Problem};
@@ -143,7 +142,7 @@ fn service_of(taken: &ServiceMapping) -> Owner {
 
 fn in_plan(plan: &Plan) -> Vec<Draft> {
     let mut drafts = Vec::new();
-    for (subject, earlier) in plan.subjects().filter(|(subject, _)| subject.has_pods()) {
+    for subject in plan.subjects().filter(|subject| subject.has_pods()) {
         drafts.extend(
             subject
                 .template
@@ -162,7 +161,7 @@ fn in_plan(plan: &Plan) -> Vec<Draft> {
                 .flat_map(|port| by_services(plan, subject, port)),
         );
         drafts.extend(
-            plan.neighbours(subject, earlier)
+            plan.neighbours(subject)
                 .into_iter()
                 .flat_map(|other| with_planned(subject, other)),
         );
@@ -182,14 +181,9 @@ fn of_listeners<'a>(plan: &Plan<'a>, subject: &Subject<'a>, port: HostPort) -> V
             listener.binding,
             &listener.owner,
             &node.addresses,
-        ) && !listener
-            .owner
-            .pod()
-            .is_some_and(|pod| runs(&subject.workload.object, pod))
+        )
     };
-    let incumbents = plan
-        .incumbents(subject.open.iter().copied(), is_hit)
-        .into_iter();
+    let incumbents = plan.strangers(subject, port, is_hit).into_iter();
     let drafts = incumbents.map(|it| {
         let problem = Shadow::WouldTake {
             binding: it.listener.binding,
@@ -222,17 +216,18 @@ fn by_host_port(plan: &Plan, subject: &Subject, port: HostPort) -> Option<Draft>
     })
 }
 
+fn loses<'a>(plan: &Plan<'a>, subject: &Subject<'a>, port: HostPort, to: &ServiceMapping) -> bool {
+    let (pod, nodes) = (subject.pod(), plan.places(subject));
+    nodes
+        .iter()
+        .any(|node| to.shadows(port.binding(), &pod, &node.addresses))
+}
+
 fn by_services<'a>(plan: &Plan<'a>, subject: &Subject<'a>, port: HostPort) -> Vec<Draft> {
-    let is_taking = |taken: &&ServiceMapping| {
-        let pod = subject.pod();
-        plan.places(subject)
-            .iter()
-            .any(|node| taken.shadows(port.binding(), &pod, &node.addresses))
-    };
     let drafts = plan
         .service_ports
         .on(port.port)
-        .filter(is_taking)
+        .filter(|taken| loses(plan, subject, port, taken))
         .map(|taken| {
             subject
                 .draft(
@@ -278,7 +273,7 @@ fn with_planned(subject: &Subject, other: &Subject) -> Vec<Draft> {
     subject.ports().filter_map(clash).collect()
 }
 
-fn of_service(plan: &Plan, service: &Service) -> Vec<Draft> {
+fn of_service<'a>(plan: &Plan<'a>, service: &Service) -> Vec<Draft> {
     let mut drafts = Vec::new();
     for taken in ServicePorts::of([service]).all() {
         let is_hit =
@@ -295,6 +290,18 @@ fn of_service(plan: &Plan, service: &Service) -> Vec<Draft> {
                     .binding(binding)
                     .holder(owner),
             );
+        }
+        for idle in plan.idle_subjects() {
+            let lost = idle.ports().find(|port| loses(plan, idle, *port, taken));
+            drafts.extend(lost.map(|port| {
+                let problem = Shadow::WouldTake {
+                    binding: port.binding(),
+                    mapping: taken.mapping,
+                    nodes: "its node whenever it runs".into(),
+                };
+                let draft = Draft::on_object(&service.object, problem);
+                draft.binding(port.binding()).holder(idle.owner())
+            }));
         }
     }
     drafts

@@ -4,10 +4,10 @@ use portwatch_model::cluster::{Repels, Replicas, Template, WorkloadSpec};
 use portwatch_model::{HostPort, Reason, WorkloadKind};
 
 use super::{Rule, advice};
-use crate::cluster::plan::Plan;
+use crate::cluster::plan::{Plan, Subject};
 use crate::cluster::survey::{Found, Survey};
 use crate::facts::ownership::runs;
-use crate::facts::scheduling::{exclusive_ports, rivals};
+use crate::facts::scheduling::{exclusive_ports, only_node, rivals};
 use crate::phrases::counted;
 use crate::{Audience, Draft, Problem};
 
@@ -58,15 +58,17 @@ fn in_cluster(survey: &Survey) -> Vec<Found> {
 fn in_plan(plan: &Plan) -> Vec<Draft> {
     let stalls = plan
         .subjects()
-        .filter(|(it, _)| needs_room(it.workload))
-        .filter_map(|(subject, _)| {
-            let room = plan.has_cluster().then_some(subject.open.len());
-            stall(
-                subject.workload,
-                subject.template,
-                plan.undeclared_port(subject),
-                room,
-            )
+        .filter(|it| needs_room(it.workload))
+        .filter_map(|subject| {
+            let Subject {
+                workload, template, ..
+            } = subject;
+            let room = match plan.has_cluster() {
+                true => Some(subject.open.len()),
+                false => only_node(&template.placement).map(|_| 1),
+            };
+            let draft = stall(workload, template, plan.undeclared_port(subject), room)?;
+            Some(draft.note_if(room.is_none() && workload.replicas != Replicas::EveryNode))
         });
     stalls.collect()
 }

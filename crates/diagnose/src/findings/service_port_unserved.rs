@@ -2,20 +2,26 @@
 
 use std::collections::BTreeSet;
 
-use portwatch_model::Reason;
+use portwatch_model::cluster::{Outline, Service, ServicePort, TargetPort};
+use portwatch_model::{Reason, printable};
 
 use super::Rule;
 use super::advice::name_the_port;
+use crate::cluster::plan::Plan;
 use crate::cluster::survey::{Found, Survey};
 use crate::facts::routes::Route;
 use crate::facts::serving::{Gap, Miss};
-use crate::phrases::capitalised;
+use crate::phrases::{capitalised, declared_port};
 use crate::{Audience, Draft, Problem};
 
 pub(super) const RULE: Rule = Rule {
     in_cluster,
+    in_plan,
     ..Rule::NONE
 };
+
+/// How the names begin of the ports that meshes and Dapr add to a pod as it is created.
+const INJECTED: [&str; 3] = ["http-envoy-prom", "linkerd-", "dapr-"];
 
 struct Unserved {
     route: String,
@@ -92,6 +98,61 @@ fn draft(survey: &Survey, route: &Route, miss: Option<&Miss>) -> Option<Draft> {
             .port(route.port.protocol, port)
             .once(route.is_all_known() && route.is_settled(survey.view)),
     )
+}
+
+fn in_plan(plan: &Plan) -> Vec<Draft> {
+    let mut drafts = Vec::new();
+    for (service, _) in plan.services().filter(|(it, _)| !it.is_headless) {
+        if service.ports.iter().all(|it| it.target.number().is_some()) {
+            continue;
+        }
+        let selected = plan.workloads.iter().filter_map(|workload| {
+            let (namespace, outline) = (
+                workload.object.namespace.as_ref()?,
+                workload.outline.as_deref()?,
+            );
+            service
+                .selects(namespace, &outline.labels)
+                .then_some(outline)
+        });
+        let selected = Vec::from_iter(selected);
+        drafts.extend(
+            service
+                .ports
+                .iter()
+                .filter_map(|port| nameless(service, port, &selected)),
+        );
+    }
+    drafts
+}
+
+/// Pods that are not in the input may have the name, so it takes a selected workload to tell.
+fn nameless(service: &Service, port: &ServicePort, selected: &[&Outline]) -> Option<Draft> {
+    let TargetPort::Name(wanted) = &port.target else {
+        return None;
+    };
+    let declared = || selected.iter().flat_map(|it| &it.ports);
+    if selected.is_empty()
+        || declared().any(|it| it.name == *wanted && it.protocol == port.protocol)
+        || INJECTED.iter().any(|start| wanted.starts_with(start))
+    {
+        return None;
+    }
+    let declared = declared().map(|it| {
+        declared_port(
+            &printable(it.name.as_bytes()),
+            it.container_port,
+            it.protocol,
+        )
+    });
+    let problem = Unserved {
+        route: format!("port {}/{} -> {wanted}", port.port, port.protocol),
+        near_miss: NearMiss::Name {
+            wanted: wanted.clone(),
+            declared: declared.collect(),
+        },
+    };
+    Some(Draft::on_object(&service.object, problem).port(port.protocol, port.port))
 }
 
 impl Problem for Unserved {

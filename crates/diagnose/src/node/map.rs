@@ -9,7 +9,7 @@ use portwatch_model::{
     Refusal,
 };
 
-use super::view::{Namespace, NodeView, is_sandboxed};
+use super::view::{Namespace, NodeView, Sight, is_sandboxed};
 use crate::facts::declared;
 use crate::phrases::some_of;
 
@@ -56,6 +56,7 @@ pub(super) fn of_node(
         open.finding.owner.key()
     });
     agent.limits.extend(sandboxed(node));
+    agent.misses_listeners |= node.host().is_none_or(|host| host.sight != Sight::Whole);
     NodeMap {
         node: node.name.clone(),
         ephemeral: node.ephemeral_of(node.host_id),
@@ -68,6 +69,8 @@ pub(super) fn of_node(
         findings,
         cuts: mapped.cuts.into_values().collect(),
         findings_cut: findings_cut + left_out.len() as u32,
+        history: None,
+        peers: None,
         agent,
     }
 }

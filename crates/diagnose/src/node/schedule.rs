@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use portwatch_model::{Answer, Depth, Detail, Moment, NetnsId, Network, Query, Reply};
 
+use super::peers::PeerBook;
 use super::view::{Namespace, NodeView, Sight};
 
 /// For the host, and for pods that are young or not Ready.
@@ -85,7 +86,11 @@ impl Schedule {
     }
 
     /// The next batch of this tick's work. Each is asked for only once the one before has been answered.
-    pub(crate) fn queries(&mut self, node: &NodeView) -> Vec<Query> {
+    pub(super) fn queries(
+        &mut self,
+        node: &NodeView,
+        mut peers: Option<&mut PeerBook>,
+    ) -> Vec<Query> {
         let now = node.now.moment;
         while self.queue.is_empty() {
             self.phase = match self.phase {
@@ -150,12 +155,18 @@ impl Schedule {
                     );
                     self.queue
                         .extend(node.wants_pod_names().then_some(Query::PodNames));
+                    let of_peers = peers
+                        .as_mut()
+                        .map(|it| it.queries(node))
+                        .unwrap_or_default();
                     // They tell the node's own calls from others'.
-                    let has_callers = node.namespaces.values().any(|it| it.spells.are_forming());
+                    let has_callers = !of_peers.is_empty()
+                        || node.namespaces.values().any(|it| it.spells.are_forming());
                     if has_callers && is_due(self.addressed, SWEEP, now) {
                         self.addressed = Some(now);
                         self.queue.extend(node.host_id.map(Query::Addresses));
                     }
+                    self.queue.extend(of_peers);
                     Phase::FollowUps
                 }
                 Phase::FollowUps => {

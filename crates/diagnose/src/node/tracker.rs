@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use portwatch_model::{
-    AgentState, Change, ChangeKind, Clocks, FindingKey, Inherited, Moment, NodeMap, NodeStats,
-    Observation, Owner, PortRange, Query, Reply, Severity,
+    AgentState, Answer, Change, ChangeKind, Clocks, ClosedFinding, FindingKey, History, Inherited,
+    Moment, NodeMap, NodeStats, Observation, Owner, PortRange, Query, Reply, Severity,
 };
 
 use super::binds::{FailedBinds, Ruling};
 use super::cap::{self, Capped};
-use super::map;
+use super::peers::PeerBook;
 use super::schedule::Schedule;
 use super::view::NodeView;
+use super::{history, map};
 use crate::findings::port_map_changed::MapChanges;
 use crate::findings::{Needs, RULES};
 use crate::{Draft, Ledger, Silence, Topic};
@@ -33,6 +34,8 @@ pub struct Settings {
     pub has_tracer: bool,
     pub map_events: bool,
     pub pod_listeners: bool,
+    /// The map is to tell who is connected to each server.
+    pub peers: bool,
 }
 
 /// What one observation led to.
@@ -67,6 +70,8 @@ pub struct Tracker {
     schedule: Schedule,
     binds: FailedBinds,
     ledger: Ledger,
+    history: History,
+    peers: Option<PeerBook>,
     inheritance: Inheritance,
     map_changes: MapChanges,
     /// The rules' latest findings, by what they need.
@@ -89,6 +94,11 @@ impl Tracker {
                 settings.has_tracer.then_some(now.time),
             ),
             ledger: Ledger::default(),
+            history: History {
+                began: now.time,
+                ..History::default()
+            },
+            peers: settings.peers.then(PeerBook::default),
             inheritance: if settings.has_port_map {
                 Inheritance::Awaited
             } else {
@@ -125,6 +135,15 @@ impl Tracker {
 
         let runs_rules = self.is_stale && self.schedule.is_resting() && self.is_ready();
         let changes = self.judge(runs_rules);
+        let closed = changes
+            .iter()
+            .filter(|it| it.kind == ChangeKind::Closed && !it.silenced)
+            .map(|it| ClosedFinding {
+                finding: it.finding.clone(),
+                since: it.since,
+                closed: it.at,
+            });
+        history::record(&mut self.history, closed, now.time);
         let (has_settled, rulings) = (self.settle(), self.binds.take_rulings());
         let has_changed = changes
             .iter()
@@ -153,9 +172,12 @@ impl Tracker {
         for answer in observation.answers {
             self.schedule.hear(&answer);
             self.binds.hear(&answer, &self.view);
-            match answer.reply {
-                Reply::Refusals(calls) => self.view.hear_refusals(calls),
-                _ => self.view.learn(answer),
+            match (answer.query, answer.reply, &mut self.peers) {
+                (_, Reply::Refusals(calls), _) => self.view.hear_refusals(calls),
+                (Query::Accepted(id), reply, Some(peers)) => {
+                    peers.hear(id, reply, answer.cost, &self.view)
+                }
+                (_, reply, _) => self.view.learn(Answer { reply, ..answer }),
             }
         }
         let is_silenced = |topic: Topic| is_silenced(&self.settings.silence, &self.view, topic);
@@ -178,7 +200,7 @@ impl Tracker {
             .traffic
             .queries(self.view.now.moment, self.view.host_id);
         if samples.is_empty() {
-            self.schedule.queries(&self.view)
+            self.schedule.queries(&self.view, self.peers.as_mut())
         } else {
             samples
         }
@@ -192,7 +214,14 @@ impl Tracker {
         let (Inheritance::Received(inherited), true) = (&mut self.inheritance, can_judge) else {
             return false;
         };
-        let Inherited { findings, refusals } = std::mem::take(inherited);
+        let Inherited {
+            findings,
+            refusals,
+            history,
+        } = std::mem::take(inherited);
+        if let Some(earlier) = history {
+            history::inherit(&mut self.history, earlier, self.view.now.time);
+        }
         refusals.iter().for_each(|it| self.view.recall_refusal(it));
         for open in &findings {
             RULES
@@ -210,7 +239,13 @@ impl Tracker {
         let is_done = matches!(self.inheritance, Inheritance::Checking)
             && !self.binds.is_checking(&self.view);
         if is_done {
-            self.ledger.forget_inherited();
+            // They ended while no agent ran.
+            let closed = self.ledger.forget_inherited().map(|it| ClosedFinding {
+                finding: it.finding,
+                since: it.since,
+                closed: self.started.time.max(it.since),
+            });
+            history::record(&mut self.history, closed, self.view.now.time);
             self.inheritance = Inheritance::Settled;
         }
         is_done
@@ -260,6 +295,7 @@ impl Tracker {
         changes.extend(notices.iter().map(|draft| Change {
             kind: ChangeKind::Opened,
             at: now,
+            since: now,
             finding: draft.worded().into(),
             silenced: is_silenced(draft),
         }));
@@ -325,12 +361,12 @@ impl Tracker {
 
     pub fn map(&self, agent: AgentState) -> NodeMap {
         let findings_cut = self.of_sockets.cut + self.of_live_pods.cut;
-        map::of_node(
-            &self.view,
-            self.ledger.open().cloned().collect(),
-            findings_cut,
-            agent,
-        )
+        let findings = self.ledger.open().cloned().collect();
+        NodeMap {
+            history: Some(self.history.clone()),
+            peers: self.peers.as_ref().map(|it| it.peers(&self.view)),
+            ..map::of_node(&self.view, findings, findings_cut, agent)
+        }
     }
 
     /// The tracer's own counts are the caller's to add.

@@ -29,9 +29,10 @@ fn of_controller(view: &ClusterView) -> Vec<Finding> {
 }
 
 fn of_check(planned: Planned, view: &ClusterView) -> Vec<Finding> {
-    check(&[planned], view, None)
+    check(&[crate::answers::Given { planned, folder: 0 }], view, None)
+        .unwrap()
         .into_iter()
-        .map(|(_, finding)| finding)
+        .map(|it| it.finding)
         .collect()
 }
 

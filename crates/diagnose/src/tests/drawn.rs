@@ -224,16 +224,7 @@ impl Drawn {
 }
 
 pub(super) fn set(template: Template) -> WorkloadSpec {
-    let (object, template) = (object("StatefulSet", "web"), Some(template.into()));
-    WorkloadSpec {
-        object,
-        parent: None,
-        ignore: None,
-        is_deleted: false,
-        replicas: Replicas::Count(1),
-        rollout: None,
-        template,
-    }
+    WorkloadSpec::single(object("StatefulSet", "web"), Some(template))
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -195,7 +195,7 @@ fn a_stored_map_that_comes_late_still_gives_the_finding_its_age_and_is_not_repla
     stage.step(Observation {
         inherited: Some(Inherited {
             findings: before.clone(),
-            refusals: Vec::new(),
+            ..Inherited::default()
         }),
         ..Observation::default()
     });

@@ -146,7 +146,11 @@ fn a_claim_says_whether_anything_listens_behind_it() {
             .ends_with("out of sight: ns/kata.")
     );
     stage.pass(600.0);
-    assert_eq!(stage.map(), map, "a quiet node's map does not change");
+    assert_eq!(
+        stage.map().urgency_after(&map),
+        Urgency::Heartbeat,
+        "a quiet node's map does not change"
+    );
 }
 
 #[test]

@@ -115,6 +115,15 @@ impl Host {
         self.limits.current()
     }
 
+    /// Whether it is sure which network namespace is the node's: that of the node's own first process.
+    pub fn knows_host_network(&self) -> bool {
+        std::process::id() != 1
+            && self
+                .census
+                .member(1)
+                .is_some_and(|init| init.netns.is_some())
+    }
+
     pub fn answer(&mut self, queries: &[Query]) -> Vec<Answer> {
         let mut jobs = Vec::with_capacity(queries.len());
         let of_flows = self.flows(queries);

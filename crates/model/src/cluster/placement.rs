@@ -146,6 +146,23 @@ pub struct Placement {
 }
 
 impl Placement {
+    /// Just these nodes, whatever their taints. With None, every node.
+    pub fn on(nodes: Option<Vec<String>>) -> Placement {
+        let term = |values| NodeTerm {
+            labels: Selector::default(),
+            name: Selector(vec![Requirement {
+                key: "metadata.name".into(),
+                operator: Operator::In,
+                values,
+            }]),
+        };
+        Placement {
+            terms: nodes.map(term).into_iter().collect(),
+            tolerations: vec![Toleration::default()],
+            ..Placement::default()
+        }
+    }
+
     pub fn admits(&self, node: &Node) -> bool {
         let matches = |term: &NodeTerm| {
             !(term.labels.0.is_empty() && term.name.0.is_empty())

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{EndpointSlice, Node, Service, SliceKey, Template, WorkloadSpec};
+use super::{Coverage, EndpointSlice, Node, Service, SliceKey, Template, WorkloadSpec};
 use crate::{NodeMap, ObjectKey, ObjectRef, PodRef, PodUid, Port, Protocol, Time};
 
 /// An agent writes at least every 10 minutes, so one whose map is older than this is not running.
@@ -54,6 +54,7 @@ pub struct StoredMap {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ClusterView {
     pub now: Time,
+    pub coverage: Coverage,
     pub nodes: BTreeMap<String, Node>,
     /// By node. An error says why the PortMap cannot be read.
     pub maps: BTreeMap<String, Result<StoredMap, String>>,
@@ -64,6 +65,8 @@ pub struct ClusterView {
     pub former_node_ports: BTreeSet<(Protocol, Port)>,
     pub workloads: BTreeMap<ObjectKey, WorkloadSpec>,
     pub pending: BTreeMap<PodUid, PendingPod>,
+    /// Workloads and Pending pods, each with only those of its host ports that no pod of it has on a node now.
+    pub idle: Vec<WorkloadSpec>,
     /// By namespace, for those with Pending pods.
     pub promises: BTreeMap<String, Promises>,
 }

@@ -1,7 +1,7 @@
 //! What workloads ask for.
 
 use super::{Labels, Placement};
-use crate::{HostPort, ObjectRef};
+use crate::{DeclaredPort, HostPort, ObjectRef};
 
 /// Whom a required anti-affinity keeps off a pod's node.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,8 +26,18 @@ pub struct Template {
     pub mapped: Vec<HostPort>,
     /// On the host network: ports that probes connect to and no container declares.
     pub probed: Vec<HostPort>,
+    /// On the host network: those of ordinary init containers, which the scheduler does not count.
+    pub at_start: Vec<HostPort>,
     pub placement: Placement,
     pub repels: Repels,
+}
+
+/// A workload's pods, as a Service sees them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Outline {
+    pub labels: Labels,
+    /// Of containers and native sidecars.
+    pub ports: Vec<DeclaredPort>,
 }
 
 /// How many pods a workload wants.
@@ -53,9 +63,36 @@ pub struct WorkloadSpec {
     /// The ignore annotation on the object itself.
     pub ignore: Option<String>,
     pub is_deleted: bool,
+    /// It is a Job that has ended.
+    pub is_finished: bool,
     pub replicas: Replicas,
     /// Of a Deployment or DaemonSet that updates by rolling.
     pub rollout: Option<RollingUpdate>,
     /// None unless its pods use the host network or a host port.
     pub template: Option<Box<Template>>,
+    /// Only of a manifest, and not of one that is a mere patch.
+    pub outline: Option<Box<Outline>>,
+}
+
+impl WorkloadSpec {
+    /// Of one pod, with nothing else known.
+    pub fn single(object: ObjectRef, template: Option<Template>) -> WorkloadSpec {
+        WorkloadSpec {
+            object,
+            parent: None,
+            ignore: None,
+            is_deleted: false,
+            is_finished: false,
+            replicas: Replicas::Count(1),
+            rollout: None,
+            template: template.map(Box::new),
+            outline: None,
+        }
+    }
+
+    /// Whether its own spec keeps it from ever having two pods.
+    pub fn runs_alone(&self) -> bool {
+        matches!(self.replicas, Replicas::Count(0 | 1))
+            && self.rollout.is_none_or(|rollout| rollout.surge == 0)
+    }
 }

@@ -113,7 +113,10 @@ fn node(listeners: Vec<Listener>, findings: Vec<OpenFinding>) -> NodeMap {
         pods: Vec::new(),
         refusals: Vec::new(),
         findings_cut: 0,
+        history: None,
+        peers: None,
         agent: AgentState {
+            misses_listeners: false,
             version: "1.2.3".into(),
             ebpf: Ebpf::Tracepoint,
             limits: Vec::new(),

@@ -55,6 +55,7 @@ impl Bench {
 
     fn record(&mut self, kind: ChangeKind, finding: Finding) {
         let change = Change {
+            since: Time(0),
             kind,
             at: Time(self.second * 1000),
             finding: finding.into(),

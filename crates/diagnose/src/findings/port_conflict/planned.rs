@@ -1,12 +1,12 @@
 //! The binds that would fail once manifests are applied, and the ports that the API server would refuse.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 
 use portwatch_model::cluster::{Node, Service};
-use portwatch_model::{HostPort, Listener, Owner, Port, Reason};
+use portwatch_model::{Address, HostPort, Listener, Owner, Port, Reason};
 
 use crate::cluster::plan::{Crowding, Plan, Subject};
-use crate::facts::ownership::runs;
 use crate::facts::scheduling::may_stack;
 use crate::findings::advice::{MOVE, may_meet};
 use crate::{Audience, Draft, Problem};
@@ -31,13 +31,13 @@ enum Foreseen {
 
 pub(super) fn in_plan(plan: &Plan) -> Vec<Draft> {
     let mut drafts = Vec::new();
-    for (subject, earlier) in plan.subjects() {
+    for subject in plan.subjects() {
         drafts.extend(claimed_twice(subject));
         drafts.extend(among_replicas(plan, subject));
         for ours in subject.bound_ports().filter(|_| subject.has_pods()) {
             drafts.extend(with_listeners(plan, subject, ours));
         }
-        for other in plan.neighbours(subject, earlier) {
+        for other in plan.neighbours(subject) {
             drafts.extend(
                 subject
                     .bound_ports()
@@ -79,27 +79,57 @@ fn among_replicas(plan: &Plan, subject: &Subject) -> Option<Draft> {
     ))
 }
 
+/// Where a workload's running pods bind a port. Its manifest says so only by a `hostIP`.
+#[derive(Default)]
+struct Habit<'a> {
+    nodes: BTreeSet<&'a str>,
+    binds_its_nodes_address: bool,
+    other_addresses: BTreeSet<Address>,
+}
+
+impl<'a> Habit<'a> {
+    fn of(plan: &Plan<'a>, subject: &Subject, port: HostPort) -> Habit<'a> {
+        let mut habit = Habit::default();
+        for (node, map) in plan.view.last_maps().filter(|_| port.host_ip.is_none()) {
+            let own = map
+                .listeners
+                .iter()
+                .filter(|it| it.binding.same_port(port.binding()) && subject.owns(&it.owner));
+            for address in own.map(|it| it.binding.address) {
+                habit.nodes.insert(&node.name);
+                if node.addresses.contains(&address.ip()) {
+                    habit.binds_its_nodes_address = true;
+                } else {
+                    habit.other_addresses.insert(address);
+                }
+            }
+        }
+        habit
+    }
+
+    /// Whether it is known to get along with a listener at this address.
+    fn avoids(&self, held: Address, node: &Node) -> bool {
+        let is_in_the_way = self.other_addresses.iter().any(|it| it.overlaps(held))
+            || self.binds_its_nodes_address && node.addresses.iter().any(|ip| held.covers(*ip));
+        self.nodes.contains(node.name.as_str()) || !self.nodes.is_empty() && !is_in_the_way
+    }
+}
+
 fn with_listeners<'a>(plan: &Plan<'a>, subject: &Subject<'a>, port: HostPort) -> Vec<Draft> {
-    let is_hit = |listener: &Listener, _: &Node| {
-        listener.binding.overlaps(port.binding())
-            && !listener
-                .owner
-                .pod()
-                .is_some_and(|pod| runs(&subject.workload.object, pod))
+    let habit = Habit::of(plan, subject, port);
+    let is_hit = |listener: &Listener, node: &Node| {
+        listener.binding.overlaps(port.binding()) && !habit.avoids(listener.binding.address, node)
     };
-    let drafts = plan
-        .incumbents(subject.open.iter().copied(), is_hit)
-        .into_iter()
-        .map(|it| {
-            let problem = Foreseen::Listener {
-                port,
-                held: it.listener.binding.socket_address(),
-                nodes: it.nodes,
-            };
-            subject
-                .draft(port, problem)
-                .holder(it.listener.owner.clone())
-        });
+    let drafts = plan.strangers(subject, port, is_hit).into_iter().map(|it| {
+        let problem = Foreseen::Listener {
+            port,
+            held: it.listener.binding.socket_address(),
+            nodes: it.nodes,
+        };
+        subject
+            .draft(port, problem)
+            .holder(it.listener.owner.clone())
+    });
     drafts.collect()
 }
 

@@ -48,7 +48,7 @@ pub(crate) struct NodeView {
     /// The host's, the pods' and portwatch's own.
     pub(crate) namespaces: BTreeMap<NetnsId, Namespace>,
     /// The node's own addresses, read when a rule needs them.
-    addresses: Vec<IpAddr>,
+    pub(crate) addresses: Vec<IpAddr>,
     pub(crate) traffic: Traffic,
     pub(crate) detours: Detours,
     pub(crate) host_id: Option<NetnsId>,

@@ -40,7 +40,7 @@ pub(crate) struct Namespace {
     /// When a socket that was set aside matters, if it is still there.
     review_at: Option<Moment>,
     pub(crate) ephemeral: Ephemeral,
-    sockets_in_use: u32,
+    pub(crate) sockets_in_use: u32,
     pub(crate) connections: Option<Connections>,
     pub(crate) counted: Option<Count>,
 }

@@ -197,12 +197,9 @@ impl Spells {
         for spell in self.0.iter_mut().filter(|it| ripe.contains(&it.called)) {
             spell.has_lasted = true;
             for (caller, _) in &mut spell.callers {
-                *caller = match *caller {
-                    Caller::Address(ip) if ip.is_loopback() => Caller::Within,
-                    Caller::Address(ip) if own.contains(&ip) => Caller::Node,
-                    Caller::Address(ip) if ip == spell.called.address.ip() => Caller::Within,
-                    other => other,
-                };
+                if let Caller::Address(ip) = *caller {
+                    *caller = Caller::of(ip, spell.called.address.ip(), own);
+                }
             }
         }
     }

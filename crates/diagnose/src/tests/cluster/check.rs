@@ -1,19 +1,26 @@
 use super::*;
-use crate::answers::check;
+use crate::answers::{Given, check};
 
 impl Cluster {
-    fn checks(&self, workloads: &[WorkloadSpec], services: &[Service]) -> Vec<String> {
+    /// A note's line begins with `note:`.
+    pub(super) fn checks(&self, workloads: &[WorkloadSpec], services: &[Service]) -> Vec<String> {
         let workloads = workloads.iter().cloned().map(Planned::Workload);
-        let planned: Vec<_> = workloads
-            .chain(services.iter().cloned().map(Planned::Service))
-            .collect();
-        check(&planned, &self.0, None)
+        let planned = workloads.chain(services.iter().cloned().map(Planned::Service));
+        let input = Vec::from_iter(planned.map(|planned| Given { planned, folder: 0 }));
+        check(&input, &self.0, None)
+            .unwrap()
             .iter()
-            .map(|(_, finding)| line(finding))
+            .map(|it| {
+                format!(
+                    "{}{}",
+                    if it.is_note { "note:" } else { "" },
+                    line(&it.finding)
+                )
+            })
             .collect()
     }
 
-    fn reasons(&self, workloads: &[WorkloadSpec]) -> String {
+    pub(super) fn reasons(&self, workloads: &[WorkloadSpec]) -> String {
         let lines = self.checks(workloads, &[]);
         lines
             .iter()
@@ -23,7 +30,7 @@ impl Cluster {
     }
 }
 
-fn set(name: &str, replicas: u32, number: u16) -> WorkloadSpec {
+pub(super) fn set(name: &str, replicas: u32, number: u16) -> WorkloadSpec {
     workload("StatefulSet", name, replicas, &[tcp(number)])
 }
 
@@ -72,7 +79,7 @@ fn a_rolling_update_needs_a_spare_node() {
         |nodes| Cluster::of(nodes).reasons(&[workload("Deployment", "web", 1, &[tcp(8888)])]);
     assert_eq!(
         [0, 1, 2].map(reasons),
-        ["RolloutWillConflict", "RolloutWillConflict", ""]
+        ["note:RolloutWillConflict", "RolloutWillConflict", ""]
     );
 }
 
@@ -167,7 +174,7 @@ fn planned_workloads_with_one_host_port_need_a_node_each() {
     );
     assert_eq!(
         Cluster::of(0).reasons(&[a.clone(), b.clone()]),
-        "HostPortBlocked"
+        "note:HostPortBlocked"
     );
     assert_eq!(Cluster::of(1).reasons(&[a.clone(), a.clone()]), "");
     assert_eq!(

@@ -4,6 +4,7 @@ mod answers;
 mod check;
 mod controller;
 mod fleet;
+mod gate;
 mod risks;
 mod services;
 mod shadows;
@@ -87,10 +88,6 @@ fn workload(kind: &str, name: &str, replicas: u32, claims: &[HostPort]) -> Workl
         ..Template::default()
     };
     WorkloadSpec {
-        object: object(kind, name),
-        parent: None,
-        ignore: None,
-        is_deleted: false,
         replicas: if kind == "DaemonSet" {
             Replicas::EveryNode
         } else {
@@ -100,7 +97,7 @@ fn workload(kind: &str, name: &str, replicas: u32, claims: &[HostPort]) -> Workl
             surge: 1,
             unavailable: 0,
         }),
-        template: Some(template.into()),
+        ..WorkloadSpec::single(object(kind, name), Some(template))
     }
 }
 
@@ -159,7 +156,10 @@ impl Cluster {
                 findings: Vec::new(),
                 cuts: Vec::new(),
                 findings_cut: 0,
+                history: None,
+                peers: None,
                 agent: AgentState {
+                    misses_listeners: false,
                     version: String::new(),
                     ebpf: Ebpf::Fexit,
                     limits: Vec::new(),

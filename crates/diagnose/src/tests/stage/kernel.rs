@@ -104,6 +104,7 @@ impl Kernel {
             (Query::Connections(netns), _) => {
                 Reply::Connections(self.connections.get(&netns).cloned().unwrap_or_default())
             }
+            (Query::Accepted(netns), _) => Reply::Accepted(self.accepted(netns)),
             (Query::Addresses(_), _) => Reply::Addresses(
                 ["127.0.0.1", "192.0.2.10"]
                     .map(|ip| ip.parse().unwrap())
@@ -111,6 +112,26 @@ impl Kernel {
             ),
             (Query::Containers(_), _) => Reply::Containers(containers),
         }
+    }
+
+    fn accepted(&self, netns: NetnsId) -> AcceptedByListener {
+        let mut all = AcceptedByListener::new();
+        for socket in self.sockets_in(netns).filter(|it| it.is_established) {
+            let accepts =
+                |it: &Socket| it.state == State::Listening && it.binding.overlaps(socket.binding);
+            if let Some((listener, peer)) = self
+                .sockets_in(netns)
+                .find(accepts)
+                .zip(socket.state.peer())
+            {
+                *all.entry(listener.binding)
+                    .or_default()
+                    .by_peer
+                    .entry(peer.ip())
+                    .or_default() += 1;
+            }
+        }
+        all
     }
 
     fn sockets_in(&self, netns: NetnsId) -> impl Iterator<Item = Socket> {

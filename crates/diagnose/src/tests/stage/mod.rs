@@ -67,6 +67,7 @@ pub(crate) fn settings() -> Settings {
         has_tracer: true,
         map_events: false,
         pod_listeners: false,
+        peers: true,
     }
 }
 
@@ -115,6 +116,7 @@ impl Stage {
         let inherited = Inherited {
             findings,
             refusals: self.map().refusals,
+            history: self.map().history.filter(|it| it.began > Time(0)),
         };
         self.start_agent(settings);
         self.list_pods();
@@ -238,6 +240,7 @@ impl Stage {
             version: String::new(),
             ebpf: Ebpf::Fexit,
             limits: Vec::new(),
+            misses_listeners: false,
         })
     }
 

@@ -1,11 +1,14 @@
 //! What `map -o json` prints and `check --maps` reads. Saved files must open in every later release.
 
+mod idle;
+
 use std::net::IpAddr;
 
-use portwatch_model::cluster::{self, ClusterView, Labels, TargetPort};
+use portwatch_model::cluster::{self, ClusterView, Coverage, Labels, TargetPort};
 use portwatch_model::{Families, ObjectKind, ObjectRef, Port};
 use serde::{Deserialize, Serialize};
 
+use self::idle::Declared;
 use super::text::text;
 use super::{read, stored, write};
 use crate::manifest::{self, ManifestError};
@@ -19,6 +22,50 @@ struct Snapshot {
     nodes: Vec<Node>,
     #[serde(default)]
     services: Vec<Service>,
+    #[serde(default)]
+    declared: Vec<Declared>,
+    /// Release 0.1.0 lacks it.
+    left_out: Option<LeftOut>,
+    /// The command adds these.
+    #[serde(default, skip_serializing)]
+    notes: Vec<String>,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+struct LeftOut {
+    outside_namespace: Option<String>,
+    unexposed: bool,
+    nodes: usize,
+    outside_selector: Option<String>,
+    resources: Vec<String>,
+}
+
+impl Snapshot {
+    fn coverage(&mut self) -> Coverage {
+        let Some(left_out) = self.left_out.take() else {
+            // Release 0.1.0 saved no workloads, and told only in a note that it could not list Services.
+            let lacks_services = self
+                .notes
+                .iter()
+                .any(|it| it.starts_with("NodePorts and external IPs are left out"));
+            let unlisted = lacks_services.then_some(Coverage::SERVICES).into_iter();
+            return Coverage {
+                unlisted: unlisted
+                    .chain([Coverage::WORKLOADS])
+                    .map(String::from)
+                    .collect(),
+                ..Coverage::default()
+            };
+        };
+        Coverage {
+            namespace: left_out.outside_namespace.map(text),
+            is_exposed_only: left_out.unexposed,
+            other_nodes: left_out.nodes,
+            selector: left_out.outside_selector.map(text),
+            unlisted: left_out.resources.into_iter().map(text).collect(),
+        }
+    }
 }
 
 #[derive(Deserialize, Serialize)]
@@ -64,7 +111,7 @@ struct ServicePort {
     target_port: Option<u16>,
 }
 
-/// The view's nodes and maps, and the Services that take ports on nodes.
+/// The view's nodes and maps, the Services that take ports on nodes, the idle workloads, and what it leaves out.
 pub fn save_snapshot(view: &ClusterView) -> impl Serialize + use<> {
     let node = |node: &cluster::Node| Node {
         name: node.name.clone(),
@@ -106,7 +153,21 @@ pub fn save_snapshot(view: &ClusterView) -> impl Serialize + use<> {
             .map(service)
             .collect(),
     );
+    let coverage = view.coverage.clone();
     Snapshot {
+        declared: view
+            .idle
+            .iter()
+            .filter_map(|it| Declared::of(it, view))
+            .collect(),
+        left_out: Some(LeftOut {
+            outside_namespace: coverage.namespace,
+            unexposed: coverage.is_exposed_only,
+            nodes: coverage.other_nodes,
+            outside_selector: coverage.selector,
+            resources: coverage.unlisted,
+        }),
+        notes: Vec::new(),
         format: stored::FORMAT,
         saved_at: Stamp(view.now),
         nodes,
@@ -122,11 +183,17 @@ pub fn load_snapshot(bytes: &[u8]) -> Result<ClusterView, ManifestError> {
             &format!("it is not the output of `portwatch map -o json`: {why}"),
         )
     };
-    let snapshot: Snapshot = serde_json::from_str(&manifest::decode(bytes)?)
+    let mut snapshot: Snapshot = serde_json::from_str(&manifest::decode(bytes)?)
         .map_err(|it| refuse(it.line(), &it.to_string()))?;
     read::known_format(snapshot.format).map_err(|why| ManifestError::new(1, &why.0))?;
     let mut view = ClusterView {
         now: snapshot.saved_at.0,
+        coverage: snapshot.coverage(),
+        idle: snapshot
+            .declared
+            .into_iter()
+            .map(Declared::into_model)
+            .collect(),
         ..ClusterView::default()
     };
     for Node {

@@ -1,0 +1,114 @@
+//! `portwatch check -f FILE`
+
+mod reach;
+mod report;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::anyhow;
+use portwatch_cluster::{Cluster, Fields, MapPart};
+use portwatch_diagnose::Topic;
+use portwatch_diagnose::answers::check;
+use portwatch_model::cluster::ClusterView;
+
+use self::report::Report;
+use super::files::Input;
+use super::flags::{FailOn, Judging};
+use super::saved;
+use super::source::{NO_CLUSTER, READING, Source, read_idle, read_ports};
+use crate::ignore::Ignoring;
+use crate::output::{Annotations, Notes, progress};
+use crate::status;
+
+/// The flags of `check`.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// Manifests: files, folders, or - for standard input
+    #[arg(short = 'f', long, value_name = "FILE", required = true, num_args = 1..)]
+    filename: Vec<PathBuf>,
+    /// Folders are always read in depth.
+    #[arg(short = 'R', long, hide = true)]
+    recursive: bool,
+    /// The namespace of objects that name none [default: the context's]
+    #[arg(short = 'n', long, value_name = "NAME")]
+    namespace: Option<String>,
+    /// Check against a saved `portwatch map -o json`, and not the cluster
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["selector", "context", "kubeconfig"])]
+    maps: Option<PathBuf>,
+    /// Exit 2 unless the ports of every node that matters are known
+    #[arg(long)]
+    require_cluster: bool,
+    /// The least severity that makes the exit status 1
+    #[arg(long, value_name = "SEVERITY", default_value = "risk")]
+    fail_on: FailOn,
+    #[command(flatten)]
+    ignoring: Ignoring,
+    #[command(flatten)]
+    judging: Judging<Annotations>,
+}
+
+pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let (source, mut notes) = (&args.judging.source, Notes::default());
+    let cluster = match args.maps {
+        Some(_) => Ok(None),
+        None => source.connect().await,
+    };
+    let cluster = cluster.and_then(|it| it.ok_or_else(|| anyhow!(NO_CLUSTER)));
+    let namespace = args
+        .namespace
+        .as_deref()
+        .or(cluster.as_ref().ok().map(Cluster::namespace))
+        .unwrap_or("default");
+    let input = Input::read(&args.filename, namespace, &mut notes)?;
+    let view = match (&args.maps, cluster) {
+        (Some(path), _) => {
+            let view = saved::load(path)?;
+            reach::note_saved(path, &view, &input.given, &mut notes);
+            Ok(view)
+        }
+        (None, Ok(cluster)) => live(&cluster, source, &mut notes).await,
+        (None, Err(error)) => Err(error),
+    };
+    let view = match view {
+        Ok(view) => view,
+        Err(error) if args.require_cluster || source.is_named() => return Err(error),
+        Err(error) => {
+            notes.add(format!(
+                "Only the checks that need no cluster ran, since {error:#}."
+            ));
+            ClusterView::default()
+        }
+    };
+
+    progress::begin("Checking");
+    let mut said = check(&input.given, &view, args.judging.node_port_range)?;
+    let ignore = args.ignoring.list();
+    said.retain(|it| !ignore.covers(Topic::of(&it.finding)));
+    let has_cluster = !view.nodes.is_empty();
+    reach::note_nodes(&input.given, view, &mut notes);
+    let fails = said
+        .iter()
+        .any(|it| !it.is_note && args.fail_on.covers(it.finding.reason.severity()));
+    if args.require_cluster && !args.judging.allow_unseen && !fails {
+        notes.refuse_gaps("pass the manifests")?;
+    }
+    let report = Report {
+        said: &said,
+        input: &input,
+        has_cluster,
+    };
+    report.print(&args.judging.output, notes)?;
+    Ok(status::of(fails))
+}
+
+async fn live(
+    cluster: &Cluster,
+    source: &Source,
+    notes: &mut Notes,
+) -> anyhow::Result<ClusterView> {
+    progress::begin(READING);
+    let mut view = read_ports(cluster, source.filter(Fields::Whole, MapPart::Whole), notes).await?;
+    read_idle(cluster, &mut view, notes).await?;
+    Ok(view)
+}

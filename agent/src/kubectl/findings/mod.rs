@@ -1,0 +1,108 @@
+//! `portwatch findings [NAME]`
+
+mod reading;
+mod rows;
+mod watch;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::bail;
+use serde_json::{Value, json};
+
+pub(super) use self::reading::open_findings;
+use self::reading::{Question, Reading};
+use self::rows::Layout;
+use super::flags::{FailOn, Listing};
+use super::source::duration;
+use crate::ignore::Ignoring;
+use crate::output::json::object_json;
+use crate::output::{Format, nothing};
+use crate::status;
+
+/// The flags of `findings`.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// Only what concerns this object: NAME, KIND/NAME, node/NAME or NAMESPACE/NAME
+    name: Option<String>,
+    /// Also the Warnings that closed within this time, such as 12h
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    since: Option<Duration>,
+    /// Go on, and print each finding as it opens and closes
+    #[arg(short = 'w', long, conflicts_with = "exit_code")]
+    watch: bool,
+    /// Exit 1 if there is a finding, and 2 if there is none but the name or a node is unknown
+    #[arg(long)]
+    exit_code: bool,
+    /// With --exit-code, the least severity that makes the exit status 1
+    #[arg(
+        long,
+        value_name = "SEVERITY",
+        default_value = "risk",
+        requires = "exit_code"
+    )]
+    fail_on: FailOn,
+    /// With --exit-code, exit 0 although some nodes are unseen
+    #[arg(long, requires = "exit_code")]
+    allow_unseen: bool,
+    #[command(flatten)]
+    ignoring: Ignoring,
+    #[command(flatten)]
+    listing: Listing,
+}
+
+pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let Listing {
+        scope,
+        source,
+        output,
+    } = &args.listing;
+    let question = Question {
+        name: args.name.as_deref().map(str::trim),
+        since: args.since,
+        ignore: args.ignoring.list(),
+        scope,
+        source,
+    };
+    let cluster = source.cluster().await?;
+    let layout = Layout {
+        is_wide: output.is_wide(),
+        has_history: args.since.is_some(),
+        has_states: args.watch,
+    };
+    if args.watch {
+        return watch::run(&cluster, question, layout, output.format).await;
+    }
+    let reading = Reading::take(&cluster, &question).await?;
+    let mut severities = reading
+        .rows
+        .iter()
+        .map(|it| it.fault.found.draft.reason.severity());
+    let fails = args.exit_code && severities.any(|it| args.fail_on.covers(it));
+    if args.exit_code && !fails {
+        if let Some(miss) = &reading.miss {
+            bail!("{miss}");
+        }
+        if !args.allow_unseen {
+            reading.notes.refuse_gaps("give an all-clear")?;
+        }
+    }
+    let data = || {
+        let mut json =
+            json!({"findings": Value::from_iter(reading.rows.iter().map(|it| layout.json(it)))});
+        if let Some(objects) = &reading.matched {
+            json["matched"] = objects.iter().map(object_json).collect();
+        }
+        json
+    };
+    let text = || match reading.rows[..] {
+        _ if output.format == Some(Format::Csv) => layout.spreadsheet(&reading.rows, true),
+        [] => Ok(reading
+            .all_clear(&question)
+            .map(|it| nothing(&it))
+            .unwrap_or_default()),
+        _ => Ok(layout.table(&reading.rows, reading.now, true)),
+    };
+    output.print(&reading.notes, data, text)?;
+    Ok(status::of(fails))
+}

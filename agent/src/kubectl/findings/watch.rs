@@ -1,0 +1,103 @@
+//! `portwatch findings --watch`. It lists again and again, so it needs no right that `findings` does not.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Write;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use portwatch_cluster::Cluster;
+use portwatch_model::FindingKey;
+
+use super::reading::{Question, Reading};
+use super::rows::{Layout, Row, State};
+use crate::output::{Format, note, progress, remark};
+
+/// No map changes more often than twice this.
+const INTERVAL: Duration = Duration::from_secs(5);
+/// On a large cluster it rests this many times as long as a reading took.
+const REST: u32 = 10;
+
+pub(super) async fn run(
+    cluster: &Cluster,
+    mut question: Question<'_>,
+    layout: Layout,
+    format: Option<Format>,
+) -> anyhow::Result<ExitCode> {
+    let (mut open, mut told, mut has_titles) = (BTreeMap::new(), BTreeSet::new(), true);
+    let mut is_first = true;
+    loop {
+        let began = Instant::now();
+        let notes = match Reading::take(cluster, &question).await {
+            Ok(reading) => {
+                progress::end();
+                let rows = changes(&mut open, &reading);
+                if !rows.is_empty() || is_first && format == Some(Format::Csv) {
+                    std::io::stdout()
+                        .write_all(text(&rows, &reading, layout, format, has_titles)?.as_bytes())?;
+                    has_titles = false;
+                } else if is_first {
+                    reading
+                        .all_clear(&question)
+                        .iter()
+                        .for_each(|line| remark(line));
+                }
+                reading.notes.lines
+            }
+            Err(error) if is_first => return Err(error),
+            Err(error) => vec![format!(
+                "What is shown may be out of date: {error:#}. Trying again."
+            )],
+        };
+        notes
+            .iter()
+            .filter(|it| !told.contains(*it))
+            .for_each(|it| note(it));
+        (told, is_first, question.since) = (notes.into_iter().collect(), false, None);
+        tokio::time::sleep(INTERVAL.max(began.elapsed() * REST)).await;
+    }
+}
+
+/// Brings `open` up to date. A finding that went out of sight with its node has not closed.
+fn changes(open: &mut BTreeMap<FindingKey, Row>, reading: &Reading) -> Vec<Row> {
+    let (mut before, mut rows) = (std::mem::take(open), Vec::new());
+    for row in &reading.rows {
+        let key = row.fault.found.draft.key();
+        if row.state == State::Closed
+            || before.remove(&key).is_none_or(|it| it.state != State::Open)
+        {
+            rows.push(row.clone());
+        }
+        open.extend((row.state == State::Open).then(|| (key, row.clone())));
+    }
+    let unseen = BTreeSet::from_iter(reading.notes.unseen.iter().map(|it| &it.node));
+    let is_blind = |node: &String| unseen.contains(node) && !reading.seen.contains(node);
+    for (key, mut row) in before {
+        if row.fault.found.nodes.iter().any(is_blind) {
+            let was = std::mem::replace(&mut row.state, State::Unseen);
+            rows.extend((was != State::Unseen).then(|| row.clone()));
+            open.insert(key, row);
+        } else {
+            (row.state, row.fault.closed) = (State::Closed, Some(reading.now));
+            rows.push(row);
+        }
+    }
+    rows
+}
+
+fn text(
+    rows: &[Row],
+    reading: &Reading,
+    layout: Layout,
+    format: Option<Format>,
+    has_titles: bool,
+) -> anyhow::Result<String> {
+    let data = rows.iter().map(|row| layout.json(row));
+    match format {
+        Some(Format::Json) => Ok(data.map(|it| format!("{it}\n")).collect()),
+        Some(Format::Yaml) => data
+            .map(|it| Ok(format!("---\n{}", serde_saphyr::to_string(&it)?)))
+            .collect(),
+        Some(Format::Csv) => layout.spreadsheet(rows, has_titles),
+        _ => Ok(layout.table(rows, reading.now, has_titles)),
+    }
+}

@@ -1,0 +1,65 @@
+//! Takes out of a view what was not asked about.
+
+use portwatch_model::cluster::{ClusterView, StoredMap};
+use portwatch_model::{ClaimKind, NodeMap, Owner, PodName};
+
+use crate::facts::reachability::is_local_only;
+
+/// Keeps what is in `namespace`, and what can be reached from outside a node if `is_exposed_only`. The view remembers it.
+pub fn narrow(view: &mut ClusterView, namespace: Option<&str>, is_exposed_only: bool) {
+    if let Some(namespace) = namespace {
+        view.services.retain(|key, _| key.namespace == namespace);
+        view.idle
+            .retain(|it| it.object.namespace.as_deref() == Some(namespace));
+        maps(view).for_each(|map| to_namespace(map, namespace));
+        view.coverage.namespace = Some(namespace.into());
+    }
+    if is_exposed_only {
+        view.idle.clear();
+        maps(view).for_each(to_exposed);
+        view.coverage.is_exposed_only = true;
+    }
+}
+
+fn maps(view: &mut ClusterView) -> impl Iterator<Item = &mut NodeMap> {
+    view.maps
+        .values_mut()
+        .flatten()
+        .map(|StoredMap { map, .. }| map)
+}
+
+fn to_namespace(map: &mut NodeMap, namespace: &str) {
+    let is_inside = |owner: &Owner| owner.pod().is_some_and(|pod| pod.namespace == namespace);
+    map.listeners.retain(|it| is_inside(&it.owner));
+    map.pools.retain(|it| is_inside(&it.owner));
+    map.claims.retain(|it| it.pod.namespace == namespace);
+    map.pods.retain(|it| it.ports.namespace == namespace);
+    map.refusals.retain(|it| {
+        it.pod
+            .as_ref()
+            .is_some_and(|pod| pod.namespace == namespace)
+    });
+    map.findings
+        .retain(|it| it.finding.on.namespace.as_deref() == Some(namespace));
+    if let Some(history) = &mut map.history {
+        history
+            .closed
+            .retain(|it| it.finding.on.namespace.as_deref() == Some(namespace));
+    }
+    if let Some(peers) = &mut map.peers {
+        let is_inside = |pod: &PodName| pod.namespace == namespace;
+        peers
+            .served
+            .retain(|it| it.pod.as_ref().is_some_and(is_inside));
+        peers.unread.retain(is_inside);
+    }
+}
+
+/// A claim without a NAT rule opens nothing: if its pod binds the port, that is among the listeners.
+fn to_exposed(map: &mut NodeMap) {
+    map.listeners
+        .retain(|it| !is_local_only(it.binding.address.ip()));
+    map.claims
+        .retain(|it| it.kind == ClaimKind::Mapped && !it.wanted.host_ip.is_some_and(is_local_only));
+    map.pods.clear();
+}

@@ -1,0 +1,49 @@
+//! Keeps the closed Warnings within their day and their cap.
+
+use std::collections::BTreeMap;
+
+use portwatch_model::{ClosedFinding, History, Severity, Time};
+
+use crate::facts::ownership::Family;
+
+/// Risks are left out: each rollout closes some, and it takes the controller to tell which of them count.
+pub(super) fn record(
+    history: &mut History,
+    closed: impl IntoIterator<Item = ClosedFinding>,
+    now: Time,
+) {
+    let warnings = closed
+        .into_iter()
+        .filter(|it| it.finding.reason.severity() == Severity::Warning);
+    history.closed.extend(warnings);
+    history.closed.sort_by_key(|it| it.closed);
+    history
+        .closed
+        .retain(|it| now.since(it.closed) < History::SPAN);
+    while history.closed.len() > History::MAX_CLOSED {
+        let cut = history.closed.remove(most_expendable(&history.closed));
+        history.cut_until = history.cut_until.max(Some(cut.closed));
+    }
+}
+
+/// The oldest of the workload or program that has most, so that one which flaps erases no other's.
+fn most_expendable(closed: &[ClosedFinding]) -> usize {
+    let mut families = BTreeMap::<Family, (usize, usize)>::new();
+    for (index, it) in closed.iter().enumerate() {
+        let (count, _oldest) = families
+            .entry((&it.finding.owner).into())
+            .or_insert((0, index));
+        *count += 1;
+    }
+    let most = families
+        .into_values()
+        .min_by_key(|&(count, oldest)| (std::cmp::Reverse(count), oldest));
+    most.map_or(0, |(_, oldest)| oldest)
+}
+
+/// Continues the last agent's.
+pub(super) fn inherit(history: &mut History, earlier: History, now: Time) {
+    history.began = history.began.min(earlier.began);
+    history.cut_until = history.cut_until.max(earlier.cut_until);
+    record(history, earlier.closed, now);
+}
