@@ -256,3 +256,66 @@ fn kubectl_can_complete_commands_flags_and_formats() {
             .contains("--require-cluster")
     );
 }
+
+#[test]
+fn findings_and_notes_go_to_their_files_and_lines_in_each_format() {
+    let folder = Folder::new("formats");
+    let spare = include_str!("../../tests/lab/inputs/may-need-a-spare-node.yaml");
+    let secret = "apiVersion: v1\nkind: Secret\n---\n";
+    folder.write(
+        "app/a, 100%.yaml",
+        &format!("{secret}{}{spare}", pod("meter", 10250)),
+    );
+    let message = "pod/meter: It would fail to bind tcp 0.0.0.0:10250 on every node: [::]:10250 is held by host process kubelet.";
+
+    let (status, output, notes) = folder.run("check -f ./app -o github", "");
+    let lines = Vec::from_iter(output.lines());
+    assert_eq!((status, lines.len()), (1, 2), "{output}");
+    assert!(
+        lines[0].starts_with(&format!(
+            "::error file=app/a%2C 100%25.yaml,line=4,title=PortConflict::{message}"
+        )),
+        "{output}"
+    );
+    assert!(
+        lines[1]
+            .starts_with("::notice file=app/a%2C 100%25.yaml,line=12,title=RolloutWillConflict::"),
+        "{output}"
+    );
+    assert!(
+        notes.ends_with("1 problem found in 3 objects. Passed over 1 of them: 1 Secret.\n"),
+        "{notes}"
+    );
+
+    let log: Value = serde_json::from_str(&folder.run("check -f app -o sarif", "").1).unwrap();
+    assert_eq!(
+        log["runs"][0]["results"][0]["locations"][0]["physicalLocation"],
+        json!({"artifactLocation": {"uri": "app/a%2C%20100%25.yaml"}, "region": {"startLine": 4}})
+    );
+
+    let (status, output, _) = folder.run("check -f app --ignore 10250 -o json", "");
+    let answer: Value = serde_json::from_str(&output).unwrap();
+    assert_eq!(
+        (
+            status,
+            &answer["findings"],
+            &answer["remarks"][0]["line"],
+            &answer["passedOver"]
+        ),
+        (0, &json!([]), &json!(12), &json!({"Secret": 1}))
+    );
+}
+
+#[test]
+fn a_file_that_is_named_twice_is_no_second_copy() {
+    let folder = Folder::new("twice");
+    folder.write("app/a.yaml", &pod("meter", 10250));
+    assert_eq!(
+        folder
+            .run("check -f app ./app/a.yaml", "")
+            .1
+            .lines()
+            .count(),
+        1
+    );
+}

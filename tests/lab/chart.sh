@@ -46,3 +46,19 @@ start_collector() {
   echo $! >"$LAB_DIR/collector.pid"
   socket sport = :4318
 }
+
+# pod_on NODE NAME NETWORK STEPS [CONTAINER_FIELDS]
+pod_on() {
+  apply <<<"{apiVersion: v1, kind: Pod, metadata: {name: $2, labels: {app: $2}}, spec: {nodeSelector: {kubernetes.io/hostname: $1},
+    terminationGracePeriodSeconds: 1, hostNetwork: $([[ $3 == host ]] && echo true || echo false), containers: [$(container main "$4" "${5:-}")]}}"
+}
+
+# answers JQ_CONDITION ARGUMENT...
+answers() { "$PORTWATCH" "${@:2}" -o json | tee -a /dev/stderr | jq -e "$1"; }
+
+# exits STATUS PATTERN ARGUMENT...
+exits() {
+  local status=0 output
+  output=$("$PORTWATCH" "${@:3}" 2>&1) || status=$?
+  [[ $status == "$1" && $output =~ $2 ]] || { echo "${*:3}: wanted $1 and /$2/, got $status: $output"; return 1; }
+}

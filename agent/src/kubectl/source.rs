@@ -47,11 +47,19 @@ fn identity(text: &str) -> Result<String, &'static str> {
 
 /// A bare number is seconds.
 pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
-    let with_unit = || text.parse::<jiff::SignedDuration>().ok()?.try_into().ok();
+    let days = jiff::SpanRelativeTo::days_are_24_hours();
+    let with_unit = || {
+        text.parse::<jiff::Span>()
+            .ok()?
+            .to_duration(days)
+            .ok()?
+            .try_into()
+            .ok()
+    };
     let seconds = text.parse().ok().map(Duration::from_secs);
     seconds
         .or_else(with_unit)
-        .ok_or("expected a time such as 5s, 2m or 1m30s")
+        .ok_or("expected a time such as 5s, 2m, 1h30m or 1d")
 }
 
 pub(super) const READING: &str = "Reading the cluster";

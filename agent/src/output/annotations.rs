@@ -78,12 +78,8 @@ pub(crate) fn sarif(annotations: &[Annotation], notes: &[String]) -> anyhow::Res
         let uri = it.file.map_or("stdin".into(), |file| {
             percent_encode(&portable(file), RESERVED).to_string()
         });
-        // In a message, square brackets would begin a link.
-        let text = it
-            .text()
-            .replace('\\', "\\\\")
-            .replace('[', "\\[")
-            .replace(']', "\\]");
+        // A process's name must not become a link.
+        let text = it.text().replace("](", "] (");
         json!({
             "ruleId": it.finding.reason.as_str(),
             "ruleIndex": reasons.partition_point(|reason| *reason < it.finding.reason),

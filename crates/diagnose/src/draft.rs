@@ -34,7 +34,7 @@ pub struct Draft {
     pub(crate) is_early: bool,
     /// It is about many ports, of which its own is one.
     pub(crate) is_pool: bool,
-    /// For `check`: it holds only with too few nodes, or once the spec has changed.
+    /// For `check`: applying the manifests need not bring it about.
     pub(crate) is_note: bool,
 }
 

@@ -6,17 +6,7 @@ source "${lab:?}/chart.sh"
 work=$LAB_DIR/kubectl
 mkdir "$work"
 ln -s "$PORTWATCH" "$work/kubectl-portwatch"
-PATH=$work:$PATH
-
-# exits STATUS PATTERN ARGUMENT...: kubectl portwatch exits so, and prints something that matches.
-exits() {
-  local status=0 output
-  output=$(kubectl portwatch "${@:3}" 2>&1) || status=$?
-  [[ $status == "$1" && $output =~ $2 ]] || { echo "${*:3}: wanted $1 and /$2/, got $status: $output"; return 1; }
-}
-
-# answers JQ_CONDITION ARGUMENT...
-answers() { kubectl portwatch "${@:2}" -o json | tee -a /dev/stderr | jq -e "$1"; }
+PATH=$work:$PATH PORTWATCH=$work/kubectl-portwatch
 
 # manifest KIND NAME SPEC_FIELDS NETWORK PORT_FIELDS
 manifest() {
@@ -138,9 +128,12 @@ says_what_to_grant() {
   kubectl create clusterrolebinding maps --clusterrole=maps --serviceaccount="$NS:default"
   eventually exits 0 'metrics.*NodePorts and external IPs are left out' --context guest who 8888
   exits 0 'PortConflict.*Pending pods are left out' --context guest
+  kubectl portwatch --context guest map -o json >"$work/guest.json"
+  recreated new 1 host 'containerPort: 22623' | exits 2 'without the right to list Services' check --require-cluster --maps "$work/guest.json" -f -
   kubectl create clusterrole old-viewer --verb=list --resource=pods,services
   kubectl create clusterrolebinding old-viewer --clusterrole=old-viewer --serviceaccount="$NS:default"
   eventually exits 0 'PortConflict.*Whether Services reach their pods is left out' --context guest
+  exits 0 'is safe.*declared with no running pod may be left out: you may not list daemonsets.*cronjobs' --context guest free 22623
   service exporter 'ports: [{port: 80, targetPort: 21201}]'
   eventually exits 0 'All is well' why service/exporter -n "$NS"
   exits 2 'endpointslices' --context guest why service/exporter -n "$NS"

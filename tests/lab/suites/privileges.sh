@@ -16,6 +16,7 @@ sees_everything() {
   eventually names_another_users_server
   eventually judges_a_pod_by_its_own_range
   ! has_metric agent_degraded || fail "the agent is degraded"
+  eventually exits 0 'is safe' free 22623
 }
 
 defaults=$(helm show values deploy/chart | sed -n 's/^  capabilities: \[\(.*\)\]/\1/p' | tr -d ,)
@@ -39,5 +40,6 @@ check "it does without eBPF too" sees_everything agent.ebpf=off
 check "it does with agent.privileged" sees_everything agent.ebpf=on,agent.privileged=true,agent.capabilities=null
 check "without SYS_ADMIN it misses a pod that runs out of ports, and says so" without SYS_ADMIN judges_a_pod_by_its_own_range
 check "without SYS_PTRACE it misses a server, and says so" without SYS_PTRACE names_another_users_server
+check "it cannot tell the node's network then, so no port is free" eventually exits 2 'may miss listeners' free 22623
 check "without DAC_READ_SEARCH and eBPF it misses a server, and says so" \
   without DAC_READ_SEARCH names_another_users_server agent.ebpf=off

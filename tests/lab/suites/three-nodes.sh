@@ -5,25 +5,12 @@
 # shellcheck source=tests/lab/chart.sh
 source "${lab:?}/chart.sh"
 
-# pod_on NODE NAME NETWORK STEPS [CONTAINER_FIELDS]
-pod_on() {
-  apply <<<"{apiVersion: v1, kind: Pod, metadata: {name: $2, labels: {app: $2}}, spec: {nodeSelector: {kubernetes.io/hostname: $1},
-    terminationGracePeriodSeconds: 1, hostNetwork: $([[ $3 == host ]] && echo true || echo false), containers: [$(container main "$4" "${5:-}")]}}"
-}
 claim() { echo "ports: [{containerPort: $1, hostPort: $1}]"; }
 
 # reported REASON PORT JQ_CONDITION: on the list of who reported each such Event.
 reported() {
   kubectl get events.events.k8s.io -A -o json | jq -c --arg reason "$1" --arg port "$2" \
     '[.items[] | select(.reason == $reason and (.note | contains($port))) | .reportingInstance]' | tee -a /dev/stderr | jq -e "$3"
-}
-answers() { "$PORTWATCH" "${@:2}" -o json | tee -a /dev/stderr | jq -e "$1"; }
-
-# exits STATUS PATTERN ARGUMENT...
-exits() {
-  local status=0 output
-  output=$("$PORTWATCH" "${@:3}" 2>&1) || status=$?
-  [[ $status == "$1" && $output =~ $2 ]] || { echo "${*:3}: wanted $1 and /$2/, got $status: $output"; return 1; }
 }
 
 # planned KIND SPEC_FIELDS PORT: the path of a manifest.

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use portwatch_model::cluster::StoredMap;
 use portwatch_model::{
     Address, AgentState, Binding, Claim, ClaimKind, ClosedFinding, Cut, Ebpf, Ephemeral, Finding,
-    History, HostPort, Invalid, Limit, Listener, NodeMap, ObjectRef, OpenFinding, Owner, PodRef,
-    PodUid, Pool, Port, Program, Reason, Refusal, Words, Workload, WorkloadKind,
+    History, HostPort, Invalid, Limit, LimitKind, Listener, NodeMap, ObjectRef, OpenFinding, Owner,
+    PodRef, PodUid, Pool, Port, Program, Reason, Refusal, Words, Workload, WorkloadKind,
 };
 
 use super::callers::{read_caller, read_peers};
@@ -60,6 +60,7 @@ pub(super) fn map(node: &str, status: stored::Status) -> Result<NodeMap, Invalid
             owner: pods.owner(pool.owner),
         })
     });
+    let stored_ports = status.listeners.len() + status.claims.len();
     let mut listeners = Vec::with_capacity(status.listeners.len());
     listeners.extend(
         status
@@ -74,13 +75,21 @@ pub(super) fn map(node: &str, status: stored::Status) -> Result<NodeMap, Invalid
         .collect();
     listeners.sort();
     claims.sort();
-    let misses_listeners = status.agent.misses_listeners.unwrap_or_else(|| {
-        status
-            .agent
-            .limits
-            .iter()
-            .any(|it| hid_listeners(&it.detail))
+    let unknown = stored_ports - listeners.len() - claims.len();
+    let of_reader = (unknown > 0).then(|| Limit {
+        kind: LimitKind::PortMap,
+        detail:
+            "Its port map has ports with a protocol, number or pod that this portwatch cannot read."
+                .into(),
     });
+    let misses_listeners = unknown > 0
+        || status.agent.misses_listeners.unwrap_or_else(|| {
+            status
+                .agent
+                .limits
+                .iter()
+                .any(|it| hid_listeners(&it.detail))
+        });
     let limits = status
         .agent
         .limits
@@ -127,7 +136,7 @@ pub(super) fn map(node: &str, status: stored::Status) -> Result<NodeMap, Invalid
                 "disabled" => Ebpf::Disabled,
                 _ => Ebpf::Unavailable(text(status.agent.ebpf_error)),
             },
-            limits: limits.collect(),
+            limits: limits.chain(of_reader).collect(),
             misses_listeners,
         },
     })

@@ -294,3 +294,84 @@ async fn the_last_map_says_that_the_agent_stopped_even_if_nothing_else_changed()
         [false, true]
     );
 }
+
+#[test]
+fn history_and_peers_are_written_as_they_were_read() {
+    let time = "2026-01-02T03:04:05.000000Z";
+    let peers = json!({"read": time, "unread": ["shop/new"], "hostUnread": true, "served": [
+        {"pod": "shop/db-0", "port": 5432, "callers": ["10.0.0.7 12", "fd00::7 3", "node 2", "within 1"], "others": 4},
+        {"port": 22, "callers": ["203.0.113.5 1"]}]});
+    let mut history = Value::Null;
+    let stored = read_edited(|status| {
+        let mut finding = status["findings"][0].clone();
+        finding.as_object_mut().unwrap().remove("redacted");
+        history = json!({"began": time, "cutUntil": time, "findings": [{"closed": time, "finding": finding}]});
+        (status["peers"], status["history"]) = (peers.clone(), history.clone());
+    });
+    let written = json!(write::status(&stored.unwrap().map, Time(0), false));
+    assert_eq!((&written["peers"], &written["history"]), (&peers, &history));
+}
+
+#[test]
+fn the_host_part_of_a_map_has_all_its_host_ports() {
+    let whole = read_edited(|_| {}).unwrap().map;
+    let part = read_host_part(FORMAT_1.as_bytes()).unwrap().1.unwrap().map;
+    let bindings = |map: &NodeMap| {
+        Vec::from_iter(
+            map.listeners
+                .iter()
+                .map(|it| (it.binding, it.owner.clone())),
+        )
+    };
+    assert_eq!(bindings(&part), bindings(&whole));
+    let rest = NodeMap {
+        listeners: part.listeners.clone(),
+        findings: Vec::new(),
+        findings_cut: 0,
+        ..whole
+    };
+    assert_eq!(part, rest);
+}
+
+#[test]
+fn only_an_old_maps_words_tell_whether_it_misses_listeners() {
+    let misses = |detail: &str, flag: Value| {
+        let stored = read_edited(|status| {
+            status["agent"]["limits"] = json!([{"kind": "sock-diag", "detail": detail}]);
+            status["agent"]["missesListeners"] = flag;
+        });
+        let map = stored.unwrap().map;
+        let again = read::map("node-a", write::status(&map, Time(0), false)).unwrap();
+        assert_eq!(again.agent, map.agent);
+        map.agent.misses_listeners
+    };
+    let hoard = "A network namespace has over 4096 listeners, and the rest are not read.";
+    assert!(misses(hoard, Value::Null) && !misses(hoard, json!(false)));
+    assert!(!misses("The kernel has no udp_diag.", Value::Null) && misses("", json!(true)));
+}
+
+#[test]
+fn an_old_saved_map_tells_in_a_note_that_it_lacks_services() {
+    let mut saved: Value = serde_json::from_str(include_str!("../../samples/maps-1.json")).unwrap();
+    let lacks = |saved: &Value| {
+        load_snapshot(saved.to_string().as_bytes())
+            .unwrap()
+            .coverage
+            .lacks_services()
+    };
+    assert!(!lacks(&saved));
+    saved["notes"] = json!(["NodePorts and external IPs are left out: you may not list services."]);
+    assert!(lacks(&saved));
+}
+
+#[test]
+fn a_port_that_cannot_be_read_is_not_taken_for_free() {
+    let misses = |edit: fn(&mut Value)| read_edited(edit).unwrap().map.agent.misses_listeners;
+    assert!(!misses(|_| {}));
+    assert!(misses(
+        |status| status["listeners"][0]["protocol"] = json!("tpc")
+    ));
+    assert!(misses(
+        |status| status["claims"][0]["podUid"] = json!("nobody")
+    ));
+}

@@ -26,7 +26,7 @@ pub struct Objected {
     /// Of the object in the input.
     pub index: usize,
     pub finding: Finding,
-    /// It holds only with too few nodes, or once the spec has changed, and so fails nothing.
+    /// Applying the manifests need not bring it about, so it fails nothing.
     pub is_note: bool,
 }
 

@@ -298,12 +298,18 @@ fn among_planned(plan: &Plan, subject: &Subject) -> Option<Draft> {
     let rivals: Vec<_> = rivals
         .filter(|(other, _)| plan.may_meet(subject, other))
         .collect();
-    let &(rival, port) = rivals.first()?;
-    let all = || rivals.iter().map(|(other, _)| *other).chain([subject]);
     let pin = only_node(&subject.template.placement);
-    let shortage = if all().any(|it| it.workload.replicas == Replicas::EveryNode)
-        || pin.is_some() && pin == only_node(&rival.template.placement)
-    {
+    let is_inescapable = |other: &Subject| {
+        [subject, other]
+            .iter()
+            .any(|it| it.workload.replicas == Replicas::EveryNode)
+            || pin.is_some() && pin == only_node(&other.template.placement)
+    };
+    let &(rival, port) = rivals
+        .iter()
+        .min_by_key(|(other, _)| (!is_inescapable(other), other.is_idle))?;
+    let all = || rivals.iter().map(|(other, _)| *other).chain([subject]);
+    let shortage = if is_inescapable(rival) {
         Shortage::OnEachNode
     } else if plan.has_cluster() {
         let room = all()
@@ -316,7 +322,13 @@ fn among_planned(plan: &Plan, subject: &Subject) -> Option<Draft> {
     } else {
         Shortage::Unknown
     };
-    let is_note = matches!(shortage, Shortage::Unknown);
+    // One that has the port already takes nothing from an idle workload by being applied again.
+    let has_it_already = || {
+        let mut claims = plan.view.last_maps().flat_map(|(_, map)| &map.claims);
+        claims.any(|claim| claim.wanted == port && subject.owns(&claim.owner()))
+    };
+    let is_note = matches!(shortage, Shortage::Unknown)
+        || rivals.iter().all(|(other, _)| other.is_idle) && has_it_already();
     let problem = NoRoom::Planned {
         port,
         shortage,

@@ -25,7 +25,10 @@ enum Undeclared {
         workload: ObjectKey,
         kind: WorkloadKind,
     },
-    Planned(HostPort),
+    Planned {
+        port: HostPort,
+        runs_alone: bool,
+    },
     /// No port of it is known.
     Crowded(Crowding),
 }
@@ -87,8 +90,9 @@ fn of_subject(plan: &Plan, subject: &Subject) -> Option<Draft> {
                 .service_ports
                 .account_for(port.protocol, port.port, &subject.pod()) =>
         {
-            let draft = subject.draft(port, Undeclared::Planned(port));
-            Some(draft.note_if(subject.workload.runs_alone()))
+            let runs_alone = subject.workload.runs_alone();
+            let draft = subject.draft(port, Undeclared::Planned { port, runs_alone });
+            Some(draft.note_if(runs_alone))
         }
         (None, Some(crowding)) => Some(Draft::on_object(object, Undeclared::Crowded(crowding))),
         // With both, it is a PortConflict.
@@ -113,9 +117,14 @@ impl Problem for Undeclared {
                 to.subject(&about.owner),
                 advice::declare(kind, binding.protocol, binding.port),
             ),
-            Undeclared::Planned(port) => format!(
-                "It listens on {port} on the host network and does not declare the port, so the scheduler may put \
+            Undeclared::Planned { port, runs_alone } => format!(
+                "It listens on {port} on the host network and does not declare the port, so{} the scheduler may put \
                  two of its pods on one node. Add containerPort {} to its ports.",
+                if *runs_alone {
+                    " if it is ever scaled up"
+                } else {
+                    ""
+                },
                 port.port
             ),
             Undeclared::Crowded(crowding) => format!(

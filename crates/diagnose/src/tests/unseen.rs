@@ -191,3 +191,14 @@ fn a_scan_of_one_port_shows_its_finding_however_many_its_owner_has() {
         (vec![None], vec![Port::new(40_049)])
     );
 }
+
+#[test]
+fn only_a_limit_on_the_hosts_own_listeners_makes_the_map_say_that_it_misses_some() {
+    let mut stage = Stage::new();
+    let app = stage.pod("app", |_| {});
+    for (unreadable, misses) in [(app.netns, false), (HOST, true), (app.netns, false)] {
+        stage.kernel.unreadable = [unreadable].into();
+        stage.pass(35.0);
+        assert_eq!(stage.map().agent.misses_listeners, misses);
+    }
+}

@@ -289,6 +289,11 @@ fn an_idle_workload_needs_a_node_for_its_next_run() {
         "PortInNodePortRange",
         "it replaces itself"
     );
+    let running = idling(1).claims(1, tcp(31000), pod("DaemonSet", "web-x"));
+    assert_eq!(
+        running.reasons(&[daemon("web", 31000)]),
+        "note:HostPortBlocked PortInNodePortRange"
+    );
     assert!(
         idling(1).checks(&[], &[service("web", 31000)])[0].starts_with("PortShadowed Service/web")
     );

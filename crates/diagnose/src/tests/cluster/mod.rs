@@ -5,6 +5,7 @@ mod check;
 mod controller;
 mod fleet;
 mod gate;
+mod on_call;
 mod risks;
 mod services;
 mod shadows;

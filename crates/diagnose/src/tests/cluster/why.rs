@@ -5,7 +5,7 @@ use super::*;
 use crate::answers::{Evidence, Health, Walk, why_pods, why_service};
 
 /// The fleet's pods, as the API server has them.
-fn pods(cluster: &Cluster) -> Vec<Pod> {
+pub(super) fn pods(cluster: &Cluster) -> Vec<Pod> {
     let main = Container {
         name: "main".into(),
         kind: ContainerKind::Regular,

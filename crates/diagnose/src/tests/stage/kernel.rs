@@ -200,7 +200,7 @@ impl Kernel {
             sockets_in_use: if self.connections.contains_key(&netns) {
                 30_000
             } else {
-                10
+                self.sockets_in(netns).count().min(100) as u32
             },
         })
     }
