@@ -144,9 +144,9 @@ diffs() {
   daemon heir listen=tcp,0.0.0.0,21301
   daemon shy listen=tcp,127.0.0.1,21303
   k delete service store
-  changes() { { "$PORTWATCH" map --diff "$work/before.json" -o json "$@" || true; } | jq -r '[.changes[] | "\(.change) \(.port)"] | join(", ")'; }
-  eventually eval '[[ $(changes) == "owner 21301, opened 21303, closed 31020" ]]'
-  [[ $(changes --exposed) == 'owner 21301, closed 31020' ]]
+  are_changes() { [[ $({ "$PORTWATCH" map --diff "$work/before.json" -o json "${@:2}" || true; } | jq -r '[.changes[] | "\(.change) \(.port)"] | join(", ")') == "$1" ]]; }
+  eventually are_changes 'owner 21301, opened 21303, closed 31020'
+  are_changes 'owner 21301, closed 31020' --exposed
   exits 1 'owner +21301/tcp .*leaver.*heir.* node-a' map --diff "$work/before.json"
   exits 0 '^No changes' map --diff "$work/before.json" -n default
 }
