@@ -4,12 +4,13 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
 use portwatch_cluster::{Cluster, Publisher, Reporter, connect};
+use portwatch_diagnose::answers::agents_wanted;
 use portwatch_diagnose::{
     Draft, Found, Ledger, Silence, Topic, continued_findings, is_ignored, unnamed_callers,
 };
 use portwatch_model::Time;
 use portwatch_model::cluster::ClusterView;
-use portwatch_telemetry::{Role, Telemetry};
+use portwatch_telemetry::{ClusterState, Role, Telemetry};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep_until};
 
@@ -38,6 +39,7 @@ struct Controller {
     silence: Silence,
     publisher: Option<Publisher>,
     telemetry: Telemetry,
+    agents_wanted: Option<usize>,
 }
 
 pub(crate) async fn run(Args { common, pod_name }: Args) -> anyhow::Result<()> {
@@ -58,6 +60,7 @@ pub(crate) async fn run(Args { common, pod_name }: Args) -> anyhow::Result<()> {
         publisher: (common.events == Switch::On)
             .then(|| cluster.publish_events(Reporter::Controller, name, common.redact)),
         telemetry: Telemetry::start(Role::Controller, common.metrics_listen)?,
+        agents_wanted: None,
     };
     let mut mirror = cluster.mirror();
     let (mut earliest, mut due, mut is_ready) = (Instant::now(), Instant::now(), false);
@@ -68,11 +71,12 @@ pub(crate) async fn run(Args { common, pod_name }: Args) -> anyhow::Result<()> {
             () = mirror.changed() => due = due.min(earliest),
             () = sleep_until(due) => {
                 let (mut began, mut wait) = (Instant::now(), WHILE_QUIET);
-                if let Some(view) = mirror.view(Time::from(SystemTime::now())) {
+                let view = mirror.view(Time::from(SystemTime::now()));
+                if let Some(view) = view {
                     let found = controller.find(&cluster, view, &mut began).await;
                     wait = controller.judge(view, &found);
                 }
-                controller.show_metrics();
+                controller.show_metrics(view.is_some());
                 earliest = Instant::now() + PAUSE.max(began.elapsed() * 20);
                 due = earliest.max(began + wait);
                 if !is_ready && mirror.has_started() {
@@ -120,6 +124,7 @@ impl Controller {
                 publisher.record(&change);
             }
         }
+        self.agents_wanted = Some(agents_wanted(view));
         if view.pending.is_empty() {
             WHILE_QUIET
         } else {
@@ -127,12 +132,14 @@ impl Controller {
         }
     }
 
-    fn show_metrics(&self) {
-        if self.telemetry.is_on() {
-            let open: Vec<_> = self.ledger.open().cloned().collect();
-            let dropped = self.publisher.as_ref().map_or(0, Publisher::dropped);
-            self.telemetry
-                .show_findings(&open, &self.ledger.silenced(), dropped);
-        }
+    fn show_metrics(&self, is_judging: bool) {
+        let state = || ClusterState {
+            open: self.ledger.open().cloned().collect(),
+            silenced: self.ledger.silenced(),
+            is_judging,
+            agents_wanted: self.agents_wanted,
+        };
+        let dropped = self.publisher.as_ref().map_or(0, Publisher::dropped);
+        self.telemetry.show_cluster(state, dropped);
     }
 }

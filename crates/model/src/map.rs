@@ -5,14 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::{
-    BindError, Binding, Ephemeral, History, HostPort, Limit, MappedPod, OpenFinding, Owner, Peers,
-    PodRef, PortRange, Reason, Refusal,
+    AcceptQueue, BindError, Binding, Ephemeral, History, HostPort, Limit, MappedPod, OpenFinding,
+    Owner, Peers, PodRef, PortRange, Reason, Refusal,
 };
 
 /// The most listeners, and the most claims, in one [`NodeMap`].
 pub const MAX_MAPPED_PORTS: usize = 1000;
 /// The most findings in one [`NodeMap`].
 pub const MAX_MAPPED_FINDINGS: usize = 200;
+/// The most accept queues in one [`NodeStats`].
+pub const MAX_MAPPED_QUEUES: usize = 200;
 
 /// One node's ports. Nothing in it churns but its pods and their peers, so equal maps need no write.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -176,6 +178,8 @@ pub struct NodeStats {
     pub connections: BTreeMap<Binding, u32>,
     /// Listeners on the pod network, on request. At most [`MAX_MAPPED_PORTS`].
     pub pod_listeners: Vec<Listener>,
+    /// At most [`MAX_MAPPED_QUEUES`], the fullest first.
+    pub queues: Vec<DroppingListener>,
     /// Every failed call, also those that are no fault.
     pub bind_failures: BTreeMap<BindError, u64>,
     /// How often each verdict on a failed call was given.
@@ -192,6 +196,14 @@ pub struct NodeStats {
     pub scan_time: Duration,
     /// The time between sweeps. It stretches on a crowded node.
     pub scan_interval: Duration,
+}
+
+/// A listener that has dropped connections.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DroppingListener {
+    pub listener: Listener,
+    pub is_on_host: bool,
+    pub queue: AcceptQueue,
 }
 
 /// A verdict on a failed call, as the log and the metrics name it.

@@ -70,6 +70,12 @@ impl PodRef {
         }
     }
 
+    /// A static pod is named after its node. This is the rest, which its copies on other nodes share.
+    pub fn static_name(&self, node: &str) -> Option<&str> {
+        let name = self.name.strip_suffix(node)?.strip_suffix('-');
+        name.filter(|_| self.is_static)
+    }
+
     pub fn workload_key(&self) -> Option<ObjectKey> {
         self.workload.as_ref().map(|workload| ObjectKey {
             namespace: self.namespace.clone(),

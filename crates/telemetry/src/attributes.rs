@@ -17,13 +17,16 @@ pub(crate) enum Attribute {
 /// Keys with their values.
 pub(crate) type Pairs = Vec<(&'static str, Attribute)>;
 
-/// The keys for a party's kind, name, namespace, pod, container and process.
-type Party = [&'static str; 6];
+pub(crate) const NODE: &str = "k8s.node.name";
+
+/// The keys for a party's kind, name, namespace, pod, static pod, container and process.
+type Party = [&'static str; 7];
 const OWNER: Party = [
     "owner.kind",
     "owner.name",
     "owner.namespace",
     "owner.pod",
+    "owner.static_pod",
     "owner.container",
     "owner.process",
 ];
@@ -32,6 +35,7 @@ const HOLDER: Party = [
     "holder.name",
     "holder.namespace",
     "holder.pod",
+    "holder.static_pod",
     "holder.container",
     "holder.process",
 ];
@@ -66,7 +70,15 @@ impl Attributes {
     }
 
     /// A party's kind and name are of what outlives a pod, so that an agent's risk and the controller's match.
-    fn pod(self, [kind, name, namespace, pod_name, ..]: Party, pod: &PodRef) -> Attributes {
+    fn pod(
+        self,
+        [kind, name, namespace, pod_name, static_pod, ..]: Party,
+        pod: &PodRef,
+    ) -> Attributes {
+        let static_name = self.0.iter().find_map(|pair| match pair {
+            (NODE, Attribute::Text(node)) => pod.static_name(node),
+            _ => None,
+        });
         let workload = pod.workload.as_ref();
         self.text(
             kind,
@@ -75,10 +87,11 @@ impl Attributes {
         .text(name, workload.map_or(&pod.name, |workload| &workload.name))
         .text(namespace, &pod.namespace)
         .text(pod_name, &pod.name)
+        .text(static_pod, static_name.unwrap_or_default())
     }
 
     fn party(self, keys: Party, owner: &Owner) -> Attributes {
-        let [kind, name, namespace, _, container, process] = keys;
+        let [kind, name, namespace, _, _, container, process] = keys;
         let named = match owner {
             Owner::Pod { pod, .. } => self.pod(keys, pod),
             Owner::UnlistedPod { uid, .. } => self.text(kind, "UnlistedPod").text(name, &uid.0),

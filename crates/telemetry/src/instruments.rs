@@ -43,7 +43,11 @@ instruments! {
     PortClaimed: "portwatch.port.claimed", Gauge, "{port}", "1 while the pod's spec claims the host port.";
     PortConnections: "portwatch.port.connections", Gauge, "{connection}", "Established connections to a host TCP port.";
     PortRefusing: "portwatch.port.refusing", Gauge, "{port}", "1 while a closed port keeps turning callers away.";
+    QueueWaiting: "portwatch.port.queue.waiting", Gauge, "{connection}", "Connections that wait in the accept queue of a listener that has dropped some.";
+    QueueBacklog: "portwatch.port.queue.backlog", Gauge, "{connection}", "The backlog of that queue.";
+    QueueDrops: "portwatch.port.queue.drops", Gauge, "{connection}", "Connections that the listener has dropped since it opened.";
     FindingOpen: "portwatch.finding.open", Gauge, "{finding}", "Open findings.";
+    FindingSince: "portwatch.finding.since", Seconds, "s", "When the oldest of the findings opened, since 1970.";
     FindingSilenced: "portwatch.finding.silenced", Gauge, "{finding}", "Open findings that are silenced.";
     BindFailures: "portwatch.bind.failures", Counter, "{call}", "Failed bind and listen calls, harmless ones included.";
     BindVerdicts: "portwatch.bind.verdicts", Counter, "{verdict}", "Verdicts on failed calls, by harm or excuse.";
@@ -53,7 +57,10 @@ instruments! {
     ScanInterval: "portwatch.scan.interval", Seconds, "s", "The time between sweeps.";
     AgentInfo: "portwatch.agent.info", Gauge, "{agent}", "1 for each agent, with its version and eBPF state.";
     AgentDegraded: "portwatch.agent.degraded", Gauge, "{limit}", "1 for each thing that the agent cannot do or see.";
+    AgentOmitted: "portwatch.agent.omitted", Gauge, "{limit}", "1 for each optional thing that the agent does without.";
     ControllerInfo: "portwatch.controller.info", Gauge, "{controller}", "1 for each controller, with its version.";
+    ControllerJudging: "portwatch.controller.judging", Gauge, "{controller}", "1 while the controller judges, and 0 while a broken watch keeps its findings as they were.";
+    AgentsWanted: "portwatch.controller.agents_wanted", Gauge, "{node}", "Nodes that should have an agent.";
     ReportsDropped: "portwatch.reports.dropped", Counter, "{call}", "Failed calls that were counted but not judged.";
     ProbesMissed: "portwatch.probes.missed", Counter, "{call}", "Calls that the tracer's hook missed.";
     EventsDropped: "portwatch.events.dropped", Counter, "{event}", "Events that were never written.";

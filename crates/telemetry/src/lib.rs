@@ -24,15 +24,15 @@ mod setup;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use portwatch_model::{NodeMap, NodeStats, OpenFinding, Reason};
+use portwatch_model::{NodeMap, NodeStats};
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 
 use crate::otlp::Variables;
+pub use crate::series::ClusterState;
 use crate::series::{Shown, View};
 pub use crate::setup::{Error, Role};
 
@@ -75,8 +75,8 @@ impl Telemetry {
         })
     }
 
-    /// Whether anything reads what is shown. If not, the caller need not gather it.
-    pub fn is_on(&self) -> bool {
+    /// Whether anything reads what is shown.
+    fn is_on(&self) -> bool {
         !self.shown.is_closed()
     }
 
@@ -87,17 +87,9 @@ impl Telemetry {
         });
     }
 
-    /// The controller's present state: its open findings, and how many more are silenced.
-    pub fn show_findings(
-        &self,
-        open: &[OpenFinding],
-        silenced: &BTreeMap<Reason, u32>,
-        events_dropped: u64,
-    ) {
-        self.show(events_dropped, || View::Cluster {
-            open: open.to_vec(),
-            silenced: silenced.clone(),
-        });
+    /// The controller's present state.
+    pub fn show_cluster(&self, state: impl FnOnce() -> ClusterState, events_dropped: u64) {
+        self.show(events_dropped, || View::Cluster(state()));
     }
 
     fn show(&self, events_dropped: u64, view: impl FnOnce() -> View) {

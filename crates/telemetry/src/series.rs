@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use portwatch_model::{
-    BindError, Ebpf, Finding, Listener, MAX_MAPPED_PORTS, NodeMap, NodeStats, OpenFinding,
-    Protocol, Reason,
+    BindError, DroppingListener, Ebpf, Finding, Listener, MAX_MAPPED_PORTS, NodeMap, NodeStats,
+    OpenFinding, Protocol, Reason, Time,
 };
 
-use crate::attributes::{Attributes, Pairs};
+use crate::attributes::{Attributes, NODE, Pairs};
 use crate::instruments::{Instrument, Kind, MAX_SERIES, MAX_VANISHED};
 
 /// What the agent or the controller showed last.
@@ -21,10 +21,19 @@ pub(crate) struct Shown {
 #[derive(Debug)]
 pub(crate) enum View {
     Node(Box<(NodeMap, NodeStats)>),
-    Cluster {
-        open: Vec<OpenFinding>,
-        silenced: BTreeMap<Reason, u32>,
-    },
+    Cluster(ClusterState),
+}
+
+/// What the controller shows.
+#[derive(Debug, Default)]
+pub struct ClusterState {
+    pub open: Vec<OpenFinding>,
+    /// How many more are silenced.
+    pub silenced: BTreeMap<Reason, u32>,
+    /// No watch is broken.
+    pub is_judging: bool,
+    /// As of when it last judged.
+    pub agents_wanted: Option<usize>,
 }
 
 /// Each instrument's points.
@@ -37,7 +46,7 @@ impl Series {
         let source = match &shown.view {
             None => return series,
             Some(View::Node(node)) => series.add_node(&node.0, &node.1),
-            Some(View::Cluster { open, silenced }) => series.add_cluster(open, silenced),
+            Some(View::Cluster(state)) => series.add_cluster(state),
         };
         series.set(Instrument::EventsDropped, source, shown.events_dropped);
         series
@@ -109,7 +118,7 @@ impl Series {
         &mut self,
         source: &Attributes,
         open: &'a [OpenFinding],
-    ) -> impl Iterator<Item = &'a Finding> + use<'a> {
+    ) -> impl Iterator<Item = &'a OpenFinding> + use<'a> {
         self.add_cut(
             source,
             Instrument::FindingOpen,
@@ -117,18 +126,32 @@ impl Series {
         );
         let mut sorted: Vec<&OpenFinding> = open.iter().collect();
         sorted.sort_by_key(|open| (open.finding.reason.severity(), open.since));
-        sorted
-            .into_iter()
-            .take(MAX_SERIES)
-            .map(|open| &*open.finding)
+        sorted.into_iter().take(MAX_SERIES)
     }
 
-    fn add_cluster(
-        &mut self,
-        open: &[OpenFinding],
-        silenced: &BTreeMap<Reason, u32>,
-    ) -> Attributes {
+    /// The oldest of those with equal attributes must come first.
+    fn add_finding(&mut self, attributes: Attributes, since: Time) {
+        let count = self.point(Instrument::FindingOpen, attributes.clone());
+        *count += 1;
+        if *count == 1 {
+            self.set(
+                Instrument::FindingSince,
+                attributes,
+                since.0 / 1000 * 1_000_000,
+            );
+        }
+    }
+
+    fn add_cluster(&mut self, state: &ClusterState) -> Attributes {
         let source = Attributes::default();
+        self.set(
+            Instrument::ControllerJudging,
+            source.clone(),
+            state.is_judging.into(),
+        );
+        if let Some(wanted) = state.agents_wanted {
+            self.set(Instrument::AgentsWanted, source.clone(), wanted as u64);
+        }
         self.set(
             Instrument::ControllerInfo,
             source
@@ -136,25 +159,25 @@ impl Series {
                 .text("portwatch.version", env!("CARGO_PKG_VERSION")),
             1,
         );
-        for finding in self.capped(&source, open) {
+        for OpenFinding { finding, since } in self.capped(&source, &state.open) {
             let node = source
                 .clone()
-                .text("k8s.node.name", finding.node.as_deref().unwrap_or(""));
-            *self.point(Instrument::FindingOpen, node.finding(finding, finding.port)) += 1;
+                .text(NODE, finding.node.as_deref().unwrap_or(""));
+            self.add_finding(node.finding(finding, finding.port), *since);
         }
-        self.add_silenced(&source, silenced);
+        self.add_silenced(&source, &state.silenced);
         source
     }
 
     fn add_node(&mut self, map: &NodeMap, stats: &NodeStats) -> Attributes {
         // Backends drop resource attributes from series, so each carries the node's name.
-        let node = Attributes::default().text("k8s.node.name", &map.node);
+        let node = Attributes::default().text(NODE, &map.node);
         self.add_ports(&node, map, stats);
-        for finding in self.capped(&node, &map.findings) {
+        for OpenFinding { finding, since } in self.capped(&node, &map.findings) {
             let port = finding
                 .port
                 .filter(|_| !is_on_a_kernel_chosen_port(finding, map));
-            *self.point(Instrument::FindingOpen, node.clone().finding(finding, port)) += 1;
+            self.add_finding(node.clone().finding(finding, port), *since);
         }
         self.add_cut(&node, Instrument::FindingOpen, map.findings_cut as usize);
         self.add_silenced(&node, &stats.silenced);
@@ -192,19 +215,15 @@ impl Series {
             .text("portwatch.version", &agent.version)
             .text("ebpf.state", agent.ebpf.as_str());
         self.set(Instrument::AgentInfo, info, 1);
-        let ebpf = matches!(agent.ebpf, Ebpf::Unavailable(_)).then_some("ebpf");
-        for kind in agent
-            .limits
-            .iter()
-            .filter(|limit| !limit.kind.is_optional())
-            .map(|limit| limit.kind.as_str())
-            .chain(ebpf)
-        {
-            self.set(
-                Instrument::AgentDegraded,
-                node.clone().text("limit.kind", kind),
-                1,
-            );
+        let ebpf = matches!(agent.ebpf, Ebpf::Unavailable(_)).then_some(("ebpf", false));
+        let kinds = agent.limits.iter().map(|limit| &limit.kind);
+        for (kind, is_optional) in kinds.map(|it| (it.as_str(), it.is_optional())).chain(ebpf) {
+            let instrument = if is_optional {
+                Instrument::AgentOmitted
+            } else {
+                Instrument::AgentDegraded
+            };
+            self.set(instrument, node.clone().text("limit.kind", kind), 1);
         }
         node
     }
@@ -235,6 +254,23 @@ impl Series {
             Instrument::PortBound,
             map.cuts.iter().map(|cut| cut.ports as usize).sum(),
         );
+        for DroppingListener {
+            listener,
+            is_on_host,
+            queue,
+        } in stats.queues.iter().filter(|it| it.listener.fixed)
+        {
+            let attributes = node
+                .clone()
+                .listener(listener, if *is_on_host { "host" } else { "pod" });
+            for (instrument, value) in [
+                (Instrument::QueueWaiting, queue.waiting),
+                (Instrument::QueueBacklog, queue.backlog),
+                (Instrument::QueueDrops, queue.drops),
+            ] {
+                self.set(instrument, attributes.clone(), value.into());
+            }
+        }
         for refusal in &map.refusals {
             // It may be a client's port, which the kernel chose.
             if refusal.pod.is_some() || !map.ephemeral.range.contains(refusal.called.port) {

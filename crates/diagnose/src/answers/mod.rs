@@ -19,6 +19,6 @@ pub use self::free::{Objection, Offer, Safety};
 pub use self::named::Named;
 pub use self::narrow::narrow;
 pub use self::peers::{Connected, Peer, PeerName, Server, Unread};
-pub use self::unseen::{Blindness, Unseen, unseen};
+pub use self::unseen::{Blindness, Unseen, agents_wanted, unseen};
 pub use self::who::{Party, PortFilter, Use, Way, uses, uses_with_pods};
 pub use self::why::{Evidence, Health, Walk, why_pods, why_service};

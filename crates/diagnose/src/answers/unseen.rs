@@ -1,6 +1,6 @@
 //! Nodes whose ports are not, or not all, known.
 
-use portwatch_model::cluster::ClusterView;
+use portwatch_model::cluster::{ClusterView, Replicas, Template};
 
 /// Why a node's ports are not all known.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,6 +32,29 @@ impl Blindness {
 pub struct Unseen {
     pub node: String,
     pub why: Blindness,
+}
+
+/// How many nodes the agent's DaemonSet is meant for. Where that is not known, all that can run it.
+pub fn agents_wanted(view: &ClusterView) -> usize {
+    let is_the_agent = |it: &&Template| {
+        let label = |key: &str| {
+            it.labels
+                .get(&format!("app.kubernetes.io/{key}"))
+                .map(String::as_str)
+        };
+        (label("name"), label("component")) == (Some("portwatch"), Some("agent"))
+    };
+    let daemons = view
+        .workloads
+        .values()
+        .filter(|it| it.replicas == Replicas::EveryNode && !it.is_deleted);
+    let agent = daemons
+        .filter_map(|it| it.template.as_deref())
+        .find(is_the_agent);
+    let nodes = view.nodes.values().filter(|node| node.can_run_agent());
+    nodes
+        .filter(|node| agent.is_none_or(|it| it.placement.admits(node)))
+        .count()
 }
 
 /// Nodes that cannot run the agent do not count.

@@ -81,14 +81,9 @@ impl Party {
                     Some(&pod.namespace),
                     Some(workload.name.as_str()),
                 ),
-                // A static pod is named after its node.
-                None => match pod
-                    .name
-                    .strip_suffix(node)
-                    .and_then(|name| name.strip_suffix('-'))
-                {
-                    Some(name) if pod.is_static => ("StaticPod", Some(&pod.namespace), Some(name)),
-                    _ => ("Pod", Some(&pod.namespace), Some(pod.name.as_str())),
+                None => match pod.static_name(node) {
+                    Some(name) => ("StaticPod", Some(&pod.namespace), Some(name)),
+                    None => ("Pod", Some(&pod.namespace), Some(pod.name.as_str())),
                 },
             },
             Owner::UnlistedPod { uid, .. } => ("Pod", None, Some(uid.0.as_str())),

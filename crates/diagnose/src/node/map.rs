@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use portwatch_model::{
-    AgentState, Claim, Cut, Limit, LimitKind, Listener, MAX_MAPPED_FINDINGS, MAX_MAPPED_PORTS,
-    MAX_MAPPED_REFUSALS, MappedPod, NodeMap, OpenFinding, Owner, OwnerKey, Pod, Pool, Protocol,
-    Refusal,
+    AgentState, Claim, Cut, DroppingListener, Limit, LimitKind, Listener, MAX_MAPPED_FINDINGS,
+    MAX_MAPPED_PORTS, MAX_MAPPED_QUEUES, MAX_MAPPED_REFUSALS, MappedPod, Network, NodeMap,
+    OpenFinding, Owner, OwnerKey, Pod, Pool, Protocol, Refusal,
 };
 
-use super::view::{Namespace, NodeView, Sight, is_sandboxed};
+use super::view::{Listening, Namespace, NodeView, Sight, is_sandboxed};
 use crate::facts::declared;
 use crate::phrases::some_of;
 
@@ -86,12 +86,7 @@ pub(crate) fn listeners<'a>(
                 .listeners
                 .iter()
                 .filter(|it| node.is_serving(it))
-                .map(|listener| Listener {
-                    binding: listener.socket.binding,
-                    owner: node.owner(listener).without_pid(),
-                    fixed: namespace.is_fixed(listener, &node.pods),
-                    reuse_port: listener.has_reuse_port(),
-                }),
+                .map(|it| listener(node, namespace, it)),
         );
         namespace
             .cuts
@@ -107,6 +102,39 @@ pub(crate) fn listeners<'a>(
         listeners: all,
         ..mapped
     }
+}
+
+fn listener(node: &NodeView, namespace: &Namespace, listener: &Listening) -> Listener {
+    Listener {
+        binding: listener.socket.binding,
+        owner: node.owner(listener).without_pid(),
+        fixed: namespace.is_fixed(listener, &node.pods),
+        reuse_port: listener.has_reuse_port(),
+    }
+}
+
+pub(super) fn queues(node: &NodeView) -> Vec<DroppingListener> {
+    let mut all = Vec::new();
+    for namespace in node.namespaces.values() {
+        all.extend(
+            namespace
+                .overflows
+                .queues()
+                .filter_map(|(binding, &queue)| {
+                    let listening = namespace
+                        .on_port(binding.port)
+                        .find(|it| it.socket.binding == *binding)?;
+                    Some(DroppingListener {
+                        listener: listener(node, namespace, listening),
+                        is_on_host: namespace.network == Network::Host,
+                        queue,
+                    })
+                }),
+        );
+    }
+    all.sort_by_key(|it| std::cmp::Reverse(it.queue.waiting));
+    share_out(&mut all, MAX_MAPPED_QUEUES, |it| it.listener.owner.key());
+    all
 }
 
 fn pods(node: &NodeView) -> Vec<MappedPod> {

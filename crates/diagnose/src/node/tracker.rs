@@ -383,6 +383,7 @@ impl Tracker {
                 .map(|it| it.accepted.clone())
                 .unwrap_or_default(),
             pod_listeners: map::listeners(&self.view, pods).listeners,
+            queues: map::queues(&self.view),
             bind_failures: BTreeMap::new(),
             verdicts: self.binds.verdicts.clone(),
             busiest_peer: connections

@@ -1,12 +1,10 @@
-use std::collections::BTreeMap;
-
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::metrics::Temporality;
 
 use super::*;
 use crate::instruments::{Instrument, MAX_SERIES, MAX_VANISHED};
 use crate::sdk::Sdk;
-use crate::series::{Series, Shown, View};
+use crate::series::{ClusterState, Series, Shown, View};
 
 fn of_node(map: NodeMap, stats: NodeStats) -> Series {
     Series::new(&Shown {
@@ -70,6 +68,15 @@ fn a_node_makes_these_series() {
                 program: None,
             },
         )],
+        queues: vec![DroppingListener {
+            listener: map.listeners[0].clone(),
+            is_on_host: true,
+            queue: AcceptQueue {
+                waiting: 129,
+                backlog: 128,
+                drops: 9,
+            },
+        }],
         bind_failures: [(BindError::InUse, 3)].into(),
         verdicts: [(
             VerdictName {
@@ -100,7 +107,8 @@ fn the_manual_lists_every_instrument() {
     .unwrap();
     let listed: Vec<&str> = manual
         .lines()
-        .filter_map(|line| line.strip_prefix("| `")?.split('`').next())
+        .filter_map(|line| line.strip_prefix("| ")?.split(" | ").next())
+        .flat_map(|names| names.split('`'))
         .collect();
     for instrument in Instrument::ALL {
         assert!(listed.contains(&instrument.name()), "{instrument:?}");
@@ -205,10 +213,10 @@ fn the_cap_on_findings_cuts_risks_before_warnings() {
         .collect();
     open.push(finding(Reason::HostPortBlocked, 1985));
     let series = Series::new(&Shown {
-        view: Some(View::Cluster {
+        view: Some(View::Cluster(ClusterState {
             open,
-            silenced: BTreeMap::new(),
-        }),
+            ..ClusterState::default()
+        })),
         events_dropped: 0,
     });
     let lines = samples(series.clone(), "portwatch_finding_open");
@@ -238,4 +246,76 @@ fn vanished_series_are_capped_and_never_push_out_a_live_one() {
     );
     assert_eq!(lines.len(), 1000 + MAX_VANISHED);
     assert!(!lines.concat().contains("overflow"));
+}
+
+#[test]
+fn the_controller_says_whether_it_judges_and_when_the_oldest_of_equal_findings_opened() {
+    let at = |millis| OpenFinding {
+        since: Time(millis),
+        ..finding(Reason::HostPortBlocked, 80)
+    };
+    let series = Series::new(&Shown {
+        view: Some(View::Cluster(ClusterState {
+            open: vec![at(9000), at(7500)],
+            agents_wanted: Some(3),
+            ..ClusterState::default()
+        })),
+        events_dropped: 0,
+    });
+    let values = |prefix| {
+        Vec::from_iter(
+            samples(series.clone(), prefix)
+                .iter()
+                .filter_map(|it| Some(it.rsplit_once(' ')?.1.to_owned())),
+        )
+    };
+    assert_eq!(values("portwatch_controller_judging"), ["0"]);
+    assert_eq!(values("portwatch_controller_agents_wanted"), ["3"]);
+    assert_eq!(
+        (
+            values("portwatch_finding_open"),
+            values("portwatch_finding_since")
+        ),
+        (vec!["2".into()], vec!["7".into()])
+    );
+}
+
+#[test]
+fn a_static_pod_has_a_name_that_is_the_same_on_every_node() {
+    let has_it = |is_static| {
+        let pod = PodRef {
+            name: "haproxy-node-a".into(),
+            is_static,
+            ..PodRef::default()
+        };
+        let map = node(
+            vec![listener(80, Owner::in_pod(&pod.into(), None))],
+            Vec::new(),
+        );
+        samples(of_node(map, NodeStats::default()), "portwatch_port_bound")[0]
+            .contains(r#"owner_static_pod="haproxy""#)
+    };
+    assert!(has_it(true) && !has_it(false));
+}
+
+#[test]
+fn what_many_healthy_nodes_lack_is_omitted_and_not_degraded() {
+    use portwatch_model::{Limit, LimitKind};
+    let mut map = node(Vec::new(), Vec::new());
+    map.agent.limits = Vec::from(
+        [LimitKind::Refusals, LimitKind::SockDiag].map(|kind| Limit {
+            kind,
+            detail: String::new(),
+        }),
+    );
+    let series = of_node(map, NodeStats::default());
+    for (name, kind) in [("omitted", "refusals"), ("degraded", "sock-diag")] {
+        let name = format!("portwatch_agent_{name}");
+        assert_eq!(
+            samples(series.clone(), &name),
+            [format!(
+                r#"{name}{{k8s_node_name="node-a",limit_kind="{kind}"}} 1"#
+            )]
+        );
+    }
 }

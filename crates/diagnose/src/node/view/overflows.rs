@@ -74,6 +74,11 @@ impl Overflows {
         self.recent.iter()
     }
 
+    /// Every queue that has ever dropped a connection.
+    pub(crate) fn queues(&self) -> impl Iterator<Item = (&Binding, &AcceptQueue)> {
+        self.read.iter().flat_map(|it| &it.queues)
+    }
+
     pub(crate) fn somaxconn(&self) -> Option<u32> {
         self.read.as_ref()?.somaxconn
     }

@@ -229,3 +229,20 @@ fn what_is_exposed_is_what_a_caller_outside_can_reach() {
         .map(|it| it.port.get());
     assert_eq!(Vec::from_iter(ports), [3, 5, 31000]);
 }
+
+#[test]
+fn agents_are_wanted_where_their_daemon_set_may_run() {
+    let cluster = Cluster::of(3)
+        .node(1, |node| node.labels = labels("pool", "watched"))
+        .node(3, |node| {
+            node.labels = labels("kubernetes.io/os", "windows")
+        });
+    assert_eq!(agents_wanted(&cluster.0), 2);
+    let agent = with(workload("DaemonSet", "portwatch-agent", 0, &[]), |it| {
+        it.labels = labels("app.kubernetes.io/name", "portwatch");
+        it.labels
+            .extend(labels("app.kubernetes.io/component", "agent"));
+        it.placement.node_selector = Selector::exactly(labels("pool", "watched"));
+    });
+    assert_eq!(agents_wanted(&cluster.runs(agent).0), 1);
+}
