@@ -14,7 +14,7 @@ tests:
       - alertname: PortwatchPortConflict
         eval_time: 3m
         exp_alerts:
-          - exp_labels: {severity: warning, k8s_node_name: a, network_transport: tcp, network_local_port: "8888", owner_kind: Deployment, owner_namespace: billing, owner_name: recorder, holder_kind: DaemonSet, holder_namespace: kube-system, holder_name: metrics}
+          - exp_labels: {severity: warning, namespace: billing, k8s_node_name: a, network_transport: tcp, network_local_port: "8888", owner_kind: Deployment, owner_namespace: billing, owner_name: recorder, holder_kind: DaemonSet, holder_namespace: kube-system, holder_name: metrics}
             exp_annotations:
               summary: A program cannot bind its port.
               description: "Deployment billing/recorder cannot bind tcp port 8888 on a. Holder: DaemonSet kube-system/metrics"
@@ -40,7 +40,7 @@ tests:
       - alertname: PortwatchEphemeralPortsLow
         eval_time: 3m
         exp_alerts:
-          - exp_labels: {severity: warning, k8s_node_name: a, owner_kind: Pod, owner_namespace: web, owner_name: proxy}
+          - exp_labels: {severity: warning, namespace: web, k8s_node_name: a, owner_kind: Pod, owner_namespace: web, owner_name: proxy}
             exp_annotations:
               summary: Ephemeral ports are running out.
               description: "A network namespace on a uses 80% of its ephemeral range. Top owner: web/proxy"
@@ -89,3 +89,36 @@ tests:
               description: The agent on a is limited (ebpf). Its log and its PortMap say why.
               runbook_url: docs/findings.md#agent-degraded
       - {alertname: PortwatchAgentDegraded, eval_time: 14m}
+
+  - name: a fault's alert says on how many nodes it holds, and its cause in words
+    interval: 1m
+    input_series:
+      - {series: 'portwatch_finding_open{finding_reason="HostPortBroken", finding_cause="no-rule", k8s_node_name="a", network_transport="tcp", network_local_port="80", owner_kind="DaemonSet", owner_namespace="edge", owner_name="ingress"}', values: 1x5}
+      - {series: 'portwatch_finding_open{finding_reason="HostPortBroken", finding_cause="no-rule", k8s_node_name="b", network_transport="tcp", network_local_port="80", owner_kind="DaemonSet", owner_namespace="edge", owner_name="ingress"}', values: 1x5}
+      - {series: 'portwatch_finding_open{finding_reason="ServiceUnreachable", finding_cause="loopback", network_transport="tcp", network_local_port="6379", owner_kind="Service", owner_namespace="shop", owner_name="cache"}', values: 1x5}
+    alert_rule_test:
+      - alertname: PortwatchHostPortBroken
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: edge, finding_cause: no-rule, network_transport: tcp, network_local_port: "80", owner_kind: DaemonSet, owner_namespace: edge, owner_name: ingress}
+            exp_annotations:
+              summary: Calls to a hostPort do not reach its pod.
+              description: "DaemonSet edge/ingress, tcp port 80 on 2 nodes: Its hostPort has lost its NAT rule. Delete the pod."
+              runbook_url: docs/findings.md#hostportbroken
+      - alertname: PortwatchServiceUnreachable
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, finding_cause: loopback, network_transport: tcp, network_local_port: "6379", owner_kind: Service, owner_namespace: shop, owner_name: cache}
+            exp_annotations:
+              summary: A Service's callers are turned away.
+              description: "Service shop/cache, tcp port 6379: Callers are turned away: the pods listen on loopback. Listen on 0.0.0.0."
+              runbook_url: docs/findings.md#serviceunreachable
+
+  - name: losing every agent alerts for as long as it lasts, and one cluster's agents do not stand for another's
+    interval: 10m
+    input_series:
+      - {series: 'portwatch_controller_info{cluster="east"}', values: 1x6}
+      - {series: 'portwatch_agent_info{cluster="west", k8s_node_name="a"}', values: 1x6}
+    promql_expr_test:
+      - {expr: 'count by (cluster) (ALERTS{alertname="PortwatchAllAgentsMissing"})', eval_time: 31m, exp_samples: [{labels: '{cluster="east"}', value: 1}]}
+      - {expr: 'count(ALERTS{alertname="PortwatchAllAgentsMissing", alertstate="firing"})', eval_time: 26h, exp_samples: [{value: 1}]}

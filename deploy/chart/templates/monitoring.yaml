@@ -31,7 +31,7 @@ metadata:
   namespace: {{ $namespace }}
   {{- include "portwatch.marks" (list $ (merge dict $labels (.labels | default dict)) dict) | nindent 2 }}
 spec:
-  {{- $.Files.Get "alerts.yaml" | replace "docs/findings.md" .runbookUrl | trim | nindent 2 }}
+  {{- include "portwatch.alerts" $ | nindent 2 }}
 {{- end }}
 {{- end }}
 {{- with .Values.dashboards }}
@@ -46,7 +46,7 @@ metadata:
   {{- include "portwatch.marks" (list $ (merge dict $labels ($.Values.dashboards.labels | default dict)) $.Values.dashboards.annotations) | nindent 2 }}
 data:
   portwatch-{{ base $path }}: |
-    {{- $.Files.Get $path | trim | nindent 4 }}
+    {{- $.Files.Get $path | replace "\"docs/findings.md\"" (toJson $.Values.prometheus.rules.runbookUrl) | trim | nindent 4 }}
 {{- end }}
 {{- end }}
 {{- end }}
