@@ -89,7 +89,8 @@ measure_agent() {
   start_crowd_agent 110
   exporter=$(pgrep -f "^$LAB_TOOLS-exporter")
   traced=$(/run/stress calls)
-  watch_crowd 40
+  # A new agent writes its first peers after a minute.
+  watch_crowd 70
   start=$SECONDS before=$(nanoseconds_used "$agent") theirs=$(nanoseconds_used "$exporter") written=$(writes)
   watch_crowd "$WINDOW"
   ours=$(millicores "$agent" "$before" $((SECONDS - start))) cpu=$(millicores "$exporter" "$theirs" $((SECONDS - start)))

@@ -11,10 +11,9 @@ use serde_json::{Value, json};
 use super::object_name::ObjectName;
 use super::port_query::PortQuery;
 use super::source::{Source, explain, namespace_of, read_ports, read_slices};
-use super::uses::joined;
 use crate::output::json::{object_json, timestamp};
 use crate::output::table::Table;
-use crate::output::{Notes, Output, nothing, port_name};
+use crate::output::{Notes, Output, joined, nothing, port_name};
 
 /// The flags of `peers`.
 #[derive(Debug, clap::Args)]

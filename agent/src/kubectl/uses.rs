@@ -4,6 +4,7 @@ use portwatch_diagnose::answers::{Use, Way};
 use portwatch_diagnose::name_nodes;
 
 use crate::output::csv::csv;
+use crate::output::joined;
 use crate::output::table::Table;
 
 /// The port, or a pool's range.
@@ -28,10 +29,6 @@ pub(super) fn nodes(used: &Use, is_wide: bool) -> String {
         _ if is_wide => joined(&used.nodes, ","),
         _ => name_nodes(&Vec::from_iter(&used.nodes)),
     }
-}
-
-pub(super) fn joined(items: impl IntoIterator<Item = impl ToString>, separator: &str) -> String {
-    Vec::from_iter(items.into_iter().map(|it| it.to_string())).join(separator)
 }
 
 pub(super) fn spreadsheet(uses: &[Use]) -> anyhow::Result<String> {

@@ -15,7 +15,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 pub(crate) use self::format::{Annotations, Format, Formats, Output, Plain, Rows};
-pub(crate) use self::names::{object_name, port_name};
+pub(crate) use self::names::{joined, object_name, port_name};
 pub(crate) use self::notes::Notes;
 
 #[derive(Serialize)]

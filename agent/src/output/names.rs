@@ -1,4 +1,4 @@
-//! Objects and ports, as kubectl writes them.
+//! Objects, ports and lists, as kubectl writes them.
 
 use portwatch_model::{ObjectRef, Port, Protocol};
 
@@ -9,4 +9,8 @@ pub(crate) fn object_name(object: &ObjectRef) -> String {
 
 pub(crate) fn port_name(port: Port, protocol: Protocol) -> String {
     format!("{port}/{protocol}")
+}
+
+pub(crate) fn joined(items: impl IntoIterator<Item = impl ToString>, separator: &str) -> String {
+    Vec::from_iter(items.into_iter().map(|it| it.to_string())).join(separator)
 }

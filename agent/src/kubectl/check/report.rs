@@ -5,11 +5,10 @@ use portwatch_diagnose::counted;
 use serde_json::{Value, json};
 
 use crate::kubectl::files::{self, Input};
-use crate::kubectl::uses::joined;
 use crate::output::annotations::{Annotation, github, sarif};
 use crate::output::json::finding_json;
 use crate::output::table::paint;
-use crate::output::{Annotations, Format, Notes, Output, object_name, remark};
+use crate::output::{Annotations, Format, Notes, Output, joined, object_name, remark};
 
 /// All that `check` has to say of its input.
 pub(super) struct Report<'a> {

@@ -7,11 +7,10 @@ use portwatch_diagnose::{Audience, name_nodes, span};
 use portwatch_model::{ObjectKind, Severity, Time};
 use serde_json::{Value, json};
 
-use crate::kubectl::uses::joined;
 use crate::output::csv::csv;
 use crate::output::json::{finding_json, timestamp};
 use crate::output::table::Table;
-use crate::output::{object_name, port_name};
+use crate::output::{joined, object_name, port_name};
 
 /// Where a finding stands.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

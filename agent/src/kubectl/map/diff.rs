@@ -10,11 +10,11 @@ use portwatch_model::Time;
 use portwatch_model::cluster::ClusterView;
 use serde_json::{Value, json};
 
-use crate::kubectl::uses::{address, joined, nodes, number};
+use crate::kubectl::uses::{address, nodes, number};
 use crate::output::csv::csv;
 use crate::output::json::{party_json, timestamp};
 use crate::output::table::Table;
-use crate::output::{Format, Notes, Output, Rows, nothing};
+use crate::output::{Format, Notes, Output, Rows, joined, nothing};
 use crate::status;
 
 /// What has changed since a saved map.
