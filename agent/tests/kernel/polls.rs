@@ -121,6 +121,42 @@ fn connections_of_both_families_are_counted_once_for_their_listener() {
     });
 }
 
+#[test]
+#[ignore = "needs root"]
+fn peers_are_the_established_callers_of_either_family() {
+    super::sealed(|| {
+        let (mut host, netns) = super::open_host(EbpfMode::Off);
+        let mut peers = || {
+            let Reply::Accepted(accepted) = super::ask(&mut host, Query::Accepted(netns)) else {
+                panic!()
+            };
+            let pairs = accepted.iter().flat_map(|(binding, it)| {
+                let callers = it.by_peer.iter();
+                callers.map(|(ip, count)| format!("{} {ip} {count}", binding.port))
+            });
+            Vec::from_iter(pairs)
+        };
+        let call = |server: &TcpListener, address| {
+            (
+                TcpStream::connect(address).unwrap(),
+                server.accept().unwrap(),
+            )
+        };
+        let old = TcpListener::bind("127.0.0.1:9090").unwrap();
+        let _held = call(&old, "127.0.0.1:9090");
+        let (hung_up, _half_closed) = call(&old, "127.0.0.1:9090");
+        drop(hung_up);
+        assert_eq!(peers(), ["9090 127.0.0.1 1"]);
+
+        let dual = TcpListener::bind("[::]:8080").unwrap();
+        let _more = ["127.0.0.1:8080", "[::1]:8080", "[::1]:8080"].map(|it| call(&dual, it));
+        assert_eq!(
+            peers(),
+            ["8080 127.0.0.1 1", "8080 ::1 2", "9090 127.0.0.1 1"]
+        );
+    });
+}
+
 /// Listens, and then keeps the socket open with no descriptor, as a process does while it ends.
 const LETS_GO: &str = "
 import socket

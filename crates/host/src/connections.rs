@@ -61,9 +61,8 @@ pub(crate) fn accepted(sockets: &mut Sockets) -> io::Result<AcceptedByListener> 
     if servers.are_alone || servers.by_port.is_empty() {
         return Ok(all);
     }
-    sockets.for_each(select(Protocol::Tcp, Kind::Others), |entry| {
-        let peer = entry.state.peer().filter(|_| entry.is_established);
-        let Some((peer, listener)) = peer.zip(servers.acceptor_of(&entry)) else {
+    sockets.for_each(select(Protocol::Tcp, Kind::Established), |entry| {
+        let Some((peer, listener)) = entry.state.peer().zip(servers.acceptor_of(&entry)) else {
             return;
         };
         let accepted = all.entry(listener).or_default();

@@ -17,7 +17,7 @@ const IF_STILL: Duration = Duration::from_secs(300);
 /// Each reading walks a table of all the node's connections. They earn this share of the time, and may save up a second.
 const CORE_SHARE: u32 = 4000;
 const SAVINGS: Duration = Duration::from_secs(1);
-const READINGS_PER_TICK: usize = 8;
+const READINGS_PER_TICK: u32 = 8;
 /// A caller who returns within this time is no news.
 const FAMILIAR: Duration = Duration::from_secs(3600);
 const MAX_CALLERS_PER_PORT: usize = 32;
@@ -32,6 +32,7 @@ pub(super) struct PeerBook {
     namespaces: BTreeMap<NetnsId, Reading>,
     /// When the cost of all readings so far has been earned.
     paid: Moment,
+    last_cost: Duration,
     revision: u64,
 }
 
@@ -129,17 +130,25 @@ impl PeerBook {
             };
             let has_moved = last.sockets_in_use != namespace.sockets_in_use;
             let interval = if has_moved { IF_MOVED } else { IF_STILL };
-            // The rest of the savings is for new pods.
-            (now.since(last.asked) >= interval && spent < SAVINGS / 2)
-                .then_some((Some(last.asked), id))
+            (now.since(last.asked) >= interval).then_some((Some(last.asked), id))
         });
         let mut due = Vec::from_iter(due);
         due.sort_unstable();
-        let first = due.into_iter().take(READINGS_PER_TICK);
-        first.map(|(_, id)| Query::Accepted(id)).collect()
+        let first = (0..READINGS_PER_TICK).zip(due);
+        let affordable = first.take_while(|(ahead, (asked, _))| {
+            // Half of the savings is for new pods.
+            let savings = if asked.is_none() {
+                SAVINGS
+            } else {
+                SAVINGS / 2
+            };
+            spent + self.last_cost * *ahead < savings
+        });
+        affordable.map(|(_, (_, id))| Query::Accepted(id)).collect()
     }
 
     pub(super) fn hear(&mut self, id: NetnsId, reply: Reply, cost: Duration, node: &NodeView) {
+        self.last_cost = cost;
         self.paid = self.paid.max(node.now.moment) + cost * CORE_SHARE;
         let Some(namespace) = node.namespaces.get(&id) else {
             return;

@@ -119,7 +119,14 @@ fn dear_readings_keep_to_their_share_and_a_pod_that_waits_for_one_is_unread() {
         .iter()
         .filter(|(_, it)| matches!(it, Query::Accepted(_)))
         .count();
-    assert!((40..=56).contains(&readings), "{readings}");
+    // A second of savings and 0.9 s of earnings, and not a whole tick's readings more.
+    assert!((47..=48).contains(&readings), "{readings}");
+    let late = stage
+        .asked
+        .iter()
+        .filter(|(_, it)| matches!(it, Query::Accepted(_)));
+    let late = Vec::from_iter(late.map(|(at, _)| at).skip(26));
+    assert!(late.windows(2).all(|pair| pair[0] != pair[1]), "{late:?}");
     assert_eq!(stage.map().peers.unwrap().unread.len(), 60 - readings);
 }
 

@@ -88,6 +88,7 @@ fn request(selection: Selection, family: Family) -> Vec<u8> {
     let states = match selection.kind {
         Kind::Listeners => 1 << listening,
         Kind::Bound => 1 << tcp_state::BOUND_INACTIVE,
+        Kind::Established => 1 << tcp_state::ESTABLISHED,
         Kind::Others => {
             (0xffe | 1 << tcp_state::BOUND_INACTIVE) & !(1 << listening | 1 << tcp_state::SYN_RECV)
         }

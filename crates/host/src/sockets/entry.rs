@@ -27,6 +27,8 @@ pub(crate) enum Kind {
     Others,
     /// Those of the others that are only bound.
     Bound,
+    /// Those of the others that are established. It spares the walk for bound sockets, which is the dearer one.
+    Established,
 }
 
 /// Which sockets a dump lists.
@@ -40,6 +42,7 @@ pub(crate) struct Selection {
 impl Selection {
     pub(super) fn takes(&self, entry: &Entry) -> bool {
         (entry.state == State::Listening) == (self.kind == Kind::Listeners)
+            && (entry.is_established || self.kind != Kind::Established)
             && self.port.is_none_or(|port| port == entry.binding.port)
     }
 }

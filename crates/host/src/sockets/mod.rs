@@ -97,16 +97,17 @@ impl<'a> Sockets<'a> {
             self.tally.udp
         };
         // `inuse` leaves out TCP sockets that are only bound, and TIME_WAIT.
-        let is_counted = selection.protocol == Protocol::Udp || selection.kind == Kind::Listeners;
+        let is_counted = selection.protocol == Protocol::Udp
+            || matches!(selection.kind, Kind::Listeners | Kind::Established);
         let mut each = |entry: Entry| {
             if selection.takes(&entry) {
                 each(entry);
             }
         };
-        let walks = |in_use| {
-            !is_counted
-                && selection.kind == Kind::Others
-                && (in_use != Some(0) || self.tally.time_wait > 0)
+        let walks = |in_use| match (selection.protocol, selection.kind) {
+            (Protocol::Tcp, Kind::Others) => in_use != Some(0) || self.tally.time_wait > 0,
+            (Protocol::Tcp, Kind::Established) => in_use != Some(0),
+            _ => false,
         };
         if self.visit.is_inside && walks(in_use[0]) && walks(in_use[1]) {
             match self.dump(selection, Family::Both, &mut each) {
