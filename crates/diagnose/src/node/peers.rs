@@ -163,7 +163,9 @@ impl PeerBook {
         });
         (reading.asked, reading.sockets_in_use) = (node.now.moment, namespace.sockets_in_use);
         if let Reply::Accepted(accepted) = reply {
-            self.revision += u64::from(reading.replace(accepted, namespace, node));
+            // With no savings left the readings trickle in for hours, and must not each be a write.
+            let has_savings = self.paid.since(node.now.moment) / CORE_SHARE < SAVINGS;
+            self.revision += u64::from(reading.replace(accepted, namespace, node) && has_savings);
         }
     }
 

@@ -113,7 +113,8 @@ fn dear_readings_keep_to_their_share_and_a_pod_that_waits_for_one_is_unread() {
         let server = stage.pod(&format!("web-{index}"), |_| {});
         stage.listen(&server, "tcp 0.0.0.0:80");
     }
-    stage.pass(3600.0);
+    stage.pass(120.0);
+    assert_eq!(writes(&mut stage, 58, |_, _| {}), 0);
     let readings = stage
         .asked
         .iter()
