@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use portwatch_diagnose::{Settings, Silence, Tracker};
 use portwatch_host::{EbpfMode, Host, Purpose, clocks};
-use portwatch_model::{AgentState, Clocks, NodeMap, Observation, Owner, PortRange, Reason};
+use portwatch_model::{
+    AgentState, Clocks, NodeMap, Observation, Owner, PortRange, Reason, Urgency,
+};
 use socket2::{Domain, Socket, Type};
 
 struct Agent {
@@ -169,7 +171,8 @@ fn a_relay_is_a_pool() {
             maps.iter()
                 .all(|map| map.cuts.is_empty() && map.listeners.is_empty())
         );
-        assert!(maps[10..].iter().all(|map| *map == maps[10]));
+        let needs_no_write = |map: &NodeMap| map.urgency_after(&maps[10]) == Urgency::Heartbeat;
+        assert!(maps[10..].iter().all(needs_no_write));
         assert_eq!(
             (
                 maps[10].pools[0].ports.to_string().as_str(),

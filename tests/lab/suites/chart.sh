@@ -101,7 +101,7 @@ define_operator_kinds() {
 has_metric() { curl -sf "$address:9500/metrics" | grep "^portwatch_$1"; }
 
 with_every_value() {
-  local address name
+  local address manual name
   define_operator_kinds
   kubectl create namespace ports
   helm install portwatch deploy/chart -f tests/values/0.1.0.yaml | grep 'kubectl label --overwrite namespace ports'
@@ -127,10 +127,13 @@ with_every_value() {
   kubectl -n ports get podmonitor portwatch -o json | jq -e --argjson pods "$(kubectl -n ports get pods -o json)" '.spec as $spec
     | [$pods.items[] | select(.metadata.labels + $spec.selector.matchLabels == .metadata.labels)
       | .spec.containers[].ports[] | select(.name == $spec.podMetricsEndpoints[0].port).containerPort] == [9500, 9500]'
-  kubectl -n ports get prometheusrule -l release=monitoring -o json | jq -e '.items[0].spec.groups[0].rules | length == 5'
+  kubectl -n ports get prometheusrule -l release=monitoring -o json | jq -r '.items[0].spec.groups[0].rules[].alert' |
+    diff - <(sed -n 's/.*- alert: //p' deploy/chart/alerts.yaml)
+  manual=$(helm get values portwatch -o json | jq -er .prometheus.rules.runbookUrl)
   for name in cluster node; do
     kubectl -n default get configmap -l grafana_dashboard=1 -o json |
-      jq -r ".items[].data[\"portwatch-$name.json\"] // empty" | diff -B - "deploy/chart/dashboards/$name.json"
+      jq -r ".items[].data[\"portwatch-$name.json\"] // empty" |
+      diff -B - <(sed "s|\"docs/findings.md\"|\"$manual\"|" "deploy/chart/dashboards/$name.json")
   done
 }
 
