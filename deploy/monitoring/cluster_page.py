@@ -62,7 +62,7 @@ def who_has_the_port() -> Panel:
     both = f"{uses('portwatch_port_bound', 'listener')} or {uses('portwatch_port_claimed', 'hostPort')}"
     both = q.copied(both, "owner_name", "owner_static_pod")
     counted = with_port(with_party(q.by("count", labels, q.by("group", [*labels, NODE], both)), "owner", "owner"))
-    counted = f"{counted} or on () {q.replaced(f'0 * group({AGENTS})', 'status', 'No watched node has this port.')}"
+    counted = or_else(counted, AGENTS, "No watched node has this port.")
     columns = [STATUS, CLUSTER_COLUMN, PORT_COLUMN, Column("use", "Use", 96), Column("port_network", "Network", 96),
                Column("owner", "Owner"), Column("owner_process", "Process", 160), Column("Value", "Nodes", 72)]
     return table("Who has port $port", "Type a port, or a pattern such as 80|443, in the box at the top.", counted, columns, "Port", 6)

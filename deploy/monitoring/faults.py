@@ -40,7 +40,7 @@ def with_cluster_for_links(query: str) -> str:
 
 def or_else(query: str, agents: str, words: str) -> str:
     """With no rows, a row of words, but only while an agent reports."""
-    return f"{query} or on () {q.replaced(f'group({agents})', 'status', words)}"
+    return f"{query} or on () {q.replaced(f'0 * group({agents})', 'status', words)}"
 
 
 def in_words(query: str) -> str:
@@ -102,7 +102,7 @@ class Findings:
             query = f"{counts} * on ({', '.join(FAULT)}) group_left () ({query})"
             nodes = Column("nodes", "Nodes", 66, options={"mappings": [texts({"0": "-"})]} | nodes_link, is_number=True)
             columns = [CLUSTER_COLUMN._replace(width=120), *columns, nodes, Column("finding_reason"), Column("owner_name")]
-        since = Column("Value", "Since", 140, options={"unit": "dateTimeFromNow", "mappings": [texts({"0": "-", "1": "-"})]})
+        since = Column("Value", "Since", 140, options={"unit": "dateTimeFromNow", "mappings": [texts({"0": "-"})]})
         query = or_else(wrapped(in_words(query), "cluster", 11), self.agents, all_clear)
         return table(title, description, query, [STATUS, *columns, since], "Since", height, is_falling=True)
 

@@ -20,7 +20,7 @@ def agent() -> Panel:
 
 
 def version() -> Panel:
-    query = q.replaced(q.joined(q.by("group", ["portwatch_version", "ebpf_state"], AGENT), "text", ", ", "portwatch_version", "ebpf_state"), "ebpf_state", "")
+    query = q.joined(q.by("group", ["portwatch_version", "ebpf_state"], AGENT), "text", ", ", "portwatch_version", "ebpf_state")
     return tile("Version and eBPF", "The agent's release, and its tracer's hook.", f"topk(1, {query}) or on () {q.replaced('vector(0)', 'text', 'Unknown')}",
                 {"thresholds": steps("red", (1, "text"))}, name="{{text}}")
 
@@ -71,7 +71,7 @@ def accept_queues() -> Panel:
         return f'* on ({names}) group_left ({figure}) count_values by ({names}) ("{figure}", {of(figure)})'
 
     query = q.joined(f"{of('drops')} {with_label('waiting')} {with_label('backlog')}", "queue", " of ", "waiting", "backlog")
-    query = f"{with_port(with_party(query, 'owner', 'owner'))} or on () {q.replaced(f'0 * group({AGENT})', 'status', 'All is well: no listener has dropped a connection.')}"
+    query = or_else(with_port(with_party(query, "owner", "owner")), AGENT, "All is well: no listener has dropped a connection.")
     panel = table("Accept queues", "The listeners that have ever dropped a connection. The kernel lets one more wait than the backlog.", query,
                   [STATUS, PORT_COLUMN, OWNER_COLUMN, Column("queue", "Waiting", 120), Column("Value", "Dropped", 96)], "Dropped", 6, is_falling=True)
     return panel._replace(width=14)
