@@ -10,11 +10,12 @@ use portwatch_diagnose::{
 };
 use portwatch_model::Time;
 use portwatch_model::cluster::ClusterView;
-use portwatch_telemetry::{ClusterState, Role, Telemetry};
+use portwatch_telemetry::{ClusterState, Dropped, Role, Telemetry};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep_until};
 
 use crate::linux::log;
+use crate::linux::log_queue::LogQueue;
 use crate::linux::settings::{Common, Switch};
 
 /// Changes that come together are judged together. In a large cluster the pause grows to 20 times the work.
@@ -23,6 +24,8 @@ const PAUSE: Duration = Duration::from_secs(1);
 const WHILE_PODS_WAIT: Duration = Duration::from_secs(2);
 const WHILE_QUIET: Duration = Duration::from_secs(10);
 const FAREWELL: Duration = Duration::from_millis(1200);
+/// One for each finding that can wait for its Event.
+const WAITING_LINES: usize = 20_000;
 
 /// The flags of `controller`.
 #[derive(Debug, clap::Args)]
@@ -39,11 +42,12 @@ struct Controller {
     silence: Silence,
     publisher: Option<Publisher>,
     telemetry: Telemetry,
+    log: LogQueue,
     agents_wanted: Option<usize>,
 }
 
 pub(crate) async fn run(Args { common, pod_name }: Args) -> anyhow::Result<()> {
-    common.start_logging();
+    let log = common.start_logging(WAITING_LINES);
     common.ready.clear()?;
     let mut terminate = signal(SignalKind::terminate()).context("cannot catch SIGTERM")?;
     let mut interrupt = signal(SignalKind::interrupt()).context("cannot catch SIGINT")?;
@@ -60,6 +64,7 @@ pub(crate) async fn run(Args { common, pod_name }: Args) -> anyhow::Result<()> {
         publisher: (common.events == Switch::On)
             .then(|| cluster.publish_events(Reporter::Controller, name, common.redact)),
         telemetry: Telemetry::start(Role::Controller, common.metrics_listen)?,
+        log,
         agents_wanted: None,
     };
     let mut mirror = cluster.mirror();
@@ -139,7 +144,10 @@ impl Controller {
             is_judging,
             agents_wanted: self.agents_wanted,
         };
-        let dropped = self.publisher.as_ref().map_or(0, Publisher::dropped);
+        let dropped = Dropped {
+            events: self.publisher.as_ref().map_or(0, Publisher::dropped),
+            log_lines: self.log.dropped(),
+        };
         self.telemetry.show_cluster(state, dropped);
     }
 }

@@ -3,11 +3,13 @@
 mod agent;
 mod controller;
 mod log;
+mod log_queue;
 mod scan;
 mod settings;
 
 use std::process::ExitCode;
 
+use self::log_queue::fail_soon;
 use self::settings::ReadyFile;
 use crate::runtime::block_on;
 
@@ -28,10 +30,15 @@ pub(crate) enum Command {
 pub(crate) fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Scan(args) => scan::run(&args)?,
-        Command::Agent(args) => block_on(agent::run(args))?,
-        Command::Controller(args) => block_on(controller::run(args))?,
+        Command::Agent(args) => serve(agent::run(args))?,
+        Command::Controller(args) => serve(controller::run(args))?,
         Command::Ready(file) if file.is_set()? => {}
         Command::Ready(_) => return Ok(ExitCode::FAILURE),
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// The line that tells of a failure may have no reader.
+fn serve(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    block_on(work).inspect_err(|_| fail_soon())
 }

@@ -14,6 +14,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::ignore::Ignoring;
+use crate::linux::log_queue::LogQueue;
 
 /// A setting that is on or off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -176,7 +177,7 @@ fn listen_address(text: &str) -> Result<SocketAddr, String> {
 impl Common {
     /// Libraries log each retry, so only portwatch's own lines are kept, and theirs at the debug level. kube's are
     /// never kept: they quote whole answers, with pods' variables in them.
-    pub(crate) fn start_logging(&self) {
+    pub(crate) fn start_logging(&self, waiting_lines: usize) -> LogQueue {
         let libraries = if self.log_level >= LevelFilter::DEBUG {
             LevelFilter::INFO
         } else {
@@ -186,12 +187,16 @@ impl Common {
             .with_target("portwatch", self.log_level)
             .with_target("kube", LevelFilter::OFF)
             .with_default(libraries);
-        let lines = tracing_subscriber::fmt::layer().with_target(false);
+        let (writer, queue) = LogQueue::start(waiting_lines);
+        let lines = tracing_subscriber::fmt::layer()
+            .with_target(false)
+            .with_writer(writer);
         let registry = tracing_subscriber::registry().with(filter);
         match self.log_format {
             LogFormat::Text => registry.with(lines).init(),
             LogFormat::Json => registry.with(lines.json().flatten_event(true)).init(),
         }
+        queue
     }
 }
 

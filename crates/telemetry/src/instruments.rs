@@ -64,6 +64,7 @@ instruments! {
     ReportsDropped: "portwatch.reports.dropped", Counter, "{call}", "Failed calls that were counted but not judged.";
     ProbesMissed: "portwatch.probes.missed", Counter, "{call}", "Calls that the tracer's hook missed.";
     EventsDropped: "portwatch.events.dropped", Counter, "{event}", "Events that were never written.";
+    LogDropped: "portwatch.log.dropped", Counter, "{line}", "Lines of the log that nobody read in time.";
     SeriesCut: "portwatch.series.cut", Gauge, "{series}", "Ports or findings that a cap leaves out of an instrument.";
 }
 

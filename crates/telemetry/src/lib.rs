@@ -4,7 +4,7 @@
 //! # use portwatch_telemetry::{Role, Telemetry};
 //! # async fn run(map: portwatch_model::NodeMap, stats: portwatch_model::NodeStats) -> Result<(), portwatch_telemetry::Error> {
 //! let telemetry = Telemetry::start(Role::Agent { node: "node-a".into() }, None)?;
-//! telemetry.show_node(&map, &stats, 0);
+//! telemetry.show_node(&map, &stats, Default::default());
 //! telemetry.shutdown(std::time::Duration::from_secs(1)).await;
 //! # Ok(())
 //! # }
@@ -32,7 +32,7 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 
 use crate::otlp::Variables;
-pub use crate::series::ClusterState;
+pub use crate::series::{ClusterState, Dropped};
 use crate::series::{Shown, View};
 pub use crate::setup::{Error, Role};
 
@@ -80,23 +80,23 @@ impl Telemetry {
         !self.shown.is_closed()
     }
 
-    /// The agent's present state. `events_dropped` counts from the agent's start.
-    pub fn show_node(&self, map: &NodeMap, stats: &NodeStats, events_dropped: u64) {
-        self.show(events_dropped, || {
+    /// The agent's present state.
+    pub fn show_node(&self, map: &NodeMap, stats: &NodeStats, dropped: Dropped) {
+        self.show(dropped, || {
             View::Node(Box::new((map.clone(), stats.clone())))
         });
     }
 
     /// The controller's present state.
-    pub fn show_cluster(&self, state: impl FnOnce() -> ClusterState, events_dropped: u64) {
-        self.show(events_dropped, || View::Cluster(state()));
+    pub fn show_cluster(&self, state: impl FnOnce() -> ClusterState, dropped: Dropped) {
+        self.show(dropped, || View::Cluster(state()));
     }
 
-    fn show(&self, events_dropped: u64, view: impl FnOnce() -> View) {
+    fn show(&self, dropped: Dropped, view: impl FnOnce() -> View) {
         if self.is_on() {
             self.shown.send_replace(Shown {
                 view: Some(view()),
-                events_dropped,
+                dropped,
             });
         }
     }

@@ -14,7 +14,14 @@ use crate::instruments::{Instrument, Kind, MAX_SERIES, MAX_VANISHED};
 #[derive(Debug, Default)]
 pub(crate) struct Shown {
     pub(crate) view: Option<View>,
-    pub(crate) events_dropped: u64,
+    pub(crate) dropped: Dropped,
+}
+
+/// What never got out, since the start.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Dropped {
+    pub events: u64,
+    pub log_lines: u64,
 }
 
 /// A node or a cluster.
@@ -48,7 +55,12 @@ impl Series {
             Some(View::Node(node)) => series.add_node(&node.0, &node.1),
             Some(View::Cluster(state)) => series.add_cluster(state),
         };
-        series.set(Instrument::EventsDropped, source, shown.events_dropped);
+        series.set(
+            Instrument::EventsDropped,
+            source.clone(),
+            shown.dropped.events,
+        );
+        series.set(Instrument::LogDropped, source, shown.dropped.log_lines);
         series
     }
 

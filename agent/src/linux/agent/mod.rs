@@ -9,14 +9,17 @@ use anyhow::Context;
 use portwatch_cluster::{Cluster, MapWriter, Publisher, Reporter, Watch};
 use portwatch_diagnose::Settings;
 use portwatch_model::{NodeMap, NodeStats, PodChange};
-use portwatch_telemetry::{Role, Telemetry};
+use portwatch_telemetry::{Dropped, Role, Telemetry};
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::watcher::{Input, Output, Watcher};
+use crate::linux::log_queue::LogQueue;
 use crate::linux::settings::{Common, HookChoice, Node, Switch};
 
 /// Leaves room within the 2 s in which the agent is to be gone.
 const FLUSH: Duration = Duration::from_millis(1500);
+/// More than the findings that can open at once.
+const WAITING_LINES: usize = 2000;
 
 /// The flags of `agent`.
 #[derive(Debug, clap::Args)]
@@ -50,12 +53,13 @@ struct Outlets {
     events: Option<Publisher>,
     port_map: Option<MapWriter>,
     telemetry: Telemetry,
+    log: LogQueue,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     portwatch_host::keep_heap_small();
     let Args { common, .. } = &args;
-    common.start_logging();
+    let log = common.start_logging(WAITING_LINES);
     common.ready.clear()?;
     let mut terminate = signal(SignalKind::terminate()).context("cannot catch SIGTERM")?;
     let mut interrupt = signal(SignalKind::interrupt()).context("cannot catch SIGINT")?;
@@ -77,6 +81,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         port_map: writable.map(|cluster| cluster.write_port_map(&node)),
         cluster,
         telemetry,
+        log,
     };
     let settings = Settings {
         node,
@@ -143,11 +148,11 @@ impl Outlets {
         map.agent
             .limits
             .extend(self.cluster.iter().flat_map(Cluster::limits));
-        self.telemetry.show_node(
-            &map,
-            stats,
-            self.events.as_ref().map_or(0, Publisher::dropped),
-        );
+        let dropped = Dropped {
+            events: self.events.as_ref().map_or(0, Publisher::dropped),
+            log_lines: self.log.dropped(),
+        };
+        self.telemetry.show_node(&map, stats, dropped);
         if let Some(writer) = self.port_map.as_ref().filter(|_| may_replace_map) {
             writer.show(map);
         }

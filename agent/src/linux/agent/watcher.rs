@@ -17,6 +17,7 @@ use tokio::time::{Interval, MissedTickBehavior};
 
 use super::pulse::{self, Pulse};
 use crate::linux::log;
+use crate::linux::log_queue::fail_soon;
 use crate::status::FAILED;
 
 /// What the main thread tells the watcher.
@@ -130,6 +131,7 @@ impl Thread {
         let (mut answers, mut told, mut sweeps) = (Vec::new(), Vec::new(), 0);
         while !self.outputs.is_closed() {
             if !self.pulse.beat(Instant::now()) {
+                fail_soon();
                 let _ = writeln!(
                     std::io::stderr(),
                     "portwatch: the main thread has stalled for two minutes"

@@ -62,7 +62,10 @@ impl Agent {
         self.telemetry.show_node(
             &node(Vec::new(), findings),
             &NodeStats::default(),
-            events_dropped,
+            crate::Dropped {
+                events: events_dropped,
+                log_lines: 0,
+            },
         );
     }
 

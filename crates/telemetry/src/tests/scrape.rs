@@ -22,7 +22,7 @@ fn show(telemetry: &Telemetry) {
     telemetry.show_node(
         &node(vec![listener(8888, process("otelsvc"))], Vec::new()),
         &NodeStats::default(),
-        0,
+        Default::default(),
     );
 }
 

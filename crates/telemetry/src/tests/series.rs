@@ -9,7 +9,10 @@ use crate::series::{ClusterState, Series, Shown, View};
 fn of_node(map: NodeMap, stats: NodeStats) -> Series {
     Series::new(&Shown {
         view: Some(View::Node(Box::new((map, stats)))),
-        events_dropped: 2,
+        dropped: crate::Dropped {
+            events: 2,
+            log_lines: 3,
+        },
     })
 }
 
@@ -217,7 +220,7 @@ fn the_cap_on_findings_cuts_risks_before_warnings() {
             open,
             ..ClusterState::default()
         })),
-        events_dropped: 0,
+        dropped: Default::default(),
     });
     let lines = samples(series.clone(), "portwatch_finding_open");
     assert_eq!(lines.len(), MAX_SERIES);
@@ -260,7 +263,7 @@ fn the_controller_says_whether_it_judges_and_when_the_oldest_of_equal_findings_o
             agents_wanted: Some(3),
             ..ClusterState::default()
         })),
-        events_dropped: 0,
+        dropped: Default::default(),
     });
     let values = |prefix| {
         Vec::from_iter(
