@@ -407,8 +407,8 @@ spec:
                 minimum: 1
                 type: integer
               heartbeat:
-                description: When the agent last wrote. It writes at least every 10
-                  minutes.
+                description: When the agent last wrote, by the API server's clock.
+                  It writes at least every 10 minutes.
                 format: date-time
                 type: string
               history:

@@ -1,7 +1,7 @@
 //! Reads the cluster's view once.
 
 use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use futures::future::join_all;
@@ -174,7 +174,7 @@ pub(super) async fn read_ports(
         notes,
     )?;
     let view = ClusterView {
-        now: SystemTime::now().into(),
+        now: cluster.now(),
         coverage: Coverage {
             unlisted: unlisted.into_iter().collect(),
             ..Coverage::default()

@@ -1,6 +1,6 @@
 //! `portwatch controller`
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::Context;
 use portwatch_cluster::{Cluster, Publisher, Reporter, connect};
@@ -8,7 +8,6 @@ use portwatch_diagnose::answers::agents_wanted;
 use portwatch_diagnose::{
     Draft, Found, Ledger, Silence, Topic, continued_findings, is_ignored, unnamed_callers,
 };
-use portwatch_model::Time;
 use portwatch_model::cluster::ClusterView;
 use portwatch_telemetry::{ClusterState, Dropped, Role, Telemetry};
 use tokio::signal::unix::{SignalKind, signal};
@@ -76,7 +75,7 @@ pub(crate) async fn run(Args { common, pod_name }: Args) -> anyhow::Result<()> {
             () = mirror.changed() => due = due.min(earliest),
             () = sleep_until(due) => {
                 let (mut began, mut wait) = (Instant::now(), WHILE_QUIET);
-                let view = mirror.view(Time::from(SystemTime::now()));
+                let view = mirror.view();
                 if let Some(view) = view {
                     let found = controller.find(&cluster, view, &mut began).await;
                     wait = controller.judge(view, &found);

@@ -33,6 +33,10 @@ pub(crate) struct Collection<T> {
     pub(crate) namespace: Option<String>,
     pub(crate) field_selector: Option<String>,
     pub(crate) label_selector: Option<String>,
+    /// For a watch: a list with nothing in it counts only if this Node exists.
+    pub(crate) of_node: Option<String>,
+    /// For a watch: the list may be too long to have in one piece.
+    pub(crate) is_huge: bool,
     read: fn(&[u8]) -> serde_json::Result<T>,
 }
 
@@ -43,6 +47,8 @@ impl<T> Collection<T> {
             namespace: None,
             field_selector: None,
             label_selector: None,
+            of_node: None,
+            is_huge: false,
             read,
         }
     }

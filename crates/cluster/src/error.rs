@@ -26,6 +26,10 @@ pub enum ApiError {
         "the CustomResourceDefinition portmaps.portwatch.kube is missing; install portwatch's manifest or chart"
     )]
     NoCrd,
+    #[error(
+        "the Node {0} is missing; if this machine has another name in `kubectl get nodes`, give that as --node-name"
+    )]
+    NoNode(String),
 }
 
 impl ApiError {

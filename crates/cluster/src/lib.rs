@@ -28,6 +28,7 @@
 
 mod callers;
 mod client;
+mod clock;
 mod cluster;
 mod collection;
 mod connect;

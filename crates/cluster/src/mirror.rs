@@ -9,6 +9,7 @@ use portwatch_model::cluster::{
 use portwatch_model::{LimitKind, ObjectKey, PodUid, Port, Protocol, Time, WorkloadKind};
 use tokio::sync::mpsc;
 
+use crate::clock::ServerClock;
 use crate::fault::Fault;
 use crate::portmap::NamedMap;
 use crate::resources::{self, NodeFilter, WORKLOAD_RESOURCES, WorkloadResource};
@@ -35,6 +36,7 @@ pub struct Mirror {
     changes: Watch<Change>,
     /// Takes the namespaces whose promises are to be read.
     questions: mpsc::UnboundedSender<String>,
+    clock: ServerClock,
     state: State,
 }
 
@@ -89,6 +91,7 @@ impl Cluster {
         Mirror {
             changes,
             questions,
+            clock: self.clock.clone(),
             state: State::default(),
         }
     }
@@ -106,7 +109,7 @@ async fn read_promises(
         let promises = promises.inspect(|_| fault.clear()).unwrap_or_else(|error| {
             fault.raise(&error);
             Promises {
-                as_of: crate::time::now(),
+                as_of: cluster.now(),
                 ..Promises::default()
             }
         });
@@ -119,7 +122,7 @@ impl Mirror {
     pub async fn changed(&mut self) {
         while !self
             .state
-            .apply(self.changes.next().await, crate::time::now())
+            .apply(self.changes.next().await, self.clock.now())
         {}
     }
 
@@ -130,7 +133,7 @@ impl Mirror {
 
     /// None while a watch is broken, since rules would take old facts for new. Without the CRD there are no maps, and
     /// under the role of release 0.1.0 no EndpointSlices.
-    pub fn view(&mut self, now: Time) -> Option<&ClusterView> {
+    pub fn view(&mut self) -> Option<&ClusterView> {
         let State { view, is_live, .. } = &self.state;
         let has_no_old_facts = |name| match name {
             "portmaps" => view.maps.is_empty(),
@@ -143,7 +146,7 @@ impl Mirror {
         if !self.has_started() || !is_whole {
             return None;
         }
-        self.state.at(now);
+        self.state.at(self.clock.now());
         for namespace in self.state.view.outdated_promises() {
             if self.state.asked.insert(namespace.into()) {
                 let _ = self.questions.send(namespace.into());

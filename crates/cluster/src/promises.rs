@@ -23,7 +23,7 @@ struct Event {
 impl Cluster {
     pub async fn list_promises(&self, namespace: &str) -> Result<Promises, ApiError> {
         let mut promises = Promises {
-            as_of: crate::time::now(),
+            as_of: self.now(),
             ..Promises::default()
         };
         for reason in REASONS {

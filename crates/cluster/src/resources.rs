@@ -144,7 +144,8 @@ pub(crate) fn unscheduled_pods() -> Collection<(PodUid, Option<PendingPod>)> {
 impl Cluster {
     /// The pods of `node` alone.
     pub fn watch_pods(&self, node: &str) -> Watch<PodChange> {
-        let pods = whole_pods(format!("spec.nodeName={node}"));
+        let mut pods = whole_pods(format!("spec.nodeName={node}"));
+        pods.of_node = Some(node.into());
         let (sender, watch) = Watch::new();
         watch::spawn(self, pods, sender, |update| match update {
             Update::Listed(pods) => PodChange::Listed(pods),

@@ -21,6 +21,8 @@ const LONGEST_WATCH: Duration = Duration::from_secs(20 * 60);
 const STEADY: Duration = Duration::from_secs(10);
 /// kube renews a watch at once, however soon it ended. So many requests may be made in each `STEADY`.
 const BURST: u64 = 6;
+/// Objects in one page of a huge list. At that pace, 150,000 take two minutes.
+const PAGE: u32 = 2000;
 
 /// What a watch reports.
 #[derive(Debug)]
@@ -65,6 +67,7 @@ pub(crate) fn spawn<T: Send + 'static, U: Send + 'static>(
     let watcher = Watcher {
         api: Api::all_with(paced(cluster.client.clone()), &collection.resource),
         fault: cluster.fault(collection.limit_kind(), &job),
+        cluster: cluster.clone(),
         collection,
         sender: sender.clone(),
         wrap: Box::new(wrap),
@@ -89,6 +92,7 @@ fn paced(client: Client) -> Client {
 
 struct Watcher<T, U> {
     api: Api<Raw>,
+    cluster: Cluster,
     collection: Collection<T>,
     sender: mpsc::Sender<U>,
     wrap: Box<dyn Fn(Update<T>) -> U + Send + Sync>,
@@ -133,14 +137,27 @@ impl<T, U> Watcher<T, U> {
     /// Every object, and what follows. A streaming list holds one object's text at a time. Many servers lack those,
     /// and some proxies never end one, so a plain list stands in for it.
     async fn list(&self) -> Result<(Vec<T>, Events), ApiError> {
-        match self.list_by(InitialListStrategy::StreamingList).await {
+        let (objects, events) = match self.list_by(InitialListStrategy::StreamingList).await {
             Err(error) if !fails_any_list(&error) => {
                 let plural = &self.collection.resource.plural;
                 tracing::debug!("Listing {plural} in one piece, since {error}.");
                 self.list_by(InitialListStrategy::ListWatch).await
             }
             result => result,
+        }?;
+        if let Some(node) = self
+            .collection
+            .of_node
+            .as_ref()
+            .filter(|_| objects.is_empty())
+        {
+            match self.cluster.node_uid(node).await {
+                // A trial's role of release 0.1.0 may not look.
+                Err(error) if error.code() != Some(403) => return Err(error),
+                _ => {}
+            }
         }
+        Ok((objects, events))
     }
 
     async fn list_by(&self, strategy: InitialListStrategy) -> Result<(Vec<T>, Events), ApiError> {
@@ -150,9 +167,9 @@ impl<T, U> Watcher<T, U> {
             label_selector: self.collection.label_selector.clone(),
             timeout: jittered(LONGEST_WATCH).as_secs().try_into().ok(),
             initial_list_strategy: strategy,
-            // From the API server's cache, which spares etcd. With a page size, kube would ask etcd.
+            // From the API server's cache, which spares etcd. With a page size, kube asks etcd.
             list_semantic: ListSemantic::Any,
-            page_size: None,
+            page_size: self.collection.is_huge.then_some(PAGE),
             bookmarks: true,
         };
         let mut events = kube::runtime::watcher(self.api.clone(), config).boxed();

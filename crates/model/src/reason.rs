@@ -12,7 +12,7 @@ pub enum Severity {
     Warning,
     /// Something will fail one day. The controller publishes these, once for each workload.
     Risk,
-    /// Something happened. It never stays open.
+    /// It is only an Event: something happened, or a pod causes a Warning of another.
     Notice,
 }
 
@@ -41,6 +41,8 @@ macro_rules! reasons {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum Reason {
             $($reason,)*
+            /// One that a later release has written.
+            Later { name: &'static str, severity: Severity },
         }
 
         impl Reason {
@@ -49,12 +51,14 @@ macro_rules! reasons {
             pub fn as_str(self) -> &'static str {
                 match self {
                     $(Reason::$reason => stringify!($reason),)*
+                    Reason::Later { name, .. } => name,
                 }
             }
 
             pub fn severity(self) -> Severity {
                 match self {
                     $(Reason::$reason => Severity::$severity,)*
+                    Reason::Later { severity, .. } => severity,
                 }
             }
         }
@@ -84,6 +88,14 @@ reasons! {
     NodePortsInEphemeralRange: Risk,
     PortConflictResolved: Notice,
     PortMapChanged: Notice,
+    PortShadowing: Notice,
+}
+
+impl Reason {
+    /// Whether its Event is kept from expiring while it holds.
+    pub fn is_renewed(self) -> bool {
+        self.severity() == Severity::Warning || self == Reason::PortShadowing
+    }
 }
 
 impl fmt::Display for Reason {

@@ -13,6 +13,11 @@ impl Time {
         Duration::from_millis(self.0.saturating_sub(earlier.0))
     }
 
+    /// Whichever is the earlier.
+    pub fn apart_from(self, other: Time) -> Duration {
+        Duration::from_millis(self.0.abs_diff(other.0))
+    }
+
     pub fn before(self, span: Duration) -> Time {
         Time(self.0.saturating_sub((Time(0) + span).0))
     }

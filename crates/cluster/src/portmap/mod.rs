@@ -3,7 +3,9 @@
 mod callers;
 #[cfg(test)]
 mod crd;
+mod heartbeat;
 mod host_part;
+mod later;
 mod pod_ports;
 mod read;
 mod snapshot;
@@ -54,7 +56,11 @@ fn read_as<S: DeserializeOwned + Into<stored::Status>>(
         Ok(stored::PortMap { metadata, status }) => {
             let map = status
                 .ok_or_else(|| "it has no status".into())
-                .and_then(|it| read::stored_map(&metadata.name, it.into()));
+                .and_then(|it| read::stored_map(&metadata.name, it.into()))
+                .map(|stored| StoredMap {
+                    heartbeat: metadata.true_time(stored.heartbeat),
+                    ..stored
+                });
             Ok((metadata.name, map))
         }
         Err(error) => {

@@ -7,12 +7,12 @@ use portwatch_model::cluster::StoredMap;
 use portwatch_model::{
     Address, AgentState, Binding, Claim, ClaimKind, ClosedFinding, Cut, Ebpf, Ephemeral, Finding,
     History, HostPort, Invalid, Limit, LimitKind, Listener, NodeMap, ObjectRef, OpenFinding, Owner,
-    PodRef, PodUid, Pool, Port, Program, Reason, Refusal, Words, Workload, WorkloadKind,
+    PodRef, PodUid, Pool, Port, Program, Reason, Refusal, Severity, Words, Workload, WorkloadKind,
 };
 
 use super::callers::{read_caller, read_peers};
 use super::text::text;
-use super::{pod_ports, stored};
+use super::{later, pod_ports, stored};
 
 pub(super) fn known_format(format: u32) -> Result<(), Invalid> {
     if format == stored::FORMAT {
@@ -49,10 +49,11 @@ pub(super) fn map(node: &str, status: stored::Status) -> Result<NodeMap, Invalid
         .iter()
         .map(|range| range.parse())
         .collect::<Result<_, _>>()?;
+    let if_unknown = later::severity(&status.findings, &status.counts);
     let findings: Vec<_> = status
         .findings
         .into_iter()
-        .filter_map(|finding| pods.finding(node, finding))
+        .map(|finding| pods.finding(node, finding, if_unknown))
         .collect();
     let pools = status.pools.into_iter().map(|pool| {
         Ok(Pool {
@@ -290,13 +291,13 @@ impl Pods {
     }
 
     fn history(&self, node: &str, stored: stored::History) -> History {
-        let closed = stored.findings.into_iter().filter_map(|it| {
-            let OpenFinding { finding, since } = self.finding(node, it.finding)?;
-            Some(ClosedFinding {
+        let closed = stored.findings.into_iter().map(|it| {
+            let OpenFinding { finding, since } = self.finding(node, it.finding, Severity::Warning);
+            ClosedFinding {
                 finding,
                 since,
                 closed: it.closed.0,
-            })
+            }
         });
         History {
             began: stored.began.0,
@@ -305,15 +306,15 @@ impl Pods {
         }
     }
 
-    fn finding(&self, node: &str, stored: stored::Finding) -> Option<OpenFinding> {
+    fn finding(&self, node: &str, stored: stored::Finding, if_unknown: Severity) -> OpenFinding {
         let message = text(stored.message);
         let finding = Finding {
-            reason: stored.reason.parse().ok()?,
+            reason: later::reason(&stored.reason, if_unknown),
             node: Some(text(node.into())),
             on: object(stored.regarding),
             owner: self.owner(stored.owner),
             holder: stored.holder.map(|holder| self.owner(holder)),
-            protocol: stored.protocol.map(|name| name.parse()).transpose().ok()?,
+            protocol: stored.protocol.and_then(|name| name.parse().ok()),
             address: stored.address,
             port: stored.port.and_then(Port::new),
             cause: text(stored.cause),
@@ -323,9 +324,9 @@ impl Pods {
             },
             occurred: stored.occurred.map(|stamp| stamp.0),
         };
-        Some(OpenFinding {
+        OpenFinding {
             finding: Arc::new(finding),
             since: stored.since.0,
-        })
+        }
     }
 }

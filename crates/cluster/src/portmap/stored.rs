@@ -8,6 +8,7 @@ use std::net::IpAddr;
 use portwatch_model::cluster::Labels;
 use serde::{Deserialize, Serialize};
 
+use super::heartbeat::MapMetadata;
 use crate::time::Stamp;
 
 pub(super) const FORMAT: u32 = 1;
@@ -25,7 +26,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 /// The object.
 #[derive(Deserialize)]
 pub(super) struct PortMap<S = Status> {
-    pub(super) metadata: crate::objects::Version,
+    pub(super) metadata: MapMetadata,
     pub(super) status: Option<S>,
 }
 
@@ -37,7 +38,7 @@ pub(super) struct Status {
     /// The version of this format.
     #[cfg_attr(test, schemars(range(min = 1)))]
     pub(super) format: u32,
-    /// When the agent last wrote. It writes at least every 10 minutes.
+    /// When the agent last wrote, by the API server's clock. It writes at least every 10 minutes.
     pub(super) heartbeat: Stamp,
     pub(super) agent: Agent,
     /// net.ipv4.ip_local_port_range.

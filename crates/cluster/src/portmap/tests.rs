@@ -1,3 +1,4 @@
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use portwatch_model::cluster::{ClusterView, Node};
@@ -7,6 +8,7 @@ use tokio::time::sleep;
 
 use super::*;
 use crate::lock::lock;
+use crate::time::Stamp;
 use crate::{Cluster, scripted};
 
 /// As release 0.1 stores it, with every field. It must never be edited.
@@ -103,12 +105,50 @@ fn release_0_1_told_of_so_reuseport_by_leaving_out_a_risk() {
 }
 
 #[test]
-fn what_a_later_release_adds_is_passed_over() {
-    let later = read_edited(|status| {
-        status["novelty"] = json!({"a": 1});
-        status["findings"][0]["reason"] = json!("PortHaunted");
-    });
-    assert_eq!(later.unwrap().map.findings.len(), 1);
+fn a_later_releases_fields_are_passed_over_and_its_reasons_are_kept() {
+    for (warnings, risks, expected) in [(1, 1, "warning"), (0, 2, "risk"), (0, 1, "warning")] {
+        let later = read_edited(|status| {
+            status["novelty"] = json!({"a": 1});
+            status["findings"][0]["reason"] = json!("PortHaunted");
+            status["findings"][0]["protocol"] = json!("quic");
+            status["counts"] = json!({"warnings": warnings, "risks": risks});
+        });
+        let map = later.unwrap().map;
+        let (finding, known) = (&map.findings[0].finding, read_edited(|_| {}).unwrap().map);
+        assert_eq!(finding.problem, known.findings[0].finding.problem);
+        assert_eq!(finding.reason.severity().as_str(), expected);
+        let saved = json!(write::status(&map, Time(0), false));
+        assert_eq!(saved["findings"][0]["reason"], "PortHaunted");
+    }
+}
+
+#[test]
+fn a_nodes_clock_neither_keeps_a_dead_map_alive_nor_makes_a_live_one_stale() {
+    let now = 1_800_000_000;
+    let at = |minutes: i64| Time((now + minutes * 60) as u64 * 1000);
+    for (heartbeat, manager, written, is_live) in [
+        (600, "portwatch", Some(-16), false),
+        (600, "portwatch", Some(-14), true),
+        (-600, "portwatch", Some(-14), true),
+        (-600, "velero", Some(0), false),
+        (600, "velero", Some(-16), false),
+        (600, "portwatch", None, false),
+        (-14, "portwatch", None, true),
+    ] {
+        let mut json: Value = serde_json::from_str(FORMAT_1).unwrap();
+        json["status"]["heartbeat"] = json!(Stamp(at(heartbeat)));
+        json["metadata"]["managedFields"] = json!([
+            {"manager": "kubectl-label", "time": Stamp(at(0)), "fieldsV1": {"f:metadata": {}}},
+            {"manager": manager, "time": written.map(|it| Stamp(at(it))), "fieldsV1": {"f:status": {"f:heartbeat": {}}}},
+        ]);
+        let view = ClusterView {
+            now: at(0),
+            maps: [read_object(json.to_string().as_bytes()).unwrap()].into(),
+            ..ClusterView::default()
+        };
+        let case = (heartbeat, manager, written);
+        assert_eq!(view.live_map("node-a").is_some(), is_live, "{case:?}");
+    }
 }
 
 #[test]
@@ -245,30 +285,58 @@ async fn pods_alone_are_written_once_a_minute_and_go_along_with_any_other_change
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_map_that_went_with_its_node_returns_under_the_new_node() {
-    let (client, requests) = scripted::server(|request| {
-        match (request.method.as_str(), request.path.contains("/nodes/")) {
-            (_, true) => (
+async fn a_quiet_nodes_map_that_went_with_its_node_is_back_within_a_minute_under_the_new_node() {
+    let is_stored = AtomicBool::new(false);
+    let (client, requests) = scripted::server(move |request| {
+        let is_old = request.second < 100;
+        match request.method.as_str() {
+            _ if request.path.contains("/nodes/") => (
                 200,
-                json!({"metadata": {"uid": if request.second == 0 { "old" } else { "new" }}}),
+                json!({"metadata": {"uid": if is_old { "old" } else { "new" }}}),
             ),
-            ("POST", _) => (201, json!({"metadata": {"resourceVersion": "1"}})),
+            "POST" => {
+                is_stored.store(!is_old, Ordering::Relaxed);
+                (201, json!({"metadata": {"resourceVersion": "1"}}))
+            }
+            _ if is_old && request.second > 0 || is_stored.load(Ordering::Relaxed) => {
+                (200, json!({"metadata": {"resourceVersion": "1"}}))
+            }
             _ => (404, json!({})),
         }
     });
     let writer = Cluster::with(client).write_port_map("node-a");
     writer.show(read_edited(|_| {}).unwrap().map);
-    sleep(Duration::from_secs(601)).await;
-    let owner =
-        |request: &scripted::Request| request.body["metadata"]["ownerReferences"][0]["uid"].clone();
-    assert_eq!(
-        lock(&requests)
-            .iter()
-            .filter(|it| it.method == "POST")
-            .map(owner)
-            .collect::<Vec<_>>(),
-        ["old", "new"]
+    sleep(Duration::from_secs(500)).await;
+    let requests = lock(&requests);
+    let writes = Vec::from_iter(requests.iter().filter(|it| it.method != "GET").map(|it| {
+        let owner = &it.body["metadata"]["ownerReferences"][0]["uid"];
+        (it.second, owner.as_str().unwrap())
+    }));
+    assert!(
+        matches!(writes[..], [(0, "old"), (100..=140, "new")]),
+        "{writes:?}"
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_map_is_written_again_after_a_slow_predecessors_last_and_after_no_other_write() {
+    for (stopped, expected) in [(true, 2), (false, 1)] {
+        let (client, requests) = scripted::server(move |request| {
+            let mut map: Value = serde_json::from_str(FORMAT_1).unwrap();
+            let is_anothers = request.second > 0;
+            map["metadata"]["resourceVersion"] = json!(if is_anothers { "2" } else { "1" });
+            map["status"]["agent"]["stopped"] = json!(is_anothers && stopped);
+            (200, map)
+        });
+        let writer = Cluster::with(client).write_port_map("node-a");
+        writer.show(read_edited(|_| {}).unwrap().map);
+        sleep(Duration::from_secs(500)).await;
+        let writes = lock(&requests)
+            .iter()
+            .filter(|it| it.method == "PUT")
+            .count();
+        assert_eq!(writes, expected);
+    }
 }
 
 #[tokio::test(start_paused = true)]

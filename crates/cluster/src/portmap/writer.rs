@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::Api;
-use kube::api::PostParams;
+use kube::api::{GetParams, PostParams};
 use portwatch_model::cluster::POD_WRITE_GAP;
 use portwatch_model::{Inherited, LimitKind, NodeMap, Urgency};
 use serde::Serialize;
@@ -16,12 +16,13 @@ use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use super::{read, stored, write};
 
 use crate::fault::{Backoff, Fault, jittered};
-use crate::objects::Node;
 use crate::raw::{Raw, RawMetadata};
 use crate::{ApiError, Cluster};
 
 const GAP: Duration = Duration::from_secs(10);
 const HEARTBEAT: Duration = Duration::from_secs(10 * 60);
+/// How often it looks whether the map is still there. A watch would need rights that the role of release 0.1.0 lacks.
+const LOOK: Duration = Duration::from_secs(45);
 
 #[derive(Default)]
 struct Wanted {
@@ -43,7 +44,7 @@ impl Cluster {
         let fault = self.fault(LimitKind::PortMap, "write this node's PortMap");
         let task = Task {
             maps: Api::all_with(self.client.clone(), &stored::resource()),
-            nodes: Api::all_with(self.client.clone(), &Node::resource()),
+            cluster: self.clone(),
             node: node.into(),
             fault,
             node_uid: None,
@@ -93,7 +94,7 @@ impl MapWriter {
 
 struct Task {
     maps: Api<Raw>,
-    nodes: Api<RawMetadata>,
+    cluster: Cluster,
     node: String,
     fault: Fault,
     node_uid: Option<String>,
@@ -110,11 +111,16 @@ struct Body<'a> {
     status: stored::Status,
 }
 
+fn next_look() -> Instant {
+    Instant::now() + LOOK - jittered(GAP)
+}
+
 impl Task {
     async fn run(mut self, mut wanted: watch::Receiver<Wanted>, heir: mpsc::Sender<Inherited>) {
         let _ = heir.send(self.inherit().await).await;
         let (mut written, mut backoff) = (None::<(Arc<NodeMap>, Instant)>, Backoff::default());
         let (mut earliest, mut heartbeat) = (Instant::now(), Instant::now());
+        let mut look = Instant::now();
         loop {
             let (map, is_last) = {
                 let wanted = wanted.borrow_and_update();
@@ -132,6 +138,15 @@ impl Task {
                 tokio::select! {
                     result = wanted.changed() => if result.is_ok() { continue } else { return },
                     () = sleep_until(due), if map.is_some() => {}
+                    () = sleep_until(look), if written.is_some() => {
+                        // The last write must not wait for a slow answer.
+                        tokio::select! {
+                            is_lost = self.is_lost() => if is_lost.unwrap_or(false) { written = None },
+                            _ = wanted.wait_for(|it| it.is_last) => {}
+                        }
+                        look = next_look();
+                        continue;
+                    }
                 }
             }
             let Some(map) = map else { continue };
@@ -142,7 +157,7 @@ impl Task {
                     backoff = Backoff::default();
                     earliest = Instant::now() + GAP;
                     heartbeat = Instant::now() + HEARTBEAT - jittered(GAP);
-                    written = Some((map, Instant::now()));
+                    (written, look) = (Some((map, Instant::now())), next_look());
                 }
                 Err(error) => {
                     self.fault.raise(&error);
@@ -158,6 +173,26 @@ impl Task {
 
     async fn get(&self) -> Result<Raw, ApiError> {
         Ok(self.maps.get(&self.node).await?)
+    }
+
+    /// Whether the map has been deleted, or a predecessor that was slow to stop has written its last over it.
+    async fn is_lost(&mut self) -> Result<bool, ApiError> {
+        let versions =
+            Api::<RawMetadata>::all_with(self.cluster.client.clone(), &stored::resource());
+        let cached = versions.get_with(&self.node, &GetParams::any()).await;
+        match cached.map_err(ApiError::from) {
+            Ok(it) if it.metadata.resource_version == self.version => Ok(false),
+            Ok(_) => {
+                let stored: stored::PortMap = self.get().await?.read()?;
+                self.version = Some(stored.metadata.resource_version);
+                Ok(stored.status.is_none_or(|status| status.agent.stopped))
+            }
+            Err(error) if error.code() == Some(404) => {
+                (self.version, self.node_uid) = (None, None);
+                Ok(true)
+            }
+            Err(error) => Err(error),
+        }
     }
 
     async fn inherit(&mut self) -> Inherited {
@@ -204,7 +239,7 @@ impl Task {
 
     async fn put(&mut self, map: &NodeMap, is_last: bool) -> Result<(), ApiError> {
         if self.node_uid.is_none() {
-            self.node_uid = self.nodes.get(&self.node).await?.metadata.uid;
+            self.node_uid = self.cluster.node_uid(&self.node).await?;
         }
         let owner =
             json!({"apiVersion": "v1", "kind": "Node", "name": self.node, "uid": self.node_uid});
@@ -212,7 +247,7 @@ impl Task {
             api_version: "portwatch.kube/v1",
             kind: "PortMap",
             metadata: json!({"name": self.node, "resourceVersion": self.version, "ownerReferences": [owner]}),
-            status: write::status(map, crate::time::now(), is_last),
+            status: write::status(map, self.cluster.now(), is_last),
         };
         let (body, parameters) = (Raw::of(&body)?, PostParams::default());
         let stored = match self.version {

@@ -1,5 +1,6 @@
 use std::sync::{Arc, Mutex};
 
+use portwatch_model::Limit;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -190,5 +191,25 @@ async fn a_one_off_list_that_stalls_ends_at_its_timeout_or_else_after_a_silence(
         let list = things().list::<false>(&cluster).await;
         assert!(matches!(list, Err(ApiError::Silent)), "{list:?}");
         assert_eq!(began.elapsed().as_secs(), seconds);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_pods_are_news_only_of_a_node_that_exists() {
+    for (status, expected, is_told) in [
+        (200, "Listed([])", false),
+        (403, "Listed([])", false),
+        (404, "Lost", true),
+    ] {
+        let (client, _) = scripted::server(move |request| match verb(request) {
+            "stream" => lines(&[END_OF_LIST], true),
+            _ => (status, json!({})).into(),
+        });
+        let cluster = Cluster::with(client);
+        let mut pods = cluster.watch_pods("node-a.example.com");
+        assert_eq!(format!("{:?}", pods.next().await), expected);
+        sleep(Duration::from_secs(2)).await;
+        let says_so = |it: &Limit| it.detail.contains("the Node node-a.example.com is missing");
+        assert_eq!(cluster.limits().iter().any(says_so), is_told);
     }
 }

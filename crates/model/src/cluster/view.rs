@@ -41,7 +41,7 @@ pub struct Promises {
     pub pods: BTreeSet<PodUid>,
 }
 
-/// A node's map, with when its agent wrote it.
+/// A node's map, with when its agent wrote it, by the API server's clock.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoredMap {
     pub map: NodeMap,
@@ -72,7 +72,7 @@ pub struct ClusterView {
 }
 
 impl ClusterView {
-    /// The node's map, unless it is missing or stale.
+    /// The node's map, unless it is missing or stale. One that is dated far ahead is of an unknown age.
     pub fn live_map(&self, node: &str) -> Option<&NodeMap> {
         let stored = self.maps.get(node)?.as_ref().ok()?;
         let life = if stored.has_stopped {
@@ -80,7 +80,7 @@ impl ClusterView {
         } else {
             STALE_AFTER
         };
-        (self.now.since(stored.heartbeat) <= life).then_some(&stored.map)
+        (self.now.apart_from(stored.heartbeat) <= life).then_some(&stored.map)
     }
 
     /// A stale map counts: it is the best that is known.
