@@ -1,7 +1,9 @@
 //! Findings to Events.
 
 mod bucket;
+mod name;
 mod queue;
+mod read;
 mod reporter;
 mod request;
 
@@ -56,7 +58,7 @@ impl Cluster {
 }
 
 impl Publisher {
-    /// Opened or Recurred creates the finding's Event, or adds to its series. Closed ends a Warning's refreshes.
+    /// Opened or Recurred creates the finding's Event, or adds to its series. Closed ends its renewals.
     pub fn record(&self, change: &Change) {
         let mut queue = lock(&self.0.queue);
         let had_dropped = queue.dropped() > 0;
@@ -110,7 +112,7 @@ async fn publish(shared: Arc<Shared>, sender: Sender, fault: Fault) {
                 let mut queue = lock(&shared.queue);
                 queue.finish(&job, &outcome, Instant::now());
                 match &outcome {
-                    Outcome::Outage(error) | Outcome::Forbidden(error) => fault.raise(error),
+                    Outcome::Outage(error) | Outcome::Refused(error) => fault.raise(error),
                     Outcome::Rejected(error) if !std::mem::replace(&mut has_been_rejected, true) => {
                         tracing::warn!("Dropped an Event, since {error}. Any more are only counted.");
                     }

@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use portwatch_model::{Change, ChangeKind, Finding, FindingKey, OwnerKey, Severity, Time};
+use portwatch_model::cluster::Published;
+use portwatch_model::{Change, ChangeKind, Finding, FindingKey, OwnerKey, Time};
 
 use super::bucket::{Bucket, Rate};
 use crate::ApiError;
 use crate::fault::Backoff;
 
-/// Events expire after an hour.
-const REFRESH: Duration = Duration::from_secs(30 * 60);
 /// The wait between two patches of a series doubles from the first to the second.
 const SERIES_GAPS: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(10 * 60));
 const FINDINGS_PER_OBJECT: usize = 50;
@@ -31,6 +30,9 @@ const TOTAL_RATE: Rate = Rate {
 /// Requests at once. An object has one at most.
 const REQUESTS: usize = 4;
 const REQUESTS_PER_NAMESPACE: usize = 3;
+/// A namespace with no request under way may go beyond those, since others' may hang in their webhooks.
+const REQUESTS_WITH_RETRIES: usize = 8;
+const MOST_REQUESTS: usize = 32;
 
 /// One request for one Event.
 #[derive(Clone, Debug)]
@@ -52,8 +54,8 @@ pub(super) enum Outcome {
     Moot,
     /// No retry can help.
     Rejected(ApiError),
-    /// A quota or a policy may concern this namespace alone.
-    Forbidden(ApiError),
+    /// A quota, a policy or a webhook may concern this namespace alone.
+    Refused(ApiError),
     Outage(ApiError),
 }
 
@@ -78,13 +80,12 @@ impl Entry {
             + if self.job.unsent > 0 {
                 self.gap
             } else {
-                REFRESH
+                Published::RENEWAL
             }
     }
 
     fn is_done(&self) -> bool {
-        self.job.unsent == 0
-            && !(self.is_open && self.job.finding.reason.severity() == Severity::Warning)
+        self.job.unsent == 0 && !(self.is_open && self.job.finding.reason.is_renewed())
     }
 }
 
@@ -103,6 +104,18 @@ struct Namespace {
     requests: usize,
     turn: u64,
     pause: Pause,
+}
+
+impl Namespace {
+    /// Whether it may make a request, while so many of all namespaces are under way.
+    fn has_room(&self, under_way: usize) -> bool {
+        match (self.requests, self.pause.until) {
+            (0, None) => under_way < MOST_REQUESTS,
+            (0, Some(_)) => under_way < REQUESTS_WITH_RETRIES,
+            (own, None) => own < REQUESTS_PER_NAMESPACE && under_way < REQUESTS,
+            (_, Some(_)) => false,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -301,20 +314,14 @@ impl Queue {
     /// New Events go before patches. Namespaces take turns, and so do the objects of each.
     pub(super) fn next(&mut self, now: Instant, time: Time) -> Next {
         self.forget_what_is_done(now);
-        let mut wake = now + REFRESH;
-        // While the server is down, one request at a time finds out whether it is back.
-        let most = if self.pause.until.is_some() {
-            1
-        } else {
-            REQUESTS
-        };
-        if self
+        let mut wake = now + Published::RENEWAL;
+        let under_way = self
             .namespaces
             .values()
-            .map(|namespace| namespace.requests)
-            .sum::<usize>()
-            >= most
-        {
+            .map(|it| it.requests)
+            .sum::<usize>();
+        // While the server is down, one request at a time finds out whether it is back.
+        if self.pause.until.is_some() && under_way > 0 {
             return Next::Wait(wake);
         }
         let start = self
@@ -325,7 +332,7 @@ impl Queue {
         for (name, namespace) in self
             .namespaces
             .iter()
-            .filter(|(_, it)| it.requests < REQUESTS_PER_NAMESPACE)
+            .filter(|(_, it)| it.has_room(under_way))
         {
             let start = start.max(namespace.pause.until.unwrap_or(now));
             for (id, object) in namespace
@@ -394,7 +401,7 @@ impl Queue {
             return self.pause.extend(error, now);
         }
         self.pause = Pause::default();
-        if let Outcome::Forbidden(error) = outcome {
+        if let Outcome::Refused(error) = outcome {
             return namespace.pause.extend(error, now);
         }
         namespace.pause = Pause::default();

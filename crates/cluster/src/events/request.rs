@@ -2,12 +2,13 @@
 
 use kube::Api;
 use kube::api::{Patch, PatchParams, PostParams};
-use portwatch_model::{Finding, ObjectRef, Time};
+use portwatch_model::{Finding, ObjectRef, Owner, Time};
 use serde::Deserialize;
-
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::Reporter;
+use super::name::{Facts, REDACTED, name};
 use super::queue::{Job, Outcome};
 use crate::ApiError;
 use crate::raw::{Raw, resource};
@@ -29,6 +30,9 @@ pub(super) struct Sender {
 struct Stored {
     event_time: Option<Stamp>,
     series: Option<Series>,
+    #[serde(default)]
+    note: String,
+    related: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -40,31 +44,60 @@ struct Series {
 
 impl Sender {
     pub(super) async fn send(&self, job: &Job) -> Outcome {
-        match self.store(job).await {
-            Ok(count) => Outcome::Stored(count),
-            Err(
-                ApiError::Refused {
-                    namespace_is_ending: true,
-                    ..
-                }
-                | ApiError::Refused { code: 404, .. },
-            ) => Outcome::Moot,
-            Err(error @ ApiError::Refused { code: 403, .. }) => Outcome::Forbidden(error),
-            Err(
-                error @ ApiError::Refused {
-                    code: 400 | 413 | 422,
-                    ..
-                },
-            ) => Outcome::Rejected(error),
-            Err(error) => Outcome::Outage(error),
+        let error = match self.store(job).await {
+            Ok(count) => return Outcome::Stored(count),
+            Err(error) => error,
+        };
+        let ApiError::Refused {
+            code,
+            message,
+            namespace_is_ending,
+            ..
+        } = &error
+        else {
+            // A webhook that hangs keeps the server silent.
+            return match error {
+                ApiError::Silent => Outcome::Refused(error),
+                _ => Outcome::Outage(error),
+            };
+        };
+        match code {
+            _ if *namespace_is_ending => Outcome::Moot,
+            404 => Outcome::Moot,
+            400 | 413 | 422 => Outcome::Rejected(error),
+            // A webhook may answer with any code.
+            401 | 429 | 502 | 503 if !message.contains("webhook") => Outcome::Outage(error),
+            _ => Outcome::Refused(error),
         }
+    }
+
+    fn note(&self, finding: &Finding) -> String {
+        let words = &finding.problem;
+        note(if self.redact {
+            &words.redacted
+        } else {
+            &words.message
+        })
+    }
+
+    /// Release 0.1.0 gave a redacted Event the plain name. Such a one goes on, if it says no more than this one would.
+    async fn name(&self, events: &Api<Raw>, finding: &Finding) -> Result<String, ApiError> {
+        let plain = name(self.reporter, finding);
+        if !self.redact {
+            return Ok(plain);
+        }
+        let is_redacted = match read(events, &plain).await {
+            Err(error) if error.code() == Some(404) => false,
+            stored => stored.map(|it| it.related.is_none() && it.note == self.note(finding))?,
+        };
+        Ok(if is_redacted { plain } else { plain + REDACTED })
     }
 
     /// Returns the Event's count.
     async fn store(&self, job: &Job) -> Result<u32, ApiError> {
         let resource = resource("events.k8s.io", "Event", "events");
         let events = Api::namespaced_with(self.client.clone(), namespace(&job.finding), &resource);
-        let name = name(self.reporter, &job.finding);
+        let name = self.name(&events, &job.finding).await?;
         let count = job.stored.saturating_add(job.unsent);
         if job.stored > 0 {
             match continue_series(&events, &name, count, job.last).await {
@@ -73,14 +106,13 @@ impl Sender {
                 result => return result,
             }
         }
-        let event = Raw::of(&event(job, self.reporter, &self.instance, self.redact))?;
+        let event = Raw::of(&self.event(job, &name))?;
         let created = events.create(&PostParams::default(), &event).await;
         match created.map_err(ApiError::from) {
             Err(error) if error.code() == Some(409) => {}
             result => return result.map(|_| count),
         }
-        // An empty patch reads the Event, which spares the right to read anyone else's.
-        let stored: Stored = patch(&events, &name, json!({})).await?.read()?;
+        let stored = read(&events, &name).await?;
         let first = stored.event_time.unwrap_or_default().0;
         let (known, last) = stored.series.map_or((1, first), |series| {
             (series.count, series.last_observed_time.0)
@@ -96,11 +128,37 @@ impl Sender {
         };
         continue_series(&events, &name, count, job.last).await
     }
+
+    fn event(&self, job: &Job, name: &str) -> Value {
+        let (finding, instance) = (&job.finding, &self.instance);
+        let count = job.stored.saturating_add(job.unsent);
+        let holder = finding.holder.as_ref().and_then(Owner::pod);
+        json!({
+            "apiVersion": "events.k8s.io/v1",
+            "kind": "Event",
+            "metadata": {"name": name, "namespace": namespace(finding), "annotations": Facts::of(finding)},
+            "eventTime": Stamp(job.first),
+            "series": (count > 1).then(|| series(count, job.last)),
+            "type": finding.reason.severity().event_type(),
+            "reason": finding.reason.as_str(),
+            "action": "Diagnose",
+            "note": self.note(finding),
+            "regarding": reference(&finding.on),
+            "related": holder.filter(|_| !self.redact).map(|pod| reference(&pod.object())),
+            "reportingController": self.reporter.name(),
+            "reportingInstance": &instance[..instance.floor_char_boundary(INSTANCE_BYTES)],
+        })
+    }
 }
 
 async fn patch(events: &Api<Raw>, name: &str, fields: Value) -> Result<Raw, ApiError> {
     let patch = Patch::Merge(fields);
     Ok(events.patch(name, &PatchParams::default(), &patch).await?)
+}
+
+/// An empty patch reads the Event, which spares the right to read anyone else's. It does not put off its expiry.
+async fn read(events: &Api<Raw>, name: &str) -> Result<Stored, ApiError> {
+    patch(events, name, json!({})).await?.read()
 }
 
 async fn continue_series(
@@ -115,20 +173,6 @@ async fn continue_series(
 
 fn namespace(finding: &Finding) -> &str {
     finding.on.namespace.as_deref().unwrap_or("default")
-}
-
-/// A workload chooses part of the key, so the hash must not let it pick the name of another's Event.
-fn name(reporter: Reporter, finding: &Finding) -> String {
-    let hash = ring::digest::digest(
-        &ring::digest::SHA256,
-        format!("{}\n{}", reporter.name(), finding.key()).as_bytes(),
-    );
-    hash.as_ref()
-        .iter()
-        .take(16)
-        .fold("portwatch.".into(), |name, byte| {
-            format!("{name}{byte:02x}")
-        })
 }
 
 fn series(count: u32, last: Time) -> Value {
@@ -146,31 +190,6 @@ fn reference(object: &ObjectRef) -> Value {
     json!({"apiVersion": api_version, "kind": kind.as_str(), "namespace": namespace, "name": name, "uid": uid})
 }
 
-fn event(job: &Job, reporter: Reporter, instance: &str, redact: bool) -> Value {
-    let finding = &job.finding;
-    let count = job.stored.saturating_add(job.unsent);
-    let holder = finding
-        .holder
-        .as_ref()
-        .and_then(|holder| holder.pod())
-        .filter(|_| !redact);
-    json!({
-        "apiVersion": "events.k8s.io/v1",
-        "kind": "Event",
-        "metadata": {"name": name(reporter, finding), "namespace": namespace(finding)},
-        "eventTime": Stamp(job.first),
-        "series": (count > 1).then(|| series(count, job.last)),
-        "type": finding.reason.severity().event_type(),
-        "reason": finding.reason.as_str(),
-        "action": "Diagnose",
-        "note": note(if redact { &finding.problem.redacted } else { &finding.problem.message }),
-        "regarding": reference(&finding.on),
-        "related": holder.map(|pod| reference(&pod.object())),
-        "reportingController": reporter.name(),
-        "reportingInstance": &instance[..instance.floor_char_boundary(INSTANCE_BYTES)],
-    })
-}
-
 /// A long message loses its middle, since the fix is at its end.
 pub(crate) fn note(message: &str) -> String {
     const GAP: &str = " ... ";
@@ -186,133 +205,4 @@ pub(crate) fn note(message: &str) -> String {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::events::queue::tests::finding;
-    use crate::lock::lock;
-    use crate::scripted::{self, Request};
-
-    /// Sends three occurrences, from second 1 to second 9, and gives the outcome's count and each request's.
-    async fn counts(stored: u32, script: fn(&Request) -> (u16, Value)) -> (u32, Vec<String>) {
-        let (client, requests) = scripted::server(script);
-        let sender = Sender {
-            client,
-            reporter: Reporter::Agent,
-            instance: "node-a".into(),
-            redact: false,
-        };
-        let job = Job {
-            finding: finding("a", "web", 80).into(),
-            first: Time(1000),
-            last: Time(9000),
-            stored,
-            unsent: 3,
-        };
-        let Outcome::Stored(count) = sender.send(&job).await else {
-            panic!("not stored")
-        };
-        (
-            count,
-            lock(&requests)
-                .iter()
-                .map(|it| format!("{} {}", it.method, it.body["series"]["count"]))
-                .collect(),
-        )
-    }
-
-    fn existing(request: &Request, first: u64, last: u64) -> (u16, Value) {
-        let event = json!({"eventTime": Stamp(Time(first)), "series": series(2, Time(last))});
-        (if request.method == "POST" { 409 } else { 200 }, event)
-    }
-
-    #[tokio::test]
-    async fn an_expired_event_is_created_again() {
-        let (count, requests) = counts(7, |it| {
-            (if it.method == "POST" { 201 } else { 404 }, json!({}))
-        })
-        .await;
-        assert_eq!(
-            (count, requests.join(", ").as_str()),
-            (10, "PATCH 10, POST 10")
-        );
-    }
-
-    #[tokio::test]
-    async fn an_event_that_exists_is_continued_and_nothing_counts_twice() {
-        assert_eq!(
-            counts(0, |it| existing(it, 0, 500)).await.0,
-            5,
-            "a predecessor's"
-        );
-        assert_eq!(
-            counts(0, |it| existing(it, 1000, 2000)).await.0,
-            3,
-            "its own, whose answer was lost"
-        );
-        assert_eq!(
-            counts(0, |it| existing(it, 0, 9000)).await.1,
-            ["POST 3", "PATCH null"],
-            "one that is up to date"
-        );
-    }
-
-    #[test]
-    fn an_event_fits_the_limits_of_the_api() {
-        let mut long = finding("a", "web", 80);
-        long.problem.message = format!("{} Move it.", "é".repeat(2000));
-        let job = Job {
-            finding: long.into(),
-            first: Time(1500),
-            last: Time(1500),
-            stored: 0,
-            unsent: 1,
-        };
-        let event = event(&job, Reporter::Agent, &"n".repeat(253), false);
-        let note = event["note"].as_str().unwrap();
-        assert!(
-            (1000..=1024).contains(&note.len()) && note.ends_with("é Move it."),
-            "{note}"
-        );
-        assert_eq!(event["reportingInstance"].as_str().unwrap().len(), 128);
-        assert_eq!(event["eventTime"], "1970-01-01T00:00:01.500000Z");
-        assert_eq!(event["series"], Value::Null, "a series starts at 2");
-    }
-
-    #[test]
-    fn a_redacted_event_does_not_point_at_the_holder() {
-        let mut conflict = finding("a", "web", 80);
-        conflict.holder = Some(finding("secret", "vault", 80).owner);
-        (conflict.problem.message, conflict.problem.redacted) =
-            ("secret/vault".into(), "another pod".into());
-        let job = Job {
-            finding: conflict.into(),
-            first: Time(1),
-            last: Time(2),
-            stored: 0,
-            unsent: 2,
-        };
-        assert_eq!(
-            event(&job, Reporter::Agent, "node-a", false)["related"]["name"],
-            "vault"
-        );
-        let redacted = event(&job, Reporter::Agent, "node-a", true).to_string();
-        assert!(
-            !redacted.contains("secret") && !redacted.contains("vault"),
-            "{redacted}"
-        );
-    }
-
-    #[test]
-    fn the_name_follows_the_key_and_not_the_wording() {
-        let mut reworded = finding("a", "web", 80);
-        reworded.problem.message = "pid 7".into();
-        assert_eq!(
-            name(Reporter::Agent, &reworded),
-            name(Reporter::Agent, &finding("a", "web", 80))
-        );
-        assert_ne!(
-            name(Reporter::Agent, &reworded),
-            name(Reporter::Agent, &finding("a", "web", 81))
-        );
-    }
-}
+mod tests;

@@ -39,9 +39,10 @@ pub(super) struct Metadata {
     managed_fields: Vec<Writer>,
 }
 
+/// An entry of the managed fields.
 #[derive(Deserialize)]
-struct Writer {
-    time: Option<Stamp>,
+pub(crate) struct Writer {
+    pub(crate) time: Option<Stamp>,
 }
 
 /// The annotations that portwatch reads.

@@ -10,7 +10,7 @@ mod spec;
 mod workload;
 
 pub(crate) use endpoint_slice::EndpointSlice;
-pub(crate) use metadata::{Version, Versioned};
+pub(crate) use metadata::{Version, Versioned, Writer};
 pub(crate) use node::Node;
 pub(crate) use pod::Pod;
 pub(crate) use service::Service;

@@ -20,8 +20,10 @@ use portwatch_model::cluster::StoredMap;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+pub(crate) use self::later::reason;
 pub use self::snapshot::{load_snapshot, save_snapshot};
 pub(crate) use self::stored::resource;
+pub(crate) use self::text::text;
 pub use self::writer::MapWriter;
 use crate::error::one_line;
 use crate::objects::Version;

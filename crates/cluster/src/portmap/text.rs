@@ -3,7 +3,7 @@
 use portwatch_model::printable;
 
 /// A PortMap's text comes from another machine, and goes to terminals.
-pub(super) fn text(text: String) -> String {
+pub(crate) fn text(text: String) -> String {
     if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
         text
     } else {

@@ -3,6 +3,7 @@
 mod coverage;
 mod endpoints;
 mod placement;
+mod published;
 mod service;
 mod view;
 mod workload;
@@ -10,6 +11,7 @@ mod workload;
 pub use coverage::*;
 pub use endpoints::*;
 pub use placement::*;
+pub use published::*;
 pub use service::*;
 pub use view::*;
 pub use workload::*;

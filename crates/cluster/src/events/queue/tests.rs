@@ -210,14 +210,39 @@ fn retry_after_is_obeyed_until_a_flush() {
 }
 
 #[test]
-fn a_forbidden_namespace_holds_up_no_other() {
+fn a_namespace_that_is_refused_holds_up_no_other() {
     let mut bench = Bench::new(10);
     bench.record(ChangeKind::Opened, finding("a", "web", 80));
-    bench.answer(|_| Outcome::Forbidden(refusal(403, 0)));
+    bench.answer(|_| Outcome::Refused(refusal(500, 0)));
     bench.record(ChangeKind::Opened, finding("b", "web", 80));
     assert_eq!(bench.store().len(), 1);
     assert!(bench.queue.is_held_up());
     bench.second = 1;
     assert_eq!(bench.store().len(), 1);
     assert!(!bench.queue.is_held_up());
+}
+
+#[test]
+fn namespaces_whose_requests_hang_hold_up_no_other() {
+    let mut bench = Bench::new(1000);
+    for index in 0..100 {
+        let (namespace, pod) = (format!("stuck-{}", index % 10), format!("pod-{index}"));
+        bench.record(ChangeKind::Opened, finding(&namespace, &pod, 80));
+    }
+    let hanging = Vec::from_iter(std::iter::from_fn(|| bench.next()));
+    assert_eq!(hanging.len(), 10);
+    bench.record(ChangeKind::Opened, finding("well", "first", 80));
+    assert_eq!(bench.store().len(), 1);
+    for job in &hanging {
+        bench
+            .queue
+            .finish(job, &Outcome::Refused(ApiError::Silent), bench.now());
+    }
+    bench.second = 1;
+    assert_eq!(
+        std::iter::from_fn(|| bench.next()).count(),
+        REQUESTS_WITH_RETRIES
+    );
+    bench.record(ChangeKind::Opened, finding("well", "second", 80));
+    assert_eq!(bench.store().len(), 1);
 }
