@@ -901,6 +901,194 @@ spec:
                   pattern: ^[0-9]+(-[0-9]+)?$
                   type: string
                 type: array
+              silenced:
+                description: What the agent has been told to silence, and what it
+                  silences now.
+                properties:
+                  cut:
+                    description: How many findings are left out.
+                    minimum: 0
+                    type: integer
+                  findings:
+                    items:
+                      description: A finding, and what silences it.
+                      properties:
+                        by:
+                          description: A rule that silences.
+                          properties:
+                            entry:
+                              type: string
+                            object:
+                              description: KIND/NAME of what is annotated, in the
+                                affected pod's namespace.
+                              type: string
+                            source:
+                              description: ignore, ignoreProcesses, annotation, or
+                                template for the annotation in a pod template.
+                              type: string
+                          required:
+                          - source
+                          - entry
+                          type: object
+                        finding:
+                          description: A finding.
+                          properties:
+                            address:
+                              type: string
+                            cause:
+                              type: string
+                            holder:
+                              description: The other party.
+                              properties:
+                                container:
+                                  type: string
+                                containerId:
+                                  description: For a pod that is not listed.
+                                  type: string
+                                executable:
+                                  description: The whole name, where the kernel has
+                                    cut that of the process.
+                                  type: string
+                                kernel:
+                                  description: The kernel itself holds the socket.
+                                  type: boolean
+                                object:
+                                  description: A Service or a workload.
+                                  properties:
+                                    apiVersion:
+                                      type: string
+                                    kind:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      type: string
+                                    uid:
+                                      type: string
+                                  required:
+                                  - apiVersion
+                                  - kind
+                                  - name
+                                  type: object
+                                podUid:
+                                  description: The pod. One that is missing from `pods`
+                                    is not listed by the API server.
+                                  type: string
+                                process:
+                                  description: The process's name.
+                                  type: string
+                                unit:
+                                  description: The systemd unit of a process in no
+                                    pod.
+                                  type: string
+                              type: object
+                            message:
+                              type: string
+                            occurred:
+                              description: For what recurs, the occurrence that the
+                                message tells of.
+                              format: date-time
+                              type: string
+                            owner:
+                              description: Who is affected.
+                              properties:
+                                container:
+                                  type: string
+                                containerId:
+                                  description: For a pod that is not listed.
+                                  type: string
+                                executable:
+                                  description: The whole name, where the kernel has
+                                    cut that of the process.
+                                  type: string
+                                kernel:
+                                  description: The kernel itself holds the socket.
+                                  type: boolean
+                                object:
+                                  description: A Service or a workload.
+                                  properties:
+                                    apiVersion:
+                                      type: string
+                                    kind:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      type: string
+                                    uid:
+                                      type: string
+                                  required:
+                                  - apiVersion
+                                  - kind
+                                  - name
+                                  type: object
+                                podUid:
+                                  description: The pod. One that is missing from `pods`
+                                    is not listed by the API server.
+                                  type: string
+                                process:
+                                  description: The process's name.
+                                  type: string
+                                unit:
+                                  description: The systemd unit of a process in no
+                                    pod.
+                                  type: string
+                              type: object
+                            port:
+                              maximum: 65535
+                              minimum: 1
+                              type: integer
+                            protocol:
+                              type: string
+                            reason:
+                              type: string
+                            redacted:
+                              description: The message without other namespaces, where
+                                that differs.
+                              type: string
+                            regarding:
+                              description: The affected pod, or the Node.
+                              properties:
+                                apiVersion:
+                                  type: string
+                                kind:
+                                  type: string
+                                name:
+                                  type: string
+                                namespace:
+                                  type: string
+                                uid:
+                                  type: string
+                              required:
+                              - apiVersion
+                              - kind
+                              - name
+                              type: object
+                            since:
+                              format: date-time
+                              type: string
+                          required:
+                          - reason
+                          - since
+                          - regarding
+                          - message
+                          type: object
+                      required:
+                      - by
+                      - finding
+                      type: object
+                    type: array
+                  ignore:
+                    description: The entries of --ignore.
+                    items:
+                      type: string
+                    type: array
+                  ignoreProcesses:
+                    description: The entries of --ignore-process.
+                    items:
+                      type: string
+                    type: array
+                type: object
             required:
             - format
             - heartbeat
@@ -922,8 +1110,11 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [""], resources: [nodes], verbs: [get]}
+  - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [get]}
+  - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [get]}
+  - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [get]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
-  - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [get, create, update]}
+  - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [create, update]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -936,7 +1127,7 @@ rules:
   - {apiGroups: [""], resources: [nodes, pods, services], verbs: [list, watch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list, watch]}
-  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+  - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list, watch]}
   - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [list]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}

@@ -1,7 +1,7 @@
 #![no_main]
 
-use portwatch_diagnose::{Ignore, IgnoreProcess, Topic, complaint};
-use portwatch_model::{ObjectRef, Owner, printable};
+use portwatch_diagnose::{Ignore, IgnoreProcess, Silence, Topic, complaint};
+use portwatch_model::{ObjectRef, Owner, PodRef, printable};
 
 // A malformed annotation gets a complaint that fits an Event and is plain text, and silences nothing.
 libfuzzer_sys::fuzz_target!(|text: &str| {
@@ -12,9 +12,14 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         let message = complaint.worded().problem.message;
         assert!(message.len() <= 1024);
         assert_eq!(printable(message.as_bytes()), message);
-        assert!(!Ignore::annotation_covers(
-            Some(text),
-            Topic::of(&complaint)
-        ));
+        let pod = PodRef {
+            ignore: Some(text.into()),
+            ..PodRef::default()
+        };
+        let topic = Topic {
+            owner: &Owner::in_pod(&pod.into(), None),
+            ..Topic::of(&complaint)
+        };
+        assert!(Silence::default().rule(topic).is_none());
     }
 });

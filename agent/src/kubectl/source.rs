@@ -116,6 +116,24 @@ pub(super) fn namespace_of(given: Option<String>, cluster: &Cluster) -> anyhow::
     Ok(namespace)
 }
 
+const PORT_MAPS: &str = "portmaps.portwatch.kube";
+
+/// The user may not list this resource.
+#[derive(Debug, thiserror::Error)]
+#[error("you may not list {0}; {cure}", cure = cure(.0))]
+pub(super) struct Forbidden(String);
+
+/// PortMaps show every namespace to whoever may list them, so they are no cure for a tenant.
+fn cure(resource: &str) -> String {
+    let role = format!("a ClusterRole that grants \"list\" on {resource}");
+    match resource {
+        PORT_MAPS => format!(
+            "a tenant can use `findings -n NAMESPACE`, which answers from its Events. An operator needs {role}, which reveals every namespace"
+        ),
+        _ => format!("ask for {role}"),
+    }
+}
+
 pub(super) fn explain(error: ApiError, resource: &str) -> anyhow::Error {
     match error.code() {
         _ if matches!(error, ApiError::NoCrd) => anyhow!(
@@ -123,9 +141,9 @@ pub(super) fn explain(error: ApiError, resource: &str) -> anyhow::Error {
         ),
         Some(401) => anyhow!("the API server does not accept your credentials; log in again"),
         // The server's own words say whom the user may not act as.
-        Some(403) if !error.to_string().contains("cannot impersonate") => anyhow!(
-            "you may not list {resource}; ask for a ClusterRole that grants \"list\" on {resource}"
-        ),
+        Some(403) if !error.to_string().contains("cannot impersonate") => {
+            Forbidden(resource.into()).into()
+        }
         _ => anyhow::Error::new(error).context(format!("cannot list {resource}")),
     }
 }
@@ -155,9 +173,9 @@ pub(super) async fn read_ports(
     let (maps, nodes, services) = tokio::join!(
         cluster.list_maps(filter),
         cluster.list_nodes(filter),
-        cluster.list_services()
+        cluster.list_services(None)
     );
-    let maps = maps.map_err(|error| explain(error, "portmaps.portwatch.kube"))?;
+    let maps = maps.map_err(|error| explain(error, PORT_MAPS))?;
     let nodes = nodes.map_err(|error| explain(error, "nodes"))?;
     if nodes.is_empty() {
         match (filter.name, filter.labels) {
@@ -202,7 +220,7 @@ pub(super) async fn read_idle(
     notes: &mut Notes,
 ) -> anyhow::Result<()> {
     let kinds = Vec::from_iter(WORKLOAD_RESOURCES.into_iter().chain([CRON_JOBS]));
-    let lists = join_all(kinds.iter().map(|kind| cluster.list_workloads(*kind)));
+    let lists = join_all(kinds.iter().map(|kind| cluster.list_workloads(*kind, None)));
     let (lists, waiting) = tokio::join!(lists, cluster.list_waiting_pods());
     let (mut workloads, mut refused) = (Vec::new(), Vec::new());
     let mut unless_refused = |error: ApiError, resource: &'static str| match error.code() {
@@ -257,8 +275,10 @@ pub(super) async fn read_workloads(
     view: &mut ClusterView,
     notes: &mut Notes,
 ) -> anyhow::Result<()> {
-    let workloads = join_all(WORKLOAD_RESOURCES.map(|kind| cluster.list_workloads(kind)));
-    let (workloads, pending) = tokio::join!(workloads, cluster.list_pending_pods());
+    let workloads = join_all(WORKLOAD_RESOURCES.map(|kind| cluster.list_workloads(kind, None)));
+    let cron_jobs = cluster.list_workloads(CRON_JOBS, None);
+    let (workloads, cron_jobs, pending) =
+        tokio::join!(workloads, cron_jobs, cluster.list_pending_pods());
     for (kind, list) in WORKLOAD_RESOURCES.iter().zip(workloads) {
         let list = optional(
             list,
@@ -270,6 +290,20 @@ pub(super) async fn read_workloads(
             list.into_iter()
                 .map(|workload| (workload.object.key(), workload)),
         );
+    }
+    match cron_jobs {
+        Ok(all) => view
+            .workloads
+            .extend(all.into_iter().map(|it| (it.object.key(), it))),
+        // The role of release 0.1.0 lacks them, and no finding is hidden for it.
+        Err(error) if error.code() == Some(403) => {
+            if view.workloads.values().any(|it| it.parent.is_some()) {
+                notes.add(
+                    "CronJobs' annotations may not be honoured: you may not list cronjobs.".into(),
+                );
+            }
+        }
+        Err(error) => return Err(explain(error, CRON_JOBS.resource)),
     }
     let pending = optional(pending, "pods", "Pending pods are left out", notes)?;
     view.pending = pending

@@ -4,13 +4,12 @@ use std::process::ExitCode;
 
 use anyhow::bail;
 use portwatch_cluster::{Cluster, Fields, MapPart, WORKLOAD_RESOURCES};
-use portwatch_diagnose::answers::{Evidence, Health, Walk, why_pods, why_service};
-use portwatch_diagnose::{Ledger, Silence, unnamed_callers};
+use portwatch_diagnose::answers::{Evidence, Health, Walk, open_findings, why_pods, why_service};
+use portwatch_diagnose::{Ledger, unnamed_callers};
 use portwatch_model::cluster::ClusterView;
 use portwatch_model::{ObjectKey, ObjectKind, ObjectRef, Severity};
 use serde_json::{Value, json};
 
-use super::findings::open_findings;
 use super::object_name::ObjectName;
 use super::source::{Source, explain, namespace_of, read_ports, read_slices};
 use crate::output::json::object_json;
@@ -61,7 +60,10 @@ pub(super) async fn run(
     let lacks_services = view.coverage.lacks_services();
     read_slices(&cluster, Some(&namespace), &mut view, &mut notes).await?;
     view.maps.retain(|node, _| view.nodes.contains_key(node));
-    let mut found = open_findings(&view, &Silence::default());
+    let faults = open_findings(&view)
+        .into_iter()
+        .filter(|it| it.silenced.is_none());
+    let mut found = Vec::from_iter(faults.map(|it| it.found));
     let open = Vec::from_iter(found.iter().map(|it| it.draft.worded()));
     found.retain(|it| it.draft.on.namespace.as_ref() == Some(&namespace));
     let callers = cluster
@@ -123,7 +125,7 @@ async fn without_pods(
             continue;
         };
         let all = cluster
-            .list_workloads(resource)
+            .list_workloads(resource, None)
             .await
             .map_err(|error| explain(error, resource.resource))?;
         if all.iter().any(|it| it.object.key() == object.key()) {

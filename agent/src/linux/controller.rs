@@ -6,7 +6,8 @@ use anyhow::Context;
 use portwatch_cluster::{Cluster, Publisher, Reporter, connect};
 use portwatch_diagnose::answers::agents_wanted;
 use portwatch_diagnose::{
-    Draft, Found, Ledger, Silence, Topic, continued_findings, is_ignored, unnamed_callers,
+    Draft, Found, Ledger, Silence, Silencing, Topic, continued_findings, lost_without_maps,
+    unnamed_callers,
 };
 use portwatch_model::cluster::ClusterView;
 use portwatch_telemetry::{ClusterState, Dropped, Role, Telemetry};
@@ -66,7 +67,14 @@ pub(crate) async fn run(Args { common, pod_name }: Args) -> anyhow::Result<()> {
         log,
         agents_wanted: None,
     };
-    let mut mirror = cluster.mirror();
+    let is_trial = common.events == Switch::Off;
+    if is_trial {
+        tracing::warn!(
+            "This is a trial, with no PortMaps. HostPortBlocked is judged by the pods' specs. These cannot be judged: {}.",
+            Vec::from_iter(lost_without_maps()).join("; ")
+        );
+    }
+    let mut mirror = cluster.mirror(is_trial);
     let (mut earliest, mut due, mut is_ready) = (Instant::now(), Instant::now(), false);
     loop {
         tokio::select! {
@@ -115,14 +123,15 @@ impl Controller {
 
     /// Returns how soon to judge again if nothing changes.
     fn judge(&mut self, view: &ClusterView, found: &[Found]) -> Duration {
-        let is_silenced = |draft: &Draft| {
-            self.silence.covers(Topic::of(draft)) || is_ignored(view, Topic::of(draft))
+        let silencing = Silencing::of(view);
+        let silencer = |draft: &Draft| {
+            let topic = Topic::of(draft);
+            self.silence.rule(topic).or_else(|| silencing.rule(topic))
         };
-        for change in self.ledger.reconcile(
-            view.now,
-            found.iter().map(|found| &found.draft),
-            is_silenced,
-        ) {
+        for change in
+            self.ledger
+                .reconcile(view.now, found.iter().map(|found| &found.draft), silencer)
+        {
             log::change(&change);
             if let Some(publisher) = self.publisher.as_ref().filter(|_| !change.silenced) {
                 publisher.record(&change);

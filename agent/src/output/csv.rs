@@ -1,12 +1,12 @@
 //! Rows for a spreadsheet.
 
 /// One record for each row.
-pub(crate) fn csv<const N: usize>(
-    rows: impl IntoIterator<Item = [String; N]>,
+pub(crate) fn csv(
+    rows: impl IntoIterator<Item = impl IntoIterator<Item = String>>,
 ) -> anyhow::Result<String> {
     let mut writer = ::csv::Writer::from_writer(Vec::new());
     for row in rows {
-        writer.write_record(row.map(as_text))?;
+        writer.write_record(row.into_iter().map(as_text))?;
     }
     Ok(String::from_utf8(writer.into_inner()?)?)
 }

@@ -6,19 +6,20 @@ use std::time::Duration;
 use portwatch_model::cluster::{
     ClusterView, EndpointSlice, Node, PendingPod, Promises, Service, SliceKey, WorkloadSpec,
 };
-use portwatch_model::{LimitKind, ObjectKey, PodUid, Port, Protocol, Time, WorkloadKind};
+use portwatch_model::{LimitKind, ObjectKey, Pod, PodUid, Port, Protocol, Time, WorkloadKind};
 use tokio::sync::mpsc;
 
 use crate::clock::ServerClock;
 use crate::fault::Fault;
 use crate::portmap::NamedMap;
-use crate::resources::{self, NodeFilter, WORKLOAD_RESOURCES, WorkloadResource};
+use crate::resources::{self, CRON_JOBS, NodeFilter, WORKLOAD_RESOURCES, WorkloadResource};
 use crate::watch::{Update, spawn};
 use crate::{Cluster, Watch};
 
 /// Maps lag behind the API server, and pods outlive their workload. So long is what was deleted remembered.
 const REMEMBER_DELETED: Duration = Duration::from_secs(5 * 60);
-const WATCHES: usize = 5 + WORKLOAD_RESOURCES.len();
+/// A trial has one more.
+const WATCHES: usize = 6 + WORKLOAD_RESOURCES.len();
 
 enum Change {
     Nodes(Update<Node>),
@@ -26,6 +27,7 @@ enum Change {
     Services(Update<Service>),
     Slices(Update<(SliceKey, EndpointSlice)>),
     Pods(Update<(PodUid, Option<PendingPod>)>),
+    Placed(Update<(PodUid, Option<Box<Pod>>)>),
     Workloads(WorkloadResource, Update<WorkloadSpec>),
     /// Of a namespace.
     Promises(String, Promises),
@@ -43,6 +45,8 @@ pub struct Mirror {
 #[derive(Default)]
 struct State {
     view: ClusterView,
+    /// No agent is to write a map.
+    is_trial: bool,
     /// By resource, once the server has answered or failed to.
     is_live: BTreeMap<&'static str, bool>,
     /// The namespaces whose promises are being read.
@@ -53,7 +57,8 @@ struct State {
 
 impl Cluster {
     /// Watches nodes, PortMaps, Services, EndpointSlices, workloads and the pods that have no node.
-    pub fn mirror(&self) -> Mirror {
+    /// A trial has no maps to tell of the nodes' claims, so there it watches the other pods too.
+    pub fn mirror(&self, is_trial: bool) -> Mirror {
         let (sender, changes) = Watch::new();
         spawn(
             self,
@@ -80,7 +85,15 @@ impl Cluster {
             Change::Pods,
         );
         spawn(self, resources::slices(), sender.clone(), Change::Slices);
-        for kind in WORKLOAD_RESOURCES {
+        if is_trial {
+            spawn(
+                self,
+                resources::placed_pods(),
+                sender.clone(),
+                Change::Placed,
+            );
+        }
+        for kind in WORKLOAD_RESOURCES.into_iter().chain([CRON_JOBS]) {
             spawn(self, kind.collection(), sender.clone(), move |update| {
                 Change::Workloads(kind, update)
             });
@@ -92,7 +105,10 @@ impl Cluster {
             changes,
             questions,
             clock: self.clock.clone(),
-            state: State::default(),
+            state: State {
+                is_trial,
+                ..State::default()
+            },
         }
     }
 }
@@ -128,16 +144,20 @@ impl Mirror {
 
     /// Each watch has listed its objects, or has failed to.
     pub fn has_started(&self) -> bool {
-        self.state.is_live.len() == WATCHES
+        self.state.is_live.len() == WATCHES + usize::from(self.state.is_trial)
     }
 
     /// None while a watch is broken, since rules would take old facts for new. Without the CRD there are no maps, and
-    /// under the role of release 0.1.0 no EndpointSlices.
+    /// under the role of release 0.1.0 no EndpointSlices or CronJobs.
     pub fn view(&mut self) -> Option<&ClusterView> {
         let State { view, is_live, .. } = &self.state;
         let has_no_old_facts = |name| match name {
             "portmaps" => view.maps.is_empty(),
             "endpointslices" => view.slices.is_none(),
+            "cronjobs" => view
+                .workloads
+                .keys()
+                .all(|it| it.kind.workload() != Some(&WorkloadKind::CronJob)),
             _ => false,
         };
         let is_whole = is_live
@@ -160,7 +180,7 @@ impl Mirror {
 fn apply<T, K: Ord, V: PartialEq>(
     table: &mut BTreeMap<K, V>,
     update: Update<T>,
-    entry: fn(T) -> (K, Option<V>),
+    entry: impl Fn(T) -> (K, Option<V>),
 ) -> bool {
     match update {
         Update::Listed(all) => {
@@ -201,11 +221,14 @@ impl State {
             Change::Maps(update) => {
                 self.note("portmaps", &update);
                 apply(&mut self.view.maps, *update, |(node, mut map)| {
-                    // An upgrade with a slow image pull must not close findings, and open them again.
                     if let Ok(stored) = &mut map {
-                        stored.has_stopped = false;
+                        // An upgrade with a slow image pull must not close findings, and open them again.
+                        stored.has_stopped &= self.is_trial;
                         // Only commands read these.
                         (stored.map.history, stored.map.peers) = (None, None);
+                        if let Some(silenced) = &mut stored.map.silenced {
+                            (silenced.findings, silenced.cut) = (Vec::new(), 0);
+                        }
                     }
                     (node, Some(map))
                 })
@@ -213,6 +236,10 @@ impl State {
             Change::Pods(update) => {
                 self.note("pods", &update);
                 apply(&mut self.view.pending, update, |pod| pod)
+            }
+            Change::Placed(update) => {
+                self.note("placed pods", &update);
+                apply(self.view.placed.get_or_insert_default(), update, |pod| pod)
             }
             Change::Services(update) => {
                 self.note("services", &update);

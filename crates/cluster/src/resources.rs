@@ -43,7 +43,7 @@ pub const WORKLOAD_RESOURCES: [WorkloadResource; 4] = [
     workload_resource!("jobs", "Job", "batch"),
 ];
 
-/// Listed, and not watched: the controller knows a CronJob through its Jobs.
+/// Apart from those, since the roles of release 0.1.0 lack it.
 pub const CRON_JOBS: WorkloadResource = workload_resource!("cronjobs", "CronJob", "batch");
 
 const UNSCHEDULED: &str = "spec.nodeName=,status.phase=Pending";
@@ -141,6 +141,15 @@ pub(crate) fn unscheduled_pods() -> Collection<(PodUid, Option<PendingPod>)> {
     })
 }
 
+pub(crate) fn placed_pods() -> Collection<(PodUid, Option<Box<Pod>>)> {
+    let placed = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed";
+    let mut all = pods(placed.into(), |json| {
+        Ok(from_slice::<objects::Pod>(json)?.into_placed())
+    });
+    all.is_huge = true;
+    all
+}
+
 impl Cluster {
     /// The pods of `node` alone.
     pub fn watch_pods(&self, node: &str) -> Watch<PodChange> {
@@ -181,8 +190,9 @@ impl Cluster {
         self.list(collection).await
     }
 
-    pub async fn list_services(&self) -> Result<Vec<Service>, ApiError> {
-        self.list(services()).await
+    /// Of one namespace, or of all.
+    pub async fn list_services(&self, namespace: Option<&str>) -> Result<Vec<Service>, ApiError> {
+        self.list_in(namespace, services()).await
     }
 
     /// Of one namespace, or of all.
@@ -198,11 +208,13 @@ impl Cluster {
             .await
     }
 
+    /// Of one namespace, or of all.
     pub async fn list_workloads(
         &self,
         kind: WorkloadResource,
+        namespace: Option<&str>,
     ) -> Result<Vec<WorkloadSpec>, ApiError> {
-        self.list(kind.collection()).await
+        self.list_in(namespace, kind.collection()).await
     }
 
     /// In every namespace.

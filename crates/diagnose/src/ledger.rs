@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use portwatch_model::{Change, ChangeKind, Finding, FindingKey, OpenFinding, Reason, Time};
+use portwatch_model::{
+    Change, ChangeKind, Finding, FindingKey, OpenFinding, Reason, Severity, SilencedFinding,
+    Silencer, Time,
+};
 
 use crate::Draft;
 
@@ -12,7 +15,13 @@ use crate::Draft;
 pub struct Ledger {
     open: BTreeMap<FindingKey, Entry>,
     /// What the previous agent left open, and no rule has found again yet.
-    inherited: BTreeMap<FindingKey, OpenFinding>,
+    inherited: BTreeMap<FindingKey, LeftOpen>,
+}
+
+#[derive(Debug)]
+struct LeftOpen {
+    open: OpenFinding,
+    was_silenced: bool,
 }
 
 #[derive(Debug)]
@@ -20,7 +29,7 @@ struct Entry {
     /// As it was first worded, since an Event's note cannot change.
     open: OpenFinding,
     occurred: Option<Time>,
-    silenced: bool,
+    silenced: Option<Silencer>,
 }
 
 impl Entry {
@@ -30,31 +39,36 @@ impl Entry {
             at,
             since: self.open.since,
             finding: self.open.finding.clone(),
-            silenced: self.silenced,
+            silenced: self.silenced.is_some(),
         }
     }
 }
 
 impl Ledger {
-    /// Each of these keeps its words and its age, if it is found again before [`Ledger::forget_inherited`].
-    pub(crate) fn inherit(&mut self, findings: Vec<OpenFinding>) {
+    /// Each of these keeps its age, and a Warning its words, if it is found again before [`Ledger::forget_inherited`].
+    pub(crate) fn inherit(&mut self, findings: Vec<OpenFinding>, was_silenced: bool) {
         for open in findings {
             let key = open.finding.key();
             match self.open.get_mut(&key) {
                 Some(entry) => entry.open = open,
-                None => _ = self.inherited.insert(key, open),
+                None => _ = self.inherited.insert(key, LeftOpen { open, was_silenced }),
             }
         }
     }
 
-    /// Gives those that have not been found again.
+    /// Gives those that have not been found again, unless they were silenced.
     pub(crate) fn forget_inherited(&mut self) -> impl Iterator<Item = OpenFinding> + use<> {
-        std::mem::take(&mut self.inherited).into_values()
+        let all = std::mem::take(&mut self.inherited).into_values();
+        all.filter(|it| !it.was_silenced).map(|it| it.open)
+    }
+
+    pub(crate) fn is_open(&self, key: &FindingKey) -> bool {
+        self.open.contains_key(key)
     }
 
     /// Whether it is open, or was under the previous agent.
     pub(crate) fn has(&self, key: &FindingKey) -> bool {
-        self.open.contains_key(key) || self.inherited.contains_key(key)
+        self.is_open(key) || self.inherited.contains_key(key)
     }
 
     /// `drafts` is all that holds now. Of several with one key, the first is worded.
@@ -62,14 +76,15 @@ impl Ledger {
         &mut self,
         now: Time,
         drafts: impl IntoIterator<Item = &'a Draft>,
-        is_silenced: impl Fn(&Draft) -> bool,
+        silencer: impl Fn(&Draft) -> Option<Silencer>,
     ) -> Vec<Change> {
         let mut before = std::mem::take(&mut self.open);
         let mut changes = Vec::new();
         for draft in drafts {
-            let (key, silenced) = (draft.key(), is_silenced(draft));
+            let (key, silenced) = (draft.key(), silencer(draft));
             let entry = match self.open.remove(&key).or_else(|| before.remove(&key)) {
-                Some(mut entry) if entry.silenced == silenced => {
+                Some(mut entry) if entry.silenced.is_some() == silenced.is_some() => {
+                    entry.silenced = silenced;
                     if let Some(at) = draft.occurred.filter(|&at| Some(at) > entry.occurred) {
                         entry.occurred = Some(at);
                         changes.push(entry.change(ChangeKind::Recurred, at));
@@ -103,16 +118,20 @@ impl Ledger {
         let Some(OpenFinding {
             finding: old,
             since,
-        }) = self.inherited.remove(key)
+        }) = self.inherited.remove(key).map(|it| it.open)
         else {
             return OpenFinding {
                 finding: Arc::new(draft.worded()),
                 since: draft.occurred.unwrap_or(now),
             };
         };
+        // A risk quotes settings, which may have changed, and an agent gives it no Event to agree with.
         let finding = Finding {
             occurred: old.occurred,
-            ..draft.with(old.problem.clone())
+            ..match draft.reason.severity() {
+                Severity::Risk => draft.worded(),
+                _ => draft.with(old.problem.clone()),
+            }
         };
         OpenFinding {
             finding: Arc::new(finding),
@@ -120,19 +139,38 @@ impl Ledger {
         }
     }
 
+    /// A notice is only an Event, even while it lasts.
+    fn entries(&self) -> impl Iterator<Item = &Entry> {
+        let all = self.open.values();
+        all.filter(|it| it.open.finding.reason.severity() != Severity::Notice)
+    }
+
+    /// The open findings, silenced or not.
+    pub(crate) fn all(&self) -> impl Iterator<Item = &OpenFinding> {
+        self.entries().map(|entry| &entry.open)
+    }
+
     /// The open findings that are not silenced.
     pub fn open(&self) -> impl Iterator<Item = &OpenFinding> {
-        self.open
-            .values()
-            .filter(|entry| !entry.silenced)
+        self.entries()
+            .filter(|entry| entry.silenced.is_none())
             .map(|entry| &entry.open)
+    }
+
+    pub(crate) fn silenced_findings(&self) -> impl Iterator<Item = SilencedFinding> {
+        self.entries().filter_map(|entry| {
+            Some(SilencedFinding {
+                by: entry.silenced.clone()?,
+                open: entry.open.clone(),
+            })
+        })
     }
 
     /// How many open findings are silenced.
     pub fn silenced(&self) -> BTreeMap<Reason, u32> {
         let mut counts = BTreeMap::new();
-        for entry in self.open.values().filter(|entry| entry.silenced) {
-            *counts.entry(entry.open.finding.reason).or_default() += 1;
+        for silenced in self.silenced_findings() {
+            *counts.entry(silenced.open.finding.reason).or_default() += 1;
         }
         counts
     }

@@ -14,7 +14,9 @@ mod silence;
 mod tests;
 
 pub use audience::Audience;
-pub use cluster::{Found, cluster_findings, continued_findings, is_ignored, unnamed_callers};
+pub use cluster::{
+    Found, Silencing, cluster_findings, continued_findings, lost_without_maps, unnamed_callers,
+};
 pub use draft::{Draft, Problem};
 pub use facts::bind_rule::blockers;
 pub use facts::idle::idle_workloads;

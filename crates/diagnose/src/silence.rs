@@ -1,9 +1,12 @@
 //! What operators have said that they know: the annotation, `--ignore` and `--ignore-process`.
 
+use std::fmt;
 use std::str::FromStr;
 
+use portwatch_model::cluster::WorkloadSpec;
 use portwatch_model::{
-    Finding, Invalid, Owner, Port, PortRange, Program, Protocol, Reason, printable,
+    Finding, Invalid, Owner, Port, PortRange, Program, Protocol, Reason, SilenceSource, Silenced,
+    Silencer, printable,
 };
 
 /// The parts of a finding that decide whether it is silenced.
@@ -56,8 +59,12 @@ impl Entry {
     }
 
     fn covers(&self, topic: Topic) -> bool {
-        // Whoever silenced a conflict does not want to hear that it ended.
-        let also = (topic.reason == Reason::PortConflictResolved).then_some(Reason::PortConflict);
+        // Whoever has silenced a Warning wants none of the notices that go with it.
+        let also = match topic.reason {
+            Reason::PortConflictResolved => Some(Reason::PortConflict),
+            Reason::PortShadowing => Some(Reason::PortShadowed),
+            _ => None,
+        };
         self.reason
             .is_none_or(|reason| reason == topic.reason || Some(reason) == also)
             && self
@@ -66,6 +73,18 @@ impl Entry {
             && self
                 .protocol
                 .is_none_or(|protocol| topic.protocol == Some(protocol))
+    }
+}
+
+impl fmt::Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match (self.reason, self.ports) {
+            (None, None) => f.write_str("all"),
+            (Some(reason), None) => write!(f, "{reason}"),
+            (None, Some(ports)) => write!(f, "{ports}"),
+            (Some(reason), Some(ports)) => write!(f, "{reason}:{ports}"),
+        }?;
+        self.protocol.map_or(Ok(()), |it| write!(f, "/{it}"))
     }
 }
 
@@ -96,54 +115,136 @@ impl Ignore {
         self.0.iter().any(|entry| entry.covers(topic))
     }
 
-    /// Whether an annotation silences the topic. A malformed one silences nothing.
-    pub fn annotation_covers(annotation: Option<&str>, topic: Topic) -> bool {
-        annotation
-            .and_then(|text| text.parse::<Ignore>().ok())
-            .is_some_and(|ignore| ignore.covers(topic))
+    /// The first entry that covers the topic, as a rule of that source.
+    pub fn rule(&self, topic: Topic, source: impl FnOnce() -> SilenceSource) -> Option<Silencer> {
+        let entry = self.0.iter().find(|entry| entry.covers(topic))?;
+        Some(Silencer {
+            source: source(),
+            entry: entry.to_string(),
+        })
     }
+}
+
+/// A malformed annotation silences nothing.
+pub(crate) fn by_annotation(
+    annotation: Option<&str>,
+    topic: Topic,
+    source: impl FnOnce() -> SilenceSource,
+) -> Option<Silencer> {
+    annotation?.parse::<Ignore>().ok()?.rule(topic, source)
+}
+
+/// By the workload's own annotation, or the one in its pod template, which its older pods may lack.
+pub(crate) fn by_workload(workload: &WorkloadSpec, topic: Topic) -> Option<Silencer> {
+    let key = || workload.object.key();
+    let of_pods = workload
+        .template
+        .as_ref()
+        .and_then(|it| it.ignore.as_deref());
+    by_annotation(workload.ignore.as_deref(), topic, || {
+        SilenceSource::Annotation(key())
+    })
+    .or_else(|| by_annotation(of_pods, topic, || SilenceSource::Template(key())))
 }
 
 /// A comma-separated list of host processes or units, each alone or with an entry: `dnsmasq, chronyd:PortShared`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct IgnoreProcess(Vec<(String, Entry)>);
+pub struct IgnoreProcess(Vec<ProcessEntry>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct ProcessEntry {
+    name: String,
+    entry: Entry,
+}
+
+impl ProcessEntry {
+    fn parse(item: &str) -> Result<ProcessEntry, Invalid> {
+        let (name, entry) = match item.split_once(':') {
+            None => (item, Entry::default()),
+            Some(("", _)) => return Err(Invalid("it names no process".into())),
+            Some((name, entry)) => (name.trim(), Entry::parse(entry.trim())?),
+        };
+        let name = name.into();
+        Ok(ProcessEntry { name, entry })
+    }
+
+    fn covers(&self, topic: Topic) -> bool {
+        let (Owner::Host { unit, program }, name) = (topic.owner, self.name.as_str()) else {
+            return false;
+        };
+        let is_unit = |unit: &str| unit == name || unit.strip_suffix(".service") == Some(name);
+        let is_program = program.name == name || program.name == Program::cut_name(name);
+        (is_program || unit.as_deref().is_some_and(is_unit)) && self.entry.covers(topic)
+    }
+}
+
+impl fmt::Display for ProcessEntry {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&printable(self.name.as_bytes()))?;
+        if self.entry != Entry::default() {
+            write!(f, ":{}", self.entry)?;
+        }
+        Ok(())
+    }
+}
 
 impl FromStr for IgnoreProcess {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<IgnoreProcess, Invalid> {
-        let parse = |item: &str| match item.split_once(':') {
-            None => Ok((item.to_owned(), Entry::default())),
-            Some(("", _)) => Err(Invalid("it names no process".into())),
-            Some((name, entry)) => Ok((name.trim().to_owned(), Entry::parse(entry.trim())?)),
-        };
-        list(text, parse).map(IgnoreProcess)
+        list(text, ProcessEntry::parse).map(IgnoreProcess)
     }
 }
 
 /// The settings that silence findings.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Silence {
     pub everywhere: Ignore,
     pub processes: IgnoreProcess,
 }
 
 impl Silence {
-    /// Only the affected party can silence a finding: a holder cannot hide what it does to others.
-    pub fn covers(&self, topic: Topic) -> bool {
-        self.everywhere.covers(topic)
-            || match topic.owner {
-                Owner::Pod { pod, .. } => Ignore::annotation_covers(pod.ignore.as_deref(), topic),
-                Owner::Host { unit, program } => self.processes.0.iter().any(|(name, entry)| {
-                    let is_unit =
-                        |unit: &str| unit == name || unit.strip_suffix(".service") == Some(name);
-                    let is_program =
-                        program.name == *name || program.name == Program::cut_name(name);
-                    (is_program || unit.as_deref().is_some_and(is_unit)) && entry.covers(topic)
-                }),
-                _ => false,
-            }
+    /// As a map records them. An entry that only a later release can read is passed over.
+    pub(crate) fn of_entries(everywhere: &[String], processes: &[String]) -> Silence {
+        Silence {
+            everywhere: Ignore(everywhere.iter().flat_map(|it| Entry::parse(it)).collect()),
+            processes: IgnoreProcess(
+                processes
+                    .iter()
+                    .flat_map(|it| ProcessEntry::parse(it))
+                    .collect(),
+            ),
+        }
     }
+
+    /// The settings for a map, with no findings yet.
+    pub(crate) fn recorded(&self) -> Silenced {
+        Silenced {
+            ignore: self.everywhere.0.iter().map(Entry::to_string).collect(),
+            ignore_processes: self.processes.0.iter().map(ToString::to_string).collect(),
+            ..Silenced::default()
+        }
+    }
+
+    /// By these, or by the annotation of the affected pod. A holder cannot hide what it does to others.
+    pub fn rule(&self, topic: Topic) -> Option<Silencer> {
+        let by_process = || {
+            let entry = self.processes.0.iter().find(|it| it.covers(topic))?;
+            Some(Silencer {
+                source: SilenceSource::IgnoreProcesses,
+                entry: entry.to_string(),
+            })
+        };
+        let everywhere = self.everywhere.rule(topic, || SilenceSource::Ignore);
+        everywhere.or_else(by_process).or_else(|| by_pod(topic))
+    }
+}
+
+pub(crate) fn by_pod(topic: Topic) -> Option<Silencer> {
+    let pod = topic.owner.pod()?;
+    by_annotation(pod.ignore.as_deref(), topic, || {
+        SilenceSource::Annotation(pod.object().key())
+    })
 }
 
 #[cfg(test)]
@@ -196,10 +297,8 @@ mod tests {
     #[test]
     fn one_bad_entry_makes_the_annotation_silence_nothing() {
         let shared = finding(Reason::PortShared, Protocol::Udp, 53);
-        assert!(!Ignore::annotation_covers(
-            Some("PortShared, PortShard"),
-            shared
-        ));
+        let by = |text| by_annotation(Some(text), shared, || SilenceSource::Flag);
+        assert!(by("PortShared").is_some() && by("PortShared, PortShard").is_none());
         let complaint = crate::complaint(
             "PortShared, Port\x1bShard",
             ObjectRef::node("node-a"),
@@ -227,8 +326,26 @@ mod tests {
                 processes: text.parse().unwrap(),
                 ..Silence::default()
             };
-            assert_eq!(silence.covers(shared), expected, "{text}");
+            assert_eq!(silence.rule(shared).is_some(), expected, "{text}");
         }
+    }
+
+    #[test]
+    fn settings_are_read_from_a_map_as_they_were_given() {
+        let given = Silence {
+            everywhere: "ALL, 53/UDP, portshared, PortConflict: 9000-9100/tcp"
+                .parse()
+                .unwrap(),
+            processes: "dnsmasq, dns.service:PortShared:53, chronyd:123/udp"
+                .parse()
+                .unwrap(),
+        };
+        let mut recorded = given.recorded();
+        recorded.ignore.push("PortHaunted".into());
+        assert_eq!(
+            Silence::of_entries(&recorded.ignore, &recorded.ignore_processes),
+            given
+        );
     }
 
     proptest! {

@@ -13,6 +13,11 @@ pub fn clocks() -> Clocks {
     }
 }
 
+/// With the time that the machine was suspended.
+pub(crate) fn since_boot() -> Duration {
+    read(ClockId::Boottime)
+}
+
 /// What the calling thread has used.
 pub(crate) fn processor_time() -> Duration {
     read(ClockId::ThreadCPUTime)

@@ -3,6 +3,7 @@
 //! [`Host`] answers the Tracker's queries. It moves its thread between namespaces, so it needs a thread of its own.
 
 mod accept_queues;
+mod age;
 mod bpf;
 mod census;
 mod cgroup;

@@ -149,6 +149,7 @@ impl Reader<'_> {
             Query::Namespaces(_)
             | Query::Containers(_)
             | Query::PodNames
+            | Query::Age(_)
             | Query::Refusals
             | Query::Flows { .. }
             | Query::UnixHolder { .. } => Ok(Reading::Done(Reply::Nothing)),

@@ -11,12 +11,13 @@ pub enum LimitKind {
     SandboxedPod,
     SockDiag,
     SocketOptions,
+    Workloads,
     /// One that a later release has written.
     Other(String),
 }
 
 impl LimitKind {
-    const KNOWN: [LimitKind; 8] = [
+    const KNOWN: [LimitKind; 9] = [
         LimitKind::Conntrack,
         LimitKind::Refusals,
         LimitKind::ApiServer,
@@ -25,11 +26,15 @@ impl LimitKind {
         LimitKind::SandboxedPod,
         LimitKind::SockDiag,
         LimitKind::SocketOptions,
+        LimitKind::Workloads,
     ];
 
     /// Many healthy nodes lack what it names, and all that an agent did without it is still done. So it fires no alert.
     pub fn is_optional(&self) -> bool {
-        matches!(self, LimitKind::Conntrack | LimitKind::Refusals)
+        matches!(
+            self,
+            LimitKind::Conntrack | LimitKind::Refusals | LimitKind::Workloads
+        )
     }
 
     pub fn as_str(&self) -> &str {
@@ -42,6 +47,7 @@ impl LimitKind {
             LimitKind::SandboxedPod => "sandboxed-pod",
             LimitKind::SockDiag => "sock-diag",
             LimitKind::SocketOptions => "socket-options",
+            LimitKind::Workloads => "workloads",
             LimitKind::Other(name) => name,
         }
     }

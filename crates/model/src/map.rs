@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use crate::{
     AcceptQueue, BindError, Binding, Ephemeral, History, HostPort, Limit, MappedPod, OpenFinding,
-    Owner, Peers, PodRef, PortRange, Reason, Refusal,
+    Owner, Peers, PodRef, PortRange, Reason, Refusal, Silenced,
 };
 
 /// The most listeners, and the most claims, in one [`NodeMap`].
 pub const MAX_MAPPED_PORTS: usize = 1000;
-/// The most findings in one [`NodeMap`].
+/// The most findings in one [`NodeMap`], and the most silenced ones.
 pub const MAX_MAPPED_FINDINGS: usize = 200;
 /// The most accept queues in one [`NodeStats`].
 pub const MAX_MAPPED_QUEUES: usize = 200;
@@ -36,6 +36,8 @@ pub struct NodeMap {
     /// Owners with more ports than the map has room for.
     pub cuts: Vec<Cut>,
     pub findings_cut: u32,
+    /// None where the agent does not record it, as release 0.1.0 does not.
+    pub silenced: Option<Silenced>,
     /// None where the agent keeps none, as release 0.1.0 does not.
     pub history: Option<History>,
     /// None where the agent does not read them.

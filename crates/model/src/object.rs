@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+/// A ReplicaSet's name has 253 bytes at most, of which up to 11 are its hash. The rest is the start of its Deployment's.
+pub(crate) const DEPLOYMENT_STEM: usize = 242;
+
 /// A kind of object that controls pods.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum WorkloadKind {
@@ -29,6 +32,14 @@ impl WorkloadKind {
         WorkloadKind::Rollout,
         WorkloadKind::StatefulSet,
     ];
+
+    /// As much of such a workload's name as all its pods tell.
+    pub fn stem<'a>(&self, name: &'a str) -> &'a str {
+        match self {
+            WorkloadKind::Deployment => name.get(..DEPLOYMENT_STEM).unwrap_or(name),
+            _ => name,
+        }
+    }
 
     pub fn as_str(&self) -> &str {
         match self {
@@ -109,6 +120,16 @@ pub struct ObjectKey {
     pub namespace: String,
     pub kind: ObjectKind,
     pub name: String,
+}
+
+impl ObjectKey {
+    /// The same as [`crate::PodRef::workload_key`] of its pods.
+    pub fn as_its_pods_tell(mut self) -> ObjectKey {
+        if let ObjectKind::Workload(kind) = &self.kind {
+            self.name.truncate(kind.stem(&self.name).len());
+        }
+        self
+    }
 }
 
 impl fmt::Display for ObjectKey {

@@ -1,6 +1,7 @@
 //! The Tracker's input.
 
-use crate::{Answer, History, OpenFinding, PodChange, Refusal, Trace};
+use crate::cluster::WorkloadSpec;
+use crate::{Answer, History, ObjectKey, OpenFinding, PodChange, Refusal, Trace};
 
 /// All that was learnt since the last step.
 #[derive(Clone, Debug, Default)]
@@ -8,6 +9,7 @@ pub struct Observation {
     pub pods: Vec<PodChange>,
     pub traces: Vec<Trace>,
     pub answers: Vec<Answer>,
+    pub lineages: Vec<Lineage>,
     /// It comes once.
     pub inherited: Option<Inherited>,
 }
@@ -16,6 +18,15 @@ pub struct Observation {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Inherited {
     pub findings: Vec<OpenFinding>,
+    pub silenced: Vec<OpenFinding>,
     pub refusals: Vec<Refusal>,
     pub history: Option<History>,
+}
+
+/// What the API server says of a pod's controller.
+#[derive(Clone, Debug)]
+pub struct Lineage {
+    pub asked: ObjectKey,
+    /// The pod's workload, and a Job's CronJob. None if they cannot be read.
+    pub workloads: Option<Vec<WorkloadSpec>>,
 }

@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::object::DEPLOYMENT_STEM;
 use crate::{HostPort, ObjectKey, ObjectKind, ObjectRef, Port, Protocol, Time, WorkloadKind};
 
 /// The annotation that silences findings.
@@ -43,6 +44,13 @@ pub struct Workload {
     pub uid: Option<String>,
 }
 
+impl Workload {
+    /// Whether its true name may be longer.
+    pub fn may_be_cut(&self) -> bool {
+        self.kind == WorkloadKind::Deployment && self.name.len() >= DEPLOYMENT_STEM
+    }
+}
+
 /// The part of a pod that findings and port maps carry. Prints as `namespace/name`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PodRef {
@@ -76,12 +84,26 @@ impl PodRef {
         name.filter(|_| self.is_static)
     }
 
+    /// Equal for all pods of a workload. It has only the [stem](WorkloadKind::stem) of the name.
     pub fn workload_key(&self) -> Option<ObjectKey> {
         self.workload.as_ref().map(|workload| ObjectKey {
             namespace: self.namespace.clone(),
             kind: ObjectKind::Workload(workload.kind.clone()),
-            name: workload.name.clone(),
+            name: workload.kind.stem(&workload.name).into(),
         })
+    }
+
+    /// The object to ask the API server for: its workload, or the ReplicaSet where that alone has the whole name.
+    pub fn controller_key(&self) -> Option<ObjectKey> {
+        let (workload, key) = (self.workload.as_ref()?, self.workload_key()?);
+        match self.labels.get(DEPLOYMENT_REVISION_LABEL) {
+            Some(hash) if workload.may_be_cut() => Some(ObjectKey {
+                kind: ObjectKind::Workload(WorkloadKind::ReplicaSet),
+                name: format!("{}-{hash}", workload.name),
+                ..key
+            }),
+            _ => Some(key),
+        }
     }
 
     /// Its workload, as far as the pod tells of it.
@@ -205,6 +227,8 @@ pub struct Container {
     pub restarts: u32,
     /// It is started again even if it exits with 0.
     pub restarts_always: bool,
+    /// It is not started again even if it fails.
+    pub runs_once: bool,
     /// The latest run that has ended: `state.terminated`, or else `lastState.terminated`.
     pub last_run: Option<Run>,
 }

@@ -72,6 +72,8 @@ pub enum Query {
     Containers(NetnsId),
     /// The pods that the kubelet keeps logs of, whether or not the API server has them.
     PodNames,
+    /// How long the process with this PID has run.
+    Age(u32),
     /// The calls that have found no socket since the last such query, in every namespace.
     Refusals,
     /// The flows to one port of the namespace's own addresses that NAT leads elsewhere, and that may be going unanswered.
@@ -90,7 +92,7 @@ pub enum Query {
 impl Query {
     pub fn netns(self) -> Option<NetnsId> {
         match self {
-            Query::Namespaces(_) | Query::PodNames | Query::Refusals => None,
+            Query::Namespaces(_) | Query::PodNames | Query::Age(_) | Query::Refusals => None,
             Query::Listeners { netns, .. }
             | Query::Port { netns, .. }
             | Query::Flows { netns, .. }
@@ -131,6 +133,7 @@ pub enum Reply {
     Addresses(Vec<IpAddr>),
     Containers(Vec<String>),
     PodNames(Vec<Arc<PodRef>>),
+    Age(Duration),
     Refusals(Vec<RefusedCalls>),
     Flows(Vec<Flows>),
     UnixHolder(UnixHolder),

@@ -84,7 +84,10 @@ impl Attributes {
             kind,
             workload.map_or("Pod", |workload| workload.kind.as_str()),
         )
-        .text(name, workload.map_or(&pod.name, |workload| &workload.name))
+        .text(
+            name,
+            workload.map_or(&pod.name, |it| it.kind.stem(&it.name)),
+        )
         .text(namespace, &pod.namespace)
         .text(pod_name, &pod.name)
         .text(static_pod, static_name.unwrap_or_default())
@@ -106,7 +109,7 @@ impl Attributes {
             Owner::Unknown => self.text(kind, "Unknown"),
             Owner::Object(object) => self
                 .text(kind, object.kind.as_str())
-                .text(name, &object.name)
+                .text(name, &object.key().as_its_pods_tell().name)
                 .text(namespace, object.namespace.as_deref().unwrap_or("")),
         };
         named

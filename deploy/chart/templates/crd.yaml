@@ -1,4 +1,8 @@
 {{- /* Helm never upgrades what is in crds/, so the definition is a template. */}}
 {{- $definition := .Files.Get "crd/portmap.yaml" | fromYaml }}
 {{- $_ := merge $definition.metadata (include "portwatch.marks" (list . (dict "app.kubernetes.io/name" "portwatch") dict) | fromYaml) }}
+{{- /* The agents lose the right to write before they can say that they stop. A default is applied as a map is read, so this says it for them. */}}
+{{- if not .Values.events }}
+{{- $_ := set (first $definition.spec.versions).schema.openAPIV3Schema.properties.status.properties.agent.properties.stopped "default" true }}
+{{- end }}
 {{- toYaml $definition }}

@@ -7,10 +7,13 @@ metadata:
   {{- include "portwatch.clusterMetadata" $agent | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
-  {{- if .Values.events }}
   - {apiGroups: [""], resources: [nodes], verbs: [get]}
+  - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [get]}
+  - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [get]}
+  - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [get]}
+  {{- if .Values.events }}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
-  - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [get, create, update]}
+  - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [create, update]}
   {{- end }}
   {{- if include "portwatch.isOpenShift" . }}
   - {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], resourceNames: [privileged], verbs: [use]}
@@ -28,7 +31,7 @@ rules:
   - {apiGroups: [""], resources: [nodes, pods, services], verbs: [list, watch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list, watch]}
-  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+  - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list, watch]}
   - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [list]}
   {{- if .Values.events }}

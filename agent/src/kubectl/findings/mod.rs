@@ -1,7 +1,9 @@
 //! `portwatch findings [NAME]`
 
+mod question;
 mod reading;
 mod rows;
+mod tenant;
 mod watch;
 
 use std::process::ExitCode;
@@ -10,8 +12,8 @@ use std::time::Duration;
 use anyhow::bail;
 use serde_json::{Value, json};
 
-pub(super) use self::reading::open_findings;
-use self::reading::{Question, Reading};
+use self::question::Question;
+use self::reading::Reading;
 use self::rows::Layout;
 use super::flags::{FailOn, Listing};
 use super::source::duration;
@@ -28,6 +30,9 @@ pub(crate) struct Args {
     /// Also the Warnings that closed within this time, such as 12h
     #[arg(long, value_name = "TIME", value_parser = duration)]
     since: Option<Duration>,
+    /// List what is silenced in place of the rest, each with the rule that does it
+    #[arg(long, conflicts_with_all = ["since", "exit_code"])]
+    silenced: bool,
     /// Go on, and print each finding as it opens and closes
     #[arg(short = 'w', long, conflicts_with = "exit_code")]
     watch: bool,
@@ -60,6 +65,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let question = Question {
         name: args.name.as_deref().map(str::trim),
         since: args.since,
+        is_of_silenced: args.silenced,
         ignore: args.ignoring.list(),
         scope,
         source,
@@ -69,6 +75,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         is_wide: output.is_wide(),
         has_history: args.since.is_some(),
         has_states: args.watch,
+        has_rules: args.silenced,
     };
     if args.watch {
         return watch::run(&cluster, question, layout, output.format).await;
@@ -90,6 +97,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let data = || {
         let mut json =
             json!({"findings": Value::from_iter(reading.rows.iter().map(|it| layout.json(it)))});
+        json["source"] = json!(reading.basis.as_str());
         if let Some(objects) = &reading.matched {
             json["matched"] = objects.iter().map(object_json).collect();
         }

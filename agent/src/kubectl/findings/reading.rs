@@ -3,31 +3,38 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use portwatch_cluster::{CRON_JOBS, Cluster, Fields, MapPart, NodeFilter};
-use portwatch_diagnose::answers::{Fault, Named, closed_findings};
-use portwatch_diagnose::{
-    Draft, Found, Ignore, Silence, Topic, cluster_findings, is_ignored, name_nodes, span,
-};
+use anyhow::bail;
+use portwatch_cluster::{Cluster, Fields, MapPart, NodeFilter};
+use portwatch_diagnose::answers::{Fault, Named, closed_findings, open_findings};
+use portwatch_diagnose::{name_nodes, span};
 use portwatch_model::cluster::ClusterView;
-use portwatch_model::{History, ObjectKey, ObjectKind, Severity, Time, printable};
+use portwatch_model::{History, ObjectKey, ObjectKind, Time};
 
-use super::rows::{Row, State};
-use crate::kubectl::flags::Scope;
-use crate::kubectl::object_name::spells;
-use crate::kubectl::source::{Source, explain, read_ports, read_slices, read_workloads};
+use super::question::Question;
+use super::rows::Row;
+use super::tenant::{self, Tenancy};
+use crate::kubectl::source::{Forbidden, explain, read_ports, read_slices, read_workloads};
 use crate::output::Notes;
 
-/// Which findings are asked for.
-pub(super) struct Question<'a> {
-    pub(super) name: Option<&'a str>,
-    pub(super) since: Option<Duration>,
-    pub(super) ignore: Ignore,
-    pub(super) scope: &'a Scope,
-    pub(super) source: &'a Source,
+/// What an answer goes by.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Basis {
+    PortMaps,
+    Events,
+}
+
+impl Basis {
+    pub(super) fn as_str(self) -> &'static str {
+        match self {
+            Basis::PortMaps => "portmaps",
+            Basis::Events => "events",
+        }
+    }
 }
 
 /// The answer to a [`Question`].
 pub(super) struct Reading {
+    pub(super) basis: Basis,
     pub(super) rows: Vec<Row>,
     pub(super) notes: Notes,
     pub(super) now: Time,
@@ -46,34 +53,82 @@ impl Reading {
     ) -> anyhow::Result<Reading> {
         let mut notes = Notes::default();
         // Whether a rollout or a Pending pod has room depends on every node, so the selector applies afterwards.
-        let mut view = read_ports(cluster, NodeFilter::default(), &mut notes).await?;
+        match (
+            read_ports(cluster, NodeFilter::default(), &mut notes).await,
+            &question.scope.namespace,
+        ) {
+            (Ok(view), _) => Reading::of_maps(cluster, question, view, notes).await,
+            (Err(error), Some(namespace)) if error.is::<Forbidden>() => {
+                Reading::of_events(cluster, question, namespace).await
+            }
+            (Err(error), _) => Err(error),
+        }
+    }
+
+    async fn of_events(
+        cluster: &Cluster,
+        question: &Question<'_>,
+        namespace: &str,
+    ) -> anyhow::Result<Reading> {
+        if question.is_of_silenced || question.source.selector.is_some() {
+            bail!(
+                "--silenced and --selector need the port maps and the nodes, which you may not list"
+            );
+        }
+        let mut notes = Notes::default();
+        let Tenancy {
+            view,
+            pods,
+            mut faults,
+        } = tenant::read(cluster, namespace, &mut notes).await?;
+        let start = question.since.map(|since| view.now.before(since));
+        faults.retain(|it| {
+            it.closed
+                .is_none_or(|closed| start.is_some_and(|start| closed >= start))
+        });
+        if start.is_some() {
+            notes.add("Events last about an hour, and so does this history.".into());
+        }
+        question.choose(&mut faults);
+        let (mut matched, mut miss) = (None, None);
+        if question.name.is_some() {
+            let pods = Vec::from_iter(pods.iter().map(|pod| &*pod.id));
+            let objects = Vec::from_iter(faults.iter().map(|it| it.found.draft.on.key()));
+            let named = Named::find(&view, &pods, &objects, |it| question.names(it));
+            faults.retain(|it| named.are_concerned_by(&it.found));
+            (miss, matched) = (question.miss(&named), Some(named.objects));
+        }
+        note_miss(miss.as_deref(), &mut notes);
+        Ok(Reading {
+            basis: Basis::Events,
+            rows: faults.into_iter().map(Row::from).collect(),
+            notes,
+            now: view.now,
+            matched,
+            miss,
+            seen: BTreeSet::new(),
+        })
+    }
+
+    async fn of_maps(
+        cluster: &Cluster,
+        question: &Question<'_>,
+        mut view: ClusterView,
+        mut notes: Notes,
+    ) -> anyhow::Result<Reading> {
         read_workloads(cluster, &mut view, &mut notes).await?;
         read_slices(cluster, None, &mut view, &mut notes).await?;
-        let silence = Silence {
-            everywhere: question.ignore.clone(),
-            ..Silence::default()
-        };
-        let open = open_findings(&view, &silence).into_iter();
-        let mut faults = Vec::from_iter(open.map(|found| Fault {
-            found,
-            closed: None,
-        }));
+        let mut faults = open_findings(&view);
         if let Some(since) = question.since {
-            let closed = closed_findings(&view, view.now.before(since)).into_iter();
-            faults.extend(closed.filter(|it| !silence.covers(Topic::of(&it.found.draft))));
+            faults.extend(closed_findings(&view, view.now.before(since)));
         }
+        question.choose(&mut faults);
 
         let (scope, mut matched, mut miss) = (question.scope, None, None);
         if let Some(name) = question.name {
-            let named = resolve(cluster, &view, name, scope).await;
+            let named = resolve(cluster, &view, name, question).await;
             faults.retain(|it| named.are_concerned_by(&it.found));
-            miss = named.objects.is_empty().then(|| {
-                format!(
-                    "no pod, workload, Service or node matches \"{}\"{}",
-                    printable(name.as_bytes()),
-                    scope.phrase()
-                )
-            });
+            miss = question.miss(&named);
             matched = Some(named.objects);
         } else if let Some(namespace) = &scope.namespace {
             faults.retain(|it| it.found.draft.on.namespace.as_ref() == Some(namespace));
@@ -89,9 +144,7 @@ impl Reading {
                 )
             });
         }
-        if let Some(miss) = &miss {
-            notes.add(format!("There is nothing to judge: {miss}."));
-        }
+        note_miss(miss.as_deref(), &mut notes);
 
         let seen = view
             .live_maps()
@@ -119,25 +172,13 @@ impl Reading {
                 .retain(|name, _| objects.iter().any(|it| it.name == *name));
         }
         notes.add_nodes(&view);
-        for (node, map) in view.live_maps().filter(|(_, map)| map.findings_cut > 0) {
-            notes.add_gap(format!(
-                "The port map of {} has no room for {} more findings.",
-                node.name, map.findings_cut
-            ));
-        }
+        note_cuts(&view, question.is_of_silenced, &mut notes);
         if let Some(since) = question.since {
             note_history(&view, since, &mut notes);
         }
-        let row = |fault: Fault| Row {
-            state: if fault.closed.is_some() {
-                State::Closed
-            } else {
-                State::Open
-            },
-            fault,
-        };
         Ok(Reading {
-            rows: faults.into_iter().map(row).collect(),
+            basis: Basis::PortMaps,
+            rows: faults.into_iter().map(Row::from).collect(),
             notes,
             now: view.now,
             matched,
@@ -148,7 +189,7 @@ impl Reading {
 
     /// What to say if there are no rows. Where nothing was judged, the notes say why.
     pub(super) fn all_clear(&self, question: &Question) -> Option<String> {
-        if self.miss.is_some() || self.seen.is_empty() {
+        if self.miss.is_some() || self.basis == Basis::PortMaps && self.seen.is_empty() {
             return None;
         }
         let name = |it: &ObjectKey| format!("{} {}", it.kind.as_str().to_lowercase(), it.name);
@@ -156,48 +197,72 @@ impl Reading {
             .matched
             .as_ref()
             .map(|all| format!(" for {}", name_nodes(&Vec::from_iter(all.iter().map(name)))));
-        let reach = if self.notes.unseen.is_empty() {
-            ""
+        let reach = match self.basis {
+            Basis::Events => " that its Events tell of",
+            Basis::PortMaps if self.notes.unseen.is_empty() => "",
+            Basis::PortMaps => " on the nodes that are seen",
+        };
+        let kind = if question.is_of_silenced {
+            "silenced "
         } else {
-            " on the nodes that are seen"
+            ""
         };
         Some(format!(
-            "No findings{}{}{reach}.",
+            "No {kind}findings{}{}{reach}.",
             objects.unwrap_or_default(),
             question.scope.phrase()
         ))
     }
 }
 
-/// The word before a slash may be a kind, a namespace or both.
 async fn resolve<'a>(
     cluster: &Cluster,
     view: &'a ClusterView,
     given: &str,
-    scope: &Scope,
+    question: &Question<'_>,
 ) -> Named<'a> {
-    let (word, name) = given
-        .split_once('/')
-        .map_or((None, given), |(word, name)| (Some(word), name));
-    let is_it = |it: &ObjectKey| {
-        let is_in_scope = it.kind == ObjectKind::Node || scope.includes(Some(&it.namespace));
-        it.name == name
-            && word.map_or(is_in_scope, |word| {
-                word == it.namespace || is_in_scope && spells(word, &it.kind)
-            })
-    };
+    let is_it = |it: &ObjectKey| question.names(it);
     let named = Named::find(view, &[], &[], is_it);
     if !named.objects.is_empty() {
         return named;
     }
-    // The view lacks pods that are not running, and CronJobs that have no Job. A list that fails only leaves it so.
-    let (pods, cron_jobs) = tokio::join!(
-        cluster.list_pods_named(name),
-        cluster.list_workloads(CRON_JOBS)
-    );
+    // The view lacks pods that are not running. A list that fails only leaves it so.
+    let name = given.split_once('/').map_or(given, |(_, name)| name);
+    let pods = cluster.list_pods_named(name).await;
     let pods = Vec::from_iter(pods.iter().flatten().map(|pod| &*pod.id));
-    let cron_jobs = Vec::from_iter(cron_jobs.iter().flatten().map(|it| it.object.key()));
-    Named::find(view, &pods, &cron_jobs, is_it)
+    Named::find(view, &pods, &[], is_it)
+}
+
+fn note_miss(miss: Option<&str>, notes: &mut Notes) {
+    if let Some(miss) = miss {
+        notes.add(format!("There is nothing to judge: {miss}."));
+    }
+}
+
+fn note_cuts(view: &ClusterView, is_of_silenced: bool, notes: &mut Notes) {
+    let mut older = Vec::new();
+    for (node, map) in view.live_maps() {
+        let cut = match (is_of_silenced, &map.silenced) {
+            (false, _) => map.findings_cut,
+            (true, Some(silenced)) => silenced.cut,
+            (true, None) => {
+                older.push(&node.name);
+                0
+            }
+        };
+        if cut > 0 {
+            notes.add_gap(format!(
+                "The port map of {} has no room for {cut} more findings.",
+                node.name
+            ));
+        }
+    }
+    if !older.is_empty() {
+        notes.add_gap(format!(
+            "The agent on {} is older, and does not record what it silences.",
+            name_nodes(&older)
+        ));
+    }
 }
 
 fn note_history(view: &ClusterView, since: Duration, notes: &mut Notes) {
@@ -243,32 +308,4 @@ fn note_history(view: &ClusterView, since: Duration, notes: &mut Notes) {
             History::MAX_CLOSED
         ));
     }
-}
-
-/// The agents' Warnings, and what the controller's rules make of the same view. Warnings come first.
-pub(crate) fn open_findings(view: &ClusterView, silence: &Silence) -> Vec<Found> {
-    let of_agents = view.live_maps().flat_map(|(_, map)| &map.findings);
-    let of_agents = of_agents.filter(|open| open.finding.reason.severity() == Severity::Warning);
-    let of_agents = of_agents.map(|open| Found {
-        since: Some(open.since),
-        ..Draft::from(&*open.finding).into()
-    });
-    let of_cluster = cluster_findings(view)
-        .into_iter()
-        .filter(|it| !is_ignored(view, Topic::of(&it.draft)));
-    let mut keys = BTreeSet::new();
-    let all = of_agents.chain(of_cluster);
-    let mut found: Vec<_> = all
-        .filter(|it| !silence.covers(Topic::of(&it.draft)) && keys.insert(it.draft.key()))
-        .collect();
-    found.sort_by_cached_key(|Found { draft: finding, .. }| {
-        (
-            finding.reason.severity(),
-            finding.on.namespace.clone(),
-            finding.on.name.clone(),
-            finding.reason,
-            finding.port,
-        )
-    });
-    found
 }

@@ -8,7 +8,7 @@ use portwatch_model::{ObjectKind, Severity, Time};
 use serde_json::{Value, json};
 
 use crate::output::csv::csv;
-use crate::output::json::{finding_json, timestamp};
+use crate::output::json::{finding_json, object_json, timestamp};
 use crate::output::table::Table;
 use crate::output::{joined, object_name, port_name};
 
@@ -38,12 +38,20 @@ pub(super) struct Row {
     pub(super) state: State,
 }
 
+impl From<Fault> for Row {
+    fn from(fault: Fault) -> Row {
+        let state = fault.closed.map_or(State::Open, |_| State::Closed);
+        Row { fault, state }
+    }
+}
+
 /// Which columns are shown.
 #[derive(Clone, Copy)]
 pub(super) struct Layout {
     pub(super) is_wide: bool,
     pub(super) has_history: bool,
     pub(super) has_states: bool,
+    pub(super) has_rules: bool,
 }
 
 fn stamp(time: Option<Time>) -> String {
@@ -55,6 +63,11 @@ impl Layout {
         let mut json = finding_json(&fault.found.draft.worded());
         json["nodes"] = json!(fault.found.nodes);
         json["since"] = json!(fault.found.since.and_then(timestamp));
+        if let Some(rule) = &fault.silenced {
+            let object = rule.source.object().map(object_json);
+            json["silencedBy"] =
+                json!({"source": rule.source.as_str(), "object": object, "entry": rule.entry});
+        }
         if self.has_history || self.has_states {
             json["closed"] = json!(fault.closed.and_then(timestamp));
             json["state"] = json!(state.as_str());
@@ -78,6 +91,7 @@ impl Layout {
             "since",
             "closed",
             "message",
+            "rule",
         ];
         let rows = rows.iter().map(|Row { fault, state }| {
             let finding = fault.found.draft.worded();
@@ -96,12 +110,15 @@ impl Layout {
                 stamp(fault.found.since),
                 stamp(fault.closed),
                 finding.problem.message,
+                joined(&fault.silenced, ""),
             ]
         });
-        csv(has_titles
-            .then(|| titles.map(String::from))
+        let columns = titles.len() - usize::from(!self.has_rules);
+        let titles = has_titles.then(|| titles.map(String::from));
+        csv(titles
             .into_iter()
-            .chain(rows))
+            .chain(rows)
+            .map(|row| row.into_iter().take(columns)))
     }
 
     /// One row for each fault, in the order of their first findings. A wide one has each finding.
@@ -130,11 +147,13 @@ impl Layout {
             "PORT",
             "CAUSE",
             "NODES",
+            "RULE",
             "MESSAGE",
         ];
         let mut table = Table::new(titles)
             .hide_unless(self.is_wide, &["PORT", "CAUSE", "NODES"])
             .hide_unless(!self.is_wide, &["COUNT"])
+            .hide_unless(self.has_rules, &["RULE"])
             .hide_unless(self.has_states, &["STATE"])
             .hide_unless(!self.has_history, &["AGE"])
             .hide_unless(self.has_history, &["OPENED", "CLOSED"]);
@@ -152,7 +171,7 @@ impl Layout {
     }
 }
 
-fn cells(group: &[&Row], now: Time) -> [String; 13] {
+fn cells(group: &[&Row], now: Time) -> [String; 14] {
     let (first, all) = (group[0], || group.iter().map(|it| &it.fault.found));
     let finding = first.fault.found.draft.worded();
     let nodes = BTreeSet::from_iter(all().flat_map(|it| &it.nodes));
@@ -202,6 +221,7 @@ fn cells(group: &[&Row], now: Time) -> [String; 13] {
         ),
         finding.cause,
         joined(nodes, ","),
+        joined(&first.fault.silenced, ""),
         message,
     ]
 }

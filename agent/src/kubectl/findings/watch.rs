@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use portwatch_cluster::Cluster;
 use portwatch_model::FindingKey;
 
-use super::reading::{Question, Reading};
+use super::question::Question;
+use super::reading::{Basis, Reading};
 use super::rows::{Layout, Row, State};
 use crate::output::{Format, note, progress, remark};
 
@@ -57,11 +58,22 @@ pub(super) async fn run(
     }
 }
 
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct RowKey {
+    finding: FindingKey,
+    /// An Event tells of its holder only there.
+    note: Option<String>,
+}
+
 /// Brings `open` up to date. A finding that went out of sight with its node has not closed.
-fn changes(open: &mut BTreeMap<FindingKey, Row>, reading: &Reading) -> Vec<Row> {
+fn changes(open: &mut BTreeMap<RowKey, Row>, reading: &Reading) -> Vec<Row> {
     let (mut before, mut rows) = (std::mem::take(open), Vec::new());
     for row in &reading.rows {
-        let key = row.fault.found.draft.key();
+        let finding = &row.fault.found.draft;
+        let key = RowKey {
+            finding: finding.key(),
+            note: (reading.basis == Basis::Events).then(|| finding.worded().problem.message),
+        };
         if row.state == State::Closed
             || before.remove(&key).is_none_or(|it| it.state != State::Open)
         {

@@ -6,7 +6,7 @@ mod watcher;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use portwatch_cluster::{Cluster, MapWriter, Publisher, Reporter, Watch};
+use portwatch_cluster::{Cluster, LineageReader, MapWriter, Publisher, Reporter, Watch};
 use portwatch_diagnose::Settings;
 use portwatch_model::{NodeMap, NodeStats, PodChange};
 use portwatch_telemetry::{Dropped, Role, Telemetry};
@@ -52,6 +52,7 @@ struct Outlets {
     cluster: Option<Cluster>,
     events: Option<Publisher>,
     port_map: Option<MapWriter>,
+    lineages: Option<LineageReader>,
     telemetry: Telemetry,
     log: LogQueue,
 }
@@ -78,7 +79,11 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let mut outlets = Outlets {
         events: writable
             .map(|cluster| cluster.publish_events(Reporter::Agent, &node, common.redact)),
-        port_map: writable.map(|cluster| cluster.write_port_map(&node)),
+        port_map: cluster.as_ref().map(|cluster| match common.events {
+            Switch::On => cluster.write_port_map(&node),
+            Switch::Off => cluster.inherit_port_map(&node),
+        }),
+        lineages: cluster.as_ref().map(Cluster::read_lineages),
         cluster,
         telemetry,
         log,
@@ -92,12 +97,13 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         has_tracer: false,
         map_events: args.map_events,
         pod_listeners: args.pod_listeners,
-        peers: args.peers == Switch::On && outlets.port_map.is_some(),
+        peers: args.peers == Switch::On && outlets.events.is_some(),
     };
     let mut watcher = Watcher::start(settings, args.node.ebpf(), args.ebpf_hook.hook())?;
     let mut is_ready = false;
     loop {
         let inherited = async { Some(outlets.port_map.as_mut()?.inherited().await) };
+        let lineage = async { Some(outlets.lineages.as_mut()?.next().await) };
         tokio::select! {
             output = watcher.next() => {
                 let output = output?;
@@ -109,6 +115,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
             }
             Some(changes) = pod_changes(pods.as_mut()) => watcher.tell(Input::Pods(changes)),
             Some(left_open) = inherited => watcher.tell(Input::Inherited(left_open)),
+            Some(lineage) = lineage => watcher.tell(Input::Lineage(lineage)),
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
         }
@@ -136,6 +143,11 @@ impl Outlets {
                 self.events
                     .iter()
                     .for_each(|events| changes.iter().for_each(|change| events.record(change)));
+            }
+            Output::Workloads(wanted) => {
+                if let Some(lineages) = &self.lineages {
+                    wanted.into_iter().for_each(|it| lineages.ask(it));
+                }
             }
             Output::State {
                 state,

@@ -10,7 +10,8 @@ use anyhow::Context;
 use portwatch_diagnose::{Settings, Tracker};
 use portwatch_host::{EbpfMode, Hook, Host, Purpose, clocks};
 use portwatch_model::{
-    AgentState, Change, Ebpf, Inherited, Limit, NodeMap, NodeStats, Observation, PodChange,
+    AgentState, Change, Ebpf, Inherited, Limit, Lineage, NodeMap, NodeStats, ObjectKey,
+    Observation, PodChange,
 };
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Interval, MissedTickBehavior};
@@ -24,11 +25,14 @@ use crate::status::FAILED;
 pub(super) enum Input {
     Pods(Vec<PodChange>),
     Inherited(Inherited),
+    Lineage(Lineage),
 }
 
 /// What the watcher tells the main thread.
 pub(super) enum Output {
     Events(Vec<Change>),
+    /// To be read from the API server.
+    Workloads(Vec<ObjectKey>),
     /// The first comes once eBPF is settled and the first scan is done.
     State {
         state: Box<(NodeMap, NodeStats)>,
@@ -147,6 +151,9 @@ impl Thread {
             if !step.events.is_empty() {
                 let _ = self.outputs.send(Ok(Output::Events(step.events)));
             }
+            if !step.workloads.is_empty() {
+                let _ = self.outputs.send(Ok(Output::Workloads(step.workloads)));
+            }
             step.rulings.iter().for_each(log::ruling);
             step.changes.iter().for_each(log::change);
             if step.has_news && tracker.is_ready() {
@@ -179,6 +186,7 @@ impl Thread {
         for input in self.inputs.try_iter() {
             match input {
                 Input::Pods(changes) => observation.pods.extend(changes),
+                Input::Lineage(lineage) => observation.lineages.push(lineage),
                 Input::Inherited(inherited) => observation.inherited = Some(inherited),
             }
         }

@@ -1,7 +1,7 @@
 //! What every object has.
 
 use portwatch_model::cluster::Labels;
-use portwatch_model::{ObjectRef, Time};
+use portwatch_model::{ObjectRef, Time, WorkloadKind};
 use serde::Deserialize;
 
 use crate::time::Stamp;
@@ -66,6 +66,12 @@ pub(super) struct OwnerReference {
 }
 
 impl Metadata {
+    /// The owner that controls it, if that is of this kind.
+    pub(super) fn controller(&self, kind: &WorkloadKind) -> Option<&OwnerReference> {
+        let mut owners = self.owner_references.iter();
+        owners.find(|owner| owner.controller && owner.kind == kind.as_str())
+    }
+
     /// When the object was last written. Only its managed fields record that.
     pub(super) fn changed(&self) -> Time {
         let writes = self.managed_fields.iter().filter_map(|it| it.time);

@@ -204,6 +204,14 @@ impl Pod {
         is_waiting.then(|| (metadata.into_pod_ref(), template))
     }
 
+    /// Of a pod that has a node. The second is None unless it has a host port.
+    pub(crate) fn into_placed(self) -> (PodUid, Option<Box<model::Pod>>) {
+        let pod = self.into_model();
+        let mut ports = pod.containers.iter().flat_map(|it| &it.ports);
+        let has_host_port = ports.any(|it| it.host_port.is_some());
+        (pod.object_uid.clone(), has_host_port.then(|| pod.into()))
+    }
+
     pub(crate) fn has_containers(&self) -> bool {
         self.spec.containers().next().is_some()
     }
@@ -281,6 +289,7 @@ impl Pod {
             ready: status.ready,
             restarts: status.restart_count,
             restarts_always: self.spec.restarts_always(container, kind),
+            runs_once: self.spec.runs_once(container, kind),
             last_run: status
                 .state
                 .terminated

@@ -144,6 +144,14 @@ impl PodSpec {
         }
     }
 
+    pub(super) fn runs_once(&self, container: &Container, kind: ContainerKind) -> bool {
+        match (kind, container.restart_policy.as_str()) {
+            (ContainerKind::Ephemeral, _) => true,
+            (_, "") => self.restart_policy == "Never",
+            (_, own) => own == "Never",
+        }
+    }
+
     /// None unless the pod uses the host network or a host port.
     pub(super) fn template(&self, namespace: &str, metadata: &Metadata) -> Option<Template> {
         let lasting = || {

@@ -175,6 +175,11 @@ impl Workload {
             .map_or(&self.spec, |job| &job.spec)
     }
 
+    /// The name of its controller, if that is of this kind.
+    pub(crate) fn controller(&self, kind: &WorkloadKind) -> Option<&str> {
+        Some(&self.metadata.controller(kind)?.name)
+    }
+
     pub(crate) fn has_containers(&self) -> bool {
         self.pod_maker().template.spec.containers().next().is_some()
     }
@@ -227,11 +232,7 @@ impl Workload {
                         }),
                 );
         }
-        let cron_job = self
-            .metadata
-            .owner_references
-            .iter()
-            .find(|owner| owner.controller && owner.kind == WorkloadKind::CronJob.as_str());
+        let cron_job = self.metadata.controller(&WorkloadKind::CronJob);
         WorkloadSpec {
             parent: cron_job.map(|owner| ObjectRef {
                 api_version: owner.api_version.clone(),

@@ -47,6 +47,7 @@ impl From<HostPart> for Status {
             refusals: Vec::new(),
             findings: Vec::new(),
             findings_cut: 0,
+            silenced: None,
             history: None,
             peers: None,
         }

@@ -8,6 +8,7 @@ mod host_part;
 mod later;
 mod pod_ports;
 mod read;
+mod silenced;
 mod snapshot;
 mod stored;
 #[cfg(test)]

@@ -7,10 +7,12 @@ use portwatch_model::cluster::StoredMap;
 use portwatch_model::{
     Address, AgentState, Binding, Claim, ClaimKind, ClosedFinding, Cut, Ebpf, Ephemeral, Finding,
     History, HostPort, Invalid, Limit, LimitKind, Listener, NodeMap, ObjectRef, OpenFinding, Owner,
-    PodRef, PodUid, Pool, Port, Program, Reason, Refusal, Severity, Words, Workload, WorkloadKind,
+    PodRef, PodUid, Pool, Port, Program, Reason, Refusal, Severity, Silenced, SilencedFinding,
+    Words, Workload, WorkloadKind,
 };
 
 use super::callers::{read_caller, read_peers};
+use super::silenced::read_rule;
 use super::text::text;
 use super::{later, pod_ports, stored};
 
@@ -126,6 +128,7 @@ pub(super) fn map(node: &str, status: stored::Status) -> Result<NodeMap, Invalid
             })
             .collect(),
         findings_cut: status.findings_cut,
+        silenced: status.silenced.map(|it| pods.silenced(node, it)),
         history: status.history.map(|it| pods.history(node, it)),
         peers: status.peers.map(read_peers),
         agent: AgentState {
@@ -288,6 +291,22 @@ impl Pods {
                 .filter_map(|it| read_caller(it))
                 .collect(),
         })
+    }
+
+    fn silenced(&self, node: &str, stored: stored::Silenced) -> Silenced {
+        let all = stored.findings.len();
+        let findings = Vec::from_iter(stored.findings.into_iter().filter_map(|it| {
+            let open = self.finding(node, it.finding, Severity::Warning);
+            let of_pod = open.finding.owner.pod().map(|pod| pod.namespace.as_str());
+            let by = read_rule(it.by, of_pod)?;
+            Some(SilencedFinding { open, by })
+        }));
+        Silenced {
+            ignore: stored.ignore.into_iter().map(text).collect(),
+            ignore_processes: stored.ignore_processes.into_iter().map(text).collect(),
+            cut: stored.cut.saturating_add((all - findings.len()) as u32),
+            findings,
+        }
     }
 
     fn history(&self, node: &str, stored: stored::History) -> History {

@@ -81,6 +81,8 @@ pub(super) struct Status {
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) findings_cut: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) silenced: Option<Silenced>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) history: Option<History>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) peers: Option<Peers>,
@@ -369,6 +371,44 @@ pub(super) struct Refusal {
     /// The first few: an address, node for the node's own, or within for the pod's own.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) callers: Vec<String>,
+}
+
+/// What the agent has been told to silence, and what it silences now.
+#[derive(Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Silenced {
+    /// The entries of --ignore.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) ignore: Vec<String>,
+    /// The entries of --ignore-process.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) ignore_processes: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) findings: Vec<SilencedFinding>,
+    /// How many findings are left out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) cut: u32,
+}
+
+/// A finding, and what silences it.
+#[derive(Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(super) struct SilencedFinding {
+    pub(super) by: Silencer,
+    pub(super) finding: Finding,
+}
+
+/// A rule that silences.
+#[derive(Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(super) struct Silencer {
+    /// ignore, ignoreProcesses, annotation, or template for the annotation in a pod template.
+    pub(super) source: String,
+    /// KIND/NAME of what is annotated, in the affected pod's namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) object: Option<String>,
+    pub(super) entry: String,
 }
 
 /// The Warnings that have closed within a day.

@@ -70,6 +70,10 @@ fn the_fields_added_to_format_1_are_read_and_written_without_loss() {
         status["podPorts"] = json!([{"namespace": "shop", "pods": ["web 10.244.0.5"], "hostNetwork": true, "partial": true}]);
         status["refusals"] = json!([{"podUid": "1-1", "port": 80, "protocol": "tcp", "hostPort": true, "address": "192.0.2.10",
             "since": "2026-01-02T03:04:05.000000Z", "callers": ["within", "node", "10.244.0.9"]}]);
+        let finding = &status["findings"][0];
+        status["silenced"] = json!({"ignore": ["53/udp"], "ignoreProcesses": ["dnsmasq"], "cut": 2, "findings": [
+            {"by": {"source": "ignore", "entry": "all"}, "finding": finding},
+            {"by": {"source": "template", "object": "Deployment/recorder", "entry": "8888"}, "finding": finding}]});
         expected = status.clone();
     })
     .unwrap();

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use portwatch_model::{
     ClaimKind, Ebpf, Finding, History, NodeMap, ObjectRef, Owner, PodRef, Port, Refusal, Severity,
-    Time,
+    Silenced, Time,
 };
 
 use super::callers::{write_caller, write_peers};
 use super::read::hid_listeners;
+use super::silenced::write_rule;
 use super::{pod_ports, stored};
 use crate::events::note;
 use crate::time::Stamp;
@@ -125,6 +126,7 @@ pub(super) fn status(map: &NodeMap, heartbeat: Time, stopped: bool) -> stored::S
             })
             .collect(),
         findings_cut: map.findings_cut,
+        silenced: map.silenced.as_ref().map(|it| silenced(it, &mut pods)),
         history: map.history.as_ref().map(|it| history(it, &mut pods)),
         peers: map.peers.as_ref().map(write_peers),
         pods: pods.0.into_values().collect(),
@@ -140,6 +142,19 @@ fn refusal(refusal: &Refusal, pods: &mut Pods) -> stored::Refusal {
         host_port: refusal.is_host_port,
         since: Stamp(refusal.since),
         callers: refusal.callers.iter().map(write_caller).collect(),
+    }
+}
+
+fn silenced(silenced: &Silenced, pods: &mut Pods) -> stored::Silenced {
+    let findings = silenced.findings.iter().map(|it| stored::SilencedFinding {
+        by: write_rule(&it.by),
+        finding: finding(&it.open.finding, it.open.since, pods),
+    });
+    stored::Silenced {
+        ignore: silenced.ignore.clone(),
+        ignore_processes: silenced.ignore_processes.clone(),
+        findings: findings.collect(),
+        cut: silenced.cut,
     }
 }
 

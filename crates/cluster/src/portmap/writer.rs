@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kube::Api;
 use kube::api::{GetParams, PostParams};
-use portwatch_model::cluster::POD_WRITE_GAP;
+use portwatch_model::cluster::{POD_WRITE_GAP, STALE_AFTER};
 use portwatch_model::{Inherited, LimitKind, NodeMap, Urgency};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -39,6 +39,15 @@ pub struct MapWriter {
 
 impl Cluster {
     pub fn write_port_map(&self, node: &str) -> MapWriter {
+        self.keep_port_map(node, false)
+    }
+
+    /// For a trial, which takes over what the map has open, and writes none.
+    pub fn inherit_port_map(&self, node: &str) -> MapWriter {
+        self.keep_port_map(node, true)
+    }
+
+    fn keep_port_map(&self, node: &str, is_trial: bool) -> MapWriter {
         let (wanted, wishes) = watch::channel(Wanted::default());
         let (heir, inherited) = mpsc::channel(1);
         let fault = self.fault(LimitKind::PortMap, "write this node's PortMap");
@@ -47,6 +56,7 @@ impl Cluster {
             cluster: self.clone(),
             node: node.into(),
             fault,
+            is_trial,
             node_uid: None,
             version: None,
         };
@@ -97,6 +107,7 @@ struct Task {
     cluster: Cluster,
     node: String,
     fault: Fault,
+    is_trial: bool,
     node_uid: Option<String>,
     /// The stored object's, if there is one.
     version: Option<String>,
@@ -118,6 +129,9 @@ fn next_look() -> Instant {
 impl Task {
     async fn run(mut self, mut wanted: watch::Receiver<Wanted>, heir: mpsc::Sender<Inherited>) {
         let _ = heir.send(self.inherit().await).await;
+        if self.is_trial {
+            return;
+        }
         let (mut written, mut backoff) = (None::<(Arc<NodeMap>, Instant)>, Backoff::default());
         let (mut earliest, mut heartbeat) = (Instant::now(), Instant::now());
         let mut look = Instant::now();
@@ -201,11 +215,22 @@ impl Task {
             match self.get().await.and_then(|it| it.read::<stored::PortMap>()) {
                 Ok(stored) => {
                     self.version = Some(stored.metadata.resource_version);
+                    // A trial never closes what is in the map, and so would take it up at every start.
+                    let is_outdated = |it: &stored::Status| {
+                        self.is_trial && self.cluster.now().since(it.heartbeat.0) > STALE_AFTER
+                    };
                     let map = stored
                         .status
+                        .filter(|status| !is_outdated(status))
                         .and_then(|status| read::map(&self.node, status).ok());
                     let inherited = |map: NodeMap| Inherited {
                         findings: map.findings,
+                        silenced: map
+                            .silenced
+                            .into_iter()
+                            .flat_map(|it| it.findings)
+                            .map(|it| it.open)
+                            .collect(),
                         refusals: map.refusals,
                         history: map.history,
                     };
@@ -214,6 +239,8 @@ impl Task {
                 Err(ApiError::Refused { code: 404, .. } | ApiError::Unreadable(_)) => {
                     return Inherited::default();
                 }
+                // A trial may have no right to it.
+                Err(_) if self.is_trial => return Inherited::default(),
                 Err(error) => {
                     self.fault.raise(&error);
                     sleep(backoff.after(&error)).await;

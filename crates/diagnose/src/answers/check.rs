@@ -8,8 +8,9 @@ use portwatch_model::{Finding, Invalid, Owner, PortRange};
 use super::overlays::Overlays;
 use crate::Topic;
 use crate::cluster::plan::Plan;
-use crate::cluster::{service_ignores, workload_ignores};
+use crate::cluster::silencing::by_service;
 use crate::findings::RULES;
+use crate::silence::by_workload;
 
 /// The most objects that are judged, counting each once for every overlay that it is in.
 const MAX_JUDGED: usize = 2_000_000;
@@ -61,11 +62,11 @@ pub fn check(
             let Some(&index) = indexes.get(&object.key()) else {
                 continue;
             };
-            let is_ignored = match &input[index].planned {
-                Planned::Workload(it) => workload_ignores(it, Topic::of(&draft)),
-                Planned::Service(it) => service_ignores(it, Topic::of(&draft)),
+            let silencer = match &input[index].planned {
+                Planned::Workload(it) => by_workload(it, Topic::of(&draft)),
+                Planned::Service(it) => by_service(it, Topic::of(&draft)),
             };
-            if !is_ignored && said.insert((index, draft.key(), draft.is_note)) {
+            if silencer.is_none() && said.insert((index, draft.key(), draft.is_note)) {
                 all.push(Objected {
                     index,
                     finding: draft.worded(),

@@ -1,16 +1,30 @@
 //! Findings as faults: what one workload suffers on many nodes is one.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use portwatch_model::cluster::ClusterView;
-use portwatch_model::{Port, Protocol, Reason, Time};
+use portwatch_model::{Finding, OpenFinding, Port, Protocol, Reason, Severity, Silencer, Time};
 
 use super::who::Party;
-use crate::{Draft, Found};
+use crate::cluster::risks::by_workload;
+use crate::{Draft, Found, Silencing, Topic, cluster_findings};
 
 /// A finding that is open, or has been.
 #[derive(Clone)]
 pub struct Fault {
     pub found: Found,
     pub closed: Option<Time>,
+    pub silenced: Option<Silencer>,
+}
+
+impl From<Found> for Fault {
+    fn from(found: Found) -> Fault {
+        Fault {
+            found,
+            closed: None,
+            silenced: None,
+        }
+    }
 }
 
 /// Equal for the findings that differ only in their pods and nodes.
@@ -22,6 +36,7 @@ pub struct FaultKey {
     port: Option<(Protocol, Option<Port>)>,
     cause: String,
     is_closed: bool,
+    silenced: Option<Silencer>,
 }
 
 impl Fault {
@@ -40,8 +55,77 @@ impl Fault {
             port: finding.protocol.map(|protocol| (protocol, finding.port)),
             cause: finding.cause.clone(),
             is_closed: self.closed.is_some(),
+            silenced: self.silenced.clone(),
         }
     }
+}
+
+fn quoted(finding: &Finding, since: Time) -> Found {
+    Found {
+        since: Some(since),
+        ..Draft::from(finding).into()
+    }
+}
+
+/// A Warning stays on its pod, and a risk goes on its workload.
+fn of_agents<'a>(
+    view: &ClusterView,
+    all: impl IntoIterator<Item = &'a OpenFinding>,
+) -> impl Iterator<Item = Found> {
+    let is_risk = |it: &&OpenFinding| it.finding.reason.severity() == Severity::Risk;
+    let (risks, warnings): (Vec<_>, Vec<_>) = all.into_iter().partition(is_risk);
+    let warnings = warnings.into_iter().map(|it| quoted(&it.finding, it.since));
+    warnings.chain(by_workload(view, risks))
+}
+
+/// The agents' findings, and what the controller's rules make of the same view, silenced or not.
+pub fn open_findings(view: &ClusterView) -> Vec<Fault> {
+    let maps = || view.live_maps().map(|(_, map)| map);
+    // The controller's rules pass on the risks that they know.
+    let has_no_rule = |it: &&OpenFinding| {
+        let reason = it.finding.reason;
+        reason.severity() == Severity::Warning || matches!(reason, Reason::Later { .. })
+    };
+    let open = of_agents(
+        view,
+        maps().flat_map(|map| &map.findings).filter(has_no_rule),
+    );
+    let mut all = Vec::from_iter(open.chain(cluster_findings(view)).map(Fault::from));
+    let mut by_rule = BTreeMap::<_, Vec<_>>::new();
+    for it in maps()
+        .flat_map(|map| &map.silenced)
+        .flat_map(|it| &it.findings)
+    {
+        by_rule.entry(&it.by).or_default().push(&it.open);
+    }
+    for (rule, findings) in by_rule {
+        all.extend(of_agents(view, findings).map(|found| Fault {
+            silenced: Some(rule.clone()),
+            ..found.into()
+        }));
+    }
+    silence(view, &mut all);
+    let mut keys = BTreeSet::new();
+    all.retain(|it| keys.insert((it.found.draft.key(), it.silenced.is_some())));
+    sort(&mut all);
+    all
+}
+
+/// Marks those that the view's annotations and settings silence.
+pub(super) fn silence(view: &ClusterView, faults: &mut [Fault]) {
+    let silencing = Silencing::of(view);
+    for fault in faults.iter_mut().filter(|it| it.silenced.is_none()) {
+        fault.silenced = silencing.rule(Topic::of(&fault.found.draft));
+    }
+}
+
+/// Warnings come first.
+pub(super) fn sort(faults: &mut [Fault]) {
+    faults.sort_by_cached_key(|it| {
+        let finding = &it.found.draft;
+        let on = (finding.on.namespace.clone(), finding.on.name.clone());
+        (finding.reason.severity(), on, finding.reason, finding.port)
+    });
 }
 
 /// The agents' Warnings that closed at `since` or later, the latest first. A stale map's count too.
@@ -51,12 +135,10 @@ pub fn closed_findings(view: &ClusterView, since: Time) -> Vec<Fault> {
         .flat_map(|it| &it.closed)
         .filter(|it| it.closed >= since);
     let mut all = Vec::from_iter(recent.map(|it| Fault {
-        found: Found {
-            since: Some(it.since),
-            ..Draft::from(&*it.finding).into()
-        },
         closed: Some(it.closed),
+        ..quoted(&it.finding, it.since).into()
     }));
+    silence(view, &mut all);
     all.sort_by_key(|it| std::cmp::Reverse(it.closed));
     all
 }

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use portwatch_model::cluster::{ClusterView, Service};
-use portwatch_model::{Finding, ObjectKey, ObjectKind, ObjectRef, Owner, PodRef, WorkloadKind};
+use portwatch_model::{
+    Finding, ObjectKey, ObjectKind, ObjectRef, Owner, PodRef, Workload, WorkloadKind,
+};
 
 use crate::Found;
 
@@ -38,9 +40,22 @@ fn lineage(
         {
             all.push(key(ObjectKind::Workload(WorkloadKind::ReplicaSet), set));
         }
+        let told = PodRef {
+            namespace: namespace.into(),
+            workload: Some(Workload {
+                kind: kind.clone(),
+                name: workload.into(),
+                api_version: String::new(),
+                uid: None,
+            }),
+            ..PodRef::default()
+        };
+        let whole = view
+            .workload_of(&told)
+            .map_or(workload, |it| &it.object.name);
         all.extend(with_parent(
             view,
-            key(ObjectKind::Workload(kind.clone()), workload),
+            key(ObjectKind::Workload(kind.clone()), whole),
         ));
     }
     all

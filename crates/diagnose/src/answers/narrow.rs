@@ -41,6 +41,11 @@ fn to_namespace(map: &mut NodeMap, namespace: &str) {
     });
     map.findings
         .retain(|it| it.finding.on.namespace.as_deref() == Some(namespace));
+    if let Some(silenced) = &mut map.silenced {
+        silenced
+            .findings
+            .retain(|it| it.open.finding.on.namespace.as_deref() == Some(namespace));
+    }
     if let Some(history) = &mut map.history {
         history
             .closed

@@ -286,7 +286,8 @@ impl<'a> Plan<'a> {
     }
 
     pub(crate) fn blocker(&self, node: &Node, template: &'a Template) -> Option<&'a Claim> {
-        rivals(self.view.last_map(&node.name)?, &template.claims).find(|claim| self.keeps(claim))
+        rivals(&self.view.last_map(&node.name)?.claims, &template.claims)
+            .find(|claim| self.keeps(claim))
     }
 
     /// The listeners that are not the subject's own, on the nodes where it may land, and that `is_hit` picks.

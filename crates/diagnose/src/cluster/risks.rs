@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use portwatch_model::cluster::ClusterView;
-use portwatch_model::{Finding, FindingKey, ObjectRef, Owner, Reason, Time};
+use portwatch_model::{Finding, FindingKey, ObjectRef, OpenFinding, Owner, Reason, Time};
 
 use super::survey::{Found, Survey};
 use crate::Draft;
@@ -22,25 +22,32 @@ pub(crate) fn gather(
     reason: Reason,
     explain: impl Fn(&Finding) -> bool,
 ) -> Vec<Found> {
+    let all = survey.view.live_maps().flat_map(|(_, map)| &map.findings);
+    let risks = all.filter(|open| open.finding.reason == reason && !explain(&open.finding));
+    by_workload(survey.view, risks)
+}
+
+/// The risks of each node must come together.
+pub(crate) fn by_workload<'a>(
+    view: &ClusterView,
+    risks: impl IntoIterator<Item = &'a OpenFinding>,
+) -> Vec<Found> {
     let mut all: BTreeMap<FindingKey, Shared> = BTreeMap::new();
-    for (node, map) in survey.view.live_maps() {
-        for open in map
-            .findings
-            .iter()
-            .filter(|open| open.finding.reason == reason && !explain(&open.finding))
-        {
-            let Some(finding) = on_workload(survey.view, &node.name, &open.finding) else {
-                continue;
-            };
-            let shared = all.entry(finding.key()).or_insert(Shared {
-                finding,
-                since: open.since,
-                nodes: Vec::new(),
-            });
-            shared.since = shared.since.min(open.since);
-            if shared.nodes.last() != Some(&node.name) {
-                shared.nodes.push(node.name.clone());
-            }
+    for open in risks {
+        let Some(node) = &open.finding.node else {
+            continue;
+        };
+        let Some(finding) = on_workload(view, node, &open.finding) else {
+            continue;
+        };
+        let shared = all.entry(finding.key()).or_insert(Shared {
+            finding,
+            since: open.since,
+            nodes: Vec::new(),
+        });
+        shared.since = shared.since.min(open.since);
+        if shared.nodes.last() != Some(node) {
+            shared.nodes.push(node.clone());
         }
     }
     all.into_values().map(Shared::into_found).collect()

@@ -1,12 +1,14 @@
 //! What a cluster rule is given, and what it gives.
 
 use std::cell::OnceCell;
+use std::collections::BTreeMap;
 
 use portwatch_model::cluster::{ClusterView, WorkloadSpec};
-use portwatch_model::{Pod, Time};
+use portwatch_model::{Claim, Pod, Time};
 
 use crate::Draft;
 use crate::facts::callers::CallerNames;
+use crate::facts::declared;
 use crate::facts::routes::{Route, routes};
 use crate::facts::shadowing::ServicePorts;
 
@@ -16,6 +18,8 @@ pub(crate) struct Survey<'a> {
     pub(crate) service_ports: ServicePorts<'a>,
     /// All the routes of each Service that has a Ready pod which does not serve one.
     troubled: Vec<Vec<Route<'a>>>,
+    /// By node, where the view has the pods themselves.
+    spec_claims: Option<BTreeMap<&'a str, Vec<Claim>>>,
     callers: &'a [Pod],
     caller_names: OnceCell<CallerNames>,
 }
@@ -30,9 +34,26 @@ impl<'a> Survey<'a> {
             troubled: all
                 .filter(|routes| routes.iter().any(is_troubled))
                 .collect(),
+            spec_claims: view
+                .placed
+                .as_ref()
+                .map(|pods| by_node(pods.values().map(|it| &**it))),
             callers,
             caller_names: OnceCell::new(),
             service_ports: ServicePorts::of(view.services.values()),
+        }
+    }
+
+    /// By its map, or else by its pods' specs. None if neither is known.
+    pub(crate) fn claims_on(&self, node: &str) -> Option<&[Claim]> {
+        match self.view.live_map(node) {
+            Some(map) => Some(&map.claims),
+            None => Some(
+                self.spec_claims
+                    .as_ref()?
+                    .get(node)
+                    .map_or(&[], Vec::as_slice),
+            ),
         }
     }
 
@@ -55,6 +76,15 @@ impl<'a> Survey<'a> {
             .values()
             .filter(|workload| !workload.is_deleted)
     }
+}
+
+fn by_node<'a>(pods: impl Iterator<Item = &'a Pod>) -> BTreeMap<&'a str, Vec<Claim>> {
+    let mut claims = BTreeMap::<_, Vec<_>>::new();
+    for pod in pods {
+        let own = declared::claims(pod).map(|(claim, _)| claim);
+        claims.entry(pod.node.as_str()).or_default().extend(own);
+    }
+    claims
 }
 
 /// A finding in a cluster.

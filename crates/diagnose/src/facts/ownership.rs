@@ -63,7 +63,7 @@ pub(crate) fn runs(object: &ObjectRef, pod: &PodRef) -> bool {
                 job.kind == WorkloadKind::Job && is_run(&job.name)
             }
             (ObjectKind::Workload(kind), Some(workload)) => {
-                workload.kind == *kind && workload.name == object.name
+                workload.kind == *kind && kind.stem(&workload.name) == kind.stem(&object.name)
             }
             _ => false,
         }
@@ -71,17 +71,11 @@ pub(crate) fn runs(object: &ObjectRef, pod: &PodRef) -> bool {
 
 /// The same for a spec. A custom kind may make its pods through objects of other kinds, so there the labels tell too.
 pub(crate) fn makes(workload: &WorkloadSpec, pod: &PodRef) -> bool {
-    let WorkloadSpec {
-        object, template, ..
-    } = workload;
-    let has_its_labels = template.as_ref().is_some_and(|it| {
-        let is_set = |(key, value)| pod.labels.get(key) == Some(value);
-        !it.labels.is_empty() && it.labels.iter().all(is_set)
-    });
+    let object = &workload.object;
     runs(object, pod)
         || matches!(object.kind, ObjectKind::Workload(WorkloadKind::Other(_)))
             && object.namespace.as_ref() == Some(&pod.namespace)
-            && has_its_labels
+            && workload.has_labels_of(pod)
 }
 
 /// What an owner counts as across nodes.

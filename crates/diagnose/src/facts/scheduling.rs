@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use portwatch_model::cluster::{ClusterView, Operator, Placement, Requirement};
-use portwatch_model::{Claim, HostPort, NodeMap, ObjectKey, WorkloadKind};
+use portwatch_model::{Claim, HostPort, ObjectKey, WorkloadKind};
 
 /// The scheduler's rule. To it `::` is an address like any other.
 pub(crate) fn exclude_each_other(a: HostPort, b: HostPort) -> bool {
@@ -20,10 +20,10 @@ pub(crate) fn contested(ours: &[HostPort], theirs: &[HostPort]) -> Option<HostPo
 
 /// The claims on a node that keep a pod with `wanted` off it.
 pub(crate) fn rivals<'a>(
-    map: &'a NodeMap,
+    claims: &'a [Claim],
     wanted: &'a [HostPort],
 ) -> impl Iterator<Item = &'a Claim> {
-    map.claims
+    claims
         .iter()
         .filter(|claim| contested(wanted, &[claim.wanted]).is_some())
 }

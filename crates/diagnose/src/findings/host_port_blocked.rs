@@ -54,7 +54,7 @@ fn in_cluster(survey: &Survey) -> Vec<Found> {
         .values()
         .filter(|pending| is_overdue(view, pending));
     overdue
-        .filter_map(|pending| explain(view, pending))
+        .filter_map(|pending| explain(survey, pending))
         .collect()
 }
 
@@ -75,7 +75,8 @@ fn is_overdue(view: &ClusterView, pending: &PendingPod) -> bool {
     !promises.pods.contains(&pending.pod.uid) && promises.as_of.since(pending.since) >= patience
 }
 
-fn explain(view: &ClusterView, pending: &PendingPod) -> Option<Found> {
+fn explain(survey: &Survey, pending: &PendingPod) -> Option<Found> {
+    let view = survey.view;
     let PendingPod { pod, template, .. } = pending;
     let (mut candidates, mut blockers) = (0, Vec::new());
     for node in view
@@ -84,10 +85,10 @@ fn explain(view: &ClusterView, pending: &PendingPod) -> Option<Found> {
         .filter(|node| template.placement.admits(node))
     {
         candidates += 1;
-        let Some(map) = view.live_map(&node.name) else {
+        let Some(on_node) = survey.claims_on(&node.name) else {
             continue;
         };
-        let claims = || rivals(map, &template.claims).filter(|claim| claim.pod.uid != pod.uid);
+        let claims = || rivals(on_node, &template.claims).filter(|claim| claim.pod.uid != pod.uid);
         match claims().find(|claim| !claim.terminating) {
             Some(claim) => blockers.push((node.name.as_str(), claim)),
             // This node is about to have room.

@@ -17,6 +17,7 @@ mod port_in_node_port_range;
 pub(crate) mod port_map_changed;
 mod port_orphaned;
 mod port_shadowed;
+pub(crate) mod port_shadowing;
 mod port_shared;
 pub(crate) mod port_unreachable;
 mod ready_without_listener;

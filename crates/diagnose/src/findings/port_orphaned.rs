@@ -30,6 +30,9 @@ struct Orphan {
 }
 
 fn on_node(node: &NodeView) -> Vec<Draft> {
+    if node.lists_another_machine() {
+        return Vec::new();
+    }
     node.host_listeners()
         .iter()
         .filter_map(|listener| orphan(node, listener))

@@ -19,6 +19,7 @@ use crate::{Audience, Draft, Problem};
 pub(super) const RULE: Rule = Rule {
     on_node,
     in_cluster,
+    needs_maps: Some("PortShadowed by a NodePort or an external IP"),
     in_plan,
     ..Rule::NONE
 };

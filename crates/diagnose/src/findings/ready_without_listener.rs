@@ -22,6 +22,7 @@ pub(super) const RULE: Rule = Rule {
     needs: Needs::LivePods,
     resume,
     in_cluster,
+    needs_maps: Some("ReadyWithoutListener for a port that never opened"),
     ..Rule::NONE
 };
 

@@ -14,6 +14,7 @@ use crate::{Audience, Draft, Problem};
 pub(super) const RULE: Rule = Rule {
     in_cluster,
     in_plan,
+    needs_maps: Some("RolloutWillConflict on an undeclared port"),
     ..Rule::NONE
 };
 
@@ -34,10 +35,8 @@ fn in_cluster(survey: &Survey) -> Vec<Found> {
         .filter_map(|workload| {
             let template = workload.template.as_deref()?;
             let is_free = |node: &str| {
-                let mut claims = view
-                    .live_map(node)
-                    .into_iter()
-                    .flat_map(|map| rivals(map, &template.claims));
+                let mut claims =
+                    rivals(survey.claims_on(node).unwrap_or_default(), &template.claims);
                 claims.all(|claim| claim.terminating || runs(&workload.object, &claim.pod))
             };
             let room = view
@@ -48,7 +47,9 @@ fn in_cluster(survey: &Survey) -> Vec<Found> {
             stall(
                 workload,
                 template,
-                listening.get(&workload.object.key()).copied(),
+                listening
+                    .get(&workload.object.key().as_its_pods_tell())
+                    .copied(),
                 Some(room),
             )
         });

@@ -18,6 +18,8 @@ pub(crate) struct Rule {
     pub(crate) resume: fn(&mut NodeView, &OpenFinding),
     /// For the controller and `findings`.
     pub(crate) in_cluster: fn(&Survey) -> Vec<Found>,
+    /// What that form cannot judge without PortMaps, if no agent judges it either.
+    pub(crate) needs_maps: Option<&'static str>,
     /// For `check`.
     pub(crate) in_plan: fn(&Plan) -> Vec<Draft>,
 }
@@ -38,6 +40,7 @@ impl Rule {
         is_in_abeyance: |_, _| false,
         resume: |_, _| {},
         in_cluster: |_| Vec::new(),
+        needs_maps: None,
         in_plan: |_| Vec::new(),
     };
 }

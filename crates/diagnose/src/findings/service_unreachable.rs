@@ -16,6 +16,7 @@ use crate::{Audience, Draft, Problem};
 
 pub(super) const RULE: Rule = Rule {
     in_cluster,
+    needs_maps: Some("ServiceUnreachable"),
     ..Rule::NONE
 };
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use portwatch_model::{
     AgentState, Claim, Cut, DroppingListener, Limit, LimitKind, Listener, MAX_MAPPED_FINDINGS,
     MAX_MAPPED_PORTS, MAX_MAPPED_QUEUES, MAX_MAPPED_REFUSALS, MappedPod, Network, NodeMap,
-    OpenFinding, Owner, OwnerKey, Pod, Pool, Protocol, Refusal,
+    OpenFinding, Owner, OwnerKey, Pod, Pool, Protocol, Refusal, Silenced, SilencedFinding,
 };
 
 use super::view::{Listening, Namespace, NodeView, Sight, is_sandboxed};
@@ -56,6 +56,10 @@ pub(super) fn of_node(
         open.finding.owner.key()
     });
     agent.limits.extend(sandboxed(node));
+    agent.limits.extend(node.lists_another_machine().then(|| Limit {
+        kind: LimitKind::ApiServer,
+        detail: format!("No pod of the Node {} runs on this machine, so no orphans are judged. Check --node-name.", node.name),
+    }));
     agent.misses_listeners |= node.host().is_none_or(|host| host.sight != Sight::Whole);
     NodeMap {
         node: node.name.clone(),
@@ -69,10 +73,17 @@ pub(super) fn of_node(
         findings,
         cuts: mapped.cuts.into_values().collect(),
         findings_cut: findings_cut + left_out.len() as u32,
+        silenced: None,
         history: None,
         peers: None,
         agent,
     }
+}
+
+pub(super) fn capped(mut silenced: Silenced) -> Silenced {
+    let owner = |it: &SilencedFinding| it.open.finding.owner.key();
+    silenced.cut = share_out(&mut silenced.findings, MAX_MAPPED_FINDINGS, owner).len() as u32;
+    silenced
 }
 
 pub(crate) fn listeners<'a>(

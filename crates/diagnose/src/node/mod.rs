@@ -6,9 +6,11 @@ mod history;
 pub(crate) mod map;
 mod peers;
 mod schedule;
+mod silencers;
 mod snapshot;
 mod tracker;
 pub(crate) mod view;
+mod workloads;
 
 pub use self::binds::Ruling;
 pub use self::snapshot::Snapshot;

@@ -36,7 +36,7 @@ impl Snapshot {
             .filter(|rule| rule.needs == Needs::SocketsAndSpecs);
         let drafts = rules.flat_map(|rule| (rule.on_node)(&self.0));
         let wanted = drafts.filter(|draft| {
-            (port.is_none() || draft.port == port) && !silence.covers(Topic::of(draft))
+            (port.is_none() || draft.port == port) && silence.rule(Topic::of(draft)).is_none()
         });
         cap::apply(wanted, |_| false, |_| false)
             .drafts

@@ -5,17 +5,19 @@ use std::time::Duration;
 
 use portwatch_model::{
     AgentState, Answer, Change, ChangeKind, Clocks, ClosedFinding, FindingKey, History, Inherited,
-    Moment, NodeMap, NodeStats, Observation, Owner, PortRange, Query, Reply, Severity,
+    Moment, NodeMap, NodeStats, ObjectKey, Observation, Owner, PortRange, Query, Reply, Severity,
+    Silenced,
 };
 
 use super::binds::{FailedBinds, Ruling};
 use super::cap::{self, Capped};
 use super::peers::PeerBook;
 use super::schedule::Schedule;
+use super::silencers::Silencers;
 use super::view::NodeView;
 use super::{history, map};
 use crate::findings::port_map_changed::MapChanges;
-use crate::findings::{Needs, RULES};
+use crate::findings::{Needs, RULES, port_shadowing};
 use crate::{Draft, Ledger, Silence, Topic};
 
 /// How long the rules wait for the first list of pods, and for what the last agent left open.
@@ -47,6 +49,8 @@ pub struct Step {
     pub rulings: Vec<Ruling>,
     /// The next step must come at once, with their answers.
     pub queries: Vec<Query>,
+    /// What to read from the API server, for a later observation.
+    pub workloads: Vec<ObjectKey>,
     pub wake: Moment,
     /// The map or the figures may have changed.
     pub has_news: bool,
@@ -70,6 +74,7 @@ pub struct Tracker {
     schedule: Schedule,
     binds: FailedBinds,
     ledger: Ledger,
+    silencers: Silencers,
     history: History,
     peers: Option<PeerBook>,
     inheritance: Inheritance,
@@ -94,6 +99,10 @@ impl Tracker {
                 settings.has_tracer.then_some(now.time),
             ),
             ledger: Ledger::default(),
+            silencers: Silencers {
+                settings: settings.silence.clone(),
+                workloads: Default::default(),
+            },
             history: History {
                 began: now.time,
                 ..History::default()
@@ -148,12 +157,18 @@ impl Tracker {
         let has_changed = changes
             .iter()
             .any(|change| change.kind != ChangeKind::Recurred);
-        let wakes = [self.binds.wake(now.moment), self.view.traffic.wake()];
+        let workloads = self.silencers.workloads.due(now.moment);
+        let wakes = [
+            self.binds.wake(now.moment),
+            self.view.traffic.wake(),
+            self.silencers.workloads.deadline(),
+        ];
         Step {
             events: self.events(&changes),
             changes,
             rulings,
             queries,
+            workloads,
             wake: wakes
                 .into_iter()
                 .flatten()
@@ -180,7 +195,15 @@ impl Tracker {
                 (_, reply, _) => self.view.learn(Answer { reply, ..answer }),
             }
         }
-        let is_silenced = |topic: Topic| is_silenced(&self.settings.silence, &self.view, topic);
+        if self
+            .silencers
+            .workloads
+            .hear(observation.lineages, now.moment)
+        {
+            self.is_stale = true;
+            self.binds.touch();
+        }
+        let is_silenced = |topic: Topic| self.silencers.rule(&self.view, topic).is_some();
         observation
             .traces
             .into_iter()
@@ -216,6 +239,7 @@ impl Tracker {
         };
         let Inherited {
             findings,
+            silenced,
             refusals,
             history,
         } = std::mem::take(inherited);
@@ -223,13 +247,15 @@ impl Tracker {
             history::inherit(&mut self.history, earlier, self.view.now.time);
         }
         refusals.iter().for_each(|it| self.view.recall_refusal(it));
-        for open in &findings {
-            RULES
-                .iter()
-                .for_each(|rule| (rule.resume)(&mut self.view, open));
+        for (findings, were_silenced) in [(findings, false), (silenced, true)] {
+            for open in &findings {
+                RULES
+                    .iter()
+                    .for_each(|rule| (rule.resume)(&mut self.view, open));
+            }
+            self.binds.inherit(&findings, self.started, &self.view);
+            self.ledger.inherit(findings, were_silenced);
         }
-        self.binds.inherit(&findings, self.started, &self.view);
-        self.ledger.inherit(findings);
         self.inheritance = Inheritance::Checking;
         true
     }
@@ -237,7 +263,9 @@ impl Tracker {
     /// True if the last of the inherited findings has just been continued or dropped.
     fn settle(&mut self) -> bool {
         let is_done = matches!(self.inheritance, Inheritance::Checking)
-            && !self.binds.is_checking(&self.view);
+            && !self.binds.is_checking(&self.view)
+            && !self.is_stale
+            && self.silencers.workloads.deadline().is_none();
         if is_done {
             // They ended while no agent ran.
             let closed = self.ledger.forget_inherited().map(|it| ClosedFinding {
@@ -278,51 +306,67 @@ impl Tracker {
                     .flatten(),
             );
         }
-        let is_silenced =
-            |draft: &Draft| is_silenced(&self.settings.silence, &self.view, Topic::of(draft));
         let (now, mut changes) = (self.view.now.time, Vec::new());
         if self.binds.take_has_changed() || runs_rules {
-            let of_binds = cap::apply(
-                self.binds.drafts(&self.view),
-                |key| self.ledger.has(key),
-                is_silenced,
-            );
+            let of_binds = self.admit(self.binds.drafts(&self.view));
             let all = [&of_binds, &self.of_sockets, &self.of_live_pods]
                 .into_iter()
                 .flat_map(|it| &it.drafts);
-            changes = self.ledger.reconcile(now, all, is_silenced);
+            let silencer = |draft: &Draft| self.silencers.rule(&self.view, Topic::of(draft));
+            changes = self.ledger.reconcile(now, all, silencer);
         }
         changes.extend(notices.iter().map(|draft| Change {
             kind: ChangeKind::Opened,
             at: now,
             since: now,
             finding: draft.worded().into(),
-            silenced: is_silenced(draft),
+            silenced: self.silencers.cover(&self.view, draft),
         }));
         changes
+    }
+
+    /// Those that may reach the ledger, with the notices for their holders.
+    fn admit(&mut self, drafts: Vec<Draft>) -> Capped {
+        let is_silenced = |draft: &Draft| self.silencers.cover(&self.view, draft);
+        let mut capped = cap::apply(drafts, |key| self.ledger.has(key), is_silenced);
+        self.silencers
+            .hold_back(&mut capped.drafts, &self.view, &self.ledger);
+        let notices = capped.drafts.iter().filter_map(|draft| {
+            let notice = port_shadowing::of_holder(draft)?;
+            (!self.silencers.cover(&self.view, draft)).then_some(notice)
+        });
+        let mut notices = notices.collect();
+        self.silencers
+            .hold_back(&mut notices, &self.view, &self.ledger);
+        capped.drafts.extend(notices);
+        capped
+    }
+
+    fn drafts(&self, needs: Needs) -> Vec<Draft> {
+        let rules = RULES.iter().filter(|rule| rule.needs == needs);
+        let drafts = rules.flat_map(|rule| {
+            let mut drafts = (rule.on_node)(&self.view);
+            let open = self.ledger.all().map(|it| &*it.finding);
+            let kept = Vec::from_iter(open.filter(|it| {
+                (rule.is_in_abeyance)(&self.view, it)
+                    && drafts.iter().all(|draft| draft.key() != it.key())
+            }));
+            drafts.extend(kept.into_iter().map(Draft::from));
+            drafts
+        });
+        drafts.collect()
     }
 
     fn run_rules(&mut self) {
         self.view.review_refusals();
         self.view.detours.follow(&self.view.pods, self.view.now);
-        let run = |needs| {
-            let rules = RULES.iter().filter(|rule| rule.needs == needs);
-            let is_silenced = |draft: &Draft| self.settings.silence.covers(Topic::of(draft));
-            let drafts = rules.flat_map(|rule| {
-                let mut drafts = (rule.on_node)(&self.view);
-                let open = self.ledger.open().map(|it| &*it.finding);
-                let kept = Vec::from_iter(open.filter(|it| {
-                    (rule.is_in_abeyance)(&self.view, it)
-                        && drafts.iter().all(|draft| draft.key() != it.key())
-                }));
-                drafts.extend(kept.into_iter().map(Draft::from));
-                drafts
-            });
-            cap::apply(drafts, |key| self.ledger.has(key), is_silenced)
-        };
-        self.of_sockets = run(Needs::SocketsAndSpecs);
+        self.of_sockets = self.admit(self.drafts(Needs::SocketsAndSpecs));
         if self.view.pods.live_since.is_some() {
-            self.of_live_pods = run(Needs::LivePods);
+            self.of_live_pods = self.admit(self.drafts(Needs::LivePods));
+        } else {
+            // Their workloads are still wanted.
+            self.silencers
+                .hold_back(&mut self.of_live_pods.drafts, &self.view, &self.ledger);
         }
         self.view.forget_departed();
         self.is_stale = false;
@@ -362,7 +406,12 @@ impl Tracker {
     pub fn map(&self, agent: AgentState) -> NodeMap {
         let findings_cut = self.of_sockets.cut + self.of_live_pods.cut;
         let findings = self.ledger.open().cloned().collect();
+        let silenced = Silenced {
+            findings: self.ledger.silenced_findings().collect(),
+            ..self.settings.silence.recorded()
+        };
         NodeMap {
+            silenced: Some(map::capped(silenced)),
             history: Some(self.history.clone()),
             peers: self.peers.as_ref().map(|it| it.peers(&self.view)),
             ..map::of_node(&self.view, findings, findings_cut, agent)
@@ -399,16 +448,5 @@ impl Tracker {
     /// How many sweeps of all namespaces are done.
     pub fn sweeps(&self) -> u64 {
         self.schedule.sweeps
-    }
-}
-
-/// A conflict's parties are older than its pod's latest annotation.
-fn is_silenced(silence: &Silence, node: &NodeView, topic: Topic) -> bool {
-    match topic.owner.pod_uid().and_then(|uid| node.pods.get(uid)) {
-        Some(pod) => silence.covers(Topic {
-            owner: &Owner::in_pod(&pod.id, None),
-            ..topic
-        }),
-        None => silence.covers(topic),
     }
 }

@@ -126,3 +126,69 @@ fn a_crash_is_not_blamed_on_its_own_connections_or_a_probed_sidecar() {
     stage.crash(&app, 1, 1);
     stage.assert_no_warning();
 }
+
+#[test]
+fn a_guess_needs_a_container_that_will_run_again_and_a_holder_that_is_older_than_the_crash() {
+    // When the holder's process starts and when it binds, in seconds after the crash.
+    for (shape, starts, binds, expected) in [
+        ((false, false), -20, -10, 1),
+        ((false, false), 30, 30, 0),
+        ((true, false), -20, -10, 0),
+        ((false, true), -20, -10, 0),
+    ] {
+        let mut stage = Stage::new();
+        let (mut holder, loser) = (None, stage.pod("app", declaring(8888)));
+        stage.pass(10.0);
+        for second in -20..=40 {
+            if second == starts {
+                holder = Some(stage.daemon("holder", None));
+            }
+            if let Some(holder) = holder.as_ref().filter(|_| second == binds) {
+                stage.listen(holder, "tcp 0.0.0.0:8888");
+            }
+            if second == 0 {
+                stage.edit(&loser, |pod| {
+                    (pod.finished, pod.containers[0].runs_once) = shape
+                });
+                stage.crash(&loser, 1, 1);
+            }
+            stage.pass(1.0);
+        }
+        stage.restart_agent(settings(), Vec::new());
+        stage.pass(20.0);
+        assert_eq!(
+            stage.said(Reason::PortConflict).len(),
+            expected,
+            "{shape:?} {starts}"
+        );
+    }
+}
+
+#[test]
+fn a_port_that_opened_before_a_late_status_came_is_not_blamed_on_its_old_process() {
+    let mut stage = without_ebpf();
+    let (holder, loser) = (
+        stage.daemon("holder", None),
+        stage.pod("app", declaring(8888)),
+    );
+    stage.pass(60.0);
+    let finished = stage.now;
+    stage.pass(10.0);
+    stage.listen(&holder, "tcp 0.0.0.0:8888");
+    stage.pass(5.0);
+    stage.edit(&loser, |pod| {
+        let main = &mut pod.containers[0];
+        main.running_since = None;
+        main.last_run = Some(Run {
+            id: main.id.clone(),
+            started: finished,
+            finished,
+            exit_code: 1,
+            out_of_memory: false,
+        });
+    });
+    stage.assert_no_warning();
+    stage.crash(&loser, 1, 1);
+    stage.pass(10.0);
+    assert_eq!(stage.open(Reason::PortConflict), 1);
+}

@@ -20,6 +20,7 @@ mod recovery;
 mod refusals;
 mod restarts;
 mod risks;
+mod silencing;
 mod silent_faults;
 mod stage;
 mod static_pods;

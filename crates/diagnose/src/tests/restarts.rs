@@ -136,7 +136,11 @@ fn a_restarted_agent_continues_a_finding_of_every_reason_in_every_map_that_it_st
             .stored
             .iter()
             .for_each(|stored| assert_eq!(ages(stored), ages(&before), "{reason}"));
-        for change in &stage.changes {
+        for change in stage
+            .changes
+            .iter()
+            .filter(|it| it.finding.reason != Reason::PortShadowing)
+        {
             assert!(
                 before
                     .iter()

@@ -248,3 +248,22 @@ fn ephemeral_ports_are_low_from_80_percent() {
         assert_eq!(stage.open(Reason::EphemeralPortsLow), 0);
     }
 }
+
+#[test]
+fn another_nodes_pods_make_no_orphans_of_this_ones() {
+    let mut stage = Stage::new();
+    let (here, elsewhere) = (stage.pod("here", on_host), stage.pod("elsewhere", |_| {}));
+    stage.listen(&here, "tcp 0.0.0.0:9000");
+    stage.pods.remove(&here.uid());
+    let network = stage.kernel.networks.remove(&elsewhere.netns).unwrap();
+    stage.restart_agent(settings(), Vec::new());
+    stage.assert_no_warning();
+    assert!(
+        stage.map().agent.limits[0]
+            .detail
+            .ends_with("Check --node-name.")
+    );
+    stage.kernel.networks.insert(elsewhere.netns, network);
+    stage.pass(60.0);
+    assert_eq!(stage.open(Reason::PortOrphaned), 1);
+}

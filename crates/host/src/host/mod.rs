@@ -15,6 +15,7 @@ use portwatch_model::{
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 use crate::Error;
+use crate::age::age;
 use crate::bpf::{Counts, EbpfMode, Hook, Programs};
 use crate::census::{Census, Member};
 use crate::clock::processor_time;
@@ -201,6 +202,11 @@ impl Host {
         let netns = match query {
             Query::Namespaces(depth) => return Reading::Done(self.list_namespaces(depth)),
             Query::PodNames => return Reading::Done(Reply::PodNames(pod_names())),
+            Query::Age(pid) => {
+                // A new thread would keep alive the namespace that this one is in.
+                self.go_home();
+                return Reading::Done(age(pid).map_or(Reply::Nothing, Reply::Age));
+            }
             Query::Refusals => return Reading::Done(self.refusals()),
             Query::UnixHolder { netns, name } => {
                 return Reading::Done(self.unix_holder(netns, name));

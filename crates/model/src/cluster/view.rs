@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Coverage, EndpointSlice, Node, Service, SliceKey, Template, WorkloadSpec};
-use crate::{NodeMap, ObjectKey, ObjectRef, PodRef, PodUid, Port, Protocol, Time};
+use crate::{NodeMap, ObjectKey, ObjectRef, Pod, PodRef, PodUid, Port, Protocol, Time};
 
 /// An agent writes at least every 10 minutes, so one whose map is older than this is not running.
 pub const STALE_AFTER: Duration = Duration::from_secs(15 * 60);
@@ -65,6 +65,8 @@ pub struct ClusterView {
     pub former_node_ports: BTreeSet<(Protocol, Port)>,
     pub workloads: BTreeMap<ObjectKey, WorkloadSpec>,
     pub pending: BTreeMap<PodUid, PendingPod>,
+    /// The pods that have a node and claim a host port. They are read only where there are to be no maps.
+    pub placed: Option<BTreeMap<PodUid, Box<Pod>>>,
     /// Workloads and Pending pods, each with only those of its host ports that no pod of it has on a node now.
     pub idle: Vec<WorkloadSpec>,
     /// By namespace, for those with Pending pods.
@@ -129,8 +131,17 @@ impl ClusterView {
         own.map(|(_, slice)| slice)
     }
 
+    /// Of several Deployments whose long names start alike, the one whose labels the pod has.
     pub fn workload_of(&self, pod: &PodRef) -> Option<&WorkloadSpec> {
-        self.workloads.get(&pod.workload_key()?)
+        let (stem, told) = (pod.workload_key()?, pod.workload.as_ref()?);
+        if !told.may_be_cut() {
+            return self.workloads.get(&stem);
+        }
+        let from = self.workloads.range(&stem..);
+        let alike = from.take_while(|(key, _)| (*key).clone().as_its_pods_tell() == stem);
+        let fitting = alike.filter(|(key, _)| key.name.starts_with(&told.name));
+        let workloads = fitting.map(|(_, workload)| workload);
+        workloads.min_by_key(|it| (it.is_deleted, !it.has_labels_of(pod)))
     }
 }
 

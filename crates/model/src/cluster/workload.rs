@@ -1,7 +1,7 @@
 //! What workloads ask for.
 
 use super::{Labels, Placement};
-use crate::{DeclaredPort, HostPort, ObjectRef};
+use crate::{DeclaredPort, HostPort, ObjectRef, PodRef};
 
 /// Whom a required anti-affinity keeps off a pod's node.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -88,6 +88,13 @@ impl WorkloadSpec {
             template: template.map(Box::new),
             outline: None,
         }
+    }
+
+    /// Whether the pod has all the labels of its template, as far as that is known.
+    pub fn has_labels_of(&self, pod: &PodRef) -> bool {
+        let is_set = |(key, value)| pod.labels.get(key) == Some(value);
+        let labels = self.template.as_ref().map(|it| &it.labels);
+        labels.is_some_and(|it| !it.is_empty() && it.iter().all(is_set))
     }
 
     /// Whether its own spec keeps it from ever having two pods.

@@ -113,6 +113,7 @@ fn node(listeners: Vec<Listener>, findings: Vec<OpenFinding>) -> NodeMap {
         pods: Vec::new(),
         refusals: Vec::new(),
         findings_cut: 0,
+        silenced: None,
         history: None,
         peers: None,
         agent: AgentState {

@@ -1,4 +1,3 @@
-
 use super::*;
 use crate::events::queue::tests::finding;
 use crate::lock::lock;

@@ -72,6 +72,21 @@ fn a_container_restarts_after_success_by_its_own_policy_or_else_its_pods() {
 }
 
 #[test]
+fn a_container_runs_once_by_its_own_policy_or_else_its_pods() {
+    for (policy, expected) in [
+        ("Never", [true, false, true, true]),
+        ("OnFailure", [false, false, false, true]),
+    ] {
+        let pod = pod(json!({"spec": {"restartPolicy": policy,
+            "initContainers": [{}, {"restartPolicy": "Always"}], "containers": [{}, {"restartPolicy": "Never"}]}}));
+        assert_eq!(
+            Vec::from_iter(pod.containers.iter().map(|it| it.runs_once)),
+            expected
+        );
+    }
+}
+
+#[test]
 fn a_crashed_sidecar_keeps_its_named_probe_port_and_last_run() {
     let pod = pod(json!({
         "spec": {"hostNetwork": true, "initContainers": [{"name": "proxy", "restartPolicy": "Always",

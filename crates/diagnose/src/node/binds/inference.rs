@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use portwatch_model::{
-    Address, Attempt, BindError, Binding, Clocks, Container, Exit, Options, Owner, Pod, PodUid,
-    Protocol, Run, Socket, State, Time,
+    Address, Attempt, BindError, Binding, Clocks, Container, Exit, Moment, Options, Owner, Pod,
+    PodUid, Protocol, Run, Socket, State, Time,
 };
 
 use super::conflict::FORGET_AFTER;
@@ -36,7 +36,7 @@ impl Inference {
         for pod in node
             .pods
             .all()
-            .filter(|pod| !pod.terminating && !is_sandboxed(pod))
+            .filter(|pod| !pod.terminating && !pod.finished && !is_sandboxed(pod))
         {
             let polled = node
                 .namespace_of(pod)
@@ -45,7 +45,7 @@ impl Inference {
             let Some((netns, polled)) = node.netns_of(pod).zip(polled) else {
                 continue;
             };
-            for container in &pod.containers {
+            for container in pod.containers.iter().filter(|it| !it.runs_once) {
                 // A sibling's port shows only in a poll from after the crash.
                 let is_due = |run: &&Run| node.now.at(polled).time > run.finished + ROUNDING;
                 let is_untraced = |run: &&Run| traced_since.is_none_or(|since| run.started < since);
@@ -180,5 +180,22 @@ pub(super) fn is_convincing(node: &NodeView, guess: &Failure) -> bool {
                 && !blocker.options.is_some_and(|options| options.reuse_addr)
         }
     };
-    is_in_the_way && !guess.scene.own.iter().any(is_its_own)
+    is_in_the_way && !guess.scene.own.iter().any(is_its_own) && !came_later(node, guess, blocker)
+}
+
+/// Whether the socket is younger than the crash, by the polls or else by the age of its process.
+fn came_later(node: &NodeView, guess: &Failure, blocker: &Socket) -> bool {
+    let is_later = |moment: Moment| node.now.at(moment).time > guess.last.time + ROUNDING;
+    let namespace = node.namespaces.get(&guess.netns);
+    let mut on_port = namespace
+        .into_iter()
+        .flat_map(|it| it.on_port(blocker.binding.port));
+    match on_port.find(|it| it.stands_for(blocker)) {
+        Some(listener) if !is_later(listener.since) => false,
+        Some(listener) if listener.opened_after.is_some_and(is_later) => true,
+        _ => {
+            let started = guess.scene.holder_started;
+            started.is_some_and(|at| at > guess.last.time + ROUNDING)
+        }
+    }
 }

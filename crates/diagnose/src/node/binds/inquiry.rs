@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use portwatch_model::{Answer, BindError, Moment, Port, Protocol, Query, Reply};
+use portwatch_model::{Answer, BindError, Moment, Port, Protocol, Query, Reply, Socket};
 
 use super::excuse::{Excuse, LONGEST_QUERY, is_in_scope};
 use super::failure::Failure;
@@ -26,6 +26,8 @@ pub(super) enum Phase {
     Listeners,
     AllSockets,
     Addresses,
+    /// Of the process with this PID.
+    HolderAge(u32),
     /// Until the loser exits or its time is up.
     Waiting,
     /// Whether it has the port by now. The tracer reports only a few of its successes.
@@ -124,6 +126,7 @@ impl Inquiry {
                 listeners_only: false,
             }),
             Phase::Addresses => Some(Query::Addresses(netns)),
+            Phase::HolderAge(pid) => Some(Query::Age(pid)),
             Phase::Waiting | Phase::Due | Phase::Excused { .. } => None,
         }
     }
@@ -135,7 +138,11 @@ impl Inquiry {
                 self.failure.scene.addresses.clone_from(addresses);
                 Phase::Waiting
             }
-            (Phase::Addresses, _) => Phase::Waiting,
+            (Phase::HolderAge(_), Reply::Age(age)) => {
+                self.failure.scene.holder_started = Some(node.now.time.before(*age));
+                Phase::Waiting
+            }
+            (Phase::Addresses | Phase::HolderAge(_), _) => Phase::Waiting,
             (Phase::LastLook, Reply::Sockets { sockets, .. }) => {
                 self.failure.scene.own_later =
                     own_sockets(&self.failure.owner, &self.failure.attempt, sockets);
@@ -169,9 +176,16 @@ impl Inquiry {
         let can_tell_more = self.phase == Phase::Listeners
             && attempt.port.is_some()
             && !scene.is_explained(attempt);
+        let holder = scene
+            .blocker
+            .as_ref()
+            .and_then(Socket::process)
+            .map(|it| it.pid);
+        let is_guess = loser.process().is_none();
         match self.failure.error {
             BindError::InUse if can_tell_more && is_in_scope(&self.failure) => Phase::AllSockets,
             BindError::NoSuchAddress => Phase::Addresses,
+            _ if is_guess => holder.map_or(Phase::Waiting, Phase::HolderAge),
             _ => Phase::Waiting,
         }
     }

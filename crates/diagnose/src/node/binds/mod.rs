@@ -444,6 +444,11 @@ impl FailedBinds {
             .collect()
     }
 
+    /// Has the conflicts' findings taken again, as when what silences them has changed.
+    pub(super) fn touch(&mut self) {
+        self.has_changed = true;
+    }
+
     pub(super) fn take_has_changed(&mut self) -> bool {
         std::mem::take(&mut self.has_changed)
     }

@@ -72,7 +72,7 @@ impl Listening {
     }
 
     /// Whether it stands for this socket too, as for each of a proxy's sockets on one binding.
-    pub(super) fn stands_for(&self, socket: &Socket) -> bool {
+    pub(crate) fn stands_for(&self, socket: &Socket) -> bool {
         let is_same_holder = match (self.socket.process(), socket.process()) {
             (Some(ours), Some(theirs)) => share_container(ours, theirs),
             _ => self.socket.holders == socket.holders,

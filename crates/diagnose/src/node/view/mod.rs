@@ -194,6 +194,19 @@ impl NodeView {
             .filter(|uid| !self.pods.has_met(uid))
     }
 
+    /// Whether the pods that are listed run elsewhere, as when `--node-name` is another machine's.
+    pub(crate) fn lists_another_machine(&self) -> bool {
+        let has_a_network = |pod: &Pod| {
+            let is_running = pod.containers.iter().any(|it| it.running_since.is_some());
+            is_running && !pod.host_network && !is_sandboxed(pod)
+        };
+        let mut holders = self.host_listeners().iter().filter_map(Listening::pod);
+        self.unlisted_holders().next().is_some()
+            && self.pods.all().any(has_a_network)
+            && !self.by_pod.keys().any(|uid| self.pods.has_met(uid))
+            && !holders.any(|uid| self.pods.has_met(uid))
+    }
+
     /// Whether only its name can tell if such a pod is static.
     pub(crate) fn wants_pod_names(&self) -> bool {
         self.pods.live_since.is_some()

@@ -1,5 +1,5 @@
 use super::*;
-use crate::{Topic, cluster_findings, is_ignored};
+use crate::{Silencing, Topic, cluster_findings};
 
 impl Cluster {
     fn waits(
@@ -28,7 +28,9 @@ impl Cluster {
             .into_iter()
             .map(|found| found.draft.worded());
         found
-            .filter(|it| it.reason == reason && !is_ignored(&self.0, Topic::of(it)))
+            .filter(|it| {
+                it.reason == reason && Silencing::of(&self.0).rule(Topic::of(it)).is_none()
+            })
             .map(|it| line(&it))
             .collect()
     }
@@ -337,4 +339,25 @@ fn a_deployment_that_shares_its_port_can_roll() {
     assert_eq!(cluster.says(Reason::RolloutWillConflict).len(), 1);
     let sharing = cluster.map(1, |map| map.listeners[0].reuse_port = true);
     assert_eq!(sharing.says(Reason::RolloutWillConflict), NONE);
+}
+
+#[test]
+fn with_no_maps_a_blocked_pod_is_judged_by_the_specs_of_the_pods_that_have_a_node() {
+    let mut stage = crate::tests::stage::Stage::new();
+    let first = stage.pod("first", |pod| {
+        crate::tests::stage::declare(pod, 80, Some(1985))
+    });
+    let placed = Pod {
+        node: "node-1".into(),
+        ..stage.pods[&first.uid()].clone()
+    };
+    let mut cluster = locked(1).waits(pod("", "second"), tcp(1985), |_| {});
+    cluster.0.maps.clear();
+    assert_eq!(cluster.says(Reason::HostPortBlocked), NONE);
+    cluster.0.placed = Some([(first.uid(), placed.into())].into());
+    let said = cluster.says(Reason::HostPortBlocked).concat();
+    assert!(
+        said.contains("pod ns/first claims tcp 0.0.0.0:1985 on node-1. Move"),
+        "{said}"
+    );
 }

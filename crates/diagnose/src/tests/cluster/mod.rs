@@ -3,6 +3,7 @@
 mod answers;
 mod check;
 mod controller;
+mod day_two;
 mod fleet;
 mod gate;
 mod on_call;
@@ -157,6 +158,7 @@ impl Cluster {
                 findings: Vec::new(),
                 cuts: Vec::new(),
                 findings_cut: 0,
+                silenced: None,
                 history: None,
                 peers: None,
                 agent: AgentState {

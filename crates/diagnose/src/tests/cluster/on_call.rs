@@ -61,6 +61,7 @@ fn findings_are_one_fault_if_only_their_pods_and_nodes_differ() {
     let key = |node, victim: &str, holder: &str| {
         let victim = in_pod("DaemonSet", &format!("{victim}-{node}"));
         Fault {
+            silenced: None,
             found: found(node, victim, Some(on_host(holder))),
             closed: None,
         }

@@ -2,7 +2,7 @@
 
 use super::fleet::{headless, web};
 use super::*;
-use crate::{Ledger, Topic, cluster_findings, continued_findings, is_ignored, unnamed_callers};
+use crate::{Ledger, Silencing, Topic, cluster_findings, continued_findings, unnamed_callers};
 
 const WRONG: &[&str] = &["0.0.0.0:7301"];
 const RIGHT: &[&str] = &["=0.0.0.0:7300"];
@@ -133,7 +133,7 @@ fn a_risk_waits_a_minute_and_for_the_maps_and_stays_open_through_a_rollout() {
     ledger.reconcile(
         NOW,
         cluster_findings(&cluster.0).iter().map(|it| &it.draft),
-        |_| false,
+        |_| None,
     );
     assert_eq!(
         continued_findings(&cluster.changed(1).0, &ledger, &[]).len(),
@@ -269,10 +269,9 @@ fn a_services_annotation_silences_by_either_port_and_a_malformed_one_is_reported
             })
             .refuse(&[1], 7300);
         assert_eq!(
-            is_ignored(
-                &cluster.0,
-                Topic::of(&cluster_findings(&cluster.0)[0].draft)
-            ),
+            Silencing::of(&cluster.0)
+                .rule(Topic::of(&cluster_findings(&cluster.0)[0].draft))
+                .is_some(),
             expected,
             "{annotation}"
         );
@@ -400,6 +399,6 @@ fn a_caller_that_no_map_has_yet_is_asked_about_once_and_named_if_it_runs() {
         assert_eq!(message.contains("/teller"), is_named, "{message}");
         assert_eq!(message.contains("10.244.1.9"), !is_named, "{message}");
     }
-    ledger.reconcile(cluster.0.now, [&found[0].draft], |_| false);
+    ledger.reconcile(cluster.0.now, [&found[0].draft], |_| None);
     assert!(unnamed_callers(&found, &ledger).is_empty());
 }

@@ -23,6 +23,7 @@ pub(super) fn pods(cluster: &Cluster) -> Vec<Pod> {
         ready: true,
         restarts: 0,
         restarts_always: true,
+        runs_once: false,
         last_run: None,
     };
     let on = |node: u8| Pod {

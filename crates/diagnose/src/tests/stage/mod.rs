@@ -37,6 +37,11 @@ pub(crate) struct Stage {
     pub(crate) pods: BTreeMap<PodUid, Pod>,
     /// Containers whose status says running, and that have no process.
     pub(crate) dead: Vec<String>,
+    /// What the API server says of any pod's workload. With None it never answers.
+    pub(crate) workloads: Option<Vec<cluster::WorkloadSpec>>,
+    pub(crate) lookups: usize,
+    /// By PID.
+    started: BTreeMap<u32, Time>,
     tracer: Tracer,
     moment: Moment,
     wake: Moment,
@@ -94,6 +99,9 @@ impl Stage {
             stored: Vec::new(),
             pods: BTreeMap::new(),
             dead: Vec::new(),
+            workloads: Some(Vec::new()),
+            lookups: 0,
+            started: BTreeMap::new(),
             tracer: Tracer::default(),
             moment: Moment(1000),
             wake: Moment(0),
@@ -115,6 +123,13 @@ impl Stage {
     pub(crate) fn restart_agent(&mut self, settings: Settings, findings: Vec<OpenFinding>) {
         let inherited = Inherited {
             findings,
+            silenced: self
+                .map()
+                .silenced
+                .into_iter()
+                .flat_map(|it| it.findings)
+                .map(|it| it.open)
+                .collect(),
             refusals: self.map().refusals,
             history: self.map().history.filter(|it| it.began > Time(0)),
         };
@@ -135,6 +150,7 @@ impl Stage {
 
     fn next(&mut self) -> u32 {
         self.serial += 1;
+        self.started.insert(self.serial, self.now);
         self.serial
     }
 
@@ -149,7 +165,12 @@ impl Stage {
                 self.stored.push(self.map().findings);
             }
             self.wake = step.wake;
-            if step.queries.is_empty() {
+            self.lookups += step.workloads.len();
+            let lineages = Vec::from_iter(step.workloads.into_iter().filter_map(|asked| {
+                let workloads = Some(self.workloads.clone()?);
+                Some(Lineage { asked, workloads })
+            }));
+            if step.queries.is_empty() && lineages.is_empty() {
                 return assert!(self.wake > self.moment, "the Tracker would spin");
             }
             self.largest_batch = self.largest_batch.max(step.queries.len());
@@ -160,6 +181,7 @@ impl Stage {
                 .collect();
             observation = Observation {
                 answers,
+                lineages,
                 ..Observation::default()
             };
         }
@@ -189,7 +211,10 @@ impl Stage {
         let living = ids.filter(|id| !self.dead.contains(id)).collect();
         Answer {
             query,
-            reply: self.kernel.reply(query, living),
+            reply: match query {
+                Query::Age(pid) => Reply::Age(self.now.since(self.started[&pid])),
+                _ => self.kernel.reply(query, living),
+            },
             cost: self.cost,
         }
     }

@@ -89,6 +89,7 @@ impl Stage {
             ready: true,
             restarts: 0,
             restarts_always: true,
+            runs_once: false,
             last_run: None,
         };
         let ips = vec!["10.244.0.5".parse().unwrap()];

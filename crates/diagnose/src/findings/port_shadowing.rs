@@ -1,0 +1,39 @@
+//! The other side of a PortShadowed: the pod whose hostPort takes the traffic, and whose owner can mend it.
+
+use portwatch_model::{Port, Protocol, Reason};
+
+use super::advice::MOVE;
+use crate::{Audience, Draft, Problem};
+
+struct Taking {
+    protocol: Protocol,
+    port: Port,
+}
+
+/// The Event for the holder of an agent's finding, if that is a PortShadowed.
+pub(crate) fn of_holder(shadowed: &Draft) -> Option<Draft> {
+    if shadowed.reason != Reason::PortShadowed {
+        return None;
+    }
+    let taker = shadowed.holder.clone()?;
+    let (protocol, port) = shadowed.protocol.zip(shadowed.port)?;
+    let draft = Draft::on_node(shadowed.node_name(), taker, Taking { protocol, port });
+    Some(draft.port(protocol, port).holder(shadowed.owner.clone()))
+}
+
+impl Problem for Taking {
+    fn reason(&self) -> Reason {
+        Reason::PortShadowing
+    }
+
+    fn sentence(&self, about: &Draft, to: &Audience) -> String {
+        format!(
+            "{} has the {} hostPort {} on {}, a NAT rule that takes the traffic of {}, which listens on that port. {MOVE}",
+            to.subject(&about.owner),
+            self.protocol,
+            self.port,
+            about.node_name(),
+            about.holder_name(to),
+        )
+    }
+}
