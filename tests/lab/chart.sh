@@ -62,3 +62,17 @@ exits() {
   output=$("$PORTWATCH" "${@:3}" 2>&1) || status=$?
   [[ $status == "$1" && $output =~ $2 ]] || { echo "${*:3}: wanted $1 and /$2/, got $status: $output"; return 1; }
 }
+
+not() { ! "$@"; }
+
+# The lab has no Prometheus Operator, so these definitions only let the objects be stored.
+define_operator_kinds() {
+  local kind
+  for kind in PodMonitor PrometheusRule; do
+    kubectl create -f - <<<"{\"apiVersion\": \"apiextensions.k8s.io/v1\", \"kind\": \"CustomResourceDefinition\",
+      \"metadata\": {\"name\": \"${kind,,}s.monitoring.coreos.com\"}, \"spec\": {\"group\": \"monitoring.coreos.com\",
+      \"scope\": \"Namespaced\", \"names\": {\"kind\": \"$kind\", \"plural\": \"${kind,,}s\"}, \"versions\": [{\"name\": \"v1\",
+      \"served\": true, \"storage\": true, \"schema\": {\"openAPIV3Schema\": {\"type\": \"object\", \"x-kubernetes-preserve-unknown-fields\": true}}}]}}"
+  done
+  kubectl wait --for=condition=Established crd --all
+}

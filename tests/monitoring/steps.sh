@@ -21,3 +21,18 @@ blind_the_controller() {
   nsenter -n -t "$(pgrep -f '^/usr/local/bin/portwatch controller')" ss -Kt dport = :443 >/dev/null
 }
 mend_the_controller() { kubectl replace -f "$LAB_DIR/role.json"; }
+
+# rows PROMETHEUS QUERY: each row's labels, with its value.
+rows() {
+  curl -s "127.0.0.1:$1/api/v1/query" --data-urlencode "query=$2" |
+    jq -c 'if .status == "success" then . else error(.error) end | [.data.result[] | .metric + {value: (.value[1] | tonumber)}]'
+}
+
+# panel_rows PROMETHEUS PAGE/TITLE: the rows of each of the panel's queries, or null.
+panel_rows() {
+  local queries query
+  queries=$(jq -er --arg title "${2#*/}" '.panels[] | select(.title == $title) | .targets[].expr | gsub("\\$node"; "node-a")
+    | gsub("\\$(cluster|namespace|reason|name)"; ".*") | gsub("\\$port"; "8888|1985") | gsub("\\$__(rate_)?interval"; "20s")' \
+    "deploy/chart/dashboards/${2%%/*}.json")
+  while read -r query; do rows "$1" "$query" || echo null; done <<<"$queries"
+}

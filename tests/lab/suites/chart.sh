@@ -7,7 +7,6 @@ port_map() { kubectl get portmap node-a -o json | jq -e "$1"; }
 agent_pod() { kubectl -n "${1:-portwatch}" get pods -l app.kubernetes.io/component=agent -o json | jq -e ".items[0] | $2"; }
 listens() { ss -Htulnp | grep '"portwatch"'; }
 runs() { pgrep -x portwatch; }
-not() { ! "$@"; }
 
 with_default_values() {
   chart
@@ -84,18 +83,6 @@ nothing_is_left() {
   [[ -z $(kubectl get namespace,crd,clusterrole,clusterrolebinding,validatingadmissionpolicy,validatingadmissionpolicybinding \
     -o name | grep portwatch || true) ]]
   [[ -z $(find /sys/fs/bpf /run /var/lib/kubelet /dev/shm -iname '*portwatch*' 2>/dev/null) ]]
-}
-
-# The lab has no Prometheus Operator, so these definitions only let the objects be stored.
-define_operator_kinds() {
-  local kind
-  for kind in PodMonitor PrometheusRule; do
-    kubectl create -f - <<<"{\"apiVersion\": \"apiextensions.k8s.io/v1\", \"kind\": \"CustomResourceDefinition\",
-      \"metadata\": {\"name\": \"${kind,,}s.monitoring.coreos.com\"}, \"spec\": {\"group\": \"monitoring.coreos.com\",
-      \"scope\": \"Namespaced\", \"names\": {\"kind\": \"$kind\", \"plural\": \"${kind,,}s\"}, \"versions\": [{\"name\": \"v1\",
-      \"served\": true, \"storage\": true, \"schema\": {\"openAPIV3Schema\": {\"type\": \"object\", \"x-kubernetes-preserve-unknown-fields\": true}}}]}}"
-  done
-  kubectl wait --for=condition=Established crd --all
 }
 
 has_metric() { curl -sf "$address:9500/metrics" | grep "^portwatch_$1"; }

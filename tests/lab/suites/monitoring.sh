@@ -9,19 +9,9 @@ source tests/monitoring/steps.sh
 SCRAPED=9091 PUSHED=9092
 outputs="prometheus.enabled=true,otlp.endpoint=http://$NODE_IP:4318,otlp.intervalSeconds=1"
 
-# rows PROMETHEUS QUERY: each row's labels, with its value.
-rows() {
-  curl -s "127.0.0.1:$1/api/v1/query" --data-urlencode "query=$2" |
-    jq -c 'if .status == "success" then . else error(.error) end | [.data.result[] | .metric + {value: (.value[1] | tonumber)}]'
-}
-
 # panel PROMETHEUS PAGE/TITLE CONDITION: the rows of the panel's queries meet the jq condition.
 panel() {
-  local queries
-  queries=$(jq -er --arg title "${2#*/}" '.panels[] | select(.title == $title) | .targets[].expr | gsub("\\$node"; "node-a")
-    | gsub("\\$(cluster|namespace|reason|name)"; ".*") | gsub("\\$port"; "8888|1985") | gsub("\\$__(rate_)?interval"; "20s")' \
-    "deploy/chart/dashboards/${2%%/*}.json")
-  while read -r query; do rows "$1" "$query" || echo null; done <<<"$queries" |
+  panel_rows "$1" "$2" |
     jq -se "def has(\$row): any(.[]; . + \$row == .); def is(\$row): length == 1 and has(\$row);
       def says(\$words): length == 1 and (.[0].status | contains(\$words)); all and (add | debug | $3)"
   local status=$?

@@ -50,6 +50,8 @@ pub(super) struct Job {
 pub(super) enum Outcome {
     /// With the Event's count.
     Stored(u32),
+    /// A predecessor's Event needed no write. It has this count, and was last written up to this long ago.
+    Found(u32, Duration),
     /// Its namespace is gone, or going.
     Moot,
     /// No retry can help.
@@ -413,6 +415,10 @@ impl Queue {
         (entry.touched, entry.gap) = (now, (entry.gap * 2).clamp(SERIES_GAPS.0, SERIES_GAPS.1));
         match outcome {
             Outcome::Stored(count) => entry.job.stored = *count,
+            Outcome::Found(count, age) => {
+                entry.job.stored = *count;
+                entry.touched = now.checked_sub(Published::RENEWAL.min(*age)).unwrap_or(now);
+            }
             Outcome::Rejected(_) => self.dropped += 1,
             _ => {}
         }

@@ -45,7 +45,7 @@ struct Series {
 impl Sender {
     pub(super) async fn send(&self, job: &Job) -> Outcome {
         let error = match self.store(job).await {
-            Ok(count) => return Outcome::Stored(count),
+            Ok(outcome) => return outcome,
             Err(error) => error,
         };
         let ApiError::Refused {
@@ -93,8 +93,7 @@ impl Sender {
         Ok(if is_redacted { plain } else { plain + REDACTED })
     }
 
-    /// Returns the Event's count.
-    async fn store(&self, job: &Job) -> Result<u32, ApiError> {
+    async fn store(&self, job: &Job) -> Result<Outcome, ApiError> {
         let resource = resource("events.k8s.io", "Event", "events");
         let events = Api::namespaced_with(self.client.clone(), namespace(&job.finding), &resource);
         let name = self.name(&events, &job.finding).await?;
@@ -110,7 +109,7 @@ impl Sender {
         let created = events.create(&PostParams::default(), &event).await;
         match created.map_err(ApiError::from) {
             Err(error) if error.code() == Some(409) => {}
-            result => return result.map(|_| count),
+            result => return result.map(|_| Outcome::Stored(count)),
         }
         let stored = read(&events, &name).await?;
         let first = stored.event_time.unwrap_or_default().0;
@@ -118,7 +117,7 @@ impl Sender {
             (series.count, series.last_observed_time.0)
         });
         if last >= job.last {
-            return Ok(known);
+            return Ok(Outcome::Found(known, crate::time::now().since(last)));
         }
         // With the same first time it is this very Event, from a request whose answer was lost.
         let count = if first == job.first {
@@ -166,9 +165,9 @@ async fn continue_series(
     name: &str,
     count: u32,
     last: Time,
-) -> Result<u32, ApiError> {
+) -> Result<Outcome, ApiError> {
     patch(events, name, json!({"series": series(count, last)})).await?;
-    Ok(count)
+    Ok(Outcome::Stored(count))
 }
 
 fn namespace(finding: &Finding) -> &str {

@@ -48,7 +48,7 @@ fn in_cluster(survey: &Survey) -> Vec<Found> {
                 workload,
                 template,
                 listening
-                    .get(&workload.object.key().as_its_pods_tell())
+                    .get(&workload.object.key())
                     .copied(),
                 Some(room),
             )

@@ -131,6 +131,12 @@ impl ClusterView {
         own.map(|(_, slice)| slice)
     }
 
+    /// With the whole name, if the view has the workload.
+    pub fn workload_key_of(&self, pod: &PodRef) -> Option<ObjectKey> {
+        let known = self.workload_of(pod).map(|it| it.object.key());
+        known.or_else(|| pod.workload_key())
+    }
+
     /// Of several Deployments whose long names start alike, the one whose labels the pod has.
     pub fn workload_of(&self, pod: &PodRef) -> Option<&WorkloadSpec> {
         let (stem, told) = (pod.workload_key()?, pod.workload.as_ref()?);

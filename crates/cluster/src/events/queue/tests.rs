@@ -246,3 +246,15 @@ fn namespaces_whose_requests_hang_hold_up_no_other() {
     bench.record(ChangeKind::Opened, finding("well", "second", 80));
     assert_eq!(bench.store().len(), 1);
 }
+
+#[test]
+fn a_predecessors_event_is_renewed_when_the_predecessor_would_have() {
+    let mut bench = Bench::new(10);
+    bench.second = 2000;
+    bench.record(ChangeKind::Opened, finding("a", "web", 80));
+    bench.answer(|_| Outcome::Found(1, Duration::from_secs(1700)));
+    bench.second = 2099;
+    assert!(bench.store().is_empty());
+    bench.second = 2100;
+    assert_eq!(bench.store().len(), 1);
+}

@@ -45,7 +45,7 @@ async fn counts(stored: u32, script: fn(&Request) -> (u16, Value)) -> (u32, Vec<
         stored,
         unsent: 3,
     };
-    let Outcome::Stored(count) = sender.send(&job).await else {
+    let (Outcome::Stored(count) | Outcome::Found(count, _)) = sender.send(&job).await else {
         panic!("not stored")
     };
     (
