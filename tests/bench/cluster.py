@@ -6,19 +6,11 @@ import statistics
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 from controller import LOG, PORTWATCH, peak_mebibytes, running, wait_for
-from made_up import PORT_MAPS, connect, node, port_map, send, with_pods
+from made_up import PORT_MAPS, add_nodes, in_parallel
 
 RUNS = 7
-
-
-def add(indexes: range) -> None:
-    server = connect()
-    for index in indexes:
-        send(server, "POST", "/api/v1/nodes", node(index))
-        send(server, "POST", PORT_MAPS, with_pods(port_map(index), index))
 
 
 def children_cpu() -> float:
@@ -57,8 +49,7 @@ def main() -> None:
     print("nodes   who (s)   its CPU (s)   bare list (s)   ratio   controller's peak (MiB)")
     present, is_within = 0, True
     for nodes in map(int, sys.argv[1:]):
-        with ThreadPoolExecutor(4) as pool:
-            list(pool.map(add, [range(present + first, nodes, 4) for first in range(4)]))
+        in_parallel(add_nodes, present, nodes)
         present = nodes
         time.sleep(5)
         elapsed, cpu, bare = map(statistics.median, zip(*((*who(nodes), bare_list()) for _ in range(RUNS))))

@@ -1,4 +1,4 @@
-"""Runs a controller against the lab's API server."""
+"""Runs a controller, or an agent, against the lab's API server."""
 
 import os
 import subprocess
@@ -15,9 +15,9 @@ LOG = LAB / "log/controller.log"
 
 
 @contextmanager
-def running() -> Iterator[subprocess.Popen[bytes]]:
+def running(command: str = "controller", *flags: str, kubeconfig: Path = LAB / "kubeconfig") -> Iterator[subprocess.Popen[bytes]]:
     with LOG.open("w") as output:
-        process = subprocess.Popen([PORTWATCH, "controller", "--kubeconfig", os.environ["KUBECONFIG"]], stdout=output)
+        process = subprocess.Popen([PORTWATCH, command, *flags, "--kubeconfig", kubeconfig], stdout=output)
     try:
         yield process
     finally:
@@ -30,7 +30,7 @@ def wait_for(process: subprocess.Popen[bytes], words: str) -> float:
     began = time.monotonic()
     while words not in LOG.read_text():
         if time.monotonic() > began + 120 or process.poll() is not None:
-            sys.exit(f"the controller never said {words}: {LOG.read_text()[-600:]}")
+            sys.exit(f"portwatch never said {words}: {LOG.read_text()[-600:]}")
         time.sleep(0.2)
     return time.monotonic() - began
 

@@ -91,3 +91,18 @@ measure_floods() {
   row "The agent's peak memory through these" "$(mebibytes "$agent" VmHWM) MiB" "" "" "under its limit"
   stayed_up
 }
+
+# Each pair of a worker and a listener is a descriptor that a search for holders meets.
+measure_workers() {
+  local size workers
+  deploy_agent
+  for size in '100 400' '1000 4000'; do
+    workers=${size% *}
+    pod prefork pod "listens=12000,${size#* },1 workers=$workers" 'securityContext: {runAsUser: 1000}'
+    ready prefork
+    under_load "A pod's $workers workers inherit ${size#* } listeners" "beside-$workers"
+    row "The agent's peak memory with them" "$(mebibytes "$agent" VmHWM) MiB" "" "" "48 MiB"
+    k delete pod prefork --now
+  done
+  stayed_up
+}

@@ -6,6 +6,8 @@ import os
 import ssl
 import sys
 import uuid
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import cast
@@ -29,6 +31,31 @@ def send(server: http.client.HTTPSConnection, method: str, path: str, body: Json
     if answer.status >= 300:
         sys.exit(f"{method} {path}: {answer.status} {text!r}")
     return text
+
+
+def add_namespace(name: str) -> None:
+    server = connect()
+    send(server, "POST", "/api/v1/namespaces", {"metadata": {"name": name}})
+    send(server, "POST", f"/api/v1/namespaces/{name}/serviceaccounts", {"metadata": {"name": "default"}})
+
+
+def add_pod(server: http.client.HTTPSConnection, namespace: str, metadata: Json, spec: Json, status: Json) -> None:
+    path = f"/api/v1/namespaces/{namespace}/pods"
+    pod = json.loads(send(server, "POST", path, {"metadata": metadata, "spec": spec}))
+    pod["status"] |= status
+    send(server, "PUT", f"{path}/{metadata['name']}/status", pod)
+
+
+def add_nodes(indexes: range) -> None:
+    server = connect()
+    for index in indexes:
+        send(server, "POST", "/api/v1/nodes", node(index))
+        send(server, "POST", PORT_MAPS, with_pods(port_map(index), index))
+
+
+def in_parallel(add: Callable[[range], None], start: int, end: int) -> None:
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(add, [range(start + first, end, 4) for first in range(4)]))
 
 
 def node(index: int) -> Json:

@@ -4,14 +4,16 @@ import json
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timezone
 
 from controller import LOG, PORTWATCH, peak_mebibytes, running, seconds_used, wait_for
-from made_up import PORT_MAPS, Json, connect, node, port_map, send
+from made_up import PORT_MAPS, Json, connect, in_parallel, node, port_map, send
 
-NODES, SERVICES, REPLICAS, NAMESPACES = 1000, 5000, 10, 50
-LIMIT_MIB = 512
+NODES = int(sys.argv[1]) if sys.argv[1:] else 5000
+# Each node has 30 pods.
+SERVICES, REPLICAS, NAMESPACES = NODES, 30, 50
+LIMIT_MIB, LIMIT_SECONDS = 300, 10
+CALLER = NODES * REPLICAS - 1
 # The pods of this Service listen on another port than its target.
 BROKEN = 7
 
@@ -40,7 +42,11 @@ def add_nodes(indexes: range) -> None:
     for index in indexes:
         stored = port_map(index)
         assert isinstance(stored["status"], dict)
-        stored["status"]["podPorts"] = [pod_ports(pod) for pod in range(index, SERVICES * REPLICAS, NODES)]
+        pods = range(index, SERVICES * REPLICAS, NODES)
+        callers = [f"{address(index + it)} 3" for it in range(4)]
+        served = [{"pod": f"{namespace(pod // REPLICAS)}/{pod_name(pod)}", "port": 8080, "callers": callers} for pod in pods]
+        stored["status"]["podPorts"] = [pod_ports(pod) for pod in pods]
+        stored["status"]["peers"] = {"read": stored["status"]["heartbeat"], "served": served}
         send(server, "POST", "/api/v1/nodes", node(index))
         send(server, "POST", PORT_MAPS, stored)
 
@@ -56,6 +62,9 @@ def add_services(numbers: range) -> None:
         name, ports = f"service-{number}", [{"name": "http", "port": 8080}, {"name": "metrics", "port": 9090}]
         service: Json = {"metadata": {"name": name}, "spec": {"selector": {"app": name}, "ports": ports}}
         send(server, "POST", f"/api/v1/namespaces/{namespace(number)}/services", service)
+        template = {"metadata": {"labels": {"app": name}}, "spec": {"containers": [{"name": "main", "image": name}]}}
+        workload: Json = {"metadata": {"name": name}, "spec": {"replicas": REPLICAS, "selector": {"matchLabels": {"app": name}}, "template": template}}
+        send(server, "POST", f"/apis/apps/v1/namespaces/{namespace(number)}/deployments", workload)
         endpoints = [endpoint(number * REPLICAS + replica) for replica in range(REPLICAS)]
         metadata = {"name": name, "labels": {"kubernetes.io/service-name": name}}
         members: Json = {"metadata": metadata, "addressType": "IPv4", "ports": ports, "endpoints": endpoints}
@@ -68,7 +77,7 @@ def refuse() -> None:
     path = f"{PORT_MAPS}/node-{pod % NODES:05}"
     stored = json.loads(send(server, "GET", path))
     stored["status"]["pods"].append({"uid": "refuser", "namespace": namespace(BROKEN), "name": pod_name(pod)})
-    refusal = {"podUid": "refuser", "port": 8080, "protocol": "tcp", "address": address(pod), "callers": [address(40000)]}
+    refusal = {"podUid": "refuser", "port": 8080, "protocol": "tcp", "address": address(pod), "callers": [address(CALLER)]}
     stored["status"]["refusals"] = [refusal | {"since": datetime.now(timezone.utc).isoformat()}]
     send(server, "PUT", path, stored)
 
@@ -84,23 +93,22 @@ def why() -> float:
 def main() -> None:
     for number in range(NAMESPACES):
         send(connect(), "POST", "/api/v1/namespaces", {"metadata": {"name": namespace(number)}})
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(add_nodes, [range(first, NODES, 4) for first in range(4)]))
-        list(pool.map(add_services, [range(first, SERVICES, 4) for first in range(4)]))
+    in_parallel(add_nodes, 0, NODES)
+    in_parallel(add_services, 0, SERVICES)
     with running() as process:
         started = wait_for(process, "PortInEphemeralRange")
         before = seconds_used(process)
         time.sleep(60)
         millicores = (seconds_used(process) - before) / 60 * 1000
         refuse()
-        judged = wait_for(process, f"pod {namespace(40000 // REPLICAS)}/{pod_name(40000)}")
+        judged = wait_for(process, f"pod {namespace(CALLER // REPLICAS)}/{pod_name(CALLER)}")
         peak = peak_mebibytes(process)
     if sum("reason=Service" in line and f"/service-{BROKEN} " not in line for line in LOG.read_text().splitlines()):
         sys.exit(f"a healthy Service has a finding: {LOG.read_text()[-600:]}")
     print(f"{SERVICES} Services with {SERVICES * REPLICAS} endpoints on {NODES} nodes")
     print(f"The controller: a peak of {peak:.1f} MiB, {started:.1f} s to start, and {millicores:.1f} millicores at rest")
     print(f"From a refusal in a map to its finding: {judged:.1f} s. why: {why():.1f} s")
-    sys.exit(0 if peak < LIMIT_MIB else "over the controller's limit")
+    sys.exit(0 if peak <= LIMIT_MIB and judged <= LIMIT_SECONDS else "over the target")
 
 
 main()

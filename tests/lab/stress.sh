@@ -19,7 +19,7 @@ stress_pod() {
 }
 
 agent_pid() { pgrep -f '^/usr/local/bin/portwatch agent'; }
-metrics() { curl -sf "http://$METRICS/metrics"; }
+metrics() { curl -sf -m 20 "http://$METRICS/metrics"; }
 # metric PATTERN: the sum of the series that match.
 metric() { metrics | awk -v pattern="$1" '!/^#/ && $0 ~ pattern { sum += $NF } END { printf "%d\n", sum }'; }
 metric_exceeds() { (($(metric "$1") > $2)); }

@@ -18,8 +18,8 @@ use crate::linux::log;
 use crate::linux::log_queue::LogQueue;
 use crate::linux::settings::{Common, Switch};
 
-/// Changes that come together are judged together. In a large cluster the pause grows to 20 times the work.
-const PAUSE: Duration = Duration::from_secs(1);
+/// Changes that come together are judged together. In a large cluster the pause grows to 20 times the work, up to the second.
+const PAUSES: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(5));
 /// With no change, time alone makes a Pending pod overdue, a Service settled or a map stale.
 const WHILE_PODS_WAIT: Duration = Duration::from_secs(2);
 const WHILE_QUIET: Duration = Duration::from_secs(10);
@@ -89,7 +89,7 @@ pub(crate) async fn run(Args { common, pod_name }: Args) -> anyhow::Result<()> {
                     wait = controller.judge(view, &found);
                 }
                 controller.show_metrics(view.is_some());
-                earliest = Instant::now() + PAUSE.max(began.elapsed() * 20);
+                earliest = Instant::now() + (began.elapsed() * 20).clamp(PAUSES.0, PAUSES.1);
                 due = earliest.max(began + wait);
                 if !is_ready && mirror.has_started() {
                     is_ready = true;

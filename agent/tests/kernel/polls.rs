@@ -209,3 +209,46 @@ fn a_socket_that_its_holder_has_just_let_go_is_not_yet_the_kernels() {
         }
     });
 }
+
+/// 40 workers inherit 2,000 listeners.
+const PREFORK: &str = "
+import os, resource, socket, sys
+resource.setrlimit(resource.RLIMIT_NOFILE, (4096, 4096))
+held = [socket.create_server(('0.0.0.0', port)) for port in range(2000, 4000)]
+if all(os.fork() for _ in range(40)):
+    print(flush=True)
+sys.stdin.read()";
+
+#[test]
+#[ignore = "needs root"]
+fn workers_that_inherit_many_listeners_are_not_all_kept_and_their_parent_is_named() {
+    super::sealed(|| {
+        let mut server = Command::new("python3")
+            .args(["-c", PREFORK])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut ready = BufReader::new(server.stdout.take().unwrap());
+        ready.read_line(&mut String::new()).unwrap();
+        for ebpf in [EbpfMode::On, EbpfMode::Off] {
+            let (mut host, netns) = super::open_host(ebpf);
+            let detail = Detail::Full;
+            let Reply::Listeners(listeners) =
+                super::ask(&mut host, Query::Listeners { netns, detail })
+            else {
+                panic!()
+            };
+            let sockets = listeners.sockets.unwrap();
+            assert_eq!(sockets.len(), 2000);
+            for holders in sockets.iter().map(|it| it.holders.processes()) {
+                assert!(
+                    holders[0].pid == server.id() && holders.len() <= 8,
+                    "{holders:?}"
+                );
+            }
+        }
+        drop(server.stdin.take());
+        assert!(server.wait().unwrap().success());
+    });
+}

@@ -35,6 +35,8 @@ pub(crate) struct Collection<T> {
     pub(crate) label_selector: Option<String>,
     /// For a watch: a list with nothing in it counts only if this Node exists.
     pub(crate) of_node: Option<String>,
+    /// For a watch: drops from a list, as it grows, what need not be kept.
+    pub(crate) thin: fn(&mut Vec<T>),
     /// For a watch: the list may be too long to have in one piece.
     pub(crate) is_huge: bool,
     read: fn(&[u8]) -> serde_json::Result<T>,
@@ -48,6 +50,7 @@ impl<T> Collection<T> {
             field_selector: None,
             label_selector: None,
             of_node: None,
+            thin: |_| {},
             is_huge: false,
             read,
         }

@@ -45,6 +45,8 @@ pub struct Mirror {
 #[derive(Default)]
 struct State {
     view: ClusterView,
+    /// Their watch was lost. They are most of the view, and the next list would be in memory beside them.
+    has_dropped_maps: bool,
     /// No agent is to write a map.
     is_trial: bool,
     /// By resource, once the server has answered or failed to.
@@ -150,9 +152,14 @@ impl Mirror {
     /// None while a watch is broken, since rules would take old facts for new. Without the CRD there are no maps, and
     /// under the role of release 0.1.0 no EndpointSlices or CronJobs.
     pub fn view(&mut self) -> Option<&ClusterView> {
-        let State { view, is_live, .. } = &self.state;
+        let State {
+            view,
+            is_live,
+            has_dropped_maps,
+            ..
+        } = &self.state;
         let has_no_old_facts = |name| match name {
-            "portmaps" => view.maps.is_empty(),
+            "portmaps" => !has_dropped_maps,
             "endpointslices" => view.slices.is_none(),
             "cronjobs" => view
                 .workloads
@@ -220,6 +227,8 @@ impl State {
             }
             Change::Maps(update) => {
                 self.note("portmaps", &update);
+                self.has_dropped_maps = matches!(*update, Update::Lost)
+                    && !std::mem::take(&mut self.view.maps).is_empty();
                 apply(&mut self.view.maps, *update, |(node, mut map)| {
                     if let Ok(stored) = &mut map {
                         // An upgrade with a slow image pull must not close findings, and open them again.

@@ -3,7 +3,7 @@
 use portwatch_model::cluster::{
     EndpointSlice, Node, PendingPod, Service, SliceKey, Template, WorkloadSpec,
 };
-use portwatch_model::{Pod, PodChange, PodRef, PodUid, WorkloadKind};
+use portwatch_model::{Pod, PodChange, PodRef, PodUid, WorkloadKind, drop_long_finished};
 use serde_json::from_slice;
 
 use crate::collection::Collection;
@@ -154,7 +154,7 @@ impl Cluster {
     /// The pods of `node` alone.
     pub fn watch_pods(&self, node: &str) -> Watch<PodChange> {
         let mut pods = whole_pods(format!("spec.nodeName={node}"));
-        pods.of_node = Some(node.into());
+        (pods.of_node, pods.thin) = (Some(node.into()), drop_long_finished);
         let (sender, watch) = Watch::new();
         watch::spawn(self, pods, sender, |update| match update {
             Update::Listed(pods) => PodChange::Listed(pods),

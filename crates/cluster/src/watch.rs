@@ -185,6 +185,10 @@ impl<T, U> Watcher<T, U> {
             match (event, &mut objects) {
                 (Event::Init, None) => objects = Some(Vec::new()),
                 (Event::InitApply(it), Some(all)) => {
+                    if all.len() == all.capacity() {
+                        (self.collection.thin)(all);
+                        all.reserve(all.len());
+                    }
                     all.extend(self.collection.read_or_warn(it.json()))
                 }
                 (Event::InitDone, Some(all)) => return Ok((std::mem::take(all), events)),

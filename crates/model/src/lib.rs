@@ -2,6 +2,7 @@
 
 pub mod cluster;
 mod finding;
+mod finished;
 mod history;
 mod intake;
 mod limit;
@@ -25,6 +26,7 @@ mod trace;
 mod unix;
 
 pub use finding::*;
+pub use finished::*;
 pub use history::*;
 pub use intake::*;
 pub use limit::*;

@@ -43,6 +43,7 @@ pub struct Telemetry {
     stop: oneshot::Sender<()>,
     pushing: JoinSet<()>,
     _serving: JoinSet<()>,
+    taken: watch::Receiver<Option<SocketAddr>>,
 }
 
 impl Telemetry {
@@ -55,24 +56,36 @@ impl Telemetry {
 
     fn start_with(
         role: Role,
-        listener: Option<tokio::net::TcpListener>,
+        listener: Option<scrape::Port>,
         variables: &Variables,
     ) -> Result<Telemetry, Error> {
         let (shown, _) = watch::channel(Shown::default());
+        let (tries, taken) = watch::channel(None);
         let (stop, stopped) = oneshot::channel();
         let (mut pushing, mut serving) = (JoinSet::new(), JoinSet::new());
         if let Some(settings) = otlp::Settings::read(variables, &role)? {
             pushing.spawn(otlp::push(settings, shown.subscribe(), stopped));
         }
         if let Some(listener) = listener {
-            serving.spawn(scrape::serve(listener, shown.subscribe()));
+            serving.spawn(scrape::serve(listener, shown.subscribe(), tries));
         }
         Ok(Telemetry {
             shown,
             stop,
             pushing,
             _serving: serving,
+            taken,
         })
+    }
+
+    /// Returns after each try at an address for `/metrics` that another program has. Safe to cancel.
+    pub async fn port_refused(&mut self) -> SocketAddr {
+        while self.taken.changed().await.is_ok() {
+            if let Some(address) = *self.taken.borrow() {
+                return address;
+            }
+        }
+        std::future::pending().await
     }
 
     /// Whether anything reads what is shown.

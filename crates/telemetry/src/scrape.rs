@@ -1,7 +1,7 @@
 //! The `/metrics` server. It answers one request for each connection, and bounds what a client can cost.
 
 use std::collections::VecDeque;
-
+use std::io;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -30,18 +30,45 @@ pub(crate) const MAX_CLIENTS: usize = 64;
 pub(crate) const CLIENT_TIME: Duration = Duration::from_secs(10);
 /// Clients share a page for this long, so a flood of them costs one rendering a second.
 const PAGE_LIFE: Duration = Duration::from_secs(1);
+/// How often a port that is taken is tried.
+const TRY_AGAIN: Duration = Duration::from_secs(5);
 
-pub(crate) fn bind(address: SocketAddr) -> Result<TcpListener, Error> {
-    let listen = || {
-        let listener = std::net::TcpListener::bind(address)?;
-        listener.set_nonblocking(true)?;
-        TcpListener::from_std(listener)
-    };
-    listen().map_err(|error| {
-        Error(format!(
+/// The server's port.
+pub(crate) enum Port {
+    Open(TcpListener),
+    /// Another program has it.
+    Taken(SocketAddr),
+}
+
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let listener = std::net::TcpListener::bind(address)?;
+    listener.set_nonblocking(true)?;
+    TcpListener::from_std(listener)
+}
+
+pub(crate) fn bind(address: SocketAddr) -> Result<Port, Error> {
+    match listen(address) {
+        Ok(listener) => Ok(Port::Open(listener)),
+        Err(error) if error.kind() == io::ErrorKind::AddrInUse => Ok(Port::Taken(address)),
+        Err(error) => Err(Error(format!(
             "cannot listen on --metrics-listen {address}: {error}"
-        ))
-    })
+        ))),
+    }
+}
+
+/// `taken` has the address for as long as that lasts.
+async fn wait_for(address: SocketAddr, taken: &watch::Sender<Option<SocketAddr>>) -> TcpListener {
+    tracing::warn!(
+        "Cannot serve metrics, since another program has {address}. portwatch goes on, and keeps trying."
+    );
+    loop {
+        taken.send_replace(Some(address));
+        sleep(TRY_AGAIN).await;
+        if let Ok(listener) = listen(address) {
+            taken.send_replace(None);
+            return listener;
+        }
+    }
 }
 
 struct Page {
@@ -74,7 +101,15 @@ impl Page {
     }
 }
 
-pub(crate) async fn serve(listener: TcpListener, shown: watch::Receiver<Shown>) {
+pub(crate) async fn serve(
+    port: Port,
+    shown: watch::Receiver<Shown>,
+    taken: watch::Sender<Option<SocketAddr>>,
+) {
+    let listener = match port {
+        Port::Open(listener) => listener,
+        Port::Taken(address) => wait_for(address, &taken).await,
+    };
     if let Ok(address) = listener.local_addr() {
         tracing::info!("Serving metrics on http://{address}/metrics.");
     }

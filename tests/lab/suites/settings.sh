@@ -57,8 +57,19 @@ map_events() {
 }
 check "--map-events tells of host ports, and not of the pod network's" map_events
 
+own_port() {
+  daemon otherapp listen=tcp,127.0.0.1,9465
+  socket sport = :9465
+  kubectl -n portwatch set env daemonset --all PORTWATCH_METRICS_LISTEN=127.0.0.1:9465
+  rolled_out
+  NS=portwatch expect Warning PortConflict Pod/portwatch-agent 9465 'a host process'
+  kill $!
+  NS=portwatch expect Normal PortConflictResolved Pod/portwatch-agent 9465
+}
+check "without eBPF too, the agent explains who has its own port, and takes it once it is free" own_port
+
 trial_mode() {
-  kubectl -n portwatch set env daemonset --all PORTWATCH_EVENTS=off PORTWATCH_EBPF=on
+  kubectl -n portwatch set env daemonset --all PORTWATCH_EVENTS=off PORTWATCH_EBPF=on PORTWATCH_METRICS_LISTEN=$METRICS
   rolled_out
   kubectl delete portmap node-a
   pod trial host 'listen=tcp,0.0.0.0,5300'

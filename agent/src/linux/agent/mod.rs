@@ -116,6 +116,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
             Some(changes) = pod_changes(pods.as_mut()) => watcher.tell(Input::Pods(changes)),
             Some(left_open) = inherited => watcher.tell(Input::Inherited(left_open)),
             Some(lineage) = lineage => watcher.tell(Input::Lineage(lineage)),
+            address = outlets.telemetry.port_refused() => watcher.tell(Input::OwnPortRefused(address)),
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
         }

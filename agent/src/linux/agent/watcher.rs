@@ -1,6 +1,7 @@
 //! The thread that reads the node and runs the Tracker. It enters other namespaces, so tokio never uses it.
 
 use std::io::{Read, Write};
+use std::net::SocketAddr;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::mpsc;
@@ -26,6 +27,8 @@ pub(super) enum Input {
     Pods(Vec<PodChange>),
     Inherited(Inherited),
     Lineage(Lineage),
+    /// Another program has the address of `/metrics`.
+    OwnPortRefused(SocketAddr),
 }
 
 /// What the watcher tells the main thread.
@@ -144,8 +147,7 @@ impl Thread {
             }
             let observation = Observation {
                 answers,
-                traces: host.traces(),
-                ..self.news()
+                ..self.news(&mut host)
             };
             let step = tracker.step(clocks(), observation);
             if !step.events.is_empty() {
@@ -180,13 +182,19 @@ impl Thread {
         }
     }
 
-    fn news(&mut self) -> Observation {
+    fn news(&mut self, host: &mut Host) -> Observation {
         let _ = self.bell.read(&mut [0; 256]);
-        let mut observation = Observation::default();
+        let mut observation = Observation {
+            traces: host.traces(),
+            ..Observation::default()
+        };
         for input in self.inputs.try_iter() {
             match input {
                 Input::Pods(changes) => observation.pods.extend(changes),
                 Input::Lineage(lineage) => observation.lineages.push(lineage),
+                Input::OwnPortRefused(address) => {
+                    observation.traces.extend(host.own_failure(address))
+                }
                 Input::Inherited(inherited) => observation.inherited = Some(inherited),
             }
         }

@@ -84,7 +84,7 @@ impl Shared {
         Found {
             draft: Draft::from(&finding),
             since: Some(since),
-            nodes,
+            nodes: nodes.into(),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use portwatch_model::cluster::{ClusterView, WorkloadSpec};
 use portwatch_model::{Claim, Pod, Time};
@@ -94,7 +95,7 @@ pub struct Found {
     /// None where the view does not tell.
     pub since: Option<Time>,
     /// Every node that it holds on.
-    pub nodes: Vec<String>,
+    pub nodes: Rc<[String]>,
 }
 
 impl From<Draft> for Found {

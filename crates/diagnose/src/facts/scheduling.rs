@@ -106,7 +106,11 @@ pub(crate) fn exclusive_ports(view: &ClusterView) -> BTreeMap<ObjectKey, HostPor
     let mut ports = BTreeMap::new();
     let listeners = view.live_maps().flat_map(|(_, map)| &map.listeners);
     for listener in listeners.filter(|listener| listener.fixed && !listener.reuse_port) {
-        let Some(workload) = listener.owner.pod().and_then(|pod| view.workload_key_of(pod)) else {
+        let Some(workload) = listener
+            .owner
+            .pod()
+            .and_then(|pod| view.workload_key_of(pod))
+        else {
             continue;
         };
         let port = HostPort {

@@ -1,8 +1,9 @@
 //! A pod finds no node with its host port free. The scheduler's message names neither the port nor who has it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
-use portwatch_model::cluster::{ClusterView, PendingPod, Replicas};
+use portwatch_model::cluster::{ClusterView, PendingPod, Placement, Replicas};
 use portwatch_model::{Claim, ClaimKind, HostPort, Owner, PodRef, Reason, WorkloadKind};
 
 use super::{Rule, advice};
@@ -23,6 +24,7 @@ pub(super) const RULE: Rule = Rule {
 const NAMED: usize = 3;
 const MOVE: &str = "Move one of them to another port, or to other nodes.";
 
+#[derive(Clone)]
 struct Pending {
     /// The first few.
     blockers: Vec<Blocker>,
@@ -37,6 +39,7 @@ struct Blocker {
     claim: Claim,
 }
 
+#[derive(Clone)]
 enum Cause {
     Rollout(WorkloadKind),
     Replica(WorkloadKind),
@@ -49,13 +52,56 @@ enum Cause {
 
 fn in_cluster(survey: &Survey) -> Vec<Found> {
     let view = survey.view;
-    let overdue = view
-        .pending
-        .values()
-        .filter(|pending| is_overdue(view, pending));
-    overdue
-        .filter_map(|pending| explain(survey, pending))
-        .collect()
+    let overdue = view.pending.values().filter(|it| is_overdue(view, it));
+    let overdue = Vec::from_iter(overdue);
+    // A map can tell of a pod's node before the pod does.
+    let maps = view.live_maps().filter(|_| !overdue.is_empty());
+    let placed = BTreeSet::from_iter(maps.flat_map(|(_, map)| &map.claims).map(|it| &it.pod.uid));
+    // A workload's surplus pods are blocked alike, and there may be as many of them as there are nodes.
+    let mut explained = BTreeMap::<_, (&Placement, Option<Blockade>)>::new();
+    let found = overdue
+        .iter()
+        .filter(|it| !placed.contains(&it.pod.uid))
+        .filter_map(|pending| {
+            let PendingPod { pod, template, .. } = pending;
+            let key = (
+                pod.workload_key(),
+                pod.revision(),
+                &template.claims,
+                pending.lacks_ports,
+            );
+            let (placement, blockade) = explained
+                .entry(key)
+                .or_insert_with(|| (&template.placement, explain(survey, pending)));
+            if **placement != template.placement {
+                (*placement, *blockade) = (&template.placement, explain(survey, pending));
+            }
+            Some(blockade.as_ref()?.of(pending))
+        });
+    found.collect()
+}
+
+/// Why pods of one shape find no node.
+struct Blockade {
+    problem: Pending,
+    wanted: HostPort,
+    nodes: Rc<[String]>,
+}
+
+impl Blockade {
+    fn of(&self, PendingPod { pod, since, .. }: &PendingPod) -> Found {
+        let draft = Draft::new(pod.object(), Owner::in_pod(pod, None), self.problem.clone());
+        let mut draft = draft.port(self.wanted.protocol, self.wanted.port);
+        // Among several nodes the claimants come and go, and the finding stays the same.
+        if let [Blocker { node, claim }] = &self.problem.blockers[..] {
+            draft = draft.node(node).holder(claim.owner());
+        }
+        Found {
+            draft,
+            since: Some(*since),
+            nodes: self.nodes.clone(),
+        }
+    }
 }
 
 /// A pod that is likely to get a new node is only waiting.
@@ -75,7 +121,7 @@ fn is_overdue(view: &ClusterView, pending: &PendingPod) -> bool {
     !promises.pods.contains(&pending.pod.uid) && promises.as_of.since(pending.since) >= patience
 }
 
-fn explain(survey: &Survey, pending: &PendingPod) -> Option<Found> {
+fn explain(survey: &Survey, pending: &PendingPod) -> Option<Blockade> {
     let view = survey.view;
     let PendingPod { pod, template, .. } = pending;
     let (mut candidates, mut blockers) = (0, Vec::new());
@@ -88,7 +134,7 @@ fn explain(survey: &Survey, pending: &PendingPod) -> Option<Found> {
         let Some(on_node) = survey.claims_on(&node.name) else {
             continue;
         };
-        let claims = || rivals(on_node, &template.claims).filter(|claim| claim.pod.uid != pod.uid);
+        let claims = || rivals(on_node, &template.claims);
         match claims().find(|claim| !claim.terminating) {
             Some(claim) => blockers.push((node.name.as_str(), claim)),
             // This node is about to have room.
@@ -111,16 +157,10 @@ fn explain(survey: &Survey, pending: &PendingPod) -> Option<Found> {
         candidates,
         cause: cause(view, pod, &claims)?,
     };
-    let mut draft = Draft::new(pod.object(), Owner::in_pod(pod, None), problem)
-        .port(wanted.protocol, wanted.port);
-    // Among several nodes the claimants come and go, and the finding stays the same.
-    if let [(node, claim)] = blockers[..] {
-        draft = draft.node(node).holder(claim.owner());
-    }
     let nodes = blockers.iter().map(|(node, _)| (*node).into()).collect();
-    Some(Found {
-        draft,
-        since: Some(pending.since),
+    Some(Blockade {
+        problem,
+        wanted,
         nodes,
     })
 }

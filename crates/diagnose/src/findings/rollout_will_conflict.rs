@@ -47,9 +47,7 @@ fn in_cluster(survey: &Survey) -> Vec<Found> {
             stall(
                 workload,
                 template,
-                listening
-                    .get(&workload.object.key())
-                    .copied(),
+                listening.get(&workload.object.key()).copied(),
                 Some(room),
             )
         });

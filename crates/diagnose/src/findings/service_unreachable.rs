@@ -84,7 +84,7 @@ fn found(survey: &Survey, route: &Route, miss: &Miss) -> Option<Found> {
     Some(Found {
         draft: draft.once(is_sure(survey, route, miss)),
         since,
-        nodes: Vec::from_iter(nodes),
+        nodes: nodes.into_iter().collect(),
     })
 }
 

@@ -179,10 +179,12 @@ impl Tracker {
 
     fn observe(&mut self, now: Clocks, observation: Observation) {
         self.view.now = now;
-        observation
-            .pods
-            .into_iter()
-            .for_each(|change| self.view.pods.apply(change, now.moment));
+        if !observation.pods.is_empty() {
+            for change in observation.pods {
+                self.view.pods.apply(change, now.moment);
+            }
+            self.view.pods.forget_long_finished();
+        }
         // The answers are to questions from before these traces.
         for answer in observation.answers {
             self.schedule.hear(&answer);

@@ -208,3 +208,24 @@ fn after_one_dear_batch_the_rest_of_the_sweep_shares_one_search() {
         assert_eq!(stage.largest_batch, expected);
     }
 }
+
+#[test]
+fn only_the_latest_finished_pods_are_kept() {
+    let mut stage = Stage::new();
+    for index in 0..MAX_FINISHED_PODS + 10 {
+        stage.pod(&format!("job-{index}"), |pod| {
+            on_host(pod);
+            pod.finished = true;
+            std::sync::Arc::make_mut(&mut pod.id).ignore = Some("malformed".into());
+        });
+        stage.pass(0.01);
+    }
+    let closed = stage
+        .changes
+        .iter()
+        .filter(|it| it.kind == ChangeKind::Closed);
+    assert_eq!(
+        Vec::from_iter(closed.map(|it| it.finding.on.name.clone())),
+        Vec::from_iter((0..10).map(|index| format!("job-{index}")))
+    );
+}

@@ -40,37 +40,45 @@ impl Inspector {
         })
     }
 
-    /// Every descriptor on the node that leads to one of these inodes.
-    pub(crate) fn holders(&mut self, inodes: &[u64]) -> Result<Vec<Found>, Unavailable> {
-        self.search("holders", inodes)
+    /// Streams every descriptor on the node that leads to one of these inodes.
+    pub(crate) fn holders(
+        &mut self,
+        inodes: &[u64],
+        each: &mut dyn FnMut(Found),
+    ) -> Result<(), Unavailable> {
+        self.search("holders", inodes, each)
     }
 
     /// The options of TCP sockets with these cookies, in the calling thread's network namespace.
     pub(crate) fn leftovers(&mut self, cookies: &[u64]) -> Result<Vec<Found>, Unavailable> {
+        let mut all = Vec::new();
         if self.has_leftovers {
-            self.search("leftovers", cookies)
-        } else {
-            Ok(Vec::new())
+            self.search("leftovers", cookies, &mut |found| all.push(found))?;
         }
+        Ok(all)
     }
 
-    fn search(&mut self, name: &str, keys: &[u64]) -> Result<Vec<Found>, Unavailable> {
-        let mut found = Vec::new();
+    fn search(
+        &mut self,
+        name: &str,
+        keys: &[u64],
+        each: &mut dyn FnMut(Found),
+    ) -> Result<(), Unavailable> {
         for keys in keys.chunks(MAX_WANTED) {
-            let result = self.pass(name, keys, &mut found);
+            let result = self.pass(name, keys, each);
             for key in keys {
                 let _ = self.wanted.remove(key);
             }
             result?;
         }
-        Ok(found)
+        Ok(())
     }
 
     fn pass(
         &mut self,
         name: &str,
         keys: &[u64],
-        found: &mut Vec<Found>,
+        each: &mut dyn FnMut(Found),
     ) -> Result<(), Unavailable> {
         for key in keys {
             self.wanted.insert(key, 1, 0)?;
@@ -81,7 +89,7 @@ impl Inspector {
         loop {
             let result = pass.read(&mut [0]);
             while let Some(bytes) = self.findings.next() {
-                found.extend(record::found(&bytes));
+                record::found(&bytes).into_iter().for_each(&mut *each);
             }
             match result {
                 // The program pauses so that the ring can be emptied, and so as not to hog a processor.

@@ -43,15 +43,22 @@ impl Programs {
         }
     }
 
-    /// One step after another, since each parse of the kernel's BTF takes 15 MB.
+    /// Each parse of the kernel's BTF takes 15 MB, and opening an object makes one. So no two are in memory at once.
     pub(crate) fn for_watching(hook: Option<Hook>) -> Programs {
         let mut programs = Programs::none();
-        match check_privilege().and_then(|()| kernel_types()) {
-            Ok(types) => {
-                let inspector =
-                    Inspector::open().and_then(|object| Inspector::load(object, &types));
+        let prepare = || {
+            check_privilege()?;
+            let objects = (Inspector::open(), Tracer::open());
+            Ok((objects, kernel_types()?))
+        };
+        match prepare() {
+            Ok(((inspector, tracer), types)) => {
+                let inspector = inspector.and_then(|object| Inspector::load(object, &types));
                 programs.inspector = Some(inspector.map_err(explained));
-                match Tracer::load(&types, hook).map_err(explained) {
+                match tracer
+                    .and_then(|object| Tracer::load(object, &types, hook))
+                    .map_err(explained)
+                {
                     Ok((tracer, state)) => {
                         (programs.tracer, programs.state) = (Some(tracer), state)
                     }

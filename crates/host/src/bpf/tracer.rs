@@ -61,9 +61,16 @@ pub(crate) struct Tracer {
 }
 
 impl Tracer {
+    pub(crate) fn open() -> Result<aya::Ebpf, Unavailable> {
+        super::open(aya::include_bytes_aligned!("../../bpf/tracer.bpf.o"))
+    }
+
     /// With no `hook` chosen, it takes the cheapest that works.
-    pub(crate) fn load(types: &Btf, hook: Option<Hook>) -> Result<(Tracer, Ebpf), Unavailable> {
-        let mut object = super::open(aya::include_bytes_aligned!("../../bpf/tracer.bpf.o"))?;
+    pub(crate) fn load(
+        mut object: aya::Ebpf,
+        types: &Btf,
+        hook: Option<Hook>,
+    ) -> Result<(Tracer, Ebpf), Unavailable> {
         let mut tracer = Tracer {
             records: map(&mut object, "records")?,
             counts: map(&mut object, "counts")?,

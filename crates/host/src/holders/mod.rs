@@ -1,5 +1,6 @@
 //! Who holds each socket. A search reads every descriptor on the node, so what it finds is kept.
 
+mod sieve;
 mod walk;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -8,11 +9,13 @@ use std::time::{Duration, Instant};
 
 use portwatch_model::{Holders, LimitKind, NetnsId, Options, Process, Socket};
 
+use self::sieve::Sieve;
 use crate::bpf::Inspector;
 use crate::bpf::record::Found;
 use crate::census::{Census, Member, ProcessId};
 use crate::limits::Limits;
 use crate::process::ProcessDir;
+use crate::reading::Purpose;
 use crate::sockets::Entry;
 
 /// An ending process drops its descriptors before its sockets close. A container's last process unmounts in between.
@@ -214,25 +217,25 @@ impl Search {
     pub(crate) fn run(
         inodes: &[u64],
         scope: Scope,
+        purpose: Purpose,
         census: &Census,
         inspector: Option<&mut Inspector>,
         limits: &mut Limits,
     ) -> Search {
+        let sieve = || Sieve::new(census, inodes.len(), purpose);
         let by_ebpf = inspector.and_then(|inspector| {
-            let note = |why| {
+            let mut note = |why| {
                 limits.note(
                     LimitKind::SocketOptions,
                     format!("The eBPF search for holders failed: {why}."),
                 )
             };
-            inspector
-                .holders(inodes)
-                .map_err(|why| why.0)
-                .map_err(note)
-                .ok()
+            let mut sieve = sieve();
+            let result = inspector.holders(inodes, &mut |found| sieve.take(found));
+            result.map(|()| sieve.kept).map_err(|why| note(why.0)).ok()
         });
         Search::attribute(
-            by_ebpf.unwrap_or_else(|| walk_in(scope, census, inodes)),
+            by_ebpf.unwrap_or_else(|| walk_in(scope, census, inodes, &sieve)),
             census,
         )
     }
@@ -320,7 +323,12 @@ fn describe(found: &Found, census: &Census) -> Option<(ProcessId, Process)> {
     Some((process_id, process))
 }
 
-fn walk_in(scope: Scope, census: &Census, inodes: &[u64]) -> Vec<Found> {
+fn walk_in<'a>(
+    scope: Scope,
+    census: &Census,
+    inodes: &[u64],
+    sieve: &(impl Fn() -> Sieve<'a> + Sync),
+) -> Vec<Found> {
     let (first, rest): (Vec<_>, Vec<_>) = census.members().partition(|member| match scope {
         Scope::All => true,
         Scope::Nearby(namespaces) => member
@@ -334,11 +342,11 @@ fn walk_in(scope: Scope, census: &Census, inodes: &[u64]) -> Vec<Found> {
             .map(|it| it.process_id.pid)
             .collect::<Vec<_>>()
     };
-    let mut found = walk::search(&census.proc, &pids(first), inodes);
+    let mut found = walk::search(&census.proc, &pids(first), inodes, sieve);
     if matches!(scope, Scope::Nearby(_))
         && found.iter().map(|it| it.key).collect::<BTreeSet<_>>().len() < inodes.len()
     {
-        found.extend(walk::search(&census.proc, &pids(rest), inodes));
+        found.extend(walk::search(&census.proc, &pids(rest), inodes, sieve));
     }
     found
 }

@@ -5,6 +5,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use super::sieve::Sieve;
 use crate::bpf::record::Found;
 use crate::process::{link_number, numbered_entries, open_dir};
 
@@ -12,16 +13,21 @@ const MAX_THREADS: usize = 4;
 /// A thread is not worth starting for fewer processes.
 const PROCESSES_PER_THREAD: usize = 100;
 
-pub(super) fn search(proc: &OwnedFd, pids: &[u32], inodes: &[u64]) -> Vec<Found> {
+pub(super) fn search<'a>(
+    proc: &OwnedFd,
+    pids: &[u32],
+    inodes: &[u64],
+    sieve: &(impl Fn() -> Sieve<'a> + Sync),
+) -> Vec<Found> {
     let wanted: HashSet<u64> = inodes.iter().copied().collect();
     let next = AtomicUsize::new(0);
     let work = || {
-        let mut found = Vec::new();
+        let mut found = sieve();
         while let Some(&pid) = pids.get(next.fetch_add(1, Ordering::Relaxed)) {
             // A process that has gone holds nothing, and the census counts those that may not be read.
             let _ = search_process(proc, pid, &wanted, &mut found);
         }
-        found
+        found.kept
     };
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let threads = cores
@@ -44,7 +50,7 @@ fn search_process(
     proc: &OwnedFd,
     pid: u32,
     wanted: &HashSet<u64>,
-    found: &mut Vec<Found>,
+    found: &mut Sieve,
 ) -> io::Result<()> {
     let mut search_table = |tid: u32| {
         let table = open_dir(proc, &format!("{tid}/fd"))?;
@@ -54,7 +60,7 @@ fn search_process(
             if let Ok(Some(inode)) = link_number(&table, name, "socket:[")
                 && wanted.contains(&inode.into())
             {
-                found.push(Found {
+                found.take(Found {
                     key: inode.into(),
                     pid,
                     tid,

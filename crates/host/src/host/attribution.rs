@@ -29,7 +29,14 @@ impl Host {
             };
             loaded.map_err(note).ok()
         });
-        Search::run(&inodes, scope, &self.census, inspector, &mut self.limits)
+        Search::run(
+            &inodes,
+            scope,
+            self.purpose,
+            &self.census,
+            inspector,
+            &mut self.limits,
+        )
     }
 
     /// The job's sockets whose holders are not known. A blocker's must be right this moment.

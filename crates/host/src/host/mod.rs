@@ -6,11 +6,13 @@ mod unix;
 
 use std::collections::{BTreeMap, HashSet};
 use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 use portwatch_model::{
-    Answer, Depth, Detail, Ebpf, Limit, LimitKind, NetnsId, Network, Query, Reply, Trace,
+    Address, Answer, Attempt, BindError, Depth, Detail, Ebpf, FailedBind, Launch, Limit, LimitKind,
+    NetnsId, Network, Options, Port, Protocol, Query, Reply, Trace,
 };
 use rustix::event::{PollFd, PollFlags, Timespec};
 
@@ -18,10 +20,11 @@ use crate::Error;
 use crate::age::age;
 use crate::bpf::{Counts, EbpfMode, Hook, Programs};
 use crate::census::{Census, Member};
-use crate::clock::processor_time;
+use crate::clock::{clocks, processor_time};
 use crate::limits::Limits;
 use crate::namespaces::{Access, Namespaces};
 use crate::pod_names::pod_names;
+use crate::process::ProcessDir;
 use crate::reading::{Memory, Purpose, Reader, Reading};
 use crate::visit::Visitor;
 
@@ -102,6 +105,37 @@ impl Host {
             .as_mut()
             .map(|tracer| tracer.traces())
             .unwrap_or_default()
+    }
+
+    /// The trace of a `bind()` of this very process that found its port in use. None where the tracer reports it.
+    pub fn own_failure(&self, address: SocketAddr) -> Option<Trace> {
+        if self.programs.tracer.is_some() {
+            return None;
+        }
+        let pid = std::process::id();
+        let own = ProcessDir::open(&self.census.proc, pid).ok()?;
+        Some(Trace::Failed(FailedBind {
+            at: clocks().moment,
+            error: BindError::InUse,
+            netns: self.visitor.home_id,
+            process: own.describe(pid, &self.census.init_cgroups).ok()?,
+            launch: Launch::Ordinary,
+            attempt: Attempt {
+                protocol: Protocol::Tcp,
+                address: Address::new(address.ip(), false),
+                port: Port::new(address.port()),
+                inode: 0,
+                device: 0,
+                uid: rustix::process::geteuid().as_raw(),
+                options: Options {
+                    fixed: true,
+                    reuse_addr: true,
+                    ..Options::default()
+                },
+            },
+            transparent: false,
+            neighbour: None,
+        }))
     }
 
     pub fn counts(&self) -> Counts {

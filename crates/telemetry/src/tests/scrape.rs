@@ -5,15 +5,17 @@ use tokio::net::TcpStream;
 
 use super::*;
 use crate::Telemetry;
-use crate::scrape::{CLIENT_TIME, MAX_CLIENTS, bind};
+use crate::scrape::{CLIENT_TIME, MAX_CLIENTS, Port, bind};
 
 const GET: &str = "GET /metrics HTTP/1.1\r\nHost: node-a\r\n\r\n";
 
 fn serve() -> (Telemetry, SocketAddr) {
-    let socket = bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let Ok(Port::Open(socket)) = bind(([127, 0, 0, 1], 0).into()) else {
+        panic!("no port")
+    };
     let address = socket.local_addr().unwrap();
     (
-        Telemetry::start_with(agent(), Some(socket), &variables(&[])).unwrap(),
+        Telemetry::start_with(agent(), Some(Port::Open(socket)), &variables(&[])).unwrap(),
         address,
     )
 }
@@ -42,13 +44,22 @@ fn with_no_output_it_needs_no_runtime_and_keeps_nothing() {
 }
 
 #[tokio::test]
-async fn a_port_in_use_is_an_error_that_names_it() {
-    let (_telemetry, address) = serve();
-    let error = bind(address).unwrap_err().to_string();
+async fn a_port_in_use_is_tried_until_it_is_free_and_any_other_failure_is_an_error() {
+    let holder = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = holder.local_addr().unwrap();
+    let mut telemetry =
+        Telemetry::start_with(agent(), bind(address).ok(), &variables(&[])).unwrap();
+    show(&telemetry);
+    assert_eq!(telemetry.port_refused().await, address);
+    drop(holder);
+    telemetry.taken.wait_for(Option::is_none).await.unwrap();
+    assert!(ask(address, GET).await.contains("portwatch_port_bound"));
+    let error = bind(([192, 0, 2, 77], 9464).into())
+        .err()
+        .unwrap()
+        .to_string();
     assert!(
-        error.starts_with(&format!(
-            "cannot listen on --metrics-listen {address}: Address already in use"
-        )),
+        error.starts_with("cannot listen on --metrics-listen 192.0.2.77:9464: "),
         "{error}"
     );
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use portwatch_model::{
-    Container, ContainerKind, Moment, Origin, Owner, Pod, PodChange, PodRef, PodUid, Port, Process,
-    Protocol, Run, Socket,
+    Container, ContainerKind, MAX_FINISHED_PODS, Moment, Origin, Owner, Pod, PodChange, PodRef,
+    PodUid, Port, Process, Protocol, Run, Socket,
 };
 
 use crate::facts::declared;
@@ -77,6 +77,20 @@ impl Pods {
                 }
             }
             PodChange::Lost => self.live_since = None,
+        }
+    }
+
+    /// Beyond the cap, those that finished first count as deleted.
+    pub(crate) fn forget_long_finished(&mut self) {
+        let finished = self
+            .known
+            .iter()
+            .filter_map(|(uid, it)| Some((it.pod.finished_at()?, uid)));
+        let mut finished = Vec::from_iter(finished);
+        finished.sort_unstable();
+        finished.truncate(finished.len().saturating_sub(MAX_FINISHED_PODS));
+        for uid in Vec::from_iter(finished.into_iter().map(|(_, uid)| uid.clone())) {
+            self.known.remove(&uid);
         }
     }
 

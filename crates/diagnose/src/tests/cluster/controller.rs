@@ -361,3 +361,21 @@ fn with_no_maps_a_blocked_pod_is_judged_by_the_specs_of_the_pods_that_have_a_nod
         "{said}"
     );
 }
+
+#[test]
+fn surplus_replicas_share_one_list_of_nodes_and_a_pod_with_another_placement_has_its_own() {
+    let waiting = |name| pod("Deployment", name);
+    let cluster = locked(2)
+        .claims(2, tcp(1985), pod("", "other"))
+        .waits(waiting("web-1"), tcp(1985), |_| {})
+        .waits(waiting("web-2"), tcp(1985), |_| {})
+        .waits(waiting("web-3"), tcp(1985), |it| {
+            it.template.placement.node_name = Some("node-2".into())
+        });
+    let found = cluster_findings(&cluster.0);
+    assert!(std::rc::Rc::ptr_eq(&found[0].nodes, &found[1].nodes));
+    assert_eq!(
+        (found[1].nodes.len(), &*found[2].nodes),
+        (2, &["node-2".to_owned()][..])
+    );
+}
