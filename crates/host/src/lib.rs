@@ -18,6 +18,7 @@ mod limits;
 mod namespaces;
 mod pod_names;
 mod process;
+mod purpose;
 mod reading;
 mod sockets;
 mod visit;
@@ -28,7 +29,7 @@ pub use bpf::{Counts, EbpfMode, Hook};
 pub use clock::clocks;
 pub use host::Host;
 pub use pod_names::pod_names;
-pub use reading::Purpose;
+pub use purpose::Purpose;
 
 /// Why the machine cannot be read at all.
 #[derive(Debug, thiserror::Error)]

@@ -13,6 +13,7 @@ use portwatch_model::{
 use crate::bpf::Inspector;
 use crate::holders::{self, Cache};
 use crate::limits::Limits;
+use crate::purpose::Purpose;
 use crate::sockets::{Entry, Kind, Selection, Sockets, Tally};
 use crate::visit::Visit;
 use crate::{accept_queues, connections, process};
@@ -22,15 +23,6 @@ const SYSCTL_LIFE: Duration = Duration::from_secs(120);
 
 /// How many polls in a row may skip the dump of a pod whose tally has not moved.
 const MAX_SKIPS: u8 = 3;
-
-/// How a machine is read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Purpose {
-    /// Everything, once.
-    Scan,
-    /// With the tracer, and within caps.
-    Watch,
-}
 
 /// What is kept of one namespace between queries.
 pub(crate) struct Memory {

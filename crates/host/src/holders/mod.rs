@@ -15,7 +15,7 @@ use crate::bpf::record::Found;
 use crate::census::{Census, Member, ProcessId};
 use crate::limits::Limits;
 use crate::process::ProcessDir;
-use crate::reading::Purpose;
+use crate::purpose::Purpose;
 use crate::sockets::Entry;
 
 /// An ending process drops its descriptors before its sockets close. A container's last process unmounts in between.

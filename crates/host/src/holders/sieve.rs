@@ -6,7 +6,7 @@ use portwatch_model::Origin;
 
 use crate::bpf::record::Found;
 use crate::census::Census;
-use crate::reading::Purpose;
+use crate::purpose::Purpose;
 
 /// The pairs of a socket and a process that the sockets of one search share. Each gets at least one.
 const PAIRS: usize = 16_384;

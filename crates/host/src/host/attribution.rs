@@ -9,7 +9,8 @@ use rustix::thread::CapabilitySet;
 use super::{Host, Job, UNREADABLE};
 use crate::clock::processor_time;
 use crate::holders::{Scope, Search};
-use crate::reading::{Purpose, Reading};
+use crate::purpose::Purpose;
+use crate::reading::Reading;
 use crate::sockets::Entry;
 
 impl Host {

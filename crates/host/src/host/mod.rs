@@ -25,7 +25,8 @@ use crate::limits::Limits;
 use crate::namespaces::{Access, Namespaces};
 use crate::pod_names::pod_names;
 use crate::process::ProcessDir;
-use crate::reading::{Memory, Purpose, Reader, Reading};
+use crate::purpose::Purpose;
+use crate::reading::{Memory, Reader, Reading};
 use crate::visit::Visitor;
 
 const UNREADABLE: &str = "Some processes cannot be read, so their network namespaces and the holders of their sockets \
