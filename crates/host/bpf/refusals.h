@@ -17,7 +17,7 @@ struct { __uint(type, MAP_HASH); __uint(max_entries, MAX_REFUSED); __type(key, s
 
 // A count that starts anew in each period. Cells are shared by hash, and not locked: an error only delays an entry.
 struct cell { __u8 period, count; };
-struct sieve { __u32 period, total; struct cell shares[SHARE_CELLS], ports[PORT_CELLS]; };
+struct sieve { __u32 period, total; struct cell shares[SHARE_CELLS], ports[PORT_CELLS], scattered[PORT_CELLS]; };
 struct { __uint(type, MAP_ARRAY); __uint(max_entries, 1); __type(key, __u32); __type(value, struct sieve); } sieve SEC(".maps");
 
 enum skb_drop_reason { SKB_DROP_REASON_NO_SOCKET };
@@ -66,6 +66,11 @@ static __always_inline struct cell *in_period(struct cell *cell, __u8 period) {
     return cell;
 }
 
+static __always_inline __u32 count_try(struct cell *cell, __u8 period) {
+    if (in_period(cell, period)->count < 255) cell->count++;
+    return cell->count;
+}
+
 // Whether a call that has no entry gets one.
 static __always_inline int admits(struct refused_key *key, __u64 now) {
     __u32 zero = 0, period = now >> PERIOD_BITS;
@@ -79,10 +84,11 @@ static __always_inline int admits(struct refused_key *key, __u64 now) {
     struct cell *caller = in_period(&cells->shares[of_caller % SHARE_CELLS], period);
     if (namespace->count >= PER_NAMESPACE || caller->count >= PER_CALLER) {
         if (cells->period != period) cells->period = period, cells->total = 0;
-        __u32 mean = ++cells->total / PORT_CELLS;
-        struct cell *port = in_period(&cells->ports[(__u16)(of_caller + key->port)], period);
-        if (port->count < 255) port->count++;
-        if (port->count < 2 * mean + STANDING_OUT) return 0;
+        __u32 needed = 2 * (++cells->total / PORT_CELLS) + STANDING_OUT;
+        // In the first table one scanner's ports never meet, but those of several can, port after port. In the second they meet by chance alone.
+        __u32 in_order = count_try(&cells->ports[(__u16)(of_caller + key->port)], period);
+        __u32 scattered = count_try(&cells->scattered[(__u16)mix(of_caller, key->port)], period);
+        if (in_order < needed || scattered < needed) return 0;
         if (namespace->count >= 2 * PER_NAMESPACE || caller->count >= 2 * PER_CALLER) return 0;
     }
     namespace->count++, caller->count++;
