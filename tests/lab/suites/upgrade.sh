@@ -12,8 +12,10 @@ install_release() {
 }
 
 event_names() { kubectl get events -A -o json | jq '[.items[] | select(.reportingComponent // "" | test("portwatch")) | "\(.reason) \(.metadata.name)"] | sort'; }
-# open_findings BINARY: without the controller's `since`, which is not stored.
-open_findings() { "$1" findings -o json | jq -S '.findings | map(if .reason == "RolloutWillConflict" then del(.message) else . end)'; }
+# open_findings BINARY: a Warning keeps its words. A risk is worded anew, and the advice for these two has changed since the release.
+open_findings() {
+  "$1" findings -o json | jq -S '.findings | map(if .reason | IN("RolloutWillConflict", "HostPortUndeclared") then del(.message) else . end)'
+}
 series() { curl -sf "$NODE_IP:9464/metrics" | grep -v '^#\|_info{' | sed 's/ [^ ]*$//' | grep -v 'owner_namespace="portwatch"' | sort; }
 map_is_new() { kubectl get portmap node-a -o json | jq -e '.status.agent.version != "0.0.0"'; }
 map_has() { kubectl get portmap node-a -o json | jq -e --arg field "$1" '.status[$field] | length > 0'; }
@@ -57,11 +59,13 @@ upgrade() {
     open_findings "$PORTWATCH" | diff /run/findings -
     sleep 5
   done
-  event_names | diff /run/events -
+  # The release has no such Event.
+  has_event Normal PortShadowing Pod/balancer 8081
+  event_names | jq 'del(.[map(startswith("PortShadowing ")) | index(true)])' | diff /run/events -
   open_findings "$release/portwatch" | diff /run/findings -
   [[ -z $(series | comm -13 - /run/series | tee /dev/stderr) ]]
 }
-check "an upgrade adds no Event, and loses no finding, age or series, for either release's plugin" upgrade
+check "an upgrade repeats no Event, and loses no finding, age or series, for either release's plugin" upgrade
 
 is_active() { kubectl get namespace "$1" -o json | jq -e '.status.phase == "Active"'; }
 
