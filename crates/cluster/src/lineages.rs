@@ -65,7 +65,8 @@ impl Cluster {
             return Ok(None);
         };
         let object = self.get(&collection.resource, &key).await?;
-        Ok(object.and_then(|it| collection.read_or_warn(it.json())))
+        let whole = object.and_then(|it| collection.read_or_warn(it.json()));
+        Ok(whole.map(WorkloadSpec::for_silencing))
     }
 
     async fn deployment_of(&self, set: &ObjectKey) -> Result<Option<ObjectKey>, ApiError> {

@@ -153,7 +153,9 @@ pub(crate) fn placed_pods() -> Collection<(PodUid, Option<Box<Pod>>)> {
 impl Cluster {
     /// The pods of `node` alone.
     pub fn watch_pods(&self, node: &str) -> Watch<PodChange> {
-        let mut pods = whole_pods(format!("spec.nodeName={node}"));
+        let mut pods = pods(format!("spec.nodeName={node}"), |json| {
+            Ok(from_slice::<objects::Pod>(json)?.into_trimmed())
+        });
         (pods.of_node, pods.thin) = (Some(node.into()), drop_long_finished);
         let (sender, watch) = Watch::new();
         watch::spawn(self, pods, sender, |update| match update {

@@ -5,8 +5,8 @@ use std::str::FromStr;
 
 use portwatch_model::cluster::WorkloadSpec;
 use portwatch_model::{
-    Finding, Invalid, Owner, Port, PortRange, Program, Protocol, Reason, SilenceSource, Silenced,
-    Silencer, printable,
+    Finding, Invalid, MAX_IGNORE_BYTES, Owner, Port, PortRange, Program, Protocol, Reason,
+    SilenceSource, Silenced, Silencer, printable,
 };
 
 /// The parts of a finding that decide whether it is silenced.
@@ -111,6 +111,14 @@ impl FromStr for Ignore {
 }
 
 impl Ignore {
+    pub(crate) fn of_annotation(text: &str) -> Result<Ignore, Invalid> {
+        if text.len() > MAX_IGNORE_BYTES {
+            let limit = MAX_IGNORE_BYTES / 1024;
+            return Err(Invalid(format!("it is longer than {limit} KiB")));
+        }
+        text.parse()
+    }
+
     pub fn covers(&self, topic: Topic) -> bool {
         self.0.iter().any(|entry| entry.covers(topic))
     }
@@ -131,7 +139,7 @@ pub(crate) fn by_annotation(
     topic: Topic,
     source: impl FnOnce() -> SilenceSource,
 ) -> Option<Silencer> {
-    annotation?.parse::<Ignore>().ok()?.rule(topic, source)
+    Ignore::of_annotation(annotation?).ok()?.rule(topic, source)
 }
 
 /// By the workload's own annotation, or the one in its pod template, which its older pods may lack.
@@ -327,6 +335,17 @@ mod tests {
                 ..Silence::default()
             };
             assert_eq!(silence.rule(shared).is_some(), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn an_annotation_over_the_limit_is_malformed_even_if_each_entry_is_right() {
+        let shared = finding(Reason::PortShared, Protocol::Udp, 53);
+        for (extra, is_read) in [(0, true), (1, false)] {
+            let text = format!("53{}", ",".repeat(MAX_IGNORE_BYTES - 2 + extra));
+            let rule = by_annotation(Some(&text), shared, || SilenceSource::Flag);
+            let complaint = crate::complaint(&text, ObjectRef::node("node-a"), Owner::Unknown);
+            assert_eq!((rule.is_some(), complaint.is_none()), (is_read, is_read));
         }
     }
 

@@ -44,6 +44,12 @@ pub struct Workload {
     pub uid: Option<String>,
 }
 
+pub(crate) const REVISION_LABELS: [&str; 3] = [
+    DEPLOYMENT_REVISION_LABEL,
+    ROLLOUT_REVISION_LABEL,
+    "controller-revision-hash",
+];
+
 impl Workload {
     /// Whether its true name may be longer.
     pub fn may_be_cut(&self) -> bool {
@@ -123,12 +129,7 @@ impl PodRef {
 
     /// Which of its workload's templates it was made from.
     pub fn revision(&self) -> Option<&str> {
-        let labels = [
-            DEPLOYMENT_REVISION_LABEL,
-            ROLLOUT_REVISION_LABEL,
-            "controller-revision-hash",
-        ];
-        labels
+        REVISION_LABELS
             .into_iter()
             .find_map(|label| self.labels.get(label))
             .map(String::as_str)

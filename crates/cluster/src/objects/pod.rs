@@ -206,7 +206,7 @@ impl Pod {
 
     /// Of a pod that has a node. The second is None unless it has a host port.
     pub(crate) fn into_placed(self) -> (PodUid, Option<Box<model::Pod>>) {
-        let pod = self.into_model();
+        let pod = self.into_trimmed();
         let mut ports = pod.containers.iter().flat_map(|it| &it.ports);
         let has_host_port = ports.any(|it| it.host_port.is_some());
         (pod.object_uid.clone(), has_host_port.then(|| pod.into()))
@@ -214,6 +214,13 @@ impl Pod {
 
     pub(crate) fn has_containers(&self) -> bool {
         self.spec.containers().next().is_some()
+    }
+
+    /// For a watch, which keeps it.
+    pub(crate) fn into_trimmed(self) -> model::Pod {
+        let mut pod = self.into_model();
+        Arc::make_mut(&mut pod.id).trim();
+        pod
     }
 
     pub(crate) fn into_model(self) -> model::Pod {

@@ -14,8 +14,7 @@ use super::{pod_ports, stored};
 use crate::events::note;
 use crate::time::Stamp;
 
-/// A pod chooses its labels and annotation, and must not make the map too large to store.
-const LABEL_BYTES: usize = 2048;
+/// A pod chooses its annotation, and must not make the map too large to store.
 const IGNORE_BYTES: usize = 1024;
 
 pub(super) fn status(map: &NodeMap, heartbeat: Time, stopped: bool) -> stored::Status {
@@ -225,13 +224,9 @@ struct Pods(BTreeMap<String, stored::Pod>);
 
 impl Pods {
     fn uid(&mut self, pod: &PodRef) -> String {
-        self.0.entry(pod.uid.0.clone()).or_insert_with(|| {
-            let mut bytes = 0;
-            let labels = pod.labels.iter().take_while(|(key, value)| {
-                bytes += key.len() + value.len() + r#""":"","#.len();
-                bytes <= LABEL_BYTES
-            });
-            stored::Pod {
+        self.0
+            .entry(pod.uid.0.clone())
+            .or_insert_with(|| stored::Pod {
                 uid: pod.uid.0.clone(),
                 r#static: pod.is_static,
                 namespace: pod.namespace.clone(),
@@ -242,12 +237,9 @@ impl Pods {
                     api_version: it.api_version,
                     uid: it.uid,
                 }),
-                labels: labels
-                    .map(|(key, value)| (key.clone(), value.clone()))
-                    .collect(),
+                labels: pod.mapped_labels(),
                 ignore: pod.ignore.clone().filter(|text| text.len() <= IGNORE_BYTES),
-            }
-        });
+            });
         pod.uid.0.clone()
     }
 

@@ -23,7 +23,7 @@ pub fn complaint(annotation: &str, on: ObjectRef, owner: Owner) -> Option<Draft>
     Some(Draft::new(
         on,
         owner,
-        Malformed(annotation.parse::<Ignore>().err()?),
+        Malformed(Ignore::of_annotation(annotation).err()?),
     ))
 }
 
