@@ -12,7 +12,9 @@ use tokio::sync::mpsc;
 use crate::clock::ServerClock;
 use crate::fault::Fault;
 use crate::portmap::NamedMap;
-use crate::resources::{self, CRON_JOBS, NodeFilter, WORKLOAD_RESOURCES, WorkloadResource};
+use crate::resources::{
+    self, CRON_JOBS, MapPart, NodeFilter, WORKLOAD_RESOURCES, WorkloadResource,
+};
 use crate::watch::{Update, spawn};
 use crate::{Cluster, Watch};
 
@@ -70,7 +72,10 @@ impl Cluster {
         );
         spawn(
             self,
-            resources::maps(NodeFilter::default()),
+            resources::maps(NodeFilter {
+                part: MapPart::Judged,
+                ..NodeFilter::default()
+            }),
             sender.clone(),
             |update| Change::Maps(update.into()),
         );
@@ -233,11 +238,6 @@ impl State {
                     if let Ok(stored) = &mut map {
                         // An upgrade with a slow image pull must not close findings, and open them again.
                         stored.has_stopped &= self.is_trial;
-                        // Only commands read these.
-                        (stored.map.history, stored.map.peers) = (None, None);
-                        if let Some(silenced) = &mut stored.map.silenced {
-                            (silenced.findings, silenced.cut) = (Vec::new(), 0);
-                        }
                     }
                     (node, Some(map))
                 })

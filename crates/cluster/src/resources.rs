@@ -30,7 +30,8 @@ macro_rules! workload_resource {
             group: $group,
             read: |json| {
                 let workload = from_slice::<objects::Workload>(json)?;
-                Ok(workload.into_model(concat!($group, "/v1"), $kind, ""))
+                let whole = workload.into_model(concat!($group, "/v1"), $kind, "");
+                Ok(whole.trimmed())
             },
         }
     };
@@ -74,6 +75,8 @@ pub enum MapPart {
     Whole,
     /// Without findings, or anything of the pod network.
     HostPorts,
+    /// Without what only commands read: the history, the peers and the silenced findings.
+    Judged,
 }
 
 /// Which nodes to read, and how much of each. The default is all.
@@ -104,6 +107,7 @@ pub(crate) fn maps(filter: NodeFilter) -> Collection<NamedMap> {
     let read = match filter.part {
         MapPart::Whole => portmap::read_object,
         MapPart::HostPorts => portmap::read_host_part,
+        MapPart::Judged => portmap::read_judged_part,
     };
     let mut maps = Collection::new(portmap::resource(), read);
     maps.field_selector = filter.name.map(by_name);

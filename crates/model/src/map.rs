@@ -57,18 +57,38 @@ pub enum Urgency {
 impl NodeMap {
     pub fn urgency_after(&self, last: &NodeMap) -> Urgency {
         let revision = |map: &NodeMap| map.peers.as_ref().map(|peers| peers.revision);
-        let with_the_same_pods = NodeMap {
-            pods: self.pods.clone(),
-            peers: self.peers.clone(),
-            ..last.clone()
-        };
-        if *self != with_the_same_pods {
+        if self.without_pods() != last.without_pods() {
             Urgency::Prompt
         } else if self.pods != last.pods || revision(self) != revision(last) {
             Urgency::Slow
         } else {
             Urgency::Heartbeat
         }
+    }
+
+    fn without_pods(&self) -> impl PartialEq {
+        let NodeMap {
+            node,
+            ephemeral,
+            node_ports,
+            listeners,
+            pools,
+            claims,
+            pods: _,
+            refusals,
+            findings,
+            cuts,
+            findings_cut,
+            silenced,
+            history,
+            peers: _,
+            agent,
+        } = self;
+        (
+            (node, ephemeral, node_ports, agent),
+            (listeners, pools, claims, refusals, cuts),
+            (findings, findings_cut, silenced, history),
+        )
     }
 
     pub fn pod(&self, namespace: &str, name: &str) -> Option<&MappedPod> {

@@ -169,6 +169,9 @@ pub struct Pod {
     pub runtime_class: Option<String>,
     /// Init containers first.
     pub containers: Vec<Container>,
+    /// It declares more ports than were [kept](Pod::trim), and so many of those are the host's.
+    pub has_ports_cut: bool,
+    pub host_ports_cut: u32,
 }
 
 impl Pod {
@@ -196,6 +199,8 @@ impl Pod {
             repels_siblings: false,
             runtime_class: None,
             containers: Vec::new(),
+            has_ports_cut: false,
+            host_ports_cut: 0,
         }
     }
 }

@@ -170,15 +170,17 @@ impl Pod {
         let pending = refusal
             .zip(template)
             .filter(|_| metadata.deletion_timestamp.is_none());
-        let pending = pending.map(|(refusal, template)| PendingPod {
-            template,
-            since: refusal
-                .last_transition_time
-                .or(metadata.creation_timestamp)
-                .unwrap_or_default()
-                .0,
-            lacks_ports: refusal.message.contains("free ports"),
-            pod: Arc::new(metadata.into_pod_ref()),
+        let pending = pending.map(|(refusal, mut template)| {
+            let since = refusal.last_transition_time.or(metadata.creation_timestamp);
+            let mut pod = metadata.into_pod_ref();
+            pod.trim();
+            template.trim();
+            PendingPod {
+                template,
+                since: since.unwrap_or_default().0,
+                lacks_ports: refusal.message.contains("free ports"),
+                pod: Arc::new(pod),
+            }
         });
         (uid, pending)
     }
@@ -219,7 +221,7 @@ impl Pod {
     /// For a watch, which keeps it.
     pub(crate) fn into_trimmed(self) -> model::Pod {
         let mut pod = self.into_model();
-        Arc::make_mut(&mut pod.id).trim();
+        pod.trim();
         pod
     }
 
@@ -258,6 +260,8 @@ impl Pod {
             repels_siblings: spec.repels(&metadata.namespace, &metadata.labels) == Repels::Siblings,
             runtime_class: spec.runtime_class_name,
             containers,
+            has_ports_cut: false,
+            host_ports_cut: 0,
             id: Arc::new(metadata.into_pod_ref()),
         }
     }

@@ -41,6 +41,17 @@ pub(crate) fn read_host_part(json: &[u8]) -> serde_json::Result<NamedMap> {
     read_as::<host_part::HostPart>(json)
 }
 
+pub(crate) fn read_judged_part(json: &[u8]) -> serde_json::Result<NamedMap> {
+    let (node, mut stored) = read_object(json)?;
+    if let Ok(StoredMap { map, .. }) = &mut stored {
+        (map.history, map.peers) = (None, None);
+        if let Some(silenced) = &mut map.silenced {
+            (silenced.findings, silenced.cut) = (Vec::new(), 0);
+        }
+    }
+    Ok((node, stored))
+}
+
 fn read_as<S: DeserializeOwned + Into<stored::Status>>(
     json: &[u8],
 ) -> serde_json::Result<NamedMap> {

@@ -43,7 +43,7 @@ fn of_listener(node: &NodeView, listener: &Listening) -> Option<Draft> {
     let pod = node
         .pods
         .get(listener.pod()?)
-        .filter(|pod| pod.host_network)?;
+        .filter(|pod| pod.host_network && !pod.has_ports_cut)?;
     let (workload, kind) = (pod.id.workload_key()?, pod.id.workload_kind()?.clone());
     if !may_stack(&kind, claims(pod).next().is_some(), pod.repels_siblings)
         || listener.has_reuse_port()

@@ -48,6 +48,11 @@ pub(super) fn of_node(
     for claim in share_out(&mut claims, MAX_MAPPED_PORTS, |claim| claim.owner().key()) {
         mapped.cut(Owner::in_pod(&claim.pod, None), 1);
     }
+    for pod in node.pods.all() {
+        if pod.host_ports_cut > 0 && !pod.finished {
+            mapped.cut(Owner::in_pod(&pod.id, None), pod.host_ports_cut);
+        }
+    }
     for pool in share_out(&mut pools, MAX_MAPPED_PORTS, |pool| pool.owner.key()) {
         mapped.cut(pool.owner, pool.ports.size());
     }

@@ -202,7 +202,8 @@ impl NodeView {
                 .as_ref()
                 .map(|it| (it.kind.clone(), it.name.clone())),
             host_network: pod.host_network,
-            is_partial: !self.sees_all_of(pod)
+            is_partial: pod.has_ports_cut
+                || !self.sees_all_of(pod)
                 || namespace.pools.has_one_of(&OwnerKey::Pod(uid.clone())),
             ports,
         })

@@ -27,6 +27,8 @@ const ROUNDING: Duration = Duration::from_secs(2);
 /// So many addresses of a port's former claimants are remembered, for so long after its last one.
 const MAX_FORMER: usize = 8;
 const MEMORY: Duration = Duration::from_secs(3600);
+/// Ports that are claimed or were. A node with that many claims has `cuts` in its map.
+const MAX_WATCHED: usize = 4096;
 
 /// Flows to a claimed port that go to a dead address.
 pub(crate) struct Detour {
@@ -129,12 +131,22 @@ impl Detours {
     /// Notes who claims each port now.
     pub(crate) fn follow(&mut self, pods: &Pods, now: Clocks) {
         self.has_new_claimant = false;
+        if self.ports.len() == MAX_WATCHED {
+            self.ports.retain(|_, it| it.has_ready_claimant);
+        }
         self.ports
             .values_mut()
             .for_each(|it| it.has_ready_claimant = false);
-        for pod in pods.all() {
+        // A pod with few claims goes before one with many.
+        let mut claimants = Vec::from_iter(pods.all());
+        claimants.sort_by_cached_key(|pod| mapped_ports(pod).count());
+        for pod in claimants {
             for port in mapped_ports(pod) {
-                let watched = self.ports.entry((port.protocol, port.port)).or_default();
+                let key = (port.protocol, port.port);
+                if self.ports.len() == MAX_WATCHED && !self.ports.contains_key(&key) {
+                    continue;
+                }
+                let watched = self.ports.entry(key).or_default();
                 watched.claimed = now.moment;
                 watched.has_ready_claimant |= pod.is_ready();
                 watched.addresses.retain(|ip| !pod.ips.contains(ip));
