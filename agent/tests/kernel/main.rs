@@ -6,6 +6,7 @@ mod bind_rule;
 mod callers;
 mod never_the_cause;
 mod polls;
+mod shortcuts;
 mod tracer;
 mod tracking;
 

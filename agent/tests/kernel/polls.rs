@@ -2,86 +2,8 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::{Command, Stdio};
 
-use portwatch_host::{EbpfMode, Host};
-use portwatch_model::{
-    Address, Depth, Detail, Holders, NetnsId, Network, Port, Protocol, Query, Reply,
-};
-
-fn ports(host: &mut Host, netns: NetnsId) -> Option<Vec<u16>> {
-    super::ask(host, Query::Namespaces(Depth::Hinted));
-    let Reply::Listeners(listeners) = super::ask(
-        host,
-        Query::Listeners {
-            netns,
-            detail: Detail::Changes,
-        },
-    ) else {
-        panic!()
-    };
-    listeners.sockets.map(|sockets| {
-        sockets
-            .iter()
-            .map(|socket| socket.binding.port.get())
-            .collect()
-    })
-}
-
-/// Listens on each port that it reads, in place of the last.
-const SERVER: &str = "
-import socket, sys
-held = None
-for line in sys.stdin:
-    held = None
-    held = int(line) and socket.create_server(('0.0.0.0', int(line)))
-    print(flush=True)";
-
-#[test]
-#[ignore = "needs root"]
-fn a_pods_poll_that_may_skip_its_dump_still_sees_a_port_open_move_and_close() {
-    super::sealed(|| {
-        let (mut host, _) = super::open_host(EbpfMode::On);
-        let script = format!(
-            "mount -t cgroup2 none /mnt; own=/mnt$(sed -n 's/^0:://p' /proc/self/cgroup); top=$own/test$(date +%N)
-            pod=$top/pod{}/{}; mkdir -p $pod
-            sh -c 'echo $$ >$0/cgroup.procs; exec unshare --net python3 -c \"$1\"' $pod \"$0\"
-            find $top -depth -type d -delete",
-            "a".repeat(32),
-            "b".repeat(64),
-        );
-        let mut pod = Command::new("sh")
-            .args(["-ec", &script, SERVER])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let (mut orders, mut replies) = (
-            pod.stdin.take().unwrap(),
-            BufReader::new(pod.stdout.take().unwrap()),
-        );
-        let mut listen = |port: u16| {
-            writeln!(orders, "{port}").unwrap();
-            assert_eq!(replies.read_line(&mut String::new()).unwrap(), 1);
-        };
-        listen(80);
-        let Reply::Namespaces { all, .. } = super::ask(&mut host, Query::Namespaces(Depth::Hinted))
-        else {
-            panic!()
-        };
-        let netns = all
-            .into_iter()
-            .find(|(_, network)| matches!(network, Network::Pod(_)))
-            .unwrap()
-            .0;
-        let mut seen = vec![ports(&mut host, netns), ports(&mut host, netns)];
-        for port in [81, 0] {
-            listen(port);
-            seen.push(ports(&mut host, netns));
-        }
-        drop(orders);
-        pod.wait().unwrap();
-        assert_eq!(seen, [Some(vec![80]), None, Some(vec![81]), Some(vec![])]);
-    });
-}
+use portwatch_host::EbpfMode;
+use portwatch_model::{Address, Detail, Holders, Port, Protocol, Query, Reply};
 
 #[test]
 #[ignore = "needs root"]

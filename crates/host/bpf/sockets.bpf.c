@@ -12,6 +12,14 @@ struct {
     __type(key, __u64);
     __type(value, __u8);
 } wanted SEC(".maps");
+// The network namespaces whose processes `holders` passes over.
+struct {
+    __uint(type, MAP_HASH);
+    __uint(map_flags, NO_PREALLOC);
+    __uint(max_entries, 4096);
+    __type(key, __u32);
+    __type(value, __u8);
+} spared SEC(".maps");
 struct { __uint(type, MAP_RINGBUF); __uint(max_entries, RING_SIZE); } findings SEC(".maps");
 
 // Keep in step with src/bpf/record.rs.
@@ -71,6 +79,8 @@ int holders(struct task_context *context) {
     struct files_struct *files = BPF_CORE_READ(task, files);
     struct task_struct *leader = BPF_CORE_READ(task, group_leader);
     if (!files || (BPF_CORE_READ(task, thread_pid) != BPF_CORE_READ(leader, thread_pid) && files == BPF_CORE_READ(leader, files))) return 0;
+    __u32 netns = BPF_CORE_READ(task, nsproxy, net_ns, ns.inum);
+    if (bpf_map_lookup_elem(&spared, &netns)) return 0;
     if (bpf_ringbuf_query(&findings, RING_UNREAD) >= RING_SIZE / 2) return RUN_AGAIN;
     if (cursor.session != context->meta->session || cursor.task != (__u64)task) cursor.next_fd = 0;
     cursor.session = context->meta->session;

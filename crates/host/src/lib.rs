@@ -21,6 +21,7 @@ mod process;
 mod purpose;
 mod reading;
 mod sockets;
+mod stillness;
 mod visit;
 
 use std::io;

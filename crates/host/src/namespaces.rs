@@ -110,6 +110,14 @@ impl Namespaces {
         self.all = all;
     }
 
+    pub(crate) fn pods_other_than(&self, these: &BTreeSet<NetnsId>) -> Vec<NetnsId> {
+        let pods = self
+            .all
+            .iter()
+            .filter(|(id, it)| matches!(it.network, Network::Pod(_)) && !these.contains(id));
+        pods.map(|(&id, _)| id).collect()
+    }
+
     /// The containers that have a process in `netns`.
     pub(crate) fn containers(census: &Census, netns: NetnsId) -> Vec<String> {
         let members = census

@@ -1,7 +1,6 @@
 //! The half of an answer that is read inside a namespace. Holders are found afterwards, for many at once.
 
 use std::io;
-use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
 use portwatch_model::{
@@ -11,18 +10,18 @@ use portwatch_model::{
 };
 
 use crate::bpf::Inspector;
+use crate::census::Census;
 use crate::holders::{self, Cache};
 use crate::limits::Limits;
 use crate::purpose::Purpose;
-use crate::sockets::{Entry, Kind, Selection, Sockets, Tally};
+use crate::sockets::{Entry, Kind, Selection, Sockets};
+use crate::stillness::{StillListeners, StillPeers, Traffic};
 use crate::visit::Visit;
-use crate::{accept_queues, connections, process};
+use crate::{accept_queues, connections};
 
-/// A pod's sysctls are set as it starts, so after that they are read only this often.
-const SYSCTL_LIFE: Duration = Duration::from_secs(120);
-
-/// How many polls in a row may skip the dump of a pod whose tally has not moved.
-const MAX_SKIPS: u8 = 3;
+/// A pod's sysctls are set as it starts. After that they are read only this often, or once it has opened a port.
+const STARTING: Duration = Duration::from_secs(120);
+const SYSCTL_LIFE: Duration = Duration::from_secs(10 * 60);
 
 /// What is kept of one namespace between queries.
 pub(crate) struct Memory {
@@ -32,8 +31,8 @@ pub(crate) struct Memory {
     listed: Vec<u64>,
     /// That reply's holders are out of date, or there has been none.
     pub(crate) has_news: bool,
-    /// Its tally at the last dump, and how many more polls may go by that. None once the tracer sees a port open.
-    pub(crate) still: Option<(Tally, u8)>,
+    still: StillListeners,
+    peers: StillPeers,
     first_seen: Instant,
     usage: ListenerUsage,
     ephemeral: Option<(Ephemeral, Instant)>,
@@ -122,6 +121,7 @@ impl Reader<'_> {
                 }))
             }
             Query::Connections(_) => {
+                self.memory.ephemeral = None;
                 let (ephemeral, reuse) = (self.ephemeral(), self.visit.sysctl("ipv4/tcp_tw_reuse"));
                 let mut sockets = Sockets::of(self.visit, self.limits);
                 let (counts, sample) =
@@ -129,7 +129,10 @@ impl Reader<'_> {
                 Ok(Reading::Connections { counts, sample })
             }
             Query::Accepted(_) => {
-                let accepted = connections::accepted(&mut Sockets::of(self.visit, self.limits))?;
+                let mut sockets = Sockets::of(self.visit, self.limits);
+                let counters = Some(sockets.tally).zip(Traffic::of(self.visit.read("net/snmp")));
+                let read = || connections::accepted(&mut sockets);
+                let accepted = self.memory.peers.or_read(counters, read)?;
                 Ok(Reading::Done(Reply::Accepted(accepted)))
             }
             Query::Addresses(_) => Ok(Reading::Done(
@@ -151,7 +154,7 @@ impl Reader<'_> {
     fn ephemeral(&mut self) -> Ephemeral {
         let memory = &mut *self.memory;
         let is_settled =
-            matches!(memory.network, Network::Pod(_)) && memory.first_seen.elapsed() > SYSCTL_LIFE;
+            matches!(memory.network, Network::Pod(_)) && memory.first_seen.elapsed() > STARTING;
         match &memory.ephemeral {
             Some((known, read)) if is_settled && read.elapsed() < SYSCTL_LIFE => known.clone(),
             _ => memory
@@ -191,8 +194,8 @@ impl Reader<'_> {
         // A queue that stays full drops more, and moves no tally.
         let queues = accept_queues::read(self.visit, &entries);
         let may_overflow = queues.is_some() || entries.iter().any(|it| it.queue.is_full());
-        self.memory.still = Some((sockets.tally.of_first_file(), MAX_SKIPS))
-            .filter(|_| intake.exceeded().is_none() && !may_overflow);
+        let may_skip = intake.exceeded().is_none() && !may_overflow;
+        self.memory.still.dumped(may_skip.then_some(sockets.tally));
         if let Some(most) = intake.exceeded() {
             let detail = format!(
                 "A network namespace has over {most} listeners, and the rest are not read."
@@ -264,28 +267,26 @@ impl Memory {
             cache: Cache::default(),
             listed: Vec::new(),
             has_news: true,
-            still: None,
+            still: StillListeners::default(),
+            peers: StillPeers::default(),
             first_seen: Instant::now(),
             usage: ListenerUsage::default(),
             ephemeral: None,
         }
     }
 
-    /// The reply for a namespace whose sockets number exactly what they did. A listener that closes shows in that,
-    /// unless a connection takes its place in every figure, which is why only a few dumps in a row are skipped.
-    pub(crate) fn if_still(&mut self, proc: &OwnedFd, pid: u32) -> Option<Reply> {
-        let (tally, skips) = self
-            .still
-            .as_mut()
-            .filter(|(_, skips)| *skips > 0 && !self.has_news)?;
-        if Tally::parse(
-            &process::read_text(proc, &format!("{pid}/net/sockstat")).ok()?,
-            "",
-        ) != *tally
-        {
+    /// The tracer has seen a port open.
+    pub(crate) fn stir(&mut self) {
+        self.still.stir();
+        self.ephemeral = None;
+    }
+
+    /// The reply for a namespace whose counters and holders are what they were. `pid` is in it.
+    pub(crate) fn if_still(&mut self, census: &Census, pid: u32) -> Option<Reply> {
+        if self.has_news || !self.cache.all_live(census) {
             return None;
         }
-        *skips -= 1;
+        let tally = self.still.skip(&census.proc, pid)?;
         let (network, ephemeral) = (self.network.clone(), self.ephemeral.as_ref()?.0.clone());
         Some(Reply::Listeners(Listeners {
             network,

@@ -5,17 +5,20 @@ use std::io::{ErrorKind, Read};
 use aya::maps::{HashMap, MapData, RingBuf};
 use aya::programs::Iter;
 use aya::{Btf, Ebpf};
+use portwatch_model::NetnsId;
 
 use super::record::{self, Found};
 use super::{Unavailable, map, program};
 
-/// The size of the map `wanted`.
+/// The sizes of the maps `wanted` and `spared`.
 const MAX_WANTED: usize = 16384;
+const MAX_SPARED: usize = 4096;
 
 /// The loaded iterators.
 pub(crate) struct Inspector {
     object: Ebpf,
     wanted: HashMap<MapData, u64, u8>,
+    spared: HashMap<MapData, u32, u8>,
     findings: RingBuf<MapData>,
     /// The TCP iterator came in Linux 5.9.
     has_leftovers: bool,
@@ -34,19 +37,30 @@ impl Inspector {
             .is_ok();
         Ok(Inspector {
             wanted: map(&mut object, "wanted")?,
+            spared: map(&mut object, "spared")?,
             findings: map(&mut object, "findings")?,
             object,
             has_leftovers,
         })
     }
 
-    /// Streams every descriptor on the node that leads to one of these inodes.
+    /// Streams every descriptor that leads to one of these inodes, but for those of processes in the `spared` namespaces.
     pub(crate) fn holders(
         &mut self,
         inodes: &[u64],
+        spared: &[NetnsId],
         each: &mut dyn FnMut(Found),
     ) -> Result<(), Unavailable> {
-        self.search("holders", inodes, each)
+        let spared = &spared[..spared.len().min(MAX_SPARED)];
+        let result = spared
+            .iter()
+            .try_for_each(|netns| self.spared.insert(netns.0, 1, 0))
+            .map_err(Unavailable::from)
+            .and_then(|()| self.search("holders", inodes, each));
+        for netns in spared {
+            let _ = self.spared.remove(&netns.0);
+        }
+        result
     }
 
     /// The options of TCP sockets with these cookies, in the calling thread's network namespace.

@@ -1,4 +1,4 @@
-//! Who holds each socket. A search reads every descriptor on the node, so what it finds is kept.
+//! Who holds each socket. A search can read every descriptor on the node, so what it finds is kept.
 
 mod sieve;
 mod walk;
@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use portwatch_model::{Holders, LimitKind, NetnsId, Options, Process, Socket};
 
 use self::sieve::Sieve;
-use crate::bpf::Inspector;
 use crate::bpf::record::Found;
+use crate::bpf::{Inspector, Unavailable};
 use crate::census::{Census, Member, ProcessId};
 use crate::limits::Limits;
 use crate::process::ProcessDir;
@@ -69,6 +69,12 @@ impl Cache {
                 .is_none_or(|descriptor| census.has(descriptor.process_id))
         };
         self.get(entry).is_some_and(has_lived) || self.confirms(entry, census)
+    }
+
+    /// Whether each socket's first holder lived at the latest count.
+    pub(crate) fn all_live(&self, census: &Census) -> bool {
+        let mut descriptors = self.known.values().filter_map(|known| known.descriptor);
+        descriptors.all(|descriptor| census.has(descriptor.process_id))
     }
 
     /// Whether the first holder has the socket this moment, under the name that is known.
@@ -203,12 +209,16 @@ pub(crate) fn socket(entry: &Entry, holders: Holders) -> Socket {
 #[derive(Default)]
 pub(crate) struct Search(HashMap<u32, Known>);
 
-/// Which processes a search through /proc reads. With eBPF it always reads all.
+/// Which processes a search reads.
+#[derive(Clone, Copy)]
 pub(crate) enum Scope<'a> {
     All,
-    /// Those in these namespaces, and the rest only if a socket is still missing.
-    Nearby(&'a BTreeSet<NetnsId>),
-    /// Those that have started lately.
+    /// Those in `namespaces`, and the rest only if a socket is still missing. eBPF puts off only the `other_pods`.
+    Nearby {
+        namespaces: &'a BTreeSet<NetnsId>,
+        other_pods: &'a [NetnsId],
+    },
+    /// Those that have started lately. eBPF reads all.
     Fresh,
 }
 
@@ -230,9 +240,8 @@ impl Search {
                     format!("The eBPF search for holders failed: {why}."),
                 )
             };
-            let mut sieve = sieve();
-            let result = inspector.holders(inodes, &mut |found| sieve.take(found));
-            result.map(|()| sieve.kept).map_err(|why| note(why.0)).ok()
+            let result = iterate_in(scope, inspector, inodes, sieve());
+            result.map_err(|why| note(why.0)).ok()
         });
         Search::attribute(
             by_ebpf.unwrap_or_else(|| walk_in(scope, census, inodes, &sieve)),
@@ -323,6 +332,24 @@ fn describe(found: &Found, census: &Census) -> Option<(ProcessId, Process)> {
     Some((process_id, process))
 }
 
+fn iterate_in(
+    scope: Scope,
+    inspector: &mut Inspector,
+    inodes: &[u64],
+    mut sieve: Sieve,
+) -> Result<Vec<Found>, Unavailable> {
+    let spared = match scope {
+        Scope::Nearby { other_pods, .. } => other_pods,
+        Scope::All | Scope::Fresh => &[],
+    };
+    inspector.holders(inodes, spared, &mut |found| sieve.take(found))?;
+    let missing = Vec::from_iter(inodes.iter().copied().filter(|&it| !sieve.has(it)));
+    if !spared.is_empty() {
+        inspector.holders(&missing, &[], &mut |found| sieve.take(found))?;
+    }
+    Ok(sieve.kept)
+}
+
 fn walk_in<'a>(
     scope: Scope,
     census: &Census,
@@ -331,7 +358,7 @@ fn walk_in<'a>(
 ) -> Vec<Found> {
     let (first, rest): (Vec<_>, Vec<_>) = census.members().partition(|member| match scope {
         Scope::All => true,
-        Scope::Nearby(namespaces) => member
+        Scope::Nearby { namespaces, .. } => member
             .netns
             .is_some_and(|netns| namespaces.contains(&netns)),
         Scope::Fresh => member.fresh,
@@ -343,7 +370,7 @@ fn walk_in<'a>(
             .collect::<Vec<_>>()
     };
     let mut found = walk::search(&census.proc, &pids(first), inodes, sieve);
-    if matches!(scope, Scope::Nearby(_))
+    if matches!(scope, Scope::Nearby { .. })
         && found.iter().map(|it| it.key).collect::<BTreeSet<_>>().len() < inodes.len()
     {
         found.extend(walk::search(&census.proc, &pids(rest), inodes, sieve));

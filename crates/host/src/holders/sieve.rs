@@ -64,6 +64,10 @@ impl<'a> Sieve<'a> {
         }
     }
 
+    pub(super) fn has(&self, inode: u64) -> bool {
+        self.sockets.contains_key(&(inode as u32))
+    }
+
     pub(super) fn take(&mut self, found: Found) {
         let tally = self.sockets.entry(found.key as u32).or_default();
         if std::mem::replace(&mut tally.last_pid, found.pid) == found.pid && tally.holders > 0 {

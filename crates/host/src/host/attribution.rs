@@ -77,14 +77,16 @@ impl Host {
             .filter(|(_, it)| !it.is_empty())
             .filter_map(|(query, _)| query.netns())
             .collect();
-        self.learn(
-            &mut missing,
-            if self.purpose == Purpose::Scan {
-                Scope::All
-            } else {
-                Scope::Nearby(&nearby)
-            },
-        );
+        if searched.contains(&true) {
+            let scope = match self.purpose {
+                Purpose::Scan => Scope::All,
+                Purpose::Watch => Scope::Nearby {
+                    namespaces: &nearby,
+                    other_pods: &self.namespaces.pods_other_than(&nearby),
+                },
+            };
+            self.learn(&mut missing, scope);
+        }
 
         // What is left has closed, or has moved to a new process, or is the kernel's own.
         let sees_all =
@@ -131,13 +133,12 @@ impl Host {
                 && !sample.is_empty()
             {
                 let (start, nearby) = (processor_time(), job.query.netns().into_iter().collect());
-                counts.top = Some(
-                    self.search(
-                        sample.iter().map(|entry| entry.inode),
-                        Scope::Nearby(&nearby),
-                    )
-                    .commonest(),
-                );
+                let scope = Scope::Nearby {
+                    namespaces: &nearby,
+                    other_pods: &self.namespaces.pods_other_than(&nearby),
+                };
+                let search = self.search(sample.iter().map(|entry| entry.inode), scope);
+                counts.top = Some(search.commonest());
                 job.cost += processor_time().saturating_sub(start);
             }
         }

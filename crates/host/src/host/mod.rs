@@ -163,16 +163,17 @@ impl Host {
     pub fn answer(&mut self, queries: &[Query]) -> Vec<Answer> {
         let mut jobs = Vec::with_capacity(queries.len());
         let of_flows = self.flows(queries);
+        let mut used = processor_time();
         for &query in queries
             .iter()
             .filter(|it| !matches!(it, Query::Flows { .. }))
         {
-            let start = processor_time();
             let reading = self.read(query);
+            let start = std::mem::replace(&mut used, processor_time());
             jobs.push(Job {
                 query,
                 reading,
-                cost: processor_time().saturating_sub(start),
+                cost: used.saturating_sub(start),
             });
         }
         self.go_home();
@@ -319,9 +320,7 @@ impl Host {
             self.recount(thorough, |member| movers.contains(&member.process_id.pid));
         }
         for netns in changed.keys() {
-            self.memories
-                .entry(*netns)
-                .and_modify(|memory| memory.still = None);
+            self.memories.entry(*netns).and_modify(Memory::stir);
         }
         for memory in self
             .memories
@@ -362,7 +361,7 @@ impl Host {
             && let Some(reply) = self
                 .memories
                 .get_mut(&netns)
-                .and_then(|it| it.if_still(&self.census.proc, process_id.pid))
+                .and_then(|it| it.if_still(&self.census, process_id.pid))
         {
             return Ok(Reading::Done(reply));
         }

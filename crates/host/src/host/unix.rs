@@ -18,7 +18,13 @@ impl Host {
         let holder = match self.unix_socket(netns, |path| path == wanted) {
             Err(_) => return Reply::Nothing,
             Ok(Some(inode)) => {
-                let search = self.search([inode].into_iter(), Scope::Nearby(&[netns].into()));
+                let namespaces = &[netns].into();
+                let other_pods = &self.namespaces.pods_other_than(namespaces);
+                let scope = Scope::Nearby {
+                    namespaces,
+                    other_pods,
+                };
+                let search = self.search([inode].into_iter(), scope);
                 UnixHolder::Here(search.commonest())
             }
             Ok(None) if name.is_abstract() => UnixHolder::Nobody,
