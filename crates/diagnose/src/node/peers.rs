@@ -9,7 +9,7 @@ use portwatch_model::{
     Protocol, Query, Reply, Served,
 };
 
-use super::view::{Namespace, NodeView};
+use super::view::{Count, Namespace, NodeView};
 
 /// A namespace is read again this soon if its number of sockets has moved, and else after the longer time.
 const IF_MOVED: Duration = Duration::from_secs(20);
@@ -18,6 +18,9 @@ const IF_STILL: Duration = Duration::from_secs(300);
 const CORE_SHARE: u32 = 4000;
 const SAVINGS: Duration = Duration::from_secs(1);
 const READINGS_PER_TICK: u32 = 8;
+/// First readings have this much besides, once, and go that much faster while it lasts.
+const HEAD_START: Duration = Duration::from_secs(6);
+const HEAD_START_PACE: u32 = 4;
 /// A caller who returns within this time is no news.
 const FAMILIAR: Duration = Duration::from_secs(3600);
 const MAX_CALLERS_PER_PORT: usize = 32;
@@ -32,6 +35,7 @@ pub(super) struct PeerBook {
     namespaces: BTreeMap<NetnsId, Reading>,
     /// When the cost of all readings so far has been earned.
     paid: Moment,
+    head_start_used: Duration,
     last_cost: Duration,
     revision: u64,
 }
@@ -39,8 +43,7 @@ pub(super) struct PeerBook {
 struct Reading {
     /// Whose namespace it was. The kernel reuses their numbers.
     pod: Option<PodUid>,
-    asked: Moment,
-    sockets_in_use: u32,
+    asked: Count,
     /// None until one has succeeded.
     read: Option<Clocks>,
     is_cut: bool,
@@ -128,17 +131,25 @@ impl PeerBook {
             let Some(last) = self.namespaces.get(&id) else {
                 return Some((None, id));
             };
-            let has_moved = last.sockets_in_use != namespace.sockets_in_use;
+            let has_moved = last.asked.sockets_in_use != namespace.sockets_in_use;
             let interval = if has_moved { IF_MOVED } else { IF_STILL };
-            (now.since(last.asked) >= interval).then_some((Some(last.asked), id))
+            let interval = interval.max(last.asked.stands_for(namespace));
+            (now.since(last.asked.at) >= interval).then_some((Some(last.asked.at), id))
         });
         let mut due = Vec::from_iter(due);
         due.sort_unstable();
-        let first = (0..READINGS_PER_TICK).zip(due);
+        let head_start = HEAD_START.saturating_sub(self.head_start_used);
+        let is_starting = !head_start.is_zero() && matches!(due.first(), Some((None, _)));
+        let pace = if is_starting && !self.last_cost.is_zero() {
+            HEAD_START_PACE
+        } else {
+            1
+        };
+        let first = (0..READINGS_PER_TICK * pace).zip(due);
         let affordable = first.take_while(|(ahead, (asked, _))| {
             // Half of the savings is for new pods.
             let savings = if asked.is_none() {
-                SAVINGS
+                SAVINGS + head_start
             } else {
                 SAVINGS / 2
             };
@@ -149,19 +160,28 @@ impl PeerBook {
 
     pub(super) fn hear(&mut self, id: NetnsId, reply: Reply, cost: Duration, node: &NodeView) {
         self.last_cost = cost;
-        self.paid = self.paid.max(node.now.moment) + cost * CORE_SHARE;
+        let free = match self.namespaces.get(&id) {
+            None => cost.min(HEAD_START - self.head_start_used),
+            Some(_) => Duration::ZERO,
+        };
+        self.head_start_used += free;
+        self.paid = self.paid.max(node.now.moment) + (cost - free) * CORE_SHARE;
         let Some(namespace) = node.namespaces.get(&id) else {
             return;
         };
+        let asked = Count {
+            at: node.now.moment,
+            cost,
+            sockets_in_use: namespace.sockets_in_use,
+        };
         let reading = self.namespaces.entry(id).or_insert_with(|| Reading {
             pod: namespace.pod().cloned(),
-            asked: Moment(0),
-            sockets_in_use: 0,
+            asked,
             read: None,
             is_cut: false,
             ports: BTreeMap::new(),
         });
-        (reading.asked, reading.sockets_in_use) = (node.now.moment, namespace.sockets_in_use);
+        reading.asked = asked;
         if let Reply::Accepted(accepted) = reply {
             // With no savings left the readings trickle in for hours, and must not each be a write.
             let has_savings = self.paid.since(node.now.moment) / CORE_SHARE < SAVINGS;

@@ -247,10 +247,10 @@ fn follow_ups(id: NetnsId, namespace: &Namespace, now: Moment) -> impl Iterator<
         .counted
         .map(|count| count.cost)
         .unwrap_or_default();
+    let stands_for = namespace.counted.map(|count| count.stands_for(namespace));
     let usual = match namespace.network {
         _ if namespace.is_crowded() => Some(TICK),
-        // No finding waits for this count, and it is the dearest thing that the agent does on a busy node.
-        Network::Host => Some((cost * 3000).clamp(SWEEP, 4 * SWEEP)),
+        Network::Host => Some(stands_for.unwrap_or_default().max(SWEEP)),
         _ => None,
     };
     let counted = namespace.counted.map(|count| count.at);

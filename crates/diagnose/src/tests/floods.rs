@@ -49,6 +49,21 @@ fn dear_queries_for_one_loser_stay_within_its_budget() {
 }
 
 #[test]
+fn a_pod_with_more_ports_than_are_kept_is_cut_and_partial() {
+    let mut stage = Stage::new();
+    let relay = stage.pod("relay", |pod| {
+        on_host(pod);
+        (10_000..11_500).for_each(|port| declare(pod, port, Some(port)));
+        pod.trim();
+    });
+    stage.listen(&relay, "tcp 0.0.0.0:11499");
+    stage.pass(30.0);
+    let map = stage.map();
+    assert_eq!((map.claims.len(), map.cuts[0].ports), (1000, 500));
+    assert!(map.pods[0].ports.is_partial && map.findings.is_empty());
+}
+
+#[test]
 fn only_the_owner_of_too_many_listeners_is_cut() {
     let mut stage = Stage::new();
     let (hog, modest) = (stage.pod("hog", on_host), stage.daemon("modest", None));

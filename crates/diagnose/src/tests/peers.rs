@@ -109,7 +109,7 @@ fn a_port_that_strangers_call_all_day_is_bounded_and_soon_no_news() {
 fn dear_readings_keep_to_their_share_and_a_pod_that_waits_for_one_is_unread() {
     let mut stage = Stage::new();
     stage.cost = Duration::from_millis(40);
-    for index in 0..60 {
+    for index in 0..210 {
         let server = stage.pod(&format!("web-{index}"), |_| {});
         stage.listen(&server, "tcp 0.0.0.0:80");
     }
@@ -120,15 +120,15 @@ fn dear_readings_keep_to_their_share_and_a_pod_that_waits_for_one_is_unread() {
         .iter()
         .filter(|(_, it)| matches!(it, Query::Accepted(_)))
         .count();
-    // A second of savings and 0.9 s of earnings, and not a whole tick's readings more.
-    assert!((47..=48).contains(&readings), "{readings}");
+    // The head start, a second of savings and 0.9 s of earnings, and not a whole tick's readings more.
+    assert!((197..=198).contains(&readings), "{readings}");
     let late = stage
         .asked
         .iter()
         .filter(|(_, it)| matches!(it, Query::Accepted(_)));
-    let late = Vec::from_iter(late.map(|(at, _)| at).skip(26));
+    let late = Vec::from_iter(late.map(|(at, _)| at).skip(176));
     assert!(late.windows(2).all(|pair| pair[0] != pair[1]), "{late:?}");
-    assert_eq!(stage.map().peers.unwrap().unread.len(), 60 - readings);
+    assert_eq!(stage.map().peers.unwrap().unread.len(), 210 - readings);
 }
 
 #[test]
@@ -147,4 +147,24 @@ fn with_peers_off_none_are_read() {
             .iter()
             .any(|(_, it)| matches!(it, Query::Accepted(_)))
     );
+}
+
+#[test]
+fn a_dear_count_of_connections_stands_until_their_number_moves_far() {
+    let mut stage = Stage::new();
+    stage.cost = Duration::from_millis(30);
+    let sshd = stage.daemon("sshd", None);
+    stage.listen(&sshd, "tcp 0.0.0.0:22");
+    stage.pass(60.0);
+    let mut counts_after = |ports: std::ops::Range<u16>| {
+        stage.asked.clear();
+        for port in ports {
+            stage.connect(&sshd, "tcp 127.0.0.1:22", &format!("127.0.0.1:{port}"));
+        }
+        stage.pass(120.0);
+        let asked = stage.asked.iter();
+        let is_a_count = |it: &Query| matches!(it, Query::Accepted(_) | Query::Connections(_));
+        asked.filter(|(_, it)| is_a_count(it)).count()
+    };
+    assert_eq!([counts_after(1..3), counts_after(3..50)], [0, 2]);
 }

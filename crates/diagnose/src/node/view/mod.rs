@@ -24,7 +24,7 @@ use portwatch_model::{
 pub(crate) use self::closed::{ClosedPort, Idleness};
 use self::detours::Detours;
 pub(crate) use self::listening::Listening;
-pub(crate) use self::namespace::{Namespace, Sight};
+pub(crate) use self::namespace::{Count, Namespace, Sight};
 pub(crate) use self::overflows::Acceptance;
 use self::pods::Pods;
 use self::pools::PortPool;
@@ -126,16 +126,19 @@ impl NodeView {
         }
     }
 
-    fn set_namespaces(&mut self, all: BTreeMap<NetnsId, Network>, changed: &[NetnsId]) {
+    fn set_namespaces(&mut self, mut all: BTreeMap<NetnsId, Network>, changed: &[NetnsId]) {
         let appeared = (!self.namespaces.is_empty()).then_some(self.now.moment);
+        all.retain(|_, network| !matches!(network, Network::Other | Network::Vacant));
+        let known = self.namespaces.iter().map(|(id, it)| (id, &it.network));
+        if changed.is_empty() && known.eq(&all) {
+            return;
+        }
         self.namespaces
             .retain(|id, namespace| all.get(id) == Some(&namespace.network));
         for (id, network) in all {
-            if !matches!(network, Network::Other | Network::Vacant) {
-                self.namespaces
-                    .entry(id)
-                    .or_insert_with(|| Namespace::new(network, appeared));
-            }
+            self.namespaces
+                .entry(id)
+                .or_insert_with(|| Namespace::new(network, appeared));
         }
         for id in changed {
             self.namespaces

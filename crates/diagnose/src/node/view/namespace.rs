@@ -17,6 +17,9 @@ use super::pools::Pools;
 use super::refusals::Spells;
 use crate::facts::declared;
 
+/// A count that took this long is repeated seldom, unless the number of sockets moves by a tenth.
+const DEAR_COUNT: Duration = Duration::from_millis(10);
+
 /// What is known of one network namespace.
 pub(crate) struct Namespace {
     pub(crate) network: Network,
@@ -54,11 +57,24 @@ pub(crate) enum Sight {
     Whole,
 }
 
-/// When a namespace's connections were last asked for, and what that took.
+/// When a namespace's connections were last asked for, what that took, and how many sockets it had.
 #[derive(Clone, Copy)]
 pub(crate) struct Count {
     pub(crate) at: Moment,
     pub(crate) cost: Duration,
+    pub(crate) sockets_in_use: u32,
+}
+
+impl Count {
+    /// How long a count stands that no finding waits for. Each walks a table of all the node's connections.
+    pub(crate) fn stands_for(self, namespace: &Namespace) -> Duration {
+        let moved = namespace.sockets_in_use.abs_diff(self.sockets_in_use);
+        if self.cost < DEAR_COUNT || moved > self.sockets_in_use / 10 + 10 {
+            (self.cost * 3000).min(Duration::from_secs(120))
+        } else {
+            (self.cost * 20_000).min(Duration::from_secs(900))
+        }
+    }
 }
 
 impl Namespace {
@@ -142,7 +158,11 @@ impl Namespace {
 
     /// A count that failed leaves the last one standing.
     pub(super) fn set_connections(&mut self, reply: Reply, at: Moment, cost: Duration) {
-        self.counted = Some(Count { at, cost });
+        self.counted = Some(Count {
+            at,
+            cost,
+            sockets_in_use: self.sockets_in_use,
+        });
         if let Reply::Connections(counts) = reply {
             self.connections = Some(counts);
         }
