@@ -75,6 +75,24 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         );
     }
     let writable = cluster.as_ref().filter(|_| common.events == Switch::On);
+    let settings = Settings {
+        node: node.clone(),
+        node_ports: common.rules.node_port_range,
+        silence: common.rules.silence(),
+        has_cluster: cluster.is_some(),
+        has_port_map: cluster.is_some(),
+        has_tracer: false,
+        map_events: args.map_events,
+        pod_listeners: args.pod_listeners,
+        peers: args.peers == Switch::On && writable.is_some(),
+    };
+    let mut watcher = Watcher::start(settings, args.node.ebpf(), args.ebpf_hook.hook())?;
+    // The first list of pods is not to be in memory beside the kernel's types.
+    tokio::select! {
+        () = watcher.loaded() => {}
+        _ = terminate.recv() => return Ok(()),
+        _ = interrupt.recv() => return Ok(()),
+    }
     let mut pods = cluster.as_ref().map(|cluster| cluster.watch_pods(&node));
     let mut outlets = Outlets {
         events: writable
@@ -88,18 +106,6 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         telemetry,
         log,
     };
-    let settings = Settings {
-        node,
-        node_ports: common.rules.node_port_range,
-        silence: common.rules.silence(),
-        has_cluster: outlets.cluster.is_some(),
-        has_port_map: outlets.port_map.is_some(),
-        has_tracer: false,
-        map_events: args.map_events,
-        pod_listeners: args.pod_listeners,
-        peers: args.peers == Switch::On && outlets.events.is_some(),
-    };
-    let mut watcher = Watcher::start(settings, args.node.ebpf(), args.ebpf_hook.hook())?;
     let mut is_ready = false;
     loop {
         let inherited = async { Some(outlets.port_map.as_mut()?.inherited().await) };

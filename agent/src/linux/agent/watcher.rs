@@ -15,6 +15,7 @@ use portwatch_model::{
     Observation, PodChange,
 };
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::oneshot;
 use tokio::time::{Interval, MissedTickBehavior};
 
 use super::pulse::{self, Pulse};
@@ -50,6 +51,8 @@ pub(super) struct Watcher {
     outputs: UnboundedReceiver<anyhow::Result<Output>>,
     pulse: Pulse,
     checks: Interval,
+    /// Its sender is dropped once eBPF has loaded, or failed to.
+    loading: oneshot::Receiver<()>,
 }
 
 impl Watcher {
@@ -71,9 +74,14 @@ impl Watcher {
             outputs: their_outputs,
             pulse: their_pulse,
         };
-        let work = move || match Host::open(Purpose::Watch, ebpf, hook) {
-            Ok(host) => thread.watch(host, settings),
-            Err(error) => drop(thread.outputs.send(Err(error.into()))),
+        let (is_loading, loading) = oneshot::channel();
+        let work = move || {
+            let host = Host::open(Purpose::Watch, ebpf, hook);
+            drop(is_loading);
+            match host {
+                Ok(host) => thread.watch(host, settings),
+                Err(error) => drop(thread.outputs.send(Err(error.into()))),
+            }
         };
         std::thread::Builder::new()
             .name("watcher".into())
@@ -87,7 +95,13 @@ impl Watcher {
             outputs,
             pulse,
             checks,
+            loading,
         })
+    }
+
+    /// Gives eBPF a few seconds to load, which takes more memory than anything after it. Call it once.
+    pub(super) async fn loaded(&mut self) {
+        let _ = tokio::time::timeout(Duration::from_secs(5), &mut self.loading).await;
     }
 
     pub(super) fn tell(&mut self, input: Input) {
