@@ -40,7 +40,7 @@ measure_scan() {
     find /proc/[0-9]*/fd -lname "socket:*" -printf "%p %l\n" 2>/dev/null || true' - "${crowd_pids[@]}")
   in_crowd "$PORTWATCH" scan -o json | jq -e '[.ports[] | select(.owners[0].process == "server")] | length == 550'
   on=$(timed "$PORTWATCH" scan) off=$(timed "$PORTWATCH" scan --ebpf=off)
-  row "\`scan\`, cold, with owners" "$on ms" "stock tools, $stock ms" "$(figure %.1f "$stock / $on") times faster" "10 times"
+  row "\`scan\`, cold, with owners" "$on ms" "stock tools, $stock ms" "$(figure %.1f "$stock / $on") times faster" "20 times"
   row "The same with eBPF off" "$off ms" "stock tools, $stock ms" "$(figure %.1f "$stock / $off") times faster" "5 times"
 }
 
@@ -81,26 +81,50 @@ writes() {
   kubectl get --raw /metrics | awk '/^apiserver_request_total.*group="(events.k8s.io|portwatch.kube)".*verb="(APPLY|PATCH|POST|PUT)"/ { sum += $NF } END { print sum + 0 }'
 }
 
+# cpu_rows SECONDS SUFFIX [TARGET TARGET]: the agent's CPU, and that of the one with no cluster, beside node_exporter's.
+cpu_rows() {
+  local start=$SECONDS pid before=() cpu ours
+  for pid in "$exporter" "$agent" "$loner"; do before[pid]=$(nanoseconds_used "$pid"); done
+  watch_crowd "$1"
+  cpu=$(millicores "$exporter" "${before[exporter]}" $((SECONDS - start)))
+  ours=$(millicores "$agent" "${before[agent]}" $((SECONDS - start)))
+  row "The agent's CPU$2" "$ours millicores" "node_exporter, $cpu" "$(figure %.2f "$ours / $cpu")" "${3:-}"
+  ours=$(millicores "$loner" "${before[loner]}" $((SECONDS - start)))
+  row "The same with no cluster and no OTLP" "$ours millicores" "node_exporter, $cpu" "$(figure %.2f "$ours / $cpu")" "${4:-}"
+}
+
+# Calls each pod every 10 s, as the kubelet's probes do.
+probe_crowd() {
+  # shellcheck disable=SC2016
+  in_crowd bash -c 'while sleep 10; do for pid; do nsenter -t $pid -n bash -c ": </dev/tcp/127.0.0.1/8001"; done; done' - "${crowd_pids[@]}" &
+}
+
 measure_agent() {
-  local bare traced start before theirs written ours cpu size
+  local bare traced written ours size
   start_crowd 110
   bare=$(/run/stress calls)
   in_crowd "$LAB_TOOLS-exporter/usr/bin/prometheus-node-exporter" --web.listen-address=127.0.0.1:9100 2>/dev/null &
   start_crowd_agent 110
   exporter=$(pgrep -f "^$LAB_TOOLS-exporter")
   traced=$(/run/stress calls)
+  # Its sweeps must not find the processor's caches filled by the other's.
+  sleep 12
+  in_crowd env -u KUBECONFIG "$PORTWATCH" agent --node-name=loner >/dev/null &
   # A new agent writes its first peers after a minute.
   watch_crowd 70
-  start=$SECONDS before=$(nanoseconds_used "$agent") theirs=$(nanoseconds_used "$exporter") written=$(writes)
-  watch_crowd "$WINDOW"
-  ours=$(millicores "$agent" "$before" $((SECONDS - start))) cpu=$(millicores "$exporter" "$theirs" $((SECONDS - start)))
+  loner=$(pgrep -f "^$PORTWATCH agent --node-name=loner")
+  row "The agent's start, with its first reading of all peers" "$(figure %.1f "$(nanoseconds_used "$agent") / 1e9") s of CPU" "" "" ""
+  written=$(writes)
+  cpu_rows "$WINDOW" "" "0.6; the aim is 0.5" "0.5; the aim is 0.3"
+  row "Writes to the API server in $WINDOW quiet seconds" $(($(writes) - written)) "" "" "the heartbeat alone"
   row "The agent's scan when nothing changed" "mean $sweep ms, at most $slowest" "the floor, $floor ms" "$(figure %.2f "$sweep / $floor")" "at most 2"
-  row "The agent's CPU" "$ours millicores" "node_exporter, $cpu" "$(figure %.2f "$ours / $cpu")" "at most 3; the aim is under 1"
   ours=$(mebibytes "$agent" VmRSS) size=$(mebibytes "$exporter" VmRSS)
   echo "$ours" >/run/size-at-110
   row "The agent's resident memory" "$ours MiB" "node_exporter, $size MiB" "$(figure %.2f "$ours / $size")" "at most 0.75"
-  row "Its peak, while eBPF loads" "$(mebibytes "$agent" VmHWM) MiB" "" "" ""
-  row "Writes to the API server in $WINDOW quiet seconds" $(($(writes) - written)) "" "" "the heartbeat alone"
+  row "Its peak, while eBPF loads" "$(mebibytes "$agent" VmHWM) MiB" "" "" "32 MiB"
+  probe_crowd
+  watch_crowd 75
+  cpu_rows $((WINDOW / 3)) " while each pod is probed"
   row "\`getppid\` with the tracer on $(jq -r '.ebpf // empty' /run/crowd-agent.log)" "$traced ns" "no tracer, $bare ns" \
     "$(figure %.2f "$traced / $bare")" "1 with fexit"
 }

@@ -54,7 +54,7 @@ measure_events() {
   delays BackOff "${names[@]}" >/run/theirs
   sooner=$(paste /run/ours /run/theirs | awk '$1 < $2' | wc -l)
   row "From a failed bind to its Event" "median $(percentile 50 </run/ours) ms, p99 $(percentile 99 </run/ours) ms" \
-    "\`BackOff\`, median $(percentile 50 </run/theirs) ms" "sooner in $sooner of ${#names[@]}" "always sooner; p99 under 250 ms"
+    "\`BackOff\`, median $(percentile 50 </run/theirs) ms" "sooner in $sooner of ${#names[@]}" "always sooner; p99 under 50 ms"
   start=$EPOCHREALTIME
   kill "$agent"
   while [[ -d /proc/$agent/task/$agent/fd/0 || -e /proc/$agent/exe ]]; do sleep 0.01; done
