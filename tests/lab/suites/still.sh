@@ -1,5 +1,7 @@
 # shellcheck shell=bash
 # Pods that have been still for five minutes, and so are no longer dumped, do what no hook sees. One also opens a port.
+# shellcheck source=tests/lab/chart.sh
+source "${lab:?}/chart.sh"
 install_manifest
 
 pod closer pod 'listen=tcp,0.0.0.0,7401 await=/go close' 'ports: [{containerPort: 7401}]'

@@ -33,7 +33,7 @@ enum Fault {
 
 fn on_node(node: &NodeView) -> Vec<Draft> {
     let mut drafts = Vec::new();
-    for (claim, pod) in node.mapped_claims().filter(|(_, pod)| pod.is_ready()) {
+    for (claim, pod) in node.pods.mapped_claims().filter(|(_, pod)| pod.is_ready()) {
         let port = claim.wanted;
         let draft = |fault| {
             Draft::on_node(&node.name, claim.owner(), Broken { port, fault })

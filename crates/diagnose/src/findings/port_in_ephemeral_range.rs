@@ -62,6 +62,7 @@ fn on_node(node: &NodeView) -> Vec<Draft> {
         draft.binding(binding).once(node.is_settled(listener))
     });
     let mapped = node
+        .pods
         .mapped_claims()
         .filter(|(claim, _)| ephemeral.hands_out(claim.wanted.port));
     let mapped = mapped.map(|(claim, _)| {

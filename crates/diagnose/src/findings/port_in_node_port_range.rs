@@ -47,6 +47,7 @@ fn on_node(node: &NodeView) -> Vec<Draft> {
         )
     });
     let mapped = node
+        .pods
         .mapped_claims()
         .filter(|(claim, _)| range.contains(claim.wanted.port));
     let mapped = mapped.map(|(claim, _)| {

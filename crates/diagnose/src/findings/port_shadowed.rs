@@ -47,7 +47,11 @@ enum Shadow {
 
 fn on_node(node: &NodeView) -> Vec<Draft> {
     let mut drafts = Vec::new();
-    for (claim, pod) in node.mapped_claims().filter(|(claim, _)| !claim.terminating) {
+    for (claim, pod) in node
+        .pods
+        .mapped_claims()
+        .filter(|(claim, _)| !claim.terminating)
+    {
         let mapping = claim.wanted.mapping(Families::of(&pod.ips));
         for listener in node
             .host()

@@ -43,16 +43,8 @@ pub(super) fn of_node(
     findings_cut: u32,
     mut agent: AgentState,
 ) -> NodeMap {
-    let (mut mapped, mut claims, mut pools) =
-        (listeners(node, node.host()), claims(node), pools(node));
-    for claim in share_out(&mut claims, MAX_MAPPED_PORTS, |claim| claim.owner().key()) {
-        mapped.cut(Owner::in_pod(&claim.pod, None), 1);
-    }
-    for pod in node.pods.all() {
-        if pod.host_ports_cut > 0 && !pod.finished {
-            mapped.cut(Owner::in_pod(&pod.id, None), pod.host_ports_cut);
-        }
-    }
+    let (mut mapped, mut pools) = (listeners(node, node.host()), pools(node));
+    let claims = claims(node, &mut mapped);
     for pool in share_out(&mut pools, MAX_MAPPED_PORTS, |pool| pool.owner.key()) {
         mapped.cut(pool.owner, pool.ports.size());
     }
@@ -228,9 +220,10 @@ fn pools(node: &NodeView) -> Vec<Pool> {
     pools
 }
 
-fn claims(node: &NodeView) -> Vec<Claim> {
+/// Those that do not fit are counted in `mapped`.
+fn claims(node: &NodeView, mapped: &mut Mapped) -> Vec<Claim> {
     let mut claims = Vec::new();
-    for pod in node.pods.all() {
+    for pod in node.pods.all().filter(|pod| !pod.finished) {
         claims.extend(declared::claims(pod).map(|(claim, container_port)| {
             let protocol = claim.wanted.protocol;
             let is_unseen = protocol == Protocol::Sctp || !node.sees_all_of(pod);
@@ -243,6 +236,16 @@ fn claims(node: &NodeView) -> Vec<Claim> {
                 ..claim
             }
         }));
+        if pod.host_ports_cut > 0 {
+            mapped.cut(Owner::in_pod(&pod.id, None), pod.host_ports_cut);
+        }
+        // Pod by pod, so that they are never all in memory.
+        if claims.len() > MAX_MAPPED_PORTS {
+            claims.sort();
+            for claim in share_out(&mut claims, MAX_MAPPED_PORTS, |claim| claim.owner().key()) {
+                mapped.cut(Owner::in_pod(&claim.pod, None), 1);
+            }
+        }
     }
     claims.sort();
     claims

@@ -64,6 +64,25 @@ fn a_pod_with_more_ports_than_are_kept_is_cut_and_partial() {
 }
 
 #[test]
+fn pods_with_thousands_of_host_ports_hide_no_other_pods() {
+    let mut stage = Stage::new();
+    for first in (10_000..16_000).step_by(1000) {
+        stage.pod(&format!("greedy-{first}"), |pod| {
+            (first..first + 1000).for_each(|port| declare(pod, port, Some(port)));
+        });
+    }
+    let sshd = stage.daemon("sshd", None);
+    stage.listen(&sshd, "tcp 0.0.0.0:22");
+    stage.pod("modest", |pod| declare(pod, 22, Some(22)));
+    stage.pass(30.0);
+    assert_eq!(stage.finding(Reason::PortShadowed).port, Port::new(22));
+    let map = stage.map();
+    assert!(map.claims.iter().any(|it| it.pod.name == "modest"));
+    let cut: u32 = map.cuts.iter().map(|it| it.ports).sum();
+    assert_eq!((map.claims.len(), cut), (1000, 5001));
+}
+
+#[test]
 fn only_the_owner_of_too_many_listeners_is_cut() {
     let mut stage = Stage::new();
     let (hog, modest) = (stage.pod("hog", on_host), stage.daemon("modest", None));

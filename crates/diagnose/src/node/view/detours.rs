@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use portwatch_model::{
-    ClaimKind, Clocks, Finding, Flows, HostPort, Moment, NetnsId, Pod, PodUid, Port, Protocol,
-    Query,
+    Claim, ClaimKind, Clocks, Finding, Flows, HostPort, Moment, NetnsId, Pod, PodUid, Port,
+    Protocol, Query,
 };
 
-use super::pods::Pods;
+use super::pods::{MAX_JUDGED_CLAIMS, Pods};
 use super::refusals::LASTING;
 use crate::facts::declared;
 
@@ -27,8 +27,6 @@ const ROUNDING: Duration = Duration::from_secs(2);
 /// So many addresses of a port's former claimants are remembered, for so long after its last one.
 const MAX_FORMER: usize = 8;
 const MEMORY: Duration = Duration::from_secs(3600);
-/// Ports that are claimed or were. A node with that many claims has `cuts` in its map.
-const MAX_WATCHED: usize = 4096;
 
 /// Flows to a claimed port that go to a dead address.
 pub(crate) struct Detour {
@@ -131,38 +129,37 @@ impl Detours {
     /// Notes who claims each port now.
     pub(crate) fn follow(&mut self, pods: &Pods, now: Clocks) {
         self.has_new_claimant = false;
-        if self.ports.len() == MAX_WATCHED {
-            self.ports.retain(|_, it| it.has_ready_claimant);
-        }
         self.ports
             .values_mut()
             .for_each(|it| it.has_ready_claimant = false);
-        // A pod with few claims goes before one with many.
-        let mut claimants = Vec::from_iter(pods.all());
-        claimants.sort_by_cached_key(|pod| mapped_ports(pod).count());
-        for pod in claimants {
-            for port in mapped_ports(pod) {
-                let key = (port.protocol, port.port);
-                if self.ports.len() == MAX_WATCHED && !self.ports.contains_key(&key) {
-                    continue;
-                }
-                let watched = self.ports.entry(key).or_default();
-                watched.claimed = now.moment;
-                watched.has_ready_claimant |= pod.is_ready();
-                watched.addresses.retain(|ip| !pod.ips.contains(ip));
-                watched.addresses.extend(&pod.ips);
-                watched
-                    .addresses
-                    .drain(..watched.addresses.len().saturating_sub(MAX_FORMER));
-                self.has_new_claimant |=
-                    pod.is_ready() && now.time.since(pod.readiness_changed) < NEW_CLAIMANT;
+        for (Claim { wanted, .. }, pod) in pods.mapped_claims() {
+            if wanted.protocol == Protocol::Sctp {
+                continue;
             }
+            let watched = self
+                .ports
+                .entry((wanted.protocol, wanted.port))
+                .or_default();
+            watched.claimed = now.moment;
+            watched.has_ready_claimant |= pod.is_ready();
+            watched.addresses.retain(|ip| !pod.ips.contains(ip));
+            watched.addresses.extend(&pod.ips);
+            watched
+                .addresses
+                .drain(..watched.addresses.len().saturating_sub(MAX_FORMER));
+            self.has_new_claimant |=
+                pod.is_ready() && now.time.since(pod.readiness_changed) < NEW_CLAIMANT;
         }
+        let memory = if self.ports.len() > MAX_JUDGED_CLAIMS {
+            Duration::ZERO
+        } else {
+            MEMORY
+        };
         self.ports.retain(|_, watched| {
             if !watched.has_ready_claimant {
                 (watched.is_read, watched.detours) = (false, Vec::new());
             }
-            now.moment.since(watched.claimed) <= MEMORY
+            now.moment.since(watched.claimed) <= memory
         });
         self.recalled.retain(|it| now.moment.since(it.at) <= UNUSED);
     }

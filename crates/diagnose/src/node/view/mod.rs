@@ -17,8 +17,8 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use portwatch_model::{
-    Answer, Claim, ClaimKind, Clocks, Ephemeral, Holders, NetnsId, Network, Owner, OwnerKey, Pod,
-    PodUid, Port, PortRange, Protocol, Query, Reply,
+    Answer, Clocks, Ephemeral, Holders, NetnsId, Network, Owner, OwnerKey, Pod, PodUid, Port,
+    PortRange, Protocol, Query, Reply,
 };
 
 pub(crate) use self::closed::{ClosedPort, Idleness};
@@ -30,7 +30,6 @@ use self::pods::Pods;
 use self::pools::PortPool;
 use self::traffic::Traffic;
 pub(crate) use self::traffic::{EarlyTraffic, ServerPort};
-use crate::facts::declared;
 
 /// An undeclared UDP port is a risk only after two polls, by when a pool that it belongs to shows itself.
 const UDP_SETTLING: Duration = Duration::from_secs(14);
@@ -241,15 +240,6 @@ impl NodeView {
             .into_iter()
             .flat_map(|host| host.pools.iter())
             .filter(|pool| pool.is_fixed)
-    }
-
-    /// The hostPorts that have a NAT rule, each with its pod.
-    pub(crate) fn mapped_claims(&self) -> impl Iterator<Item = (Claim, &Pod)> {
-        let claims = self
-            .pods
-            .all()
-            .flat_map(|pod| declared::claims(pod).map(move |(claim, _)| (claim, pod)));
-        claims.filter(|(claim, _)| claim.kind == ClaimKind::Mapped)
     }
 
     pub(crate) fn ephemeral_of(&self, netns: Option<NetnsId>) -> Ephemeral {

@@ -5,14 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use portwatch_model::{
-    Container, ContainerKind, MAX_FINISHED_PODS, Moment, Origin, Owner, Pod, PodChange, PodRef,
-    PodUid, Port, Process, Protocol, Run, Socket,
+    Claim, ClaimKind, Container, ContainerKind, MAX_FINISHED_PODS, Moment, Origin, Owner, Pod,
+    PodChange, PodRef, PodUid, Port, Process, Protocol, Run, Socket,
 };
 
 use crate::facts::declared;
 
 /// A status names only a container's last two runs, and a crash loop soon moves on.
 const MAX_REMEMBERED_RUNS: usize = 16;
+/// A node with that many has `cuts` in its map.
+pub(super) const MAX_JUDGED_CLAIMS: usize = 4096;
 const REMEMBER_DEPARTED: Duration = Duration::from_secs(60);
 
 /// The node's pods, by the uid that their cgroups have.
@@ -162,6 +164,22 @@ impl Pods {
             .values()
             .filter(|known| known.departed.is_none())
             .map(|known| &known.pod)
+    }
+
+    /// The hostPorts that have a NAT rule, each with its pod. A pod with few goes before one with many.
+    pub(crate) fn mapped_claims(&self) -> impl Iterator<Item = (Claim, &Pod)> {
+        let of = |pod| {
+            let claims = declared::claims(pod).map(move |(claim, _)| (claim, pod));
+            claims.filter(|(claim, _)| claim.kind == ClaimKind::Mapped)
+        };
+        let mut claimants = Vec::from_iter(self.all().filter(|pod| of(pod).next().is_some()));
+        claimants.sort_by_key(|pod| {
+            pod.containers
+                .iter()
+                .map(|it| it.ports.len())
+                .sum::<usize>()
+        });
+        claimants.into_iter().flat_map(of).take(MAX_JUDGED_CLAIMS)
     }
 
     pub(crate) fn get(&self, uid: &PodUid) -> Option<&Pod> {
