@@ -6,6 +6,9 @@ deploy_agent() {
   # The crowd's backend has one of the ports that the floods hoard.
   [[ ! -f /run/backend.pid ]] || { kill "$(</run/backend.pid)" "$(<"$LAB_DIR/collector.pid")" && rm /run/backend.pid; }
   install_manifest
+  # A part's peak memory must be its own.
+  kubectl -n portwatch rollout restart daemonset
+  rolled_out
   agent=$(agent_pid)
   [[ ! -d /run/stamps ]] || return 0
   mkdir /run/stamps
@@ -90,17 +93,21 @@ measure_floods() {
   under_load "A pod holds 60,000 listeners" beside-hoard
   row "The agent's peak memory through these" "$(mebibytes "$agent" VmHWM) MiB" "" "" "under its limit"
   stayed_up
+  k delete pod hoarder
 }
 
 # Each pair of a worker and a listener is a descriptor that a search for holders meets.
 measure_workers() {
-  local size workers
+  local size workers before
   deploy_agent
   for size in '100 400' '1000 4000'; do
-    workers=${size% *}
+    workers=${size% *} before=$(nanoseconds_used "$agent")
     pod prefork pod "listens=12000,${size#* },1 workers=$workers" 'securityContext: {runAsUser: 1000}'
     ready prefork
-    under_load "A pod's $workers workers inherit ${size#* } listeners" "beside-$workers"
+    sleep 45
+    row "A pod's $workers workers inherit ${size#* } listeners: finding the holders" \
+      "$(figure %.2f "($(nanoseconds_used "$agent") - $before) / 1e9") s of CPU" "" "" ""
+    under_load "The same pod afterwards" "beside-$workers"
     row "The agent's peak memory with them" "$(mebibytes "$agent" VmHWM) MiB" "" "" "48 MiB"
     k delete pod prefork --now
   done
