@@ -133,9 +133,10 @@ measure_large() {
   local start before interval size
   start_crowd 1100
   start_crowd_agent 1100
-  sleep 20
+  # A new agent writes its first peers after a minute.
+  sleep 70
   start=$SECONDS before=$(nanoseconds_used "$agent")
-  watch_crowd 120
+  watch_crowd $((WINDOW / 2))
   row "1,100 pods: the scan" "mean $sweep ms, at most $slowest" "the floor, $floor ms" "$(figure %.2f "$sweep / $floor")" "at most 2"
   interval=$(in_crowd curl -sf "http://$METRICS/metrics" | awk '/^portwatch_scan_interval/ { printf "%.0f", $NF }')
   row "1,100 pods: CPU" "$(millicores "$agent" "$before" $((SECONDS - start))) millicores, sweeping every $interval s" "" "" "at most 10"
