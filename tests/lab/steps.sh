@@ -94,7 +94,7 @@ has_event() {
 
 # expect TYPE REASON KIND/NAME-PREFIX PATTERN...: one Event whose message matches every pattern.
 expect() {
-  [[ -n $SYMPTOMS_ONLY ]] || within 45 has_event "$@" ||
+  [[ -n $SYMPTOMS_ONLY ]] || within "${PATIENCE:-45}" has_event "$@" ||
     fail "no $1 $2 on $3 saying [${*:4}]; got $(events |
       jq -c --arg on "$3" '[.[] | select(.on != "Node/node-a" or .on == $on) | .reason + ": " + .message]')"
 }
@@ -158,3 +158,44 @@ chart() {
     --set image.repository=lab.local/portwatch,image.tag=1,image.pullPolicy=Never "$@" >/dev/null || return
   rolled_out
 }
+
+# server NAME PORT: a Ready pod that listens on a declared and probed port.
+server() {
+  pod "$1" pod "listen=tcp,0.0.0.0,$2" "ports: [{containerPort: $2}], readinessProbe: {tcpSocket: {port: $2}, periodSeconds: 2}"
+  ready "$1"
+}
+
+# outsider NAME N: a machine outside the cluster, behind node-a's interface to-NAME, at 198.51.100.(4N + 2).
+outsider() {
+  local gateway=198.51.100.$((4 * $2 + 1))
+  ip netns add "$1"
+  ip link add "to-$1" up type veth peer name eth0 netns "$1"
+  ip addr add "$gateway/30" dev "to-$1"
+  ip -n "$1" addr add "198.51.100.$((4 * $2 + 2))/30" dev eth0
+  ip -n "$1" link set eth0 up
+  ip -n "$1" route add default via "$gateway"
+}
+
+# from OUTSIDER STEP...: a process on that machine.
+from() { ip netns exec "$1" "$LAB_DIR/busybox/bin/actor" "${@:2}" </dev/null >/dev/null 2>&1 & }
+
+# reaches POD ADDRESS PORT
+reaches() { k exec "$1" -- nc -w 2 "$2" "$3" -e true; }
+
+# in_network_of POD COMMAND...
+in_network_of() {
+  local id
+  id=$(k get pod "$1" -o 'jsonpath={.status.containerStatuses[0].containerID}')
+  nsenter -n -t "$(ctr -n k8s.io task ls | awk -v id="${id##*/}" '$1 == id { print $2 }')" "${@:2}"
+}
+
+replies_now() {
+  local status=0 output scope=(-n "$NS")
+  [[ $3 != free ]] || scope=()
+  output=$("$PORTWATCH" "${@:3}" "${scope[@]}" 2>&1) || status=$?
+  output=$(tr '\n' ' ' <<<"${output//$NS/@}")
+  { [[ $status =~ ^$1$ ]] && grep -qiE -- "$2" <<<"$output"; } || { echo "${*:3}: wanted $1 and /$2/, got $status: $output"; return 1; }
+}
+
+# replies STATUS PATTERN COMMAND...: portwatch gives that answer in time. The case's namespace reads as @.
+replies() { [[ -n $SYMPTOMS_ONLY ]] || within "${PATIENCE:-90}" replies_now "$@" || replies_now "$@" || exit; }
