@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::bail;
-use portwatch_cluster::{Fields, MapPart};
+use portwatch_cluster::MapPart;
 use portwatch_diagnose::answers::{Offer, Safety};
 use portwatch_model::cluster::ClusterView;
 use portwatch_model::{Port, PortRange, Severity};
@@ -34,10 +34,7 @@ pub(crate) struct Args {
 pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut notes = Notes::default();
     let source = &args.judging.source;
-    let (cluster, nodes) = (
-        source.cluster().await?,
-        source.filter(Fields::Metadata, MapPart::HostPorts),
-    );
+    let (cluster, nodes) = (source.cluster().await?, source.filter(MapPart::HostPorts));
     let mut view = read_ports(&cluster, nodes, &mut notes).await?;
     read_idle(&cluster, &mut view, &mut notes).await?;
     notes.add_nodes(&view);

@@ -1,7 +1,7 @@
 //! `portwatch peers KIND/NAME [PORT]`
 
 use anyhow::{Context, bail, ensure};
-use portwatch_cluster::{Fields, MapPart};
+use portwatch_cluster::MapPart;
 use portwatch_diagnose::answers::{Connected, Peer, PeerName, Server, Unread};
 use portwatch_diagnose::{name_nodes, span};
 use portwatch_model::cluster::ClusterView;
@@ -40,7 +40,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
     );
     let cluster = args.source.cluster().await?;
     let (namespace, mut notes) = (namespace_of(args.namespace, &cluster)?, Notes::default());
-    let nodes = args.source.filter(Fields::Whole, MapPart::Whole);
+    let nodes = args.source.filter(MapPart::Whole);
     let (view, pods) = tokio::join!(
         read_ports(&cluster, nodes, &mut notes),
         cluster.list_pods(&namespace)

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail};
 use futures::future::join_all;
 use portwatch_cluster::{
-    ApiError, CRON_JOBS, Cluster, Fields, MapPart, NodeFilter, UserOptions, WORKLOAD_RESOURCES,
+    ApiError, CRON_JOBS, Cluster, MapPart, NodeFilter, UserOptions, WORKLOAD_RESOURCES,
     connect_as_user,
 };
 use portwatch_diagnose::idle_workloads;
@@ -94,11 +94,10 @@ impl Source {
             || !self.groups.is_empty()
     }
 
-    pub(super) fn filter(&self, fields: Fields, part: MapPart) -> NodeFilter<'_> {
+    pub(super) fn filter(&self, part: MapPart) -> NodeFilter<'_> {
         NodeFilter {
             name: None,
             labels: self.selector.as_deref(),
-            fields,
             part,
         }
     }

@@ -1,6 +1,6 @@
 //! `portwatch who PORT`
 
-use portwatch_cluster::{Fields, MapPart};
+use portwatch_cluster::MapPart;
 use portwatch_diagnose::answers::{Use, Way, uses, uses_with_pods};
 use portwatch_diagnose::name_nodes;
 use portwatch_model::cluster::ClusterView;
@@ -40,7 +40,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
     } else {
         MapPart::HostPorts
     };
-    let nodes = source.filter(Fields::Metadata, part);
+    let nodes = source.filter(part);
     let view = read_ports(&source.cluster().await?, nodes, &mut notes).await?;
     notes.add_nodes(&view);
     let mut uses = if args.pod_network {

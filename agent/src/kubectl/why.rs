@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::bail;
-use portwatch_cluster::{Cluster, Fields, MapPart, WORKLOAD_RESOURCES};
+use portwatch_cluster::{Cluster, MapPart, WORKLOAD_RESOURCES};
 use portwatch_diagnose::answers::{Evidence, Health, Walk, open_findings, why_pods, why_service};
 use portwatch_diagnose::{Ledger, unnamed_callers};
 use portwatch_model::cluster::ClusterView;
@@ -51,7 +51,7 @@ pub(super) async fn run(
     let cluster = source.cluster().await?;
     let namespace = namespace_of(namespace, &cluster)?;
     let mut notes = Notes::default();
-    let nodes = source.filter(Fields::Metadata, MapPart::Whole);
+    let nodes = source.filter(MapPart::Whole);
     let (view, pods) = tokio::join!(
         read_ports(&cluster, nodes, &mut notes),
         cluster.list_pods(&namespace)

@@ -21,7 +21,7 @@ impl Cluster {
     pub async fn pods_at(&self, addresses: &BTreeSet<IpAddr>) -> Vec<Pod> {
         let at = async |ip: &IpAddr| {
             let pods = whole_pods(format!("status.podIP={ip}"));
-            let answer = timeout(PATIENCE, pods.list::<false>(self)).await;
+            let answer = timeout(PATIENCE, pods.list(self)).await;
             let answer = answer.unwrap_or(Err(ApiError::Silent));
             answer.unwrap_or_else(|error| {
                 tracing::warn!("Cannot find out which pod has the address {ip}: {error}.");

@@ -88,11 +88,8 @@ impl<T> Collection<T> {
 
     /// From the API server's cache, which spares etcd. That rules out pages, and a streaming list would need the
     /// right to watch.
-    pub(crate) async fn list<const METADATA: bool>(
-        &self,
-        cluster: &Cluster,
-    ) -> Result<Vec<T>, ApiError> {
-        let path = Request::new(Raw::<METADATA>::url_path(
+    pub(crate) async fn list(&self, cluster: &Cluster) -> Result<Vec<T>, ApiError> {
+        let path = Request::new(Raw::<false>::url_path(
             &self.resource,
             self.namespace.as_deref(),
         ));
@@ -105,11 +102,7 @@ impl<T> Collection<T> {
         };
         let mut retries = 0;
         let text = loop {
-            let request = if METADATA {
-                path.list_metadata(&parameters)
-            } else {
-                path.list(&parameters)
-            };
+            let request = path.list(&parameters);
             let answer = cluster
                 .client
                 .request_text(request.map_err(kube::Error::BuildRequest)?);

@@ -33,7 +33,7 @@ impl Cluster {
             });
             events.namespace = Some(namespace.into());
             events.field_selector = Some(format!("involvedObject.kind=Pod,reason={reason}"));
-            promises.pods.extend(events.list::<false>(self).await?);
+            promises.pods.extend(events.list(self).await?);
         }
         Ok(promises)
     }

@@ -59,15 +59,6 @@ impl WorkloadResource {
     }
 }
 
-/// How much of each object a list fetches.
-#[derive(Clone, Copy, Default)]
-pub enum Fields {
-    #[default]
-    Whole,
-    /// Names and labels. Most of a Node is its status, with its list of images.
-    Metadata,
-}
-
 /// How much of each map is read.
 #[derive(Clone, Copy, Default)]
 pub enum MapPart {
@@ -85,7 +76,7 @@ pub struct NodeFilter<'a> {
     pub name: Option<&'a str>,
     /// A label selector, as kubectl's `-l`.
     pub labels: Option<&'a str>,
-    pub fields: Fields,
+
     pub part: MapPart,
 }
 
@@ -172,14 +163,11 @@ impl Cluster {
     }
 
     async fn list<T>(&self, collection: Collection<T>) -> Result<Vec<T>, ApiError> {
-        collection.list::<false>(self).await
+        collection.list(self).await
     }
 
     pub async fn list_nodes(&self, filter: NodeFilter<'_>) -> Result<Vec<Node>, ApiError> {
-        match filter.fields {
-            Fields::Whole => self.list(nodes(filter)).await,
-            Fields::Metadata => nodes(filter).list::<true>(self).await,
-        }
+        self.list(nodes(filter)).await
     }
 
     /// Each node's name, with its map or why that cannot be read.

@@ -10,7 +10,7 @@ use crate::{Address, Binding, Port, Protocol};
 pub struct HostPort {
     pub port: Port,
     pub protocol: Protocol,
-    /// None for an empty `hostIP` and for `0.0.0.0`.
+    /// None for an empty `hostIP`. To the scheduler `0.0.0.0` is the same, but it gets a rule for IPv4 alone.
     pub host_ip: Option<IpAddr>,
 }
 
@@ -22,6 +22,12 @@ impl HostPort {
             protocol: self.protocol,
             address: self.host_ip.map_or(Address::ANY, Address::from),
         }
+    }
+
+    /// Whether its rule is for calls to this address of the node.
+    pub fn maps(self, ip: IpAddr) -> bool {
+        self.host_ip
+            .is_none_or(|own| Address::new(own, true).covers(ip))
     }
 
     /// Its rule, for a pod with addresses of these families.
@@ -94,4 +100,6 @@ pub enum MappingKind {
     HostPort(Option<IpAddr>),
     NodePort,
     ExternalIp(IpAddr),
+    /// An address in a LoadBalancer's status.
+    BalancerIp(IpAddr),
 }

@@ -258,7 +258,7 @@ pub struct DeclaredPort {
     pub container_port: Port,
     /// On the host network this is always the container port.
     pub host_port: Option<Port>,
-    /// None for an empty `hostIP` and for `0.0.0.0`.
+    /// None for an empty `hostIP`, and on the host network for `0.0.0.0`.
     pub host_ip: Option<IpAddr>,
 }
 

@@ -1,6 +1,6 @@
 //! Callers who find no socket.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::Arc;
 
 use crate::{Binding, Moment, NetnsId, PodRef, Time};
@@ -45,12 +45,22 @@ pub enum Caller {
     Address(IpAddr),
 }
 
+/// Istio's sidecar passes calls on from here, the kubelet's probes among them. Over IPv4 it uses a loopback address.
+const SIDECAR_SOURCE: Ipv6Addr = Ipv6Addr::new(0, 0, 0, 0, 0, 0, 0, 6);
+/// Istio's ambient mode gives the kubelet's probes these sources.
+const PROBE_SOURCES: [IpAddr; 2] = [
+    IpAddr::V4(Ipv4Addr::new(169, 254, 7, 127)),
+    IpAddr::V6(Ipv6Addr::new(
+        0xfd16, 0x9254, 0x7127, 0x1337, 0xffff, 0xffff, 0xffff, 0xffff,
+    )),
+];
+
 impl Caller {
     /// Of a call from `ip` to the address `called`, on a node that has the addresses `node`.
     pub fn of(ip: IpAddr, called: IpAddr, node: &[IpAddr]) -> Caller {
         match ip {
-            _ if ip.is_loopback() => Caller::Within,
-            _ if node.contains(&ip) => Caller::Node,
+            _ if ip.is_loopback() || ip == SIDECAR_SOURCE => Caller::Within,
+            _ if node.contains(&ip) || PROBE_SOURCES.contains(&ip) => Caller::Node,
             _ if ip == called => Caller::Within,
             _ => Caller::Address(ip),
         }

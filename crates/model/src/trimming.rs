@@ -11,6 +11,9 @@ use crate::{Container, MAX_MAPPED_PORTS, Pod, PodRef};
 pub const MAX_IGNORE_BYTES: usize = 16 * 1024;
 /// Of one pod in a map, as JSON.
 const LABEL_BYTES: usize = 2048;
+/// The longest label: a prefix of 253 bytes, a slash, a name and a value of 63 each, and their quotes.
+const LONGEST_LABEL: usize = 253 + 1 + 63 + 63 + QUOTES;
+const QUOTES: usize = r#""":"","#.len();
 /// No object or host has a longer name. The API server does not check that where one is referred to.
 const NAME_BYTES: usize = 253;
 const MAX_CONTAINERS: usize = 64;
@@ -35,7 +38,7 @@ fn trim_ignore(annotation: &mut Option<String>) {
 fn first_labels(labels: &BTreeMap<String, String>) -> BTreeMap<String, String> {
     let mut bytes = 0;
     let first = labels.iter().take_while(|(key, value)| {
-        bytes += key.len() + value.len() + r#""":"","#.len();
+        bytes += key.len() + value.len() + QUOTES;
         bytes <= LABEL_BYTES
     });
     first.map(|(key, it)| (key.clone(), it.clone())).collect()
@@ -49,17 +52,37 @@ fn keep<T>(items: &mut Vec<T>, room: &mut usize) {
 }
 
 impl PodRef {
-    /// Those that a map has room for.
+    /// Those that a map has room for, and its revision.
     pub fn mapped_labels(&self) -> BTreeMap<String, String> {
-        first_labels(&self.labels)
+        let revisions = REVISION_LABELS
+            .iter()
+            .filter_map(|key| self.labels.get_key_value(*key));
+        let mut kept = first_labels(&self.labels);
+        kept.extend(revisions.map(|(key, value)| (key.clone(), value.clone())));
+        kept
+    }
+
+    /// Whether it has the label, or may have had it before its labels were cut. They are cut from the end of their order.
+    pub fn may_have_label(&self, key: &str, value: &str) -> bool {
+        if let Some(own) = self.labels.get(key) {
+            return own == value;
+        }
+        let bytes: usize = self
+            .labels
+            .iter()
+            .map(|(key, value)| key.len() + value.len() + QUOTES)
+            .sum();
+        let mut in_order = self
+            .labels
+            .keys()
+            .filter(|it| !REVISION_LABELS.contains(&it.as_str()));
+        bytes + LONGEST_LABEL > LABEL_BYTES
+            && in_order.next_back().is_none_or(|last| last.as_str() < key)
     }
 
     /// Drops what a watch neither reads nor publishes.
     pub fn trim(&mut self) {
-        let mut kept = self.mapped_labels();
-        let revisions = REVISION_LABELS.map(|key| self.labels.remove_entry(key));
-        kept.extend(revisions.into_iter().flatten());
-        self.labels = kept;
+        self.labels = self.mapped_labels();
         trim_ignore(&mut self.ignore);
         shorten(&mut self.uid.0, NAME_BYTES);
         if let Some(workload) = &mut self.workload {
@@ -180,10 +203,30 @@ mod tests {
         let mapped = pod.mapped_labels();
         pod.trim();
         assert_eq!(pod.revision(), Some("5d8f"));
-        assert!(!mapped.is_empty() && pod.labels.len() == mapped.len() + 1);
-        assert!(mapped.keys().all(|key| pod.labels.contains_key(key)));
+        assert!((2..200).contains(&mapped.len()) && pod.labels == mapped);
         assert_eq!(pod.ignore.unwrap().len(), MAX_IGNORE_BYTES + 2);
         assert!(format!("{:?}", pod.workload).len() < 5 * NAME_BYTES);
+    }
+
+    #[test]
+    fn only_a_label_that_sorts_after_a_full_set_may_have_been_cut() {
+        let with = |count| {
+            let labels = (0..count).map(|it| (format!("label-{it:03}"), "value".into()));
+            let mut pod = PodRef {
+                labels: labels.collect(),
+                ..PodRef::default()
+            };
+            pod.trim();
+            [
+                ("label-000", "value"),
+                ("label-000", "other"),
+                ("app", "web"),
+                ("name", "web"),
+            ]
+            .map(|(key, value)| pod.may_have_label(key, value))
+        };
+        assert_eq!(with(10), [true, false, false, false]);
+        assert_eq!(with(500), [true, false, false, true]);
     }
 
     fn container(ports: std::ops::Range<u16>, is_on_host: bool) -> Container {

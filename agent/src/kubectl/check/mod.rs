@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::anyhow;
-use portwatch_cluster::{Cluster, Fields, MapPart};
+use portwatch_cluster::{Cluster, MapPart};
 use portwatch_diagnose::Topic;
 use portwatch_diagnose::answers::check;
 use portwatch_model::cluster::ClusterView;
@@ -108,7 +108,7 @@ async fn live(
     notes: &mut Notes,
 ) -> anyhow::Result<ClusterView> {
     progress::begin(READING);
-    let mut view = read_ports(cluster, source.filter(Fields::Whole, MapPart::Whole), notes).await?;
+    let mut view = read_ports(cluster, source.filter(MapPart::Whole), notes).await?;
     read_idle(cluster, &mut view, notes).await?;
     Ok(view)
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::bail;
-use portwatch_cluster::{Cluster, Fields, MapPart, NodeFilter};
+use portwatch_cluster::{Cluster, MapPart, NodeFilter};
 use portwatch_diagnose::answers::{Fault, Named, closed_findings, open_findings};
 use portwatch_diagnose::{name_nodes, span};
 use portwatch_model::cluster::ClusterView;
@@ -151,8 +151,7 @@ impl Reading {
             .map(|(node, _)| node.name.clone())
             .collect();
         if let Some(selector) = &question.source.selector {
-            let chosen =
-                cluster.list_nodes(question.source.filter(Fields::Metadata, MapPart::Whole));
+            let chosen = cluster.list_nodes(question.source.filter(MapPart::Whole));
             let chosen = chosen.await.map_err(|error| explain(error, "nodes"))?;
             anyhow::ensure!(!chosen.is_empty(), "no node matches {selector:?}");
             view.nodes = chosen

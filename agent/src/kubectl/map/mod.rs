@@ -5,7 +5,7 @@ mod diff;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use portwatch_cluster::{Cluster, Fields, MapPart, NodeFilter, save_snapshot};
+use portwatch_cluster::{Cluster, MapPart, NodeFilter, save_snapshot};
 use portwatch_diagnose::answers::{PortFilter, narrow, uses};
 use portwatch_diagnose::span;
 use portwatch_model::ObjectKind;
@@ -54,14 +54,11 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let is_saving = output.is_data() && saved.is_none();
     let filter = NodeFilter {
         name: node,
-        ..source.filter(
-            Fields::Whole,
-            if is_saving {
-                MapPart::Whole
-            } else {
-                MapPart::HostPorts
-            },
-        )
+        ..source.filter(if is_saving {
+            MapPart::Whole
+        } else {
+            MapPart::HostPorts
+        })
     };
     let (cluster, mut notes) = (source.cluster().await?, Notes::default());
     let mut view = read_ports(&cluster, filter, &mut notes).await?;
@@ -110,12 +107,8 @@ async fn complete(
     notes: &mut Notes,
 ) -> anyhow::Result<()> {
     if filter.name.or(filter.labels).is_some() {
-        let every = NodeFilter {
-            fields: Fields::Metadata,
-            ..NodeFilter::default()
-        };
         let all = cluster
-            .list_nodes(every)
+            .list_nodes(NodeFilter::default())
             .await
             .map_err(|error| explain(error, "nodes"))?;
         let others = all

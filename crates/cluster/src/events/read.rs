@@ -109,7 +109,7 @@ impl Cluster {
             });
             events.namespace = Some(namespace.into());
             events.field_selector = Some(format!("reportingComponent={}", reporter.name()));
-            all.extend(events.list::<false>(self).await?);
+            all.extend(events.list(self).await?);
         }
         all.sort_by_key(|it| it.written);
         let latest = BTreeMap::from_iter(all.into_iter().map(|it| (it.id.clone(), it)));

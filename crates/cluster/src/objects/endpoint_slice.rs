@@ -1,6 +1,6 @@
 //! An EndpointSlice.
 
-use portwatch_model::cluster::{self, SliceKey, SlicePort};
+use portwatch_model::cluster::{self, EndpointState, SliceKey, SlicePort};
 use portwatch_model::{ObjectKey, ObjectKind, Port, printable};
 use serde::Deserialize;
 
@@ -61,12 +61,13 @@ impl EndpointSlice {
             })
         };
         let endpoints = self.endpoints.into_iter().flatten();
-        let mut ready = Vec::from_iter(endpoints.filter_map(|it| it.if_ready(&metadata.namespace)));
-        ready.shrink_to_fit();
+        let mut endpoints =
+            Vec::from_iter(endpoints.filter_map(|it| it.into_model(&metadata.namespace)));
+        endpoints.shrink_to_fit();
         let slice = cluster::EndpointSlice {
             changed: metadata.changed(),
             ports: self.ports.into_iter().flatten().filter_map(port).collect(),
-            ready,
+            endpoints,
         };
         let service = ObjectKey {
             namespace: metadata.namespace,
@@ -88,16 +89,20 @@ impl EndpointSlice {
 }
 
 impl Endpoint {
-    /// With `publishNotReadyAddresses`, `ready` is always true, and only `serving` tells.
-    fn if_ready(self, namespace: &str) -> Option<cluster::Endpoint> {
+    /// Proxies go by `ready`. With `publishNotReadyAddresses` that is always true, and only `serving` tells of the pod.
+    fn into_model(self, namespace: &str) -> Option<cluster::Endpoint> {
         let Conditions {
             ready,
             serving,
             terminating,
         } = self.conditions;
-        if serving.or(ready) == Some(false) || terminating == Some(true) {
-            return None;
-        }
+        let state = if ready == Some(false) {
+            EndpointState::Withheld
+        } else if serving == Some(false) || terminating == Some(true) {
+            EndpointState::Published
+        } else {
+            EndpointState::Ready
+        };
         // Whoever may write a slice can point it at another namespace's pod.
         let is_own_pod = self.target_ref.kind == "Pod" && self.target_ref.namespace == namespace;
         let pod = if is_own_pod {
@@ -109,6 +114,7 @@ impl Endpoint {
             ip: self.addresses.first()?.parse().ok()?,
             pod: printable(pod.as_bytes()).into(),
             node: self.node_name.into(),
+            state,
         })
     }
 }
@@ -120,7 +126,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_pods_that_are_ready_themselves_are_kept_and_the_last_write_dates_the_slice() {
+    fn an_endpoint_gets_calls_by_its_ready_condition_and_the_last_write_dates_the_slice() {
         let endpoint = |name: &str, namespace: &str, conditions| json!({"addresses": ["10.0.0.1"], "conditions": conditions, "targetRef": {"kind": "Pod", "namespace": namespace, "name": name}});
         let slice = json!({
             "metadata": {"namespace": "shop", "labels": {"kubernetes.io/service-name": "web"}, "creationTimestamp": "1970-01-01T00:00:01Z",
@@ -129,7 +135,7 @@ mod tests {
             "endpoints": [
                 endpoint("ready", "shop", json!({})),
                 endpoint("published", "shop", json!({"ready": true, "serving": false})),
-                endpoint("leaving", "shop", json!({"serving": true, "terminating": true})),
+                endpoint("leaving", "shop", json!({"ready": false, "serving": true, "terminating": true})),
                 endpoint("foreign", "bank", json!({"ready": true})),
             ],
         });
@@ -141,8 +147,13 @@ mod tests {
             ("Service shop/web", 9000)
         );
         assert_eq!(
-            Vec::from_iter(slice.ready.iter().map(|it| &*it.pod)),
-            ["ready", ""]
+            Vec::from_iter(slice.endpoints.iter().map(|it| (&*it.pod, it.state))),
+            [
+                ("ready", EndpointState::Ready),
+                ("published", EndpointState::Published),
+                ("leaving", EndpointState::Withheld),
+                ("", EndpointState::Ready)
+            ]
         );
     }
 }

@@ -268,7 +268,7 @@ impl Container {
                     .host_ip
                     .parse::<IpAddr>()
                     .ok()
-                    .filter(|ip| *ip != Ipv4Addr::UNSPECIFIED),
+                    .filter(|ip| !host_network || *ip != Ipv4Addr::UNSPECIFIED),
             })
         };
         self.ports.iter().filter_map(declared).collect()

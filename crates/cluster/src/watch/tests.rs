@@ -173,7 +173,7 @@ async fn an_outage_is_one_loss_and_ends_with_a_whole_list() {
 #[tokio::test(start_paused = true)]
 async fn a_one_off_list_comes_from_the_cache_and_skips_what_cannot_be_read() {
     let (client, requests) = scripted::server(|_| plain_list());
-    let list = things().list::<false>(&Cluster::with(client)).await;
+    let list = things().list(&Cluster::with(client)).await;
     assert_eq!(list.unwrap(), [1, 3]);
     let query = &lock(&requests)[0].query;
     assert!(
@@ -188,7 +188,7 @@ async fn a_one_off_list_that_stalls_ends_at_its_timeout_or_else_after_a_silence(
         let mut cluster = Cluster::with(scripted::server(|_| lines(&["{"], true)).0);
         cluster.request_timeout = request_timeout;
         let began = Instant::now();
-        let list = things().list::<false>(&cluster).await;
+        let list = things().list(&cluster).await;
         assert!(matches!(list, Err(ApiError::Silent)), "{list:?}");
         assert_eq!(began.elapsed().as_secs(), seconds);
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use portwatch_model::cluster::ClusterView;
 use portwatch_model::{HostPort, NodeMap, ObjectRef, Owner, Port, PortRange, Protocol};
 
-use super::who::{Party, PortFilter, Use, Way, uses};
+use super::who::{Party, PortFilter, Use, Way, service_uses, uses};
 use crate::facts::idle;
 use crate::facts::ranges::Ranges;
 use crate::facts::well_known::default_of;
@@ -137,20 +137,14 @@ impl<'a> Safety<'a> {
         }
         used.extend(pools.into_iter().flat_map(PortRange::ports));
         used.extend(self.declared().map(|(_, it)| it.port));
-        for service in self.view.services.values() {
-            let external = service
-                .ports
-                .iter()
-                .filter(|_| !service.external_ips.is_empty())
-                .map(|it| (it.protocol, it.port));
-            used.extend(
-                service
-                    .node_ports()
-                    .chain(external)
-                    .filter(|it| self.counts(it.0))
-                    .map(|(_, port)| port),
-            );
-        }
+        let of_services = service_uses(
+            self.view,
+            PortFilter {
+                port: None,
+                protocol: self.protocol,
+            },
+        );
+        used.extend(of_services.iter().map(|it| it.port));
         let numbers: Vec<u16> = match within {
             Some(range) => (range.first..=range.last).collect(),
             None => (FIRST_OFFER..=u16::MAX)
@@ -195,6 +189,9 @@ fn describe(used: &Use) -> String {
             "It is among the ports {ports} ({protocol}) that {who} keeps opening and closing on {places}."
         ),
         Way::ExternalIp => format!("It is a port ({protocol}) on an external IP of {who}."),
+        Way::BalancerIp => {
+            format!("It is a port ({protocol}) of {who}, whose balancer has a node's address.")
+        }
         way => format!("It is the {} ({protocol}) of {who}.", way.as_str()),
     }
 }

@@ -151,7 +151,7 @@ impl<'a> Named<'a> {
         for (key, slice) in view.slices.iter().flatten() {
             let is_own =
                 |pod: &str| own_pods.contains(&(key.service.namespace.clone(), pod.into()));
-            if slice.ready.iter().any(|endpoint| is_own(&endpoint.pod)) {
+            if slice.endpoints.iter().any(|endpoint| is_own(&endpoint.pod)) {
                 in_front.insert(key.service.clone());
             }
         }
@@ -172,10 +172,7 @@ impl<'a> Named<'a> {
         let is_party = |owner: &Owner| match owner {
             Owner::Pod { pod, .. } => {
                 is_named(of_pod(self.view, pod))
-                    || self
-                        .services
-                        .iter()
-                        .any(|it| it.selects(&pod.namespace, &pod.labels))
+                    || self.services.iter().any(|it| it.may_select(pod))
             }
             Owner::Object(object) => is_named(with_parent(self.view, object.key())),
             _ => false,

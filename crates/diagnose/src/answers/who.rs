@@ -20,6 +20,8 @@ pub enum Way {
     NodePort,
     HealthCheckNodePort,
     ExternalIp,
+    /// On a LoadBalancer's address that is a node's too.
+    BalancerIp,
     /// In a pod's own network namespace, where it takes no port of the node.
     PodListener,
 }
@@ -33,6 +35,7 @@ impl Way {
             Way::NodePort => "nodePort",
             Way::HealthCheckNodePort => "healthCheckNodePort",
             Way::ExternalIp => "externalIP",
+            Way::BalancerIp => "loadBalancerIP",
             Way::PodListener => "podListener",
         }
     }
@@ -223,6 +226,35 @@ impl Uses {
         }
     }
 
+    fn add_services(&mut self, view: &ClusterView, filter: PortFilter) {
+        for taken in ServicePorts::of(view.services.values()).on_nodes(view) {
+            let (mapping, service) = (taken.mapping, Owner::Object(taken.service.object.clone()));
+            let (way, ip) = match mapping.kind {
+                MappingKind::ExternalIp(ip) => (Way::ExternalIp, Some(ip)),
+                MappingKind::BalancerIp(ip) => (Way::BalancerIp, Some(ip)),
+                _ => (Way::NodePort, None),
+            };
+            if filter.takes(mapping.port, mapping.protocol) {
+                self.add((mapping.port, mapping.protocol), way, ip, &service, None);
+            }
+        }
+        for service in view.services.values() {
+            if let Some(port) = service
+                .health_check_node_port
+                .filter(|&port| filter.takes(port, Protocol::Tcp))
+            {
+                let service = Owner::Object(service.object.clone());
+                self.add(
+                    (port, Protocol::Tcp),
+                    Way::HealthCheckNodePort,
+                    None,
+                    &service,
+                    None,
+                );
+            }
+        }
+    }
+
     fn add_map(&mut self, map: &NodeMap, filter: PortFilter) {
         for listener in map
             .listeners
@@ -278,31 +310,14 @@ pub fn uses(view: &ClusterView, filter: PortFilter) -> Vec<Use> {
     let mut uses = Uses::default();
     view.last_maps()
         .for_each(|(_, map)| uses.add_map(map, filter));
-    for taken in ServicePorts::of(view.services.values()).all() {
-        let (mapping, service) = (taken.mapping, Owner::Object(taken.service.object.clone()));
-        let (way, ip) = match mapping.kind {
-            MappingKind::ExternalIp(ip) => (Way::ExternalIp, Some(ip)),
-            _ => (Way::NodePort, None),
-        };
-        if filter.takes(mapping.port, mapping.protocol) {
-            uses.add((mapping.port, mapping.protocol), way, ip, &service, None);
-        }
-    }
-    for service in view.services.values() {
-        if let Some(port) = service
-            .health_check_node_port
-            .filter(|&port| filter.takes(port, Protocol::Tcp))
-        {
-            let service = Owner::Object(service.object.clone());
-            uses.add(
-                (port, Protocol::Tcp),
-                Way::HealthCheckNodePort,
-                None,
-                &service,
-                None,
-            );
-        }
-    }
+    uses.add_services(view, filter);
+    uses.0.into_values().collect()
+}
+
+/// The ports that Services take on nodes.
+pub(super) fn service_uses(view: &ClusterView, filter: PortFilter) -> Vec<Use> {
+    let mut uses = Uses::default();
+    uses.add_services(view, filter);
     uses.0.into_values().collect()
 }
 

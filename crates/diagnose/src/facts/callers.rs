@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
-use portwatch_model::cluster::ClusterView;
+use portwatch_model::cluster::{ClusterView, EndpointState};
 use portwatch_model::{Caller, Pod, Refusal, Time};
 
 use crate::Audience;
@@ -130,7 +130,11 @@ impl CallerNames {
             names.learn(mapped.ip, || pod(&mapped.ports.namespace, &mapped.name));
         }
         for (key, slice) in view.slices.iter().flatten() {
-            for endpoint in slice.ready.iter().filter(|it| !it.pod.is_empty()) {
+            for endpoint in slice
+                .endpoints
+                .iter()
+                .filter(|it| it.state == EndpointState::Ready && !it.pod.is_empty())
+            {
                 names.learn([endpoint.ip], || pod(&key.service.namespace, &endpoint.pod));
             }
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use portwatch_model::cluster::{
-    ClusterView, Endpoint, POD_WRITE_GAP, Service, ServicePort, TargetPort,
+    ClusterView, Endpoint, EndpointState, POD_WRITE_GAP, Service, ServicePort, TargetPort,
 };
 use portwatch_model::{Binding, NodeMap, PodPort, PodPorts, Port, Protocol, Refusal, Time};
 
@@ -167,7 +167,11 @@ pub(crate) fn routes<'a>(view: &'a ClusterView, service: &'a Service) -> Vec<Rou
                 .ports
                 .iter()
                 .find(|it| it.name == port.name && it.protocol == port.protocol);
-            for endpoint in slice.ready.iter().filter(|it| it.ip.is_ipv4() == is_ipv4) {
+            for endpoint in slice
+                .endpoints
+                .iter()
+                .filter(|it| it.state == EndpointState::Ready && it.ip.is_ipv4() == is_ipv4)
+            {
                 match target {
                     Some(target) if addresses.insert((endpoint.ip, target.port)) => {
                         let called = Binding {

@@ -1,14 +1,16 @@
 //! What the scheduler keeps apart, and what it does not.
 
 use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
 
 use portwatch_model::cluster::{ClusterView, Operator, Placement, Requirement};
 use portwatch_model::{Claim, HostPort, ObjectKey, WorkloadKind};
 
 /// The scheduler's rule. To it `::` is an address like any other.
 pub(crate) fn exclude_each_other(a: HostPort, b: HostPort) -> bool {
+    let is_everywhere = |it: HostPort| it.host_ip.is_none_or(|ip| ip == Ipv4Addr::UNSPECIFIED);
     (a.port, a.protocol) == (b.port, b.protocol)
-        && (a.host_ip.is_none() || b.host_ip.is_none() || a.host_ip == b.host_ip)
+        && (is_everywhere(a) || is_everywhere(b) || a.host_ip == b.host_ip)
 }
 
 /// The first of `ours` that keeps its pod away from one with `theirs`.

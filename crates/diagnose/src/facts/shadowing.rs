@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
-use portwatch_model::cluster::{Service, ServicePort};
+use portwatch_model::cluster::{ClusterView, Service, ServicePort};
 use portwatch_model::{Binding, Mapping, MappingKind, Owner, Port, Protocol};
 
 use super::programs::{Role, is_placeholder};
@@ -25,8 +25,9 @@ pub(crate) fn takes(mapping: Mapping, binding: Binding, node: &[IpAddr]) -> bool
                 let own = node.iter().copied().filter(|&ip| families.include(ip));
                 own.chain(families.wildcards()).any(|ip| address.covers(ip))
             }
-            MappingKind::ExternalIp(ip) => {
-                address.ip() == ip || address.covers(ip) && node.contains(&ip)
+            MappingKind::ExternalIp(ip) | MappingKind::BalancerIp(ip) => {
+                families.include(ip)
+                    && (address.ip() == ip || address.covers(ip) && node.contains(&ip))
             }
         }
 }
@@ -35,7 +36,9 @@ pub(crate) fn takes(mapping: Mapping, binding: Binding, node: &[IpAddr]) -> bool
 pub(crate) fn shadows(mapping: Mapping, binding: Binding, owner: &Owner, node: &[IpAddr]) -> bool {
     let role = match mapping.kind {
         MappingKind::HostPort(_) => Role::Runtime,
-        MappingKind::NodePort | MappingKind::ExternalIp(_) => Role::ServiceProxy,
+        MappingKind::NodePort | MappingKind::ExternalIp(_) | MappingKind::BalancerIp(_) => {
+            Role::ServiceProxy
+        }
     };
     takes(mapping, binding, node)
         && *owner != Owner::Unknown
@@ -51,15 +54,25 @@ pub(crate) struct ServiceMapping<'a> {
 }
 
 impl ServiceMapping<'_> {
-    /// Whether the Service sends the traffic on to this owner.
+    /// Whether the Service sends the traffic on to this owner, or may by labels that were cut.
     pub(crate) fn leads_to(&self, owner: &Owner) -> bool {
         // Endpoints that are set by hand are not read. With the same port they are most likely this listener.
         let is_by_hand = self.service.selector.is_empty()
             && self.declared.target.number() == Some(self.mapping.port);
-        is_by_hand
-            || owner
-                .pod()
-                .is_some_and(|pod| self.service.selects(&pod.namespace, &pod.labels))
+        is_by_hand || owner.pod().is_some_and(|pod| self.service.may_select(pod))
+    }
+
+    /// Whether only labels that were cut could make the Service lead to this owner.
+    pub(crate) fn leads_by_cut_labels(&self, owner: &Owner) -> bool {
+        let service = self.service;
+        owner.pod().is_some_and(|pod| {
+            service.may_select(pod) && !service.selects(&pod.namespace, &pod.labels)
+        })
+    }
+
+    /// Whether it would shadow the listener, if the Service led elsewhere.
+    pub(crate) fn covers(&self, binding: Binding, owner: &Owner, node: &[IpAddr]) -> bool {
+        shadows(self.mapping, binding, owner, node)
     }
 
     /// Whether it makes no difference which of the two gets a call.
@@ -78,7 +91,7 @@ impl ServiceMapping<'_> {
     }
 
     pub(crate) fn shadows(&self, binding: Binding, owner: &Owner, node: &[IpAddr]) -> bool {
-        shadows(self.mapping, binding, owner, node) && !self.leads_to(owner)
+        self.covers(binding, owner, node) && !self.leads_to(owner)
     }
 }
 
@@ -102,7 +115,11 @@ impl<'a> ServicePorts<'a> {
                     .external_ips
                     .iter()
                     .map(|&ip| (MappingKind::ExternalIp(ip), declared.port));
-                for (kind, port) in node_port.into_iter().chain(external) {
+                let balanced = service
+                    .balancer_ips
+                    .iter()
+                    .map(|&ip| (MappingKind::BalancerIp(ip), declared.port));
+                for (kind, port) in node_port.into_iter().chain(external).chain(balanced) {
                     let mapping = Mapping {
                         kind,
                         protocol: declared.protocol,
@@ -126,6 +143,15 @@ impl<'a> ServicePorts<'a> {
 
     pub(crate) fn all(&self) -> impl Iterator<Item = &ServiceMapping<'a>> {
         self.mappings.values().flatten()
+    }
+
+    /// Those that take a port from nodes. Most balancers have an address that no node has, and so take none.
+    pub(crate) fn on_nodes(&self, view: &ClusterView) -> impl Iterator<Item = &ServiceMapping<'a>> {
+        let addresses = BTreeSet::from_iter(view.nodes.values().flat_map(|node| &node.addresses));
+        self.all().filter(move |it| match it.mapping.kind {
+            MappingKind::BalancerIp(ip) => addresses.contains(&ip),
+            _ => true,
+        })
     }
 
     /// Whether `owner` has this port on a Service's behalf: as its backend, or to answer its health check.

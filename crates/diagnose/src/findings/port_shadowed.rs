@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
-use portwatch_model::cluster::{Node, Service};
+use portwatch_model::cluster::{ClusterView, Node, Service};
 use portwatch_model::{
-    Binding, ClaimKind, Families, HostPort, Listener, Mapping, MappingKind, Owner, Reason,
+    Binding, Claim, ClaimKind, Families, HostPort, Listener, Mapping, MappingKind, NodeMap, Owner,
+    Reason,
 };
 
 use super::Rule;
@@ -83,8 +84,11 @@ fn in_cluster(survey: &Survey) -> Vec<Found> {
             for taken in survey
                 .service_ports
                 .on(binding.port)
-                .filter(|it| it.shadows(binding, owner, &node.addresses))
+                .filter(|it| it.covers(binding, owner, &node.addresses))
             {
+                if is_backend(survey.view, taken, owner) || is_told_by_agent(map, taken, binding) {
+                    continue;
+                }
                 let draft = Draft::on_node(
                     &node.name,
                     owner.clone(),
@@ -98,24 +102,42 @@ fn in_cluster(survey: &Survey) -> Vec<Found> {
         }
     }
     found.extend(
-        among_services(&survey.service_ports)
+        among_services(survey.view, &survey.service_ports)
             .into_iter()
             .map(Found::from),
     );
     found
 }
 
+/// Where the pod's labels were cut, the Service's endpoints tell.
+fn is_backend(view: &ClusterView, taken: &ServiceMapping, owner: &Owner) -> bool {
+    match owner.pod() {
+        Some(pod) if view.slices.is_some() && taken.leads_by_cut_labels(owner) => {
+            let mut endpoints = view.slices_of(taken.service).flat_map(|it| &it.endpoints);
+            endpoints.any(|it| *it.pod == pod.name)
+        }
+        _ => taken.leads_to(owner),
+    }
+}
+
+/// k3s's balancer claims a hostPort for each port of its Service, and one fault is one Event.
+fn is_told_by_agent(map: &NodeMap, taken: &ServiceMapping, listener: Binding) -> bool {
+    let is_on_port =
+        |it: &Claim| it.kind == ClaimKind::Mapped && it.wanted.binding().same_port(listener);
+    matches!(taken.mapping.kind, MappingKind::BalancerIp(_)) && map.claims.iter().any(is_on_port)
+}
+
 /// The API server accepts two Services on one external IP and port. Which of them loses is up to each node's proxy.
-fn among_services(all: &ServicePorts) -> Vec<Draft> {
+fn among_services(view: &ClusterView, all: &ServicePorts) -> Vec<Draft> {
     let mut by_address = BTreeMap::<_, Vec<&ServiceMapping>>::new();
-    for taken in all.all() {
+    for taken in all.on_nodes(view) {
         let Mapping {
             kind,
             protocol,
             port,
             families,
         } = taken.mapping;
-        if let MappingKind::ExternalIp(ip) = kind
+        if let MappingKind::ExternalIp(ip) | MappingKind::BalancerIp(ip) = kind
             && families.include(ip)
         {
             by_address
@@ -175,7 +197,7 @@ fn in_plan(plan: &Plan) -> Vec<Draft> {
         plan.services()
             .flat_map(|(service, _)| of_service(plan, service)),
     );
-    drafts.extend(among_services(&plan.service_ports));
+    drafts.extend(among_services(plan.view, &plan.service_ports));
     drafts
 }
 
@@ -329,6 +351,10 @@ fn name(mapping: &Mapping) -> String {
         MappingKind::ExternalIp(ip) => {
             format!("external IP {}", SocketAddr::new(ip, mapping.port.get()))
         }
+        MappingKind::BalancerIp(ip) => format!(
+            "LoadBalancer address {}",
+            SocketAddr::new(ip, mapping.port.get())
+        ),
     }
 }
 
@@ -338,7 +364,7 @@ fn fix(mapping: &Mapping) -> &'static str {
         MappingKind::NodePort => {
             "Give the Service another nodePort, or move the listener out of the NodePort range."
         }
-        MappingKind::ExternalIp(_) => {
+        MappingKind::ExternalIp(_) | MappingKind::BalancerIp(_) => {
             "Give the Service another port or address, or move the listener."
         }
     }
@@ -364,6 +390,7 @@ impl Problem for Shadow {
             MappingKind::HostPort(_) => "host-port",
             MappingKind::NodePort => "node-port",
             MappingKind::ExternalIp(_) => "external-ip",
+            MappingKind::BalancerIp(_) => "load-balancer",
         }
     }
 

@@ -66,6 +66,7 @@ pub(super) fn drawn() -> impl Strategy<Value = Drawn> {
         Some(v4),
         Some(v6),
         Some(ip("::")),
+        Some(ip("0.0.0.0")),
         Some(ip("127.0.0.1")),
     ]);
     (
@@ -253,7 +254,6 @@ pub(super) fn service(
         .filter(|ip| !ip.is_unspecified())
         .unwrap_or(drawn.node_ips[0]);
     Service {
-        object: object("Service", "shop"),
         selector: if has_selector {
             labelled("backend")
         } else {
@@ -271,13 +271,11 @@ pub(super) fn service(
         } else {
             vec![external]
         },
-        is_headless: false,
-        ignore: None,
-        changed: Time(0),
-        health_check_node_port: None,
+
         families: Families {
             ipv4: families.0 || !families.1,
             ipv6: families.1,
         },
+        ..Service::named(object("Service", "shop"))
     }
 }

@@ -133,3 +133,31 @@ fn a_service_on_the_nodes_address_leads_to_live_pods_and_only_a_former_claimant_
     lead_to(&mut stage, "10.244.7.7", 25, |second| (1 + second, 30));
     assert_eq!(stage.open(Reason::HostPortBroken), 1);
 }
+
+#[test]
+fn a_wildcard_host_ip_maps_its_own_family_alone() {
+    for (host_ip, mapped, unmapped) in [
+        ("0.0.0.0", "192.0.2.10", "[2001:db8::10]"),
+        ("::", "[2001:db8::10]", "192.0.2.10"),
+    ] {
+        let (mut stage, app) = edge(Protocol::Tcp);
+        stage.edit(&app, |pod| {
+            pod.ips.push("fd00:244::5".parse().unwrap());
+            pod.containers[0].ports[0].host_ip = host_ip.parse().ok();
+        });
+        let server = stage.daemon("server", None);
+        let other_wildcard = if host_ip == "::" {
+            "0.0.0.0:80"
+        } else {
+            "[::]:80 v6only"
+        };
+        stage.listen(&server, &format!("tcp {other_wildcard}"));
+        stage.assert_no_warning();
+        stage.close(&server);
+        stage.keep_calling(HOST, &format!("tcp {unmapped}:80"), 30);
+        assert_eq!(stage.map().refusals.len(), 1);
+        stage.assert_no_warning();
+        stage.keep_calling(HOST, &format!("tcp {mapped}:80"), 30);
+        assert_eq!(stage.open(Reason::HostPortBroken), 1);
+    }
+}

@@ -50,6 +50,16 @@ fn traffic_in_a_window_of_three_seconds_is_caught() {
 fn probes_first_starts_and_the_last_second_do_not_count() {
     restart_under_traffic("192.0.2.10", 20.0, |_| {}).assert_no_warning();
     restart_under_traffic("127.0.0.1", 20.0, |_| {}).assert_no_warning();
+    for of_istio in [
+        "127.0.0.6",
+        "169.254.7.127",
+        "[::6]",
+        "[fd16:9254:7127:1337:ffff:ffff:ffff:ffff]",
+    ] {
+        restart_under_traffic(of_istio, 20.0, |_| {}).assert_no_warning();
+    }
+    let of_a_pod = restart_under_traffic("[fd00:244::9]", 20.0, |_| {});
+    assert_eq!(of_a_pod.open(Reason::TrafficBeforeReady), 1);
     restart_under_traffic("10.244.0.9", 2.0, |_| {}).assert_no_warning();
     restart_under_traffic("10.244.0.9", 20.0, |main| main.restarts = 0).assert_no_warning();
     restart_under_traffic("10.244.0.9", 20.0, |main| main.probes.clear()).assert_no_warning();

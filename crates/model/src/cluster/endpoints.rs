@@ -11,7 +11,7 @@ pub struct SliceKey {
     pub name: String,
 }
 
-/// Some of a Service's Ready pods, in one IP family.
+/// Some of a Service's pods, in one IP family.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct EndpointSlice {
     /// When it was last written.
@@ -19,7 +19,7 @@ pub struct EndpointSlice {
     /// The Service's ports, with the number that each leads to in these pods. One whose target is a name that the pods
     /// lack is missing.
     pub ports: Vec<SlicePort>,
-    pub ready: Vec<Endpoint>,
+    pub endpoints: Vec<Endpoint>,
 }
 
 /// Where one of a Service's ports leads.
@@ -31,11 +31,22 @@ pub struct SlicePort {
     pub port: Port,
 }
 
-/// An address that is Ready, and not terminating.
+/// One address of a Service.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Endpoint {
     pub ip: IpAddr,
     /// In the Service's namespace. Empty for an address that is no such pod's.
     pub pod: Box<str>,
     pub node: Box<str>,
+    pub state: EndpointState,
+}
+
+/// Whether an endpoint gets calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EndpointState {
+    /// It is Ready, and not terminating.
+    Ready,
+    /// It is not, and gets calls all the same, by `publishNotReadyAddresses`.
+    Published,
+    Withheld,
 }

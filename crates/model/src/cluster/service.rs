@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::IpAddr;
 
 use super::Labels;
-use crate::{Families, ObjectRef, Port, Protocol, Time};
+use crate::{Families, ObjectRef, PodRef, Port, Protocol, Time};
 
 /// A Service.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -13,7 +13,15 @@ pub struct Service {
     /// Empty where its endpoints are set by hand.
     pub selector: Labels,
     pub ports: Vec<ServicePort>,
+    /// Those that the proxies write rules for, so none of a headless or an ExternalName Service.
     pub external_ips: Vec<IpAddr>,
+    /// The same of a LoadBalancer's addresses. One whose `ipMode` is `Proxy` gets no rule.
+    pub balancer_ips: Vec<IpAddr>,
+    pub is_load_balancer: bool,
+    /// Its `internalTrafficPolicy` is `Local`: a call to its cluster IP stays on the caller's node.
+    pub is_internally_local: bool,
+    /// Its `externalTrafficPolicy` is `Local`: a call from outside stays on the node at which it arrives.
+    pub is_externally_local: bool,
     pub health_check_node_port: Option<Port>,
     pub families: Families,
     /// It has no address of its own, so callers choose among its pods.
@@ -62,6 +70,25 @@ impl fmt::Display for TargetPort {
 }
 
 impl Service {
+    /// One with a cluster IP, no ports and no selector.
+    pub fn named(object: ObjectRef) -> Service {
+        Service {
+            object,
+            selector: Labels::new(),
+            ports: Vec::new(),
+            external_ips: Vec::new(),
+            balancer_ips: Vec::new(),
+            is_load_balancer: false,
+            is_internally_local: false,
+            is_externally_local: false,
+            health_check_node_port: None,
+            families: Families::BOTH,
+            is_headless: false,
+            ignore: None,
+            changed: Time(0),
+        }
+    }
+
     /// Its NodePorts and its health check's port.
     pub fn node_ports(&self) -> impl Iterator<Item = (Protocol, Port)> {
         let node_ports = self
@@ -75,15 +102,32 @@ impl Service {
     }
 
     pub fn touches_nodes(&self) -> bool {
-        !self.external_ips.is_empty() || self.node_ports().next().is_some()
+        !self.external_ips.is_empty()
+            || !self.balancer_ips.is_empty()
+            || self.node_ports().next().is_some()
     }
 
+    /// Whether callers from outside the cluster can reach its ports.
+    pub fn is_exposed(&self) -> bool {
+        self.is_load_balancer || self.touches_nodes()
+    }
+
+    /// For labels that are whole.
     pub fn selects(&self, namespace: &str, labels: &Labels) -> bool {
+        self.selects_by(namespace, |key, value| labels.get(key) == Some(value))
+    }
+
+    /// For a pod as a map or a watch has it, whose last labels may have been cut.
+    pub fn may_select(&self, pod: &PodRef) -> bool {
+        self.selects_by(&pod.namespace, |key, value| pod.may_have_label(key, value))
+    }
+
+    fn selects_by(&self, namespace: &str, has_label: impl Fn(&String, &String) -> bool) -> bool {
         self.object.namespace.as_deref() == Some(namespace)
             && !self.selector.is_empty()
             && self
                 .selector
                 .iter()
-                .all(|(key, value)| labels.get(key) == Some(value))
+                .all(|(key, value)| has_label(key, value))
     }
 }

@@ -92,7 +92,7 @@ impl WorkloadSpec {
 
     /// Whether the pod has all the labels of its template, as far as that is known.
     pub fn has_labels_of(&self, pod: &PodRef) -> bool {
-        let is_set = |(key, value)| pod.labels.get(key) == Some(value);
+        let is_set = |(key, value): (&String, &String)| pod.may_have_label(key, value);
         let labels = self.template.as_ref().map(|it| &it.labels);
         labels.is_some_and(|it| !it.is_empty() && it.iter().all(is_set))
     }

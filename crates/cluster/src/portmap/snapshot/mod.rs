@@ -97,6 +97,12 @@ struct Service {
     ports: Vec<ServicePort>,
     #[serde(rename = "externalIPs")]
     external_ips: Vec<IpAddr>,
+    #[serde(
+        default,
+        rename = "loadBalancerIPs",
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    balancer_ips: Vec<IpAddr>,
     health_check_node_port: Option<u16>,
     ipv4: bool,
     ipv6: bool,
@@ -141,6 +147,7 @@ pub fn save_snapshot(view: &ClusterView) -> impl Serialize + use<> {
         selector: service.selector.clone(),
         ports: service.ports.iter().map(port).collect(),
         external_ips: service.external_ips.clone(),
+        balancer_ips: service.balancer_ips.clone(),
         health_check_node_port: service.health_check_node_port.map(Port::get),
         ipv4: service.families.ipv4,
         ipv6: service.families.ipv6,
@@ -240,6 +247,7 @@ pub fn load_snapshot(bytes: &[u8]) -> Result<ClusterView, ManifestError> {
         selector,
         ports,
         external_ips,
+        balancer_ips,
         health_check_node_port,
         ipv4,
         ipv6,
@@ -256,15 +264,13 @@ pub fn load_snapshot(bytes: &[u8]) -> Result<ClusterView, ManifestError> {
         let ports = ports.into_iter().filter_map(port).collect();
         let health_check_node_port = health_check_node_port.and_then(Port::new);
         let service = cluster::Service {
-            object,
             selector,
             ports,
             external_ips,
+            balancer_ips,
             health_check_node_port,
             families: Families { ipv4, ipv6 },
-            is_headless: false,
-            ignore: None,
-            changed: Default::default(),
+            ..cluster::Service::named(object)
         };
         view.services.insert(service.object.key(), service);
     }

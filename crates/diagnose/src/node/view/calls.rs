@@ -25,7 +25,8 @@ fn callee<'a>(pods: &'a Pods, network: &Network, called: Binding) -> Option<&'a 
     let claims_it = |pod: &&Pod| {
         declared::claims(pod).any(|(claim, _)| {
             claim.kind != ClaimKind::Unmapped
-                && takes(claim.wanted.binding(), called)
+                && claim.wanted.binding().same_port(called)
+                && claim.wanted.maps(ip)
                 && Families::of(&pod.ips).include(ip)
         })
     };

@@ -207,9 +207,7 @@ impl Detours {
             std::mem::replace(&mut watched.is_read, true),
         );
         for flows in all {
-            let claims_it = |it: HostPort| {
-                (it.protocol, it.port) == port && it.binding().address.covers(flows.called)
-            };
+            let claims_it = |it: HostPort| (it.protocol, it.port) == port && it.maps(flows.called);
             let Some(claimant) = pods
                 .all()
                 .find(|pod| pod.is_ready() && mapped_ports(pod).any(claims_it))

@@ -5,8 +5,8 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use portwatch_model::{
-    Clocks, Container, Moment, NetnsId, Pod, PodUid, Port, ProbeKind, Protocol, Query, Socket,
-    State, Time,
+    Caller, Clocks, Container, Moment, NetnsId, Pod, PodUid, Port, ProbeKind, Protocol, Query,
+    Socket, State, Time,
 };
 
 use super::pods::Pods;
@@ -212,11 +212,9 @@ impl Traffic {
                 .filter_map(|socket| socket.state.peer())
                 .filter(|peer| !leftovers.contains(peer))
             {
-                // A mesh gives the kubelet's probes a link-local source.
-                if !is_local_only(peer.ip())
-                    && !node.contains(&peer.ip())
-                    && !window.own_ips.contains(&peer.ip())
-                {
+                let is_remote =
+                    |own: &IpAddr| matches!(Caller::of(peer.ip(), *own, node), Caller::Address(_));
+                if !is_local_only(peer.ip()) && window.own_ips.iter().all(is_remote) {
                     window.seen.entry(peer).or_insert(now);
                 }
             }

@@ -75,6 +75,7 @@ impl Cluster {
             ip: address_on(node),
             pod: format!("web-{node}").into(),
             node: format!("node-{node}").into(),
+            state: EndpointState::Ready,
         };
         let declared = self.stored(1).map.pods[0].ports.clone();
         let target = |it: &ServicePort| {
@@ -93,7 +94,7 @@ impl Cluster {
         let slice = EndpointSlice {
             changed: Time(0),
             ports: service.ports.iter().filter_map(target).collect(),
-            ready: (1..=self.0.nodes.len() as u8).map(endpoint).collect(),
+            endpoints: (1..=self.0.nodes.len() as u8).map(endpoint).collect(),
         };
         let key = SliceKey {
             service: service.object.key(),

@@ -119,18 +119,13 @@ fn service(name: &str, node_port: u16) -> Service {
     }];
     let (object, selector) = (object("Service", name), labels("app", name));
     Service {
-        object,
         selector,
         ports,
-        external_ips: Vec::new(),
-        is_headless: false,
-        ignore: None,
-        changed: Time(0),
-        health_check_node_port: None,
         families: Families {
             ipv4: true,
             ipv6: false,
         },
+        ..Service::named(object)
     }
 }
 

@@ -91,3 +91,75 @@ fn an_external_ip_shadows_the_proxys_own_port() {
         .serves(web);
     assert_eq!(cluster.says(Reason::PortShadowed).len(), 1);
 }
+
+fn balanced(ip: [u8; 4]) -> Service {
+    Service {
+        balancer_ips: vec![ip.into()],
+        ..service("web", 0)
+    }
+}
+
+#[test]
+fn a_balancers_address_takes_a_port_only_where_it_is_a_nodes() {
+    let cluster = Cluster::of(1).listens(1, "0.0.0.0:80", on_host("nginx"));
+    assert_eq!(
+        cluster
+            .clone()
+            .serves(balanced([10, 0, 0, 1]))
+            .says(Reason::PortShadowed),
+        [
+            "PortShadowed Node/node-1: Host process nginx listens on tcp 0.0.0.0:80 on node-1, but LoadBalancer address 10.0.0.1:80 \
+          of Service shop/web takes that traffic first. Give the Service another port or address, or move the listener."
+        ]
+    );
+    assert_eq!(
+        cluster
+            .serves(balanced([203, 0, 113, 5]))
+            .says(Reason::PortShadowed),
+        NONE
+    );
+    for (ip, uses) in [([10, 0, 0, 1], 1), ([203, 0, 113, 5], 0)] {
+        let cluster = Cluster::of(1).serves(balanced(ip));
+        assert_eq!(
+            crate::answers::uses(&cluster.0, Default::default()).len(),
+            uses
+        );
+    }
+}
+
+#[test]
+fn a_balancer_that_claims_the_host_port_too_is_the_agents_to_report() {
+    let cluster = Cluster::of(1)
+        .listens(1, "0.0.0.0:80", on_host("nginx"))
+        .claims(1, tcp(80), pod("DaemonSet", "svclb-1"))
+        .map(1, |map| map.claims[0].kind = ClaimKind::Mapped);
+    assert_eq!(
+        cluster
+            .serves(balanced([10, 0, 0, 1]))
+            .says(Reason::PortShadowed),
+        NONE
+    );
+}
+
+#[test]
+fn where_labels_were_cut_the_endpoints_tell_whether_a_service_selects_the_listener() {
+    let mut listener = PodRef::clone(&pod("", "web-1"));
+    listener
+        .labels
+        .extend((0..500).map(|it| (format!("a-{it}"), "value".into())));
+    listener.trim();
+    assert!(!listener.labels.contains_key("app"));
+    let cluster =
+        Cluster::fleet(&[&[]]).listens(1, "0.0.0.0:32623", Owner::in_pod(&listener.into(), None));
+    assert_eq!(
+        cluster
+            .clone()
+            .behind(service("web", 32623))
+            .says(Reason::PortShadowed),
+        NONE
+    );
+    let mut stranger = cluster.serves(service("other", 32623));
+    assert_eq!(stranger.says(Reason::PortShadowed).len(), 1);
+    stranger.0.slices = None;
+    assert_eq!(stranger.says(Reason::PortShadowed), NONE);
+}
