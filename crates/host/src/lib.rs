@@ -3,7 +3,7 @@
 //! [`Host`] answers the Tracker's queries. It moves its thread between namespaces, so it needs a thread of its own.
 
 mod accept_queues;
-mod age;
+
 mod bpf;
 mod census;
 mod cgroup;
@@ -18,6 +18,7 @@ mod limits;
 mod namespaces;
 mod pod_names;
 mod process;
+mod provenance;
 mod purpose;
 mod reading;
 mod sockets;

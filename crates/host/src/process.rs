@@ -1,7 +1,7 @@
 //! One process in /proc.
 //!
 //! Nothing here waits on the process or its filesystems. That rules out `stat`, `cmdline` and `environ`, which take
-//! its locks, and following a descriptor's link, which can touch a hung mount. `age.rs` has the one exception.
+//! its locks, and following a descriptor's link, which can touch a hung mount. `provenance.rs` has the one exception.
 
 use std::ffi::CStr;
 use std::fs::File;

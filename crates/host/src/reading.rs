@@ -144,7 +144,7 @@ impl Reader<'_> {
             Query::Namespaces(_)
             | Query::Containers(_)
             | Query::PodNames
-            | Query::Age(_)
+            | Query::Provenance(_)
             | Query::Refusals
             | Query::Flows { .. }
             | Query::UnixHolder { .. } => Ok(Reading::Done(Reply::Nothing)),

@@ -72,8 +72,8 @@ pub enum Query {
     Containers(NetnsId),
     /// The pods that the kubelet keeps logs of, whether or not the API server has them.
     PodNames,
-    /// How long the process with this PID has run.
-    Age(u32),
+    /// Of the process with this PID.
+    Provenance(u32),
     /// The calls that have found no socket since the last such query, in every namespace.
     Refusals,
     /// The flows to one port of the namespace's own addresses that NAT leads elsewhere, and that may be going unanswered.
@@ -92,7 +92,7 @@ pub enum Query {
 impl Query {
     pub fn netns(self) -> Option<NetnsId> {
         match self {
-            Query::Namespaces(_) | Query::PodNames | Query::Age(_) | Query::Refusals => None,
+            Query::Namespaces(_) | Query::PodNames | Query::Provenance(_) | Query::Refusals => None,
             Query::Listeners { netns, .. }
             | Query::Port { netns, .. }
             | Query::Flows { netns, .. }
@@ -133,12 +133,22 @@ pub enum Reply {
     Addresses(Vec<IpAddr>),
     Containers(Vec<String>),
     PodNames(Vec<Arc<PodRef>>),
-    Age(Duration),
+    Provenance(Provenance),
     Refusals(Vec<RefusedCalls>),
     Flows(Vec<Flows>),
     UnixHolder(UnixHolder),
     /// The namespace has gone, or cannot be read.
     Nothing,
+}
+
+/// Where a process comes from.
+#[derive(Clone, Copy, Debug)]
+pub struct Provenance {
+    pub age: Duration,
+    /// The low bits of its executable's.
+    pub executable_inode: Option<u32>,
+    /// The process that started it is known to have ended.
+    pub is_orphan: bool,
 }
 
 /// A namespace's TCP listeners and unconnected UDP sockets.

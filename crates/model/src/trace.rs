@@ -107,6 +107,8 @@ pub struct FailedBind {
     pub netns: NetnsId,
     pub process: Process,
     pub launch: Launch,
+    /// As in [`crate::Provenance`].
+    pub executable_inode: Option<u32>,
     pub attempt: Attempt,
     /// IP_TRANSPARENT is set, as a transparent proxy does.
     pub transparent: bool,

@@ -79,6 +79,7 @@ fn a_leftover_is_to_be_ended_and_not_avoided() {
     let script = stage.pod("relay", |_| {});
     let leftover = stage.child(&script);
     stage.listen(&leftover, "tcp 0.0.0.0:7230");
+    stage.orphans.push(leftover.process.pid);
     for _ in 0..3 {
         let server = stage.child(&script);
         stage.lose(&server, "tcp 0.0.0.0:7230");
@@ -87,9 +88,44 @@ fn a_leftover_is_to_be_ended_and_not_avoided() {
     assert_eq!(
         verdict(&stage),
         "same-container | Container main cannot bind tcp 0.0.0.0:7230: 0.0.0.0:7230 is held by the same container \
-         (process app, pid 102). That is the same program, most likely a leftover of an earlier start. End pid 102 on \
-         the node, and stop each copy before the next one starts."
+         (process app, pid 102). That is the same program and user, and what started it has ended, so it is most likely a \
+         leftover of an earlier start. End pid 102 on the node, and stop each copy before the next one starts."
     );
+}
+
+#[test]
+fn a_namesake_is_to_be_ended_only_if_it_is_an_orphan_of_the_same_file_user_and_unit() {
+    for differing in ["nothing", "parent", "file", "user", "unit"] {
+        let mut stage = Stage::new();
+        let holder = stage.daemon("python3", Some("shop.service"));
+        let loser = stage.daemon(
+            "python3",
+            Some(if differing == "unit" {
+                "blog.service"
+            } else {
+                "shop.service"
+            }),
+        );
+        stage.listen(&holder, "tcp 0.0.0.0:8000").uid = u32::from(differing == "user");
+        stage
+            .orphans
+            .extend((differing != "parent").then_some(holder.process.pid));
+        stage
+            .other_builds
+            .extend((differing == "file").then_some(holder.process.pid));
+        stage.lose(&loser, "tcp 0.0.0.0:8000");
+        let said = verdict(&stage);
+        assert_eq!(
+            said.contains("End pid"),
+            differing == "nothing",
+            "{differing}: {said}"
+        );
+        assert_eq!(
+            said.contains("leftover"),
+            differing == "nothing",
+            "{differing}: {said}"
+        );
+    }
 }
 
 #[test]

@@ -197,7 +197,8 @@ pub(crate) fn record(bytes: &[u8], init_cgroup: &str) -> Option<Record> {
     let mut fields = Fields(bytes);
     let at = fields.moment()?;
     let (netns, status) = (NetnsId(fields.u32()?), fields.u32()?);
-    let [kind, unix_length, ..] = fields.take::<8>()?;
+    let [kind, unix_length, _, _] = fields.take()?;
+    let executable_inode = Some(fields.u32()?).filter(|inode| *inode != 0);
     let Party {
         pid,
         name,
@@ -236,6 +237,7 @@ pub(crate) fn record(bytes: &[u8], init_cgroup: &str) -> Option<Record> {
             neighbour: neighbour.listener(&process.origin).map(Box::new),
             process,
             launch,
+            executable_inode,
             attempt,
             transparent: flags & TRANSPARENT != 0,
         }),

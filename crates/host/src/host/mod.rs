@@ -17,7 +17,6 @@ use portwatch_model::{
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 use crate::Error;
-use crate::age::age;
 use crate::bpf::{Counts, EbpfMode, Hook, Programs};
 use crate::census::{Census, Member};
 use crate::clock::{clocks, processor_time};
@@ -25,6 +24,7 @@ use crate::limits::Limits;
 use crate::namespaces::{Access, Namespaces};
 use crate::pod_names::pod_names;
 use crate::process::ProcessDir;
+use crate::provenance::provenance;
 use crate::purpose::Purpose;
 use crate::reading::{Memory, Reader, Reading};
 use crate::visit::Visitor;
@@ -121,6 +121,7 @@ impl Host {
             netns: self.visitor.home_id,
             process: own.describe(pid, &self.census.init_cgroups).ok()?,
             launch: Launch::Ordinary,
+            executable_inode: None,
             attempt: Attempt {
                 protocol: Protocol::Tcp,
                 address: Address::new(address.ip(), false),
@@ -238,10 +239,10 @@ impl Host {
         let netns = match query {
             Query::Namespaces(depth) => return Reading::Done(self.list_namespaces(depth)),
             Query::PodNames => return Reading::Done(Reply::PodNames(pod_names())),
-            Query::Age(pid) => {
+            Query::Provenance(pid) => {
                 // A new thread would keep alive the namespace that this one is in.
                 self.go_home();
-                return Reading::Done(age(pid).map_or(Reply::Nothing, Reply::Age));
+                return Reading::Done(provenance(pid).map_or(Reply::Nothing, Reply::Provenance));
             }
             Query::Refusals => return Reading::Done(self.refusals()),
             Query::UnixHolder { netns, name } => {

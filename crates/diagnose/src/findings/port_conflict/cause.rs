@@ -30,6 +30,7 @@ pub(super) enum Cause {
     },
     SamePod {
         is_leftover: bool,
+        is_of_earlier_run: bool,
     },
     /// With its grace period, unless it has been deleted.
     Terminating {
@@ -105,7 +106,7 @@ impl Cause {
 
     fn of_holder(node: &NodeView, failure: &Failure, harm: Harm, holder: &Owner) -> Cause {
         let loser = failure.loser.owner(node);
-        let (relation, is_twin) = (relation(&loser, holder), is_another_copy(&loser, holder));
+        let (relation, is_twin) = (relation(&loser, holder), failure.is_held_by_orphaned_copy());
         let Some(uid) = holder.pod_uid() else {
             return Cause::HostProcess {
                 is_leftover: is_twin && relation == Relation::Same,
@@ -121,7 +122,8 @@ impl Cause {
             let is_of_earlier_run =
                 holder.container().is_some() && holder.container() == loser.container();
             return Cause::SamePod {
-                is_leftover: is_of_earlier_run,
+                is_leftover: is_of_earlier_run && is_twin,
+                is_of_earlier_run,
             };
         }
         let (ours, theirs) = (
@@ -195,11 +197,4 @@ fn was_handed_out(socket: &Socket, ephemeral: &Ephemeral) -> bool {
         Some(options) => !options.fixed && ephemeral.range.contains(socket.binding.port),
         None => socket.state != State::Listening && ephemeral.hands_out(socket.binding.port),
     }
-}
-
-fn is_another_copy(loser: &Owner, holder: &Owner) -> bool {
-    loser
-        .program()
-        .zip(holder.program())
-        .is_some_and(|(a, b)| a.whole_name() == b.whole_name() && a.pid != b.pid)
 }

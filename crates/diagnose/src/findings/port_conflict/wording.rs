@@ -130,13 +130,14 @@ impl Taken {
             Cause::Outgoing => self.reserve(about, Some("end that connection")),
             Cause::KernelChosen => self.reserve(about, Some("restart the holder")),
             Cause::Connection => self.with_connection(about).into(),
-            Cause::SameContainer { is_leftover: true } | Cause::SamePod { is_leftover: true } | Cause::HostProcess { is_leftover: true } => format!(
-                "That is the same program, most likely a leftover of an earlier start. {}, and stop each copy before \
-                 the next one starts.",
+            Cause::SameContainer { is_leftover: true } | Cause::SamePod { is_leftover: true, .. } | Cause::HostProcess { is_leftover: true } => format!(
+                "That is the same program and user, and what started it has ended, so it is most likely a leftover of an \
+                 earlier start. {}, and stop each copy before the next one starts.",
                 end_holder(about)
             ),
             Cause::SameContainer { .. } => self.within_container().into(),
-            Cause::SamePod { .. } => "The containers of a pod share one network. Give one of them another port.".into(),
+            Cause::SamePod { is_of_earlier_run: true, .. } => "That process has outlived an earlier run of the container.".into(),
+Cause::SamePod { .. } => "The containers of a pod share one network. Give one of them another port.".into(),
             Cause::Terminating { grace, declared } => {
                 let may_tell = to.may_name(about.holder.as_ref().and_then(Owner::pod).map(|pod| &*pod.namespace));
                 let bound = grace.filter(|_| may_tell).map(|grace| format!(", for up to {} s", grace.as_secs()));

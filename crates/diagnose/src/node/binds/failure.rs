@@ -3,7 +3,8 @@
 use std::ops::{Deref, DerefMut};
 
 use portwatch_model::{
-    Attempt, BindError, Binding, Clocks, FailedBind, NetnsId, Reason, Socket, State, Success,
+    Attempt, BindError, Binding, Clocks, FailedBind, NetnsId, Process, Provenance, Reason, Socket,
+    State, Success,
 };
 
 use super::scene::Scene;
@@ -20,6 +21,7 @@ pub(crate) struct Failure {
     pub(crate) attempt: Attempt,
     pub(crate) error: BindError,
     pub(super) is_transparent: bool,
+    executable_inode: Option<u32>,
     /// A listener of its own container that had the port at the time.
     pub(super) neighbour: Option<Box<Socket>>,
     /// It tried again before its first verdict.
@@ -57,6 +59,7 @@ impl Failure {
             attempt,
             error,
             is_transparent: false,
+            executable_inode: None,
             neighbour: None,
             has_retried: false,
             scene: Scene::default(),
@@ -71,6 +74,7 @@ impl Failure {
             netns,
             process,
             launch,
+            executable_inode,
             attempt,
             transparent,
             neighbour,
@@ -84,6 +88,7 @@ impl Failure {
         );
         Failure {
             is_transparent: transparent,
+            executable_inode,
             neighbour,
             ..failure
         }
@@ -95,6 +100,28 @@ impl Failure {
         } else {
             Reason::BindFailed
         }
+    }
+
+    /// Whether the holder is another process of the loser's name and user.
+    pub(super) fn is_held_by_namesake(&self) -> bool {
+        let (Some(socket), Some(loser)) = (&self.scene.blocker, self.loser.process()) else {
+            return false;
+        };
+        let is_namesake = |holder: &Process| holder.name == loser.name && holder.pid != loser.pid;
+        socket.uid == self.attempt.uid && socket.process().is_some_and(is_namesake)
+    }
+
+    /// Whether that namesake runs the loser's very file, and has outlived what started it. A name alone is shared by all
+    /// applications of an interpreter.
+    pub(crate) fn is_held_by_orphaned_copy(&self) -> bool {
+        let is_copy = |it: Provenance| {
+            it.executable_inode.is_some() && it.executable_inode == self.executable_inode
+        };
+        self.is_held_by_namesake()
+            && self
+                .scene
+                .holder_provenance
+                .is_some_and(|it| it.is_orphan && is_copy(it))
     }
 
     /// Whether its pod's spec names this port.

@@ -27,7 +27,7 @@ pub(super) enum Phase {
     AllSockets,
     Addresses,
     /// Of the process with this PID.
-    HolderAge(u32),
+    HolderProvenance(u32),
     /// Until the loser exits or its time is up.
     Waiting,
     /// Whether it has the port by now. The tracer reports only a few of its successes.
@@ -126,7 +126,7 @@ impl Inquiry {
                 listeners_only: false,
             }),
             Phase::Addresses => Some(Query::Addresses(netns)),
-            Phase::HolderAge(pid) => Some(Query::Age(pid)),
+            Phase::HolderProvenance(pid) => Some(Query::Provenance(pid)),
             Phase::Waiting | Phase::Due | Phase::Excused { .. } => None,
         }
     }
@@ -138,11 +138,12 @@ impl Inquiry {
                 self.failure.scene.addresses.clone_from(addresses);
                 Phase::Waiting
             }
-            (Phase::HolderAge(_), Reply::Age(age)) => {
-                self.failure.scene.holder_started = Some(node.now.time.before(*age));
+            (Phase::HolderProvenance(_), Reply::Provenance(found)) => {
+                self.failure.scene.holder_started = Some(node.now.time.before(found.age));
+                self.failure.scene.holder_provenance = Some(*found);
                 Phase::Waiting
             }
-            (Phase::Addresses | Phase::HolderAge(_), _) => Phase::Waiting,
+            (Phase::Addresses | Phase::HolderProvenance(_), _) => Phase::Waiting,
             (Phase::LastLook, Reply::Sockets { sockets, .. }) => {
                 self.failure.scene.own_later =
                     own_sockets(&self.failure.owner, &self.failure.attempt, sockets);
@@ -185,7 +186,9 @@ impl Inquiry {
         match self.failure.error {
             BindError::InUse if can_tell_more && is_in_scope(&self.failure) => Phase::AllSockets,
             BindError::NoSuchAddress => Phase::Addresses,
-            _ if is_guess => holder.map_or(Phase::Waiting, Phase::HolderAge),
+            _ if is_guess || self.failure.is_held_by_namesake() => {
+                holder.map_or(Phase::Waiting, Phase::HolderProvenance)
+            }
             _ => Phase::Waiting,
         }
     }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::net::IpAddr;
 
-use portwatch_model::{Attempt, Network, OwnerKey, Process, Socket, State, Time};
+use portwatch_model::{Attempt, Network, OwnerKey, Process, Provenance, Socket, State, Time};
 
 use crate::facts::bind_rule::{blockers, surely_blocks};
 use crate::facts::ownership::share_container;
@@ -20,8 +20,9 @@ pub(crate) struct Scene {
     pub(crate) is_out_of_sight: bool,
     /// The socket to name. A stranger's comes before one in the loser's own container.
     pub(crate) blocker: Option<Socket>,
-    /// When the blocker's process started. It is asked only for a guess.
+    /// Of the blocker's process. They are asked only for a guess, and of the loser's namesake.
     pub(super) holder_started: Option<Time>,
+    pub(super) holder_provenance: Option<Provenance>,
     /// Every listener in the way is in the loser's own container.
     pub(crate) is_held_within: bool,
     /// Every socket in the way has a loopback or link-local address.

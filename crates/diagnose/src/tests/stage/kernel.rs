@@ -56,7 +56,7 @@ impl Kernel {
             (Query::Refusals, _) if self.has_ebpf => {
                 Reply::Refusals(std::mem::take(&mut self.refused))
             }
-            (_, None) | (Query::Refusals | Query::Age(_), _) => Reply::Nothing,
+            (_, None) | (Query::Refusals | Query::Provenance(_), _) => Reply::Nothing,
             (Query::Flows { port, .. }, _) => {
                 Reply::Flows(self.flows.get(&port).cloned().unwrap_or_default())
             }

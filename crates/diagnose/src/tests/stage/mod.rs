@@ -40,6 +40,10 @@ pub(crate) struct Stage {
     /// What the API server says of any pod's workload. With None it never answers.
     pub(crate) workloads: Option<Vec<cluster::WorkloadSpec>>,
     pub(crate) lookups: usize,
+    /// The PIDs whose parents have ended.
+    pub(crate) orphans: Vec<u32>,
+    /// The PIDs that run another file than the rest.
+    pub(crate) other_builds: Vec<u32>,
     /// By PID.
     started: BTreeMap<u32, Time>,
     tracer: Tracer,
@@ -101,6 +105,8 @@ impl Stage {
             dead: Vec::new(),
             workloads: Some(Vec::new()),
             lookups: 0,
+            orphans: Vec::new(),
+            other_builds: Vec::new(),
             started: BTreeMap::new(),
             tracer: Tracer::default(),
             moment: Moment(1000),
@@ -146,6 +152,10 @@ impl Stage {
             moment: self.moment,
             time: self.now,
         }
+    }
+
+    fn executable_inode(&self, pid: u32) -> Option<u32> {
+        Some(1 + u32::from(self.other_builds.contains(&pid)))
     }
 
     fn next(&mut self) -> u32 {
@@ -212,7 +222,11 @@ impl Stage {
         Answer {
             query,
             reply: match query {
-                Query::Age(pid) => Reply::Age(self.now.since(self.started[&pid])),
+                Query::Provenance(pid) => Reply::Provenance(Provenance {
+                    age: self.now.since(self.started[&pid]),
+                    executable_inode: self.executable_inode(pid),
+                    is_orphan: self.orphans.contains(&pid),
+                }),
                 _ => self.kernel.reply(query, living),
             },
             cost: self.cost,

@@ -105,6 +105,7 @@ impl Stage {
             at: self.moment,
             error,
             netns,
+            executable_inode: self.executable_inode(process.pid),
             process,
             launch,
             attempt,
