@@ -69,6 +69,7 @@ impl Flow {
             all.push(Flows {
                 called: self.called,
                 leads_to: self.leads_to,
+                is_on_inner_link: false,
                 sources: BTreeSet::new(),
                 time_left: Duration::ZERO,
             });

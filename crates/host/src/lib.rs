@@ -21,6 +21,7 @@ mod process;
 mod provenance;
 mod purpose;
 mod reading;
+mod routes;
 mod sockets;
 mod stillness;
 mod visit;

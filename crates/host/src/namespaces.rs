@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 
-use portwatch_model::{NetnsId, Network, Origin};
+use portwatch_model::{NetnsId, Network, Origin, PodUid};
 use procfs::process::MountInfo;
 
 use crate::census::{Census, Member, ProcessId};
@@ -66,6 +66,7 @@ impl Namespaces {
         if thorough || self.all.iter().any(was_left) {
             self.mounts = mounts(census);
         }
+        let of_pods_before = BTreeSet::from_iter(self.pods_other_than(&BTreeSet::new()));
         let mut all = BTreeMap::new();
         for (&id, members) in &members {
             let known = self.all.remove(&id).filter(|old| match old.access {
@@ -101,6 +102,7 @@ impl Namespaces {
             }
             all.insert(id, namespace);
         }
+        self.disown_inner(&mut all, &of_pods_before, census);
         for (&id, path) in &self.mounts {
             all.entry(id).or_insert_with(|| Namespace {
                 network: Network::Vacant,
@@ -108,6 +110,43 @@ impl Namespaces {
             });
         }
         self.all = all;
+    }
+
+    /// A container's first process can make a namespace too, and then its pod seems to have two. The runtime's is the one that
+    /// it has mounted. Where its mounts are out of sight, it is the older.
+    fn disown_inner(
+        &mut self,
+        all: &mut BTreeMap<NetnsId, Namespace>,
+        of_pods_before: &BTreeSet<NetnsId>,
+        census: &Census,
+    ) {
+        let mut by_pod = BTreeMap::<&PodUid, Vec<NetnsId>>::new();
+        for (&id, namespace) in all.iter() {
+            if let Network::Pod(uid) = &namespace.network {
+                by_pod.entry(uid).or_default().push(id);
+            }
+        }
+        let doubles = Vec::from_iter(by_pod.into_values().filter(|ids| ids.len() > 1));
+        if !doubles.is_empty() {
+            self.mounts = mounts(census);
+        }
+        let first_pid = |id: NetnsId| census.members().position(|it| it.netns == Some(id));
+        for mut ids in doubles {
+            ids.sort_by_cached_key(|id| {
+                (
+                    !self.mounts.contains_key(id),
+                    !of_pods_before.contains(id),
+                    first_pid(*id),
+                )
+            });
+            for id in ids
+                .iter()
+                .skip(1)
+                .filter(|id| !self.mounts.contains_key(id))
+            {
+                all.entry(*id).and_modify(|it| it.network = Network::Other);
+            }
+        }
     }
 
     pub(crate) fn pods_other_than(&self, these: &BTreeSet<NetnsId>) -> Vec<NetnsId> {

@@ -36,6 +36,7 @@ pub(crate) struct Memory {
     first_seen: Instant,
     usage: ListenerUsage,
     ephemeral: Option<(Ephemeral, Instant)>,
+    has_nat: bool,
 }
 
 /// An answer that may still lack its holders.
@@ -202,6 +203,10 @@ impl Reader<'_> {
             );
             self.limits.note(LimitKind::SockDiag, detail);
         }
+        if matches!(self.memory.network, Network::Pod(_)) && !self.memory.has_nat {
+            let tracked = self.visit.sysctl("netfilter/nf_conntrack_count");
+            self.memory.has_nat = tracked.is_some_and(|count| count.trim() != "0");
+        }
         let (usage, is_partial) = (intake.usage(), intake.exceeded().is_some());
         Ok(Reading::Listeners {
             entries,
@@ -272,6 +277,7 @@ impl Memory {
             first_seen: Instant::now(),
             usage: ListenerUsage::default(),
             ephemeral: None,
+            has_nat: false,
         }
     }
 
@@ -294,6 +300,7 @@ impl Memory {
             is_partial: false,
             ephemeral,
             sockets_in_use: tally.in_use(),
+            has_nat: self.has_nat,
             queues: None,
         }))
     }
@@ -360,6 +367,7 @@ impl Reading {
                     ephemeral: ephemeral.clone(),
                     sockets_in_use,
                     queues: queues.clone(),
+                    has_nat: memory.has_nat,
                 })
             }
         }

@@ -17,13 +17,15 @@ const MAX_SKIPS: u8 = 19;
 /// More peers than this are not kept.
 const MAX_PEERS: usize = 64;
 
-/// A digest of a namespace's counts of TCP segments and UDP datagrams.
+/// A digest of a namespace's counts of TCP segments, UDP datagrams and forwarded packets.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Traffic(u64);
 
 impl Traffic {
     pub(crate) fn of(snmp: io::Result<String>) -> Option<Traffic> {
         let (snmp, mut digest) = (snmp.ok()?, DefaultHasher::new());
+        // The second line has IP's figures, of which the sixth is ForwDatagrams.
+        snmp.lines().nth(1)?.split(' ').nth(6).hash(&mut digest);
         // The lines of TCP and UDP come last.
         snmp.split_once("\nTcp:")?.1.hash(&mut digest);
         Some(Traffic(digest.finish()))

@@ -170,6 +170,7 @@ impl Visit {
         })
     }
 
+    /// Without those of Services, which kube-proxy puts on a device of its own in IPVS mode.
     pub(crate) fn addresses(&self) -> Option<Vec<IpAddr>> {
         let interfaces = self.is_inside.then(nix::ifaddrs::getifaddrs)?.ok()?;
         let ip = |address: nix::sys::socket::SockaddrStorage| {
@@ -178,6 +179,7 @@ impl Visit {
         };
         Some(
             interfaces
+                .filter(|interface| interface.interface_name != "kube-ipvs0")
                 .filter_map(|interface| ip(interface.address?))
                 .collect(),
         )

@@ -29,6 +29,10 @@ pub struct PodPorts {
     pub host_network: bool,
     /// It has listeners that are not among these.
     pub is_partial: bool,
+    /// Its namespace has rules of its own, which may pass a call on with no socket.
+    pub has_nat: bool,
+    /// The container that is most likely its server, if that listens nowhere while another does.
+    pub silent_server: Option<String>,
     /// Sorted.
     pub ports: Vec<PodPort>,
 }
@@ -57,6 +61,11 @@ pub enum PortSocket {
 }
 
 impl PodPort {
+    /// Whether a process outside the pod's containers holds it.
+    pub fn is_foreign(&self) -> bool {
+        self.container.is_empty() && !self.process.is_empty()
+    }
+
     pub fn binding(&self) -> Option<Binding> {
         let PortSocket::Open(address) = self.socket else {
             return None;

@@ -162,6 +162,8 @@ pub struct Listeners {
     pub ephemeral: Ephemeral,
     /// At least as many as the sockets that use a port there.
     pub sockets_in_use: u32,
+    /// It is a pod's, and conntrack has had entries there, as it has only under rules such as NAT.
+    pub has_nat: bool,
     /// None unless a TCP listener has ever dropped a connection.
     pub queues: Option<AcceptQueues>,
 }
@@ -196,6 +198,8 @@ impl AcceptQueue {
 pub struct Flows {
     pub called: IpAddr,
     pub leads_to: IpAddr,
+    /// The node reaches `leads_to` with no gateway, and on another network than that of `called`, as on its pods' bridge.
+    pub is_on_inner_link: bool,
     /// The lowest [`Flows::MAX_SOURCES`] of them.
     pub sources: BTreeSet<SocketAddr>,
     /// Until the last of them expires. Each packet that goes by one renews it.

@@ -680,6 +680,11 @@ spec:
                       type: boolean
                     namespace:
                       type: string
+                    nat:
+                      description: >-
+                        They have NAT or other stateful rules of their own, so a call may need no
+                        socket.
+                      type: boolean
                     partial:
                       description: They have listeners that are left out.
                       type: boolean
@@ -688,6 +693,11 @@ spec:
                       items:
                         type: string
                       type: array
+                    silentServer:
+                      description: >-
+                        The container that is most likely the server, if that listens nowhere while
+                        another does.
+                      type: string
                     workload:
                       description: KIND/NAME. Absent for bare and static pods.
                       type: string

@@ -56,6 +56,8 @@ pub(super) fn write(pods: &[MappedPod]) -> Vec<PodGroup> {
         pods,
         host_network: it.host_network,
         partial: it.is_partial,
+        nat: it.has_nat,
+        silent_server: it.silent_server.clone(),
         containers: it
             .ports
             .chunk_by(|a, b| (&a.container, &a.process) == (&b.container, &b.process))
@@ -102,6 +104,8 @@ pub(super) fn read(groups: Vec<PodGroup>) -> Vec<MappedPod> {
             namespace: text(group.namespace),
             workload: workload.map(|(kind, name)| (kind.into(), name.into())),
             host_network: group.host_network,
+            has_nat: group.nat,
+            silent_server: group.silent_server.map(text),
             is_partial,
             ports,
         });

@@ -333,6 +333,12 @@ pub(super) struct PodGroup {
     /// They have listeners that are left out.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) partial: bool,
+    /// They have NAT or other stateful rules of their own, so a call may need no socket.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) nat: bool,
+    /// The container that is most likely the server, if that listens nowhere while another does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) silent_server: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) containers: Vec<ContainerPorts>,
 }

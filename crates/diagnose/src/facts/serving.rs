@@ -1,6 +1,8 @@
 //! Whether a call to a pod finds a listener, and if not, how nearly.
 
-use portwatch_model::{Binding, PodPort, PodPorts, PortSocket, Protocol};
+use portwatch_model::{
+    Binding, Container, ContainerKind, Pod, PodPort, PodPorts, PortSocket, Protocol,
+};
 
 use crate::phrases::listed;
 
@@ -65,6 +67,31 @@ pub(crate) fn mesh_proxy(pod: &PodPorts) -> Option<&PodPort> {
             && it.protocol == Protocol::Tcp
             && MESH_PORTS.contains(&it.port.get())
     })
+}
+
+/// Whether a container or a port of this name most likely serves metrics.
+pub(crate) fn is_for_metrics(name: &str) -> bool {
+    ["metrics", "exporter", "prom"]
+        .iter()
+        .any(|word| name.contains(word))
+}
+
+/// A pod's server is most likely its first container that is no exporter and no mesh's proxy.
+pub(crate) fn silent_server(pod: &Pod, ports: &[PodPort]) -> Option<String> {
+    let open = || ports.iter().filter(|it| it.binding().is_some());
+    let is_helper = |container: &Container| {
+        let is_proxy =
+            |it: &PodPort| it.container == container.name && MESH_PORTS.contains(&it.port.get());
+        let has_only_metrics = !container.ports.is_empty()
+            && container.ports.iter().all(|it| is_for_metrics(&it.name));
+        is_for_metrics(&container.name) || has_only_metrics || open().any(is_proxy)
+    };
+    let server = pod
+        .containers
+        .iter()
+        .find(|it| it.kind == ContainerKind::Regular && !is_helper(it))?;
+    let is_silent = open().all(|it| it.container != server.name);
+    (is_silent && open().any(|it| !it.container.is_empty())).then(|| server.name.clone())
 }
 
 /// None if a listener takes the call.

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use portwatch_model::{HostPort, OpenFinding, PodRef, Protocol, Reason};
+use portwatch_model::{HostPort, OpenFinding, Owner, Protocol, Reason};
 
 use super::{Needs, Rule};
 use crate::facts::callers::TurnedAway;
@@ -25,7 +25,8 @@ struct Broken {
 }
 
 enum Fault {
-    NoRule(TurnedAway),
+    /// With the address that is called.
+    NoRule(IpAddr, TurnedAway),
     /// With the dead address.
     StaleRule(IpAddr),
     StaleConntrack(IpAddr),
@@ -33,7 +34,7 @@ enum Fault {
 
 fn on_node(node: &NodeView) -> Vec<Draft> {
     let mut drafts = Vec::new();
-    for (claim, pod) in node.pods.mapped_claims().filter(|(_, pod)| pod.is_ready()) {
+    for (claim, pod) in node.pods.called_claims().filter(|(_, pod)| pod.is_ready()) {
         let port = claim.wanted;
         let draft = |fault| {
             Draft::on_node(&node.name, claim.owner(), Broken { port, fault })
@@ -41,8 +42,11 @@ fn on_node(node: &NodeView) -> Vec<Draft> {
         };
         let refused = node
             .host()
+            .filter(|_| !pod.host_network)
             .and_then(|host| node.turned_away(host, pod, port.protocol, port.port));
-        drafts.extend(refused.map(|(_, callers)| draft(Fault::NoRule(callers))));
+        drafts.extend(
+            refused.map(|(called, callers)| draft(Fault::NoRule(called.address.ip(), callers))),
+        );
         for detour in node.detours.of(port, &pod.id.uid) {
             let fault = if detour.has_new_flows {
                 Fault::StaleRule
@@ -78,7 +82,7 @@ impl Problem for Broken {
 
     fn cause(&self) -> &str {
         match self.fault {
-            Fault::NoRule(_) => NO_RULE,
+            Fault::NoRule(..) => NO_RULE,
             Fault::StaleRule(_) => STALE_RULE,
             Fault::StaleConntrack(_) => "stale-conntrack",
         }
@@ -86,41 +90,30 @@ impl Problem for Broken {
 
     fn sentence(&self, about: &Draft, to: &Audience) -> String {
         let (HostPort { protocol, port, .. }, node) = (self.port, about.node_name());
-        let flush = format!("conntrack -D -p {protocol} --orig-port-dst {port}");
-        let then_flush = if protocol == Protocol::Udp {
-            format!(", and then `{flush}`")
-        } else {
-            String::new()
+        let flush = |end: &str, ip: &IpAddr| {
+            format!("`conntrack -D -p {protocol} --orig-port-dst {port} --{end} {ip}`")
+        };
+        let then_flush = |end, ip| match protocol {
+            Protocol::Udp => format!(" Then run {} on the node.", flush(end, ip)),
+            _ => String::new(),
         };
         let what = match &self.fault {
-            Fault::NoRule(callers) => {
-                let pod = about.owner.pod().map(|pod| &**pod);
-                let name = pod
-                    .map(
-                        |PodRef {
-                             namespace, name, ..
-                         }| format!("-n {namespace} {name}"),
-                    )
-                    .unwrap_or_default();
-                format!(
-                    "the node itself refuses it, so its NAT rule is missing. {} A new pod gets a new rule: run `kubectl delete pod \
-                     {name}`{then_flush}. If that does not help, the network plugin lacks portmap.",
-                    callers.sentence(to)
-                )
-            }
-            Fault::StaleRule(dead) => {
-                let (tool, address) = if dead.is_ipv4() {
-                    ("iptables", dead.to_string())
-                } else {
-                    ("ip6tables", format!("[{dead}]"))
-                };
-                format!(
-                    "a stale NAT rule leads it to {dead}, which no pod has. On the node, run `{tool} -t nat -S | grep -F \
-                     'to-destination {address}:' | sed s/^-A/-D/ | xargs -L1 {tool} -t nat`{then_flush}."
-                )
-            }
+            Fault::NoRule(called, callers) => format!(
+                "the node itself refuses it, so its NAT rule is missing. {} A new pod gets a new rule{}.{} If that does not help, the network \
+         plugin lacks portmap.",
+                callers.sentence(to),
+                replacing(&about.owner),
+                then_flush("orig-dst", called),
+            ),
+            Fault::StaleRule(dead) => format!(
+                "a stale NAT rule leads it to {dead}, which no pod has. On the node, run `{}`, or where portmap uses nftables `{}`.{}",
+                delete_by_iptables(self.port, *dead),
+                delete_by_nft(self.port, *dead),
+                then_flush("reply-src", dead),
+            ),
             Fault::StaleConntrack(dead) => format!(
-                "stale conntrack entries lead its senders to {dead}, which no pod has. On the node, run `{flush} --reply-src {dead}`."
+                "stale conntrack entries lead its senders to {dead}, which no pod has. On the node, run {}.",
+                flush("reply-src", dead)
             ),
         };
         format!(
@@ -128,4 +121,50 @@ impl Problem for Broken {
             to.subject(&about.owner)
         )
     }
+}
+
+/// Nothing makes a bare pod again, and deleting a static pod's mirror does nothing.
+fn replacing(owner: &Owner) -> String {
+    match owner.pod() {
+        Some(pod) if pod.workload.is_some() => format!(
+            ": run `kubectl delete pod -n {} {}`",
+            pod.namespace, pod.name
+        ),
+        _ => ": replace the pod from its manifest, since no controller would make it again".into(),
+    }
+}
+
+/// The address as a rule's target has it, before the port.
+fn as_target(ip: IpAddr) -> String {
+    match ip {
+        IpAddr::V4(_) => format!(" {ip}:"),
+        IpAddr::V6(_) => format!(" [{ip}]:"),
+    }
+}
+
+/// Both commands leave other ports' rules alone, since a new pod may have the address by the time that they are run. Each
+/// does nothing where the rule is in the other's form.
+fn delete_by_iptables(HostPort { protocol, port, .. }: HostPort, dead: IpAddr) -> String {
+    let tool = if dead.is_ipv4() {
+        "iptables"
+    } else {
+        "ip6tables"
+    };
+    format!(
+        "{tool} -t nat -S | grep -F '{protocol} --dport {port} -j DNAT --to-destination{}' | sed s/^-A/-D/ | xargs -rL1 {tool} -t nat",
+        as_target(dead)
+    )
+}
+
+fn delete_by_nft(HostPort { protocol, port, .. }: HostPort, dead: IpAddr) -> String {
+    let table = if dead.is_ipv4() {
+        "ip cni_hostport"
+    } else {
+        "ip6 cni_hostport"
+    };
+    format!(
+        "nft -a list table {table} | awk '$1 == \"chain\" {{c = $2}} index($0, \"{protocol} dport {port} dnat to{}\") {{print c, \"handle\", $NF}}' \
+         | xargs -rL1 nft delete rule {table}",
+        as_target(dead)
+    )
 }

@@ -306,3 +306,19 @@ fn a_program_that_keeps_a_few_udp_ports_has_drawn_none() {
         );
     }
 }
+
+#[test]
+fn a_namespace_that_a_host_network_pod_makes_for_itself_is_foreign() {
+    let mut stage = Stage::new();
+    let main = stage.pod("app", on_host);
+    let sandbox = Actor {
+        netns: NetnsId(7),
+        ..stage.sidecar(&main, "sandbox")
+    };
+    stage
+        .kernel
+        .networks
+        .insert(sandbox.netns, Network::Pod(main.uid()));
+    stage.refuse(&sandbox, "tcp 127.0.0.1:9000", BindError::NoSuchAddress);
+    stage.assert_excused(&["foreign-namespace"]);
+}

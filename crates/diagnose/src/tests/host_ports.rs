@@ -7,6 +7,9 @@ use super::stage::*;
 
 const DEAD: &str = "10.244.0.4";
 
+/// In the block of this node's pods, and behind a gateway.
+const OF_ANOTHER_NODE: &str = "10.244.0.70";
+
 fn edge(protocol: Protocol) -> (Stage, Actor) {
     let mut stage = Stage::new();
     let app = claimant(&mut stage, "edge", protocol);
@@ -31,6 +34,7 @@ fn lead_to(stage: &mut Stage, address: &str, seconds: u16, flow: impl Fn(u16) ->
         let flows = Flows {
             called: [192, 0, 2, 10].into(),
             leads_to: address.parse().unwrap(),
+            is_on_inner_link: address != OF_ANOTHER_NODE,
             sources: sources.rev().take(Flows::MAX_SOURCES).collect(),
             time_left: Duration::from_secs(left.into()),
         };
@@ -48,8 +52,8 @@ fn a_node_that_refuses_a_ready_pods_host_port_has_lost_its_rule() {
         stage.said(Reason::HostPortBroken),
         [
             "Container main is Ready, but its tcp hostPort 80 on node-a does not reach it: the node itself refuses it, so its NAT rule is \
-          missing. Callers have been turned away since 08:00:00 UTC, among them 10.244.0.9. A new pod gets a new rule: run `kubectl \
-          delete pod -n ns edge`. If that does not help, the network plugin lacks portmap."
+          missing. Callers have been turned away since 08:00:00 UTC, among them 10.244.0.9. A new pod gets a new rule: replace the \
+         pod from its manifest, since no controller would make it again. If that does not help, the network plugin lacks portmap."
         ]
     );
     stage.pass(26.0);
@@ -79,7 +83,9 @@ fn new_flows_to_a_dead_address_show_a_stale_rule_and_renewed_ones_stale_conntrac
         stage.said(Reason::HostPortBroken),
         [
             "Container main is Ready, but its tcp hostPort 80 on node-a does not reach it: a stale NAT rule leads it to 10.244.0.4, which \
-          no pod has. On the node, run `iptables -t nat -S | grep -F 'to-destination 10.244.0.4:' | sed s/^-A/-D/ | xargs -L1 iptables -t nat`."
+          no pod has. On the node, run `iptables -t nat -S | grep -F 'tcp --dport 80 -j DNAT --to-destination 10.244.0.4:' | sed s/^-A/-D/ \
+         | xargs -rL1 iptables -t nat`, or where portmap uses nftables `nft -a list table ip cni_hostport | awk '$1 == \"chain\" {c = $2} \
+         index($0, \"tcp dport 80 dnat to 10.244.0.4:\") {print c, \"handle\", $NF}' | xargs -rL1 nft delete rule ip cni_hostport`."
         ]
     );
     let before = stage.map().findings;
@@ -123,7 +129,7 @@ fn entries_that_only_linger_after_a_handover_are_no_fault() {
 fn a_service_on_the_nodes_address_leads_to_live_pods_and_only_a_former_claimant_is_dead() {
     let (mut stage, app) = edge(Protocol::Udp);
     stage.pod("backend", |pod| pod.ips = vec![DEAD.parse().unwrap()]);
-    for address in ["10.244.0.5", DEAD, "10.244.7.7"] {
+    for address in ["10.244.0.5", DEAD, "10.244.7.7", OF_ANOTHER_NODE] {
         lead_to(&mut stage, address, 100, |second| (1 + second, 30));
     }
     stage.assert_no_warning();
@@ -160,4 +166,59 @@ fn a_wildcard_host_ip_maps_its_own_family_alone() {
         stage.keep_calling(HOST, &format!("tcp {mapped}:80"), 30);
         assert_eq!(stage.open(Reason::HostPortBroken), 1);
     }
+}
+
+#[test]
+fn only_a_pod_that_will_be_made_again_is_to_be_deleted() {
+    let (mut stage, app) = edge(Protocol::Udp);
+    stage.edit(&app, |pod| {
+        of("DaemonSet", "a")(pod);
+        pod.host_network = false;
+    });
+    stage.keep_calling(HOST, "udp 192.0.2.10:80", 16);
+    let said = stage.said(Reason::HostPortBroken).concat();
+    assert!(said.contains("run `kubectl delete pod -n ns edge`. Then run `conntrack -D -p udp --orig-port-dst 80 --orig-dst 192.0.2.10`"), "{said}");
+}
+
+fn on_host_network(stage: &mut Stage) {
+    let now = stage.now;
+    let app = stage.pod("sink", |pod| {
+        on_host(pod);
+        declare_udp(pod, 80);
+        pod.readiness_changed = now;
+    });
+    stage.listen(&app, "udp 0.0.0.0:80");
+}
+
+#[test]
+fn a_stale_entry_is_found_for_a_successor_on_the_host_network() {
+    let (mut stage, app) = edge(Protocol::Udp);
+    stage.pass(10.0);
+    stage.delete(&app);
+    on_host_network(&mut stage);
+    stage.pass(20.0);
+    lead_to(&mut stage, "10.244.0.5", 25, |_| (1, 30));
+    assert_eq!(stage.finding(Reason::HostPortBroken).on.name, "sink");
+
+    // The agent never saw the predecessor.
+    let mut stage = Stage::new();
+    stage.pod("neighbour", |_| {});
+    on_host_network(&mut stage);
+    lead_to(&mut stage, DEAD, 60, |_| (1, 30));
+    assert_eq!(
+        stage.finding(Reason::HostPortBroken).cause,
+        "stale-conntrack"
+    );
+}
+
+#[test]
+fn a_port_that_never_had_a_rule_costs_one_reading_of_conntrack() {
+    let mut stage = Stage::new();
+    on_host_network(&mut stage);
+    stage.pass(600.0);
+    let readings = stage
+        .asked
+        .iter()
+        .filter(|(_, query)| matches!(query, Query::Flows { .. }));
+    assert_eq!(readings.count(), 1);
 }

@@ -161,6 +161,7 @@ fn a_scan_of_one_port_shows_its_finding_however_many_its_owner_has() {
         is_partial: false,
         ephemeral: Ephemeral::default(),
         queues: None,
+        has_nat: false,
         sockets_in_use: 0,
     };
     let answers = vec![

@@ -9,6 +9,7 @@ use crate::bpf::MAX_REFUSED;
 use crate::clock::processor_time;
 use crate::conntrack::{self, FlowsByPort};
 use crate::process;
+use crate::routes::Routes;
 
 impl Host {
     pub(super) fn refusals(&mut self) -> Reply {
@@ -74,6 +75,14 @@ impl Host {
         let visit = self.visitor.enter(&self.census, netns, &namespace.access)?;
         let table = process::open(&visit.process, "net/nf_conntrack")?;
         let own = visit.addresses().ok_or(ErrorKind::PermissionDenied)?;
-        conntrack::read(BufReader::new(table), &own, wanted)
+        conntrack::read(BufReader::new(table), &own, wanted)?;
+        if wanted.values().any(|flows| !flows.is_empty()) {
+            let text = |file| visit.read(file).unwrap_or_default();
+            let routes = Routes::of(&text("net/route"), &text("net/ipv6_route"));
+            for flows in wanted.values_mut().flatten() {
+                flows.is_on_inner_link = routes.is_on_inner_link(flows.leads_to, flows.called);
+            }
+        }
+        Ok(())
     }
 }

@@ -85,7 +85,9 @@ impl Excuse {
             ..
         } = failure;
         match self {
-            Excuse::ForeignNamespace => !is_in_scope(failure),
+            Excuse::ForeignNamespace => {
+                !is_in_scope(failure) || scene.network.as_ref().is_some_and(|it| node.is_inner(it))
+            }
             Excuse::Terminating => failure
                 .loser
                 .pod()

@@ -14,7 +14,7 @@ use super::pods::Pods;
 use super::refusals::{Spell, without_scans};
 use crate::facts::callers::{CallerName, TurnedAway};
 use crate::facts::declared;
-use crate::facts::serving::takes;
+use crate::facts::serving::{silent_server, takes};
 
 /// The pod that a call to this namespace is meant for. On the host, that is the one that claims the port.
 fn callee<'a>(pods: &'a Pods, network: &Network, called: Binding) -> Option<&'a Pod> {
@@ -203,6 +203,8 @@ impl NodeView {
                 .as_ref()
                 .map(|it| (it.kind.clone(), it.name.clone())),
             host_network: pod.host_network,
+            has_nat: namespace.has_nat,
+            silent_server: silent_server(pod, &ports),
             is_partial: pod.has_ports_cut
                 || !self.sees_all_of(pod)
                 || namespace.pools.has_one_of(&OwnerKey::Pod(uid.clone())),

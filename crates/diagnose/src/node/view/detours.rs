@@ -49,13 +49,23 @@ impl Detour {
 
 #[derive(Default)]
 struct WatchedPort {
-    claimed: Moment,
-    /// Of its claimants, the oldest first.
+    /// When a pod on the pod network last claimed it.
+    mapped: Moment,
+    /// Of its claimants on the pod network, the oldest first.
     addresses: Vec<IpAddr>,
     has_ready_claimant: bool,
     /// It has been read since its claimant became Ready.
     is_read: bool,
     detours: Vec<Detour>,
+}
+
+impl WatchedPort {
+    /// Most nodes have a claimant on the host network. What leads its calls astray was there before it, so one reading tells,
+    /// unless the port has had a rule lately.
+    fn wants_reading(&self) -> bool {
+        self.has_ready_claimant
+            && (!self.is_read || !self.addresses.is_empty() || !self.detours.is_empty())
+    }
 }
 
 /// A finding of the last agent, which stands until conntrack has had the time to show it again.
@@ -75,14 +85,13 @@ pub(crate) struct Detours {
     cost: Duration,
 }
 
-fn mapped_ports(pod: &Pod) -> impl Iterator<Item = HostPort> {
-    let mapped = declared::claims(pod).filter(|(claim, _)| claim.kind == ClaimKind::Mapped);
-    mapped
-        .map(|(claim, _)| claim.wanted)
-        .filter(|it| it.protocol != Protocol::Sctp)
+/// The host ports at which the pod is to get calls, by a rule or by its own socket.
+fn called_ports(pod: &Pod) -> impl Iterator<Item = HostPort> {
+    let claims = declared::claims(pod).filter(|(claim, _)| claim.kind != ClaimKind::Unmapped);
+    claims.map(|(claim, _)| claim.wanted)
 }
 
-/// Most network plugins give a node's pods addresses from one small block.
+/// A node's pods have addresses from one small block. Some network plugins share such a block among nodes.
 fn are_neighbours(a: IpAddr, b: IpAddr) -> bool {
     match (a, b) {
         (IpAddr::V4(a), IpAddr::V4(b)) => a.octets()[..3] == b.octets()[..3],
@@ -132,7 +141,7 @@ impl Detours {
         self.ports
             .values_mut()
             .for_each(|it| it.has_ready_claimant = false);
-        for (Claim { wanted, .. }, pod) in pods.mapped_claims() {
+        for (Claim { wanted, .. }, pod) in pods.called_claims() {
             if wanted.protocol == Protocol::Sctp {
                 continue;
             }
@@ -140,15 +149,18 @@ impl Detours {
                 .ports
                 .entry((wanted.protocol, wanted.port))
                 .or_default();
-            watched.claimed = now.moment;
             watched.has_ready_claimant |= pod.is_ready();
-            watched.addresses.retain(|ip| !pod.ips.contains(ip));
-            watched.addresses.extend(&pod.ips);
-            watched
-                .addresses
-                .drain(..watched.addresses.len().saturating_sub(MAX_FORMER));
-            self.has_new_claimant |=
-                pod.is_ready() && now.time.since(pod.readiness_changed) < NEW_CLAIMANT;
+            if !pod.host_network {
+                watched.mapped = now.moment;
+                watched.addresses.retain(|ip| !pod.ips.contains(ip));
+                watched.addresses.extend(&pod.ips);
+                watched
+                    .addresses
+                    .drain(..watched.addresses.len().saturating_sub(MAX_FORMER));
+            }
+            self.has_new_claimant |= pod.is_ready()
+                && !watched.addresses.is_empty()
+                && now.time.since(pod.readiness_changed) < NEW_CLAIMANT;
         }
         let memory = if self.ports.len() > MAX_JUDGED_CLAIMS {
             Duration::ZERO
@@ -159,7 +171,10 @@ impl Detours {
             if !watched.has_ready_claimant {
                 (watched.is_read, watched.detours) = (false, Vec::new());
             }
-            now.moment.since(watched.claimed) <= memory
+            if now.moment.since(watched.mapped) > memory {
+                watched.addresses.clear();
+            }
+            watched.has_ready_claimant || !watched.addresses.is_empty()
         });
         self.recalled.retain(|it| now.moment.since(it.at) <= UNUSED);
     }
@@ -176,7 +191,7 @@ impl Detours {
         let claimed = self
             .ports
             .iter()
-            .filter(move |(_, it)| is_due && it.has_ready_claimant);
+            .filter(move |(_, it)| is_due && it.wants_reading());
         claimed.map(move |(&(protocol, port), _)| Query::Flows {
             netns,
             protocol,
@@ -195,7 +210,12 @@ impl Detours {
     ) {
         let pause = self.read.map_or(Duration::ZERO, |at| now.since(at));
         (self.read, self.cost) = (Some(now), cost);
-        let (Some(watched), Some(all)) = (self.ports.get_mut(&port), all) else {
+        let Some(watched) = self.ports.get_mut(&port) else {
+            return;
+        };
+        let Some(all) = all else {
+            // A port that gets one reading has had it.
+            watched.is_read |= watched.addresses.is_empty();
             return;
         };
         let is_recalled_rule = self
@@ -210,14 +230,18 @@ impl Detours {
             let claims_it = |it: HostPort| (it.protocol, it.port) == port && it.maps(flows.called);
             let Some(claimant) = pods
                 .all()
-                .find(|pod| pod.is_ready() && mapped_ports(pod).any(claims_it))
+                .find(|pod| pod.is_ready() && called_ports(pod).any(claims_it))
             else {
                 continue;
             };
             // A Service can have the node's address too, and lead to a pod of any node. So the address must be a dead one of this node.
             let dead = flows.leads_to;
+            let mut of_pods = pods
+                .all()
+                .filter(|pod| !pod.host_network)
+                .flat_map(|pod| &pod.ips);
             let is_local = watched.addresses.contains(&dead)
-                || claimant.ips.iter().any(|&ip| are_neighbours(ip, dead));
+                || flows.is_on_inner_link && of_pods.any(|&ip| are_neighbours(ip, dead));
             if !is_local
                 || pods
                     .all()

@@ -127,7 +127,9 @@ impl NodeView {
 
     fn set_namespaces(&mut self, mut all: BTreeMap<NetnsId, Network>, changed: &[NetnsId]) {
         let appeared = (!self.namespaces.is_empty()).then_some(self.now.moment);
-        all.retain(|_, network| !matches!(network, Network::Other | Network::Vacant));
+        all.retain(|_, network| {
+            !matches!(network, Network::Other | Network::Vacant) && !self.is_inner(network)
+        });
         let known = self.namespaces.iter().map(|(id, it)| (id, &it.network));
         if changed.is_empty() && known.eq(&all) {
             return;
@@ -160,6 +162,11 @@ impl NodeView {
             .into_iter()
             .map(|(_, uid, id)| (uid.clone(), id))
             .collect();
+    }
+
+    /// Whether a workload has made the namespace for itself: the runtime makes none for a pod on the host network.
+    pub(crate) fn is_inner(&self, network: &Network) -> bool {
+        matches!(network, Network::Pod(uid) if self.pods.get(uid).is_some_and(|pod| pod.host_network))
     }
 
     /// Opens and closes the windows on restarted containers. True if that found early traffic.

@@ -44,6 +44,7 @@ pub(crate) struct Namespace {
     review_at: Option<Moment>,
     pub(crate) ephemeral: Ephemeral,
     pub(crate) sockets_in_use: u32,
+    pub(crate) has_nat: bool,
     pub(crate) connections: Option<Connections>,
     pub(crate) counted: Option<Count>,
 }
@@ -96,6 +97,7 @@ impl Namespace {
             review_at: None,
             ephemeral: Ephemeral::default(),
             sockets_in_use: 0,
+            has_nat: false,
             connections: None,
             counted: None,
         }
@@ -192,6 +194,7 @@ impl Namespace {
             Sight::Whole
         };
         (self.ephemeral, self.sockets_in_use) = (reply.ephemeral, reply.sockets_in_use);
+        self.has_nat = reply.has_nat;
         if self.network != Network::Host && !self.is_crowded() {
             self.connections = None;
         }

@@ -166,11 +166,21 @@ impl Pods {
             .map(|known| &known.pod)
     }
 
-    /// The hostPorts that have a NAT rule, each with its pod. A pod with few goes before one with many.
+    /// The hostPorts that have a NAT rule, each with its pod.
     pub(crate) fn mapped_claims(&self) -> impl Iterator<Item = (Claim, &Pod)> {
-        let of = |pod| {
+        self.claims(&[ClaimKind::Mapped])
+    }
+
+    /// Those, and the ports that pods on the host network declare.
+    pub(crate) fn called_claims(&self) -> impl Iterator<Item = (Claim, &Pod)> {
+        self.claims(&[ClaimKind::Mapped, ClaimKind::HostNetwork])
+    }
+
+    /// A pod with few goes before one with many.
+    fn claims(&self, kinds: &'static [ClaimKind]) -> impl Iterator<Item = (Claim, &Pod)> {
+        let of = move |pod| {
             let claims = declared::claims(pod).map(move |(claim, _)| (claim, pod));
-            claims.filter(|(claim, _)| claim.kind == ClaimKind::Mapped)
+            claims.filter(move |(claim, _)| kinds.contains(&claim.kind))
         };
         let mut claimants = Vec::from_iter(self.all().filter(|pod| of(pod).next().is_some()));
         claimants.sort_by_key(|pod| {

@@ -14,6 +14,7 @@ pub(crate) struct Kernel {
     pub(crate) connections: BTreeMap<NetnsId, Connections>,
     /// Namespaces whose sockets cannot be read.
     pub(crate) unreadable: BTreeSet<NetnsId>,
+    pub(crate) with_nat: BTreeSet<NetnsId>,
     /// The pods that the kubelet keeps logs of.
     pub(crate) logged: Vec<Arc<PodRef>>,
     pub(crate) queues: BTreeMap<NetnsId, AcceptQueues>,
@@ -197,6 +198,7 @@ impl Kernel {
             is_partial: intake.exceeded().is_some(),
             ephemeral: self.ephemeral.clone(),
             queues: self.queues.get(&netns).cloned(),
+            has_nat: self.with_nat.contains(&netns),
             sockets_in_use: if self.connections.contains_key(&netns) {
                 30_000
             } else {
