@@ -56,7 +56,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
     )?;
 
     let mut answer = Connected::to(&servers, &view, &pods);
-    // A map has only a pod's first address, and can lack a new pod for a minute.
+    // A map can lack a new pod for a minute.
     if !answer.addresses().is_empty() {
         read_slices(&cluster, None, &mut view, &mut Notes::default()).await?;
         pods.extend(

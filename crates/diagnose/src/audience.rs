@@ -2,40 +2,57 @@
 
 use std::net::SocketAddr;
 
-use portwatch_model::{ObjectRef, Owner, PodRef, Words};
+use portwatch_model::{ObjectKind, ObjectRef, Owner, PodRef, Words};
 
 use crate::phrases::{capitalised, process};
 
 /// Names the parties of a message, as far as its reader may know them.
-pub struct Audience<'a> {
-    reader: Option<&'a ObjectRef>,
+pub struct Audience<'a>(Reader<'a>);
+
+/// An Event's readers are those of its object's namespace. A Node has none.
+#[derive(Clone, Copy)]
+enum Reader<'a> {
+    Operator,
+    Namespace(Option<&'a str>),
+    Redacted(Option<&'a str>),
 }
 
 impl<'a> Audience<'a> {
-    pub const EVERYTHING: Audience<'static> = Audience { reader: None };
+    pub const EVERYTHING: Audience<'static> = Audience(Reader::Operator);
 
-    /// Those who may read only the Events of this object's namespace.
+    /// Those who read this object's Events. They may know of addresses, nodes, host processes and Services.
     pub(crate) fn of(object: &'a ObjectRef) -> Audience<'a> {
-        Audience {
-            reader: Some(object),
-        }
+        Audience(Reader::Namespace(object.namespace.as_deref()))
+    }
+
+    /// The same under `redact`, which keeps all but the nodes from them.
+    pub(crate) fn redacted(object: &'a ObjectRef) -> Audience<'a> {
+        Audience(Reader::Redacted(object.namespace.as_deref()))
     }
 
     pub(crate) fn choose<'w>(&self, words: &'w Words) -> &'w str {
-        if self.is_redacting() {
-            &words.redacted
-        } else {
-            &words.message
+        match self.0 {
+            Reader::Operator => &words.message,
+            _ => words.for_event(self.is_redacting()),
         }
     }
 
-    /// Whether the reader may know of things in `namespace`. None is the node itself.
+    /// Whether the reader may know of the pods and processes in `namespace`. None is the node itself.
     pub(crate) fn may_name(&self, namespace: Option<&str>) -> bool {
-        self.reader
-            .is_none_or(|reader| reader.namespace.as_deref() == namespace)
+        match self.0 {
+            Reader::Operator => true,
+            Reader::Namespace(own) => namespace.is_none() || namespace == own,
+            Reader::Redacted(own) => namespace == own,
+        }
+    }
+
+    /// Whether the reader may know of a process whose namespace is not known.
+    pub(crate) fn may_name_anyone(&self) -> bool {
+        matches!(self.0, Reader::Operator)
     }
 
     /// `pod billing/recorder`
+
     pub(crate) fn pod(&self, pod: &PodRef) -> String {
         self.pod_named(&pod.namespace, &pod.name)
     }
@@ -59,8 +76,13 @@ impl<'a> Audience<'a> {
                 format!("pod {pod} ({})", process(program))
             }
             Owner::Pod { pod, .. } => self.pod(pod),
-            Owner::UnlistedPod { uid, program, .. } if self.may_name(None) => {
+            Owner::UnlistedPod { uid, program, .. } if self.may_name_anyone() => {
                 format!("the pod with uid {uid} ({})", process(program))
+            }
+            Owner::UnlistedPod { uid, .. }
+                if matches!(self.0, Reader::Namespace(None) | Reader::Redacted(None)) =>
+            {
+                format!("the pod with uid {uid}")
             }
             Owner::UnlistedPod { .. } => "another pod".into(),
             Owner::Host { unit, program } if self.may_name(None) => {
@@ -80,7 +102,10 @@ impl<'a> Audience<'a> {
             Owner::Unknown => "an unknown process".into(),
             Owner::Object(object) => match &object.namespace {
                 None => format!("{} {}", object.kind, object.name),
-                Some(namespace) if self.may_name(Some(namespace)) => {
+                Some(namespace)
+                    if self.may_name(Some(namespace))
+                        || object.kind == ObjectKind::Service && !self.is_redacting() =>
+                {
                     format!("{} {namespace}/{}", object.kind, object.name)
                 }
                 Some(_) => format!("a {} in another namespace", object.kind),
@@ -104,14 +129,14 @@ impl<'a> Audience<'a> {
     }
 
     pub(crate) fn peer(&self, peer: SocketAddr) -> String {
-        if self.reader.is_none() {
-            peer.to_string()
-        } else {
+        if self.is_redacting() {
             "a peer".into()
+        } else {
+            peer.to_string()
         }
     }
 
     pub(crate) fn is_redacting(&self) -> bool {
-        self.reader.is_some()
+        matches!(self.0, Reader::Redacted(_))
     }
 }

@@ -17,6 +17,11 @@ pub trait Problem {
         ""
     }
 
+    /// Whether all whom it names hold or want a port of the node. Only then may its Event name another namespace's pod.
+    fn is_among_rivals(&self) -> bool {
+        false
+    }
+
     /// The callers that its sentence would give as bare addresses.
     fn unnamed_callers(&self) -> Vec<IpAddr> {
         Vec::new()
@@ -155,11 +160,14 @@ impl Draft {
         to.owner(self.holder.as_ref().unwrap_or(&Owner::Unknown))
     }
 
-    /// The finding as it leaves: worded in full, and for those who may see only its Event's namespace.
+    /// The finding as it leaves, worded for each of its readers.
     pub fn worded(&self) -> Finding {
+        let sentence = |to| self.problem.sentence(self, &to);
         self.with(Words {
-            message: self.problem.sentence(self, &Audience::EVERYTHING),
-            redacted: self.problem.sentence(self, &Audience::of(&self.on)),
+            message: sentence(Audience::EVERYTHING),
+            without_strangers: (!self.problem.is_among_rivals())
+                .then(|| sentence(Audience::of(&self.on))),
+            redacted: sentence(Audience::redacted(&self.on)),
         })
     }
 }
@@ -173,6 +181,10 @@ struct Quoted {
 impl Problem for Quoted {
     fn reason(&self) -> Reason {
         self.reason
+    }
+
+    fn is_among_rivals(&self) -> bool {
+        self.words.without_strangers.is_none()
     }
 
     fn sentence(&self, _: &Draft, to: &Audience) -> String {

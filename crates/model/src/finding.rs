@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use crate::{ObjectRef, Owner, OwnerKey, Port, Protocol, Reason, Time};
+use crate::{ObjectRef, Owner, OwnerKey, PodRef, Port, Protocol, Reason, Time};
 
 /// Something that portwatch reports. The rules hold its problem as data, and it has [`Words`] once it leaves them.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,9 +31,43 @@ pub struct Finding<Problem = Words> {
 /// A problem as people read it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Words {
+    /// For the commands and the log, which name everything.
     pub message: String,
-    /// The message without other namespaces' pods, processes and peers.
+    /// For its Event: without other namespaces' pods and processes. None where the parties compete for a host port, and so
+    /// may know of each other.
+    pub without_strangers: Option<String>,
+    /// For its Event under `redact`: without those, host processes and peers, whoever they are.
     pub redacted: String,
+}
+
+impl Words {
+    /// For a message that every reader may have.
+    pub fn plain(message: String) -> Words {
+        Words {
+            without_strangers: Some(message.clone()),
+            redacted: message.clone(),
+            message,
+        }
+    }
+
+    /// The note of its Event.
+    pub fn for_event(&self, redact: bool) -> &str {
+        match &self.without_strangers {
+            _ if redact => &self.redacted,
+            Some(own) => own,
+            None => &self.message,
+        }
+    }
+}
+
+impl Finding {
+    /// The holder's pod, if its Event may point at that.
+    pub fn related_pod(&self, redact: bool) -> Option<&PodRef> {
+        let pod = self.holder.as_ref()?.pod()?;
+        let may_name = self.problem.without_strangers.is_none()
+            || self.on.namespace.as_ref() == Some(&pod.namespace);
+        (may_name && !redact).then_some(pod)
+    }
 }
 
 impl<Problem> Finding<Problem> {

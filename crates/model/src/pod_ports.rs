@@ -11,10 +11,16 @@ pub struct MappedPod {
     pub name: Box<str>,
     /// Its primary address.
     pub ip: Option<IpAddr>,
+    /// That of the other IP family.
+    pub second_ip: Option<IpAddr>,
     pub ports: Arc<PodPorts>,
 }
 
 impl MappedPod {
+    pub fn addresses(&self) -> impl Iterator<Item = IpAddr> + use<> {
+        self.ip.into_iter().chain(self.second_ip)
+    }
+
     /// The order of a map's pods.
     pub fn key(&self) -> (&str, &str) {
         (&self.ports.namespace, &self.name)

@@ -322,7 +322,7 @@ spec:
                     reason:
                       type: string
                     redacted:
-                      description: The message without other namespaces, where that differs.
+                      description: The Event's message under redact, where that differs.
                       type: string
                     regarding:
                       description: The affected pod, or the Node.
@@ -342,8 +342,14 @@ spec:
                       - kind
                       - name
                       type: object
+                    rivals:
+                      description: "In place of that: the parties compete for a host port, so by default the Event has the whole message."
+                      type: boolean
                     since:
                       format: date-time
+                      type: string
+                    withoutStrangers:
+                      description: "Beside redacted: the Event's message by default, without other namespaces' pods and processes."
                       type: string
                   required:
                   - reason
@@ -490,7 +496,7 @@ spec:
                             reason:
                               type: string
                             redacted:
-                              description: The message without other namespaces, where that differs.
+                              description: The Event's message under redact, where that differs.
                               type: string
                             regarding:
                               description: The affected pod, or the Node.
@@ -510,8 +516,14 @@ spec:
                               - kind
                               - name
                               type: object
+                            rivals:
+                              description: "In place of that: the parties compete for a host port, so by default the Event has the whole message."
+                              type: boolean
                             since:
                               format: date-time
+                              type: string
+                            withoutStrangers:
+                              description: "Beside redacted: the Event's message by default, without other namespaces' pods and processes."
                               type: string
                           required:
                           - reason
@@ -689,7 +701,7 @@ spec:
                       description: They have listeners that are left out.
                       type: boolean
                     pods:
-                      description: Each pod's name, and after a space its address.
+                      description: Each pod's name, and after spaces its addresses.
                       items:
                         type: string
                       type: array
@@ -980,7 +992,7 @@ spec:
                             reason:
                               type: string
                             redacted:
-                              description: The message without other namespaces, where that differs.
+                              description: The Event's message under redact, where that differs.
                               type: string
                             regarding:
                               description: The affected pod, or the Node.
@@ -1000,8 +1012,14 @@ spec:
                               - kind
                               - name
                               type: object
+                            rivals:
+                              description: "In place of that: the parties compete for a host port, so by default the Event has the whole message."
+                              type: boolean
                             since:
                               format: date-time
+                              type: string
+                            withoutStrangers:
+                              description: "Beside redacted: the Event's message by default, without other namespaces' pods and processes."
                               type: string
                           required:
                           - reason

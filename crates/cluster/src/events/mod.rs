@@ -1,6 +1,7 @@
 //! Findings to Events.
 
 mod bucket;
+mod earlier;
 mod name;
 mod queue;
 mod read;
@@ -47,6 +48,7 @@ impl Cluster {
             reporter,
             instance: instance.into(),
             redact,
+            replaced: Mutex::default(),
         };
         tokio::spawn(publish(
             shared.clone(),

@@ -8,6 +8,9 @@ use super::Reporter;
 /// Ends the name of a redacted Event. A note cannot change, so one finding may need an Event of each form.
 pub(super) const REDACTED: &str = ".redacted";
 
+/// Ends the name of an Event that stands in for one of an earlier release, which named another namespace's pod.
+pub(super) const REPLACEMENT: &str = ".2";
+
 /// A workload chooses part of the key, so the hash must not let it pick the name of another's Event.
 pub(super) fn name(reporter: Reporter, finding: &Finding) -> String {
     let hash = ring::digest::digest(

@@ -7,7 +7,7 @@ use portwatch_model::{Finding, ObjectRef, Owner, Severity, Words};
 use serde::Deserialize;
 
 use super::Reporter;
-use super::name::{Facts, REDACTED};
+use super::name::{Facts, REDACTED, REPLACEMENT};
 use crate::collection::Collection;
 use crate::objects::Writer;
 use crate::portmap::{reason, text};
@@ -75,7 +75,10 @@ impl Event {
         let writes = self.metadata.managed_fields.iter().filter_map(|it| it.time);
         let name = &self.metadata.name;
         Published {
-            id: name.strip_suffix(REDACTED).unwrap_or(name).into(),
+            id: name
+                .trim_end_matches(REPLACEMENT)
+                .trim_end_matches(REDACTED)
+                .into(),
             written: writes.map(|it| it.0).max().unwrap_or(last),
             first,
             last,
@@ -90,17 +93,14 @@ impl Event {
                 port: facts.port.and_then(|it| it.parse().ok()),
                 cause: facts.cause.map(text).unwrap_or_default(),
                 occurred: None,
-                problem: Words {
-                    redacted: message.clone(),
-                    message,
-                },
+                problem: Words::plain(message),
             },
         }
     }
 }
 
 impl Cluster {
-    /// portwatch's Events in one namespace. Of a finding's two forms, the one that was written last.
+    /// portwatch's Events in one namespace. Of a finding's forms, the one that was written last.
     pub async fn list_published(&self, namespace: &str) -> Result<Vec<Published>, ApiError> {
         let mut all = Vec::new();
         for reporter in [Reporter::Agent, Reporter::Controller] {

@@ -2,15 +2,19 @@
 
 use kube::Api;
 use kube::api::{Patch, PatchParams, PostParams};
-use portwatch_model::{Finding, ObjectRef, Owner, Time};
+use portwatch_model::{Finding, ObjectRef, Time};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
+use std::collections::BTreeSet;
+use std::sync::Mutex;
 
 use super::Reporter;
-use super::name::{Facts, REDACTED, name};
+use super::earlier::names_strangers;
+use super::name::{Facts, REDACTED, REPLACEMENT, name};
 use super::queue::{Job, Outcome};
 use crate::ApiError;
+use crate::lock::lock;
 use crate::raw::{Raw, resource};
 use crate::time::Stamp;
 
@@ -23,6 +27,8 @@ pub(super) struct Sender {
     pub(super) reporter: Reporter,
     pub(super) instance: String,
     pub(super) redact: bool,
+    /// The names of an earlier release's Events that have been replaced.
+    pub(super) replaced: Mutex<BTreeSet<String>>,
 }
 
 #[derive(Deserialize)]
@@ -72,12 +78,7 @@ impl Sender {
     }
 
     fn note(&self, finding: &Finding) -> String {
-        let words = &finding.problem;
-        note(if self.redact {
-            &words.redacted
-        } else {
-            &words.message
-        })
+        note(finding.problem.for_event(self.redact))
     }
 
     /// Release 0.1.0 gave a redacted Event the plain name. Such a one goes on, if it says no more than this one would.
@@ -86,10 +87,9 @@ impl Sender {
         if !self.redact {
             return Ok(plain);
         }
-        let is_redacted = match read(events, &plain).await {
-            Err(error) if error.code() == Some(404) => false,
-            stored => stored.map(|it| it.related.is_none() && it.note == self.note(finding))?,
-        };
+        let stored = read_if_there(events, &plain).await?;
+        let is_redacted =
+            stored.is_some_and(|it| it.related.is_none() && it.note == self.note(finding));
         Ok(if is_redacted { plain } else { plain + REDACTED })
     }
 
@@ -97,27 +97,52 @@ impl Sender {
         let resource = resource("events.k8s.io", "Event", "events");
         let events = Api::namespaced_with(self.client.clone(), namespace(&job.finding), &resource);
         let name = self.name(&events, &job.finding).await?;
+        let replacement = format!("{name}{REPLACEMENT}");
+        // An Event that was replaced expires, and then a new process must not take up its name again.
+        let words = &job.finding.problem;
+        let may_be_replaced = job.stored == 0 && words.for_event(false) != words.message;
+        let is_known = lock(&self.replaced).contains(&name);
+        let is_replaced =
+            is_known || may_be_replaced && read_if_there(&events, &replacement).await?.is_some();
+        if !is_replaced && let Some(outcome) = self.store_as(&events, &name, job).await? {
+            return Ok(outcome);
+        }
+        lock(&self.replaced).insert(name);
+        let outcome = self.store_as(&events, &replacement, job).await?;
+        Ok(outcome.unwrap_or(Outcome::Moot))
+    }
+
+    /// None if an Event of this name is there, and must not be renewed.
+    async fn store_as(
+        &self,
+        events: &Api<Raw>,
+        name: &str,
+        job: &Job,
+    ) -> Result<Option<Outcome>, ApiError> {
         let count = job.stored.saturating_add(job.unsent);
         if job.stored > 0 {
-            match continue_series(&events, &name, count, job.last).await {
+            match continue_series(events, name, count, job.last).await {
                 // It has expired.
                 Err(error) if error.code() == Some(404) => {}
-                result => return result,
+                result => return result.map(Some),
             }
         }
-        let event = Raw::of(&self.event(job, &name))?;
+        let event = Raw::of(&self.event(job, name))?;
         let created = events.create(&PostParams::default(), &event).await;
         match created.map_err(ApiError::from) {
             Err(error) if error.code() == Some(409) => {}
-            result => return result.map(|_| Outcome::Stored(count)),
+            result => return result.map(|_| Some(Outcome::Stored(count))),
         }
-        let stored = read(&events, &name).await?;
+        let stored = read(events, name).await?;
+        if !name.ends_with(REPLACEMENT) && names_strangers(&stored.note, &job.finding) {
+            return Ok(None);
+        }
         let first = stored.event_time.unwrap_or_default().0;
         let (known, last) = stored.series.map_or((1, first), |series| {
             (series.count, series.last_observed_time.0)
         });
         if last >= job.last {
-            return Ok(Outcome::Found(known, crate::time::now().since(last)));
+            return Ok(Some(Outcome::Found(known, crate::time::now().since(last))));
         }
         // With the same first time it is this very Event, from a request whose answer was lost.
         let count = if first == job.first {
@@ -125,13 +150,15 @@ impl Sender {
         } else {
             known.saturating_add(job.unsent)
         };
-        continue_series(&events, &name, count, job.last).await
+        continue_series(events, name, count, job.last)
+            .await
+            .map(Some)
     }
 
     fn event(&self, job: &Job, name: &str) -> Value {
         let (finding, instance) = (&job.finding, &self.instance);
         let count = job.stored.saturating_add(job.unsent);
-        let holder = finding.holder.as_ref().and_then(Owner::pod);
+
         json!({
             "apiVersion": "events.k8s.io/v1",
             "kind": "Event",
@@ -143,7 +170,7 @@ impl Sender {
             "action": "Diagnose",
             "note": self.note(finding),
             "regarding": reference(&finding.on),
-            "related": holder.filter(|_| !self.redact).map(|pod| reference(&pod.object())),
+            "related": finding.related_pod(self.redact).map(|pod| reference(&pod.object())),
             "reportingController": self.reporter.name(),
             "reportingInstance": &instance[..instance.floor_char_boundary(INSTANCE_BYTES)],
         })
@@ -158,6 +185,13 @@ async fn patch(events: &Api<Raw>, name: &str, fields: Value) -> Result<Raw, ApiE
 /// An empty patch reads the Event, which spares the right to read anyone else's. It does not put off its expiry.
 async fn read(events: &Api<Raw>, name: &str) -> Result<Stored, ApiError> {
     patch(events, name, json!({})).await?.read()
+}
+
+async fn read_if_there(events: &Api<Raw>, name: &str) -> Result<Option<Stored>, ApiError> {
+    match read(events, name).await {
+        Err(error) if error.code() == Some(404) => Ok(None),
+        stored => stored.map(Some),
+    }
 }
 
 async fn continue_series(

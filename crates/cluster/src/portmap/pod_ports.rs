@@ -38,9 +38,11 @@ fn shared(ports: PodPorts) -> Arc<PodPorts> {
 
 pub(super) fn write(pods: &[MappedPod]) -> Vec<PodGroup> {
     let mut groups = BTreeMap::<&PodPorts, Vec<String>>::new();
-    for MappedPod { name, ip, ports } in pods {
-        let member = ip.map_or_else(|| name.to_string(), |ip| format!("{name} {ip}"));
-        groups.entry(ports).or_default().push(member);
+    for pod in pods {
+        let member = pod
+            .addresses()
+            .fold(pod.name.to_string(), |words, ip| format!("{words} {ip}"));
+        groups.entry(&pod.ports).or_default().push(member);
     }
     let container = |ports: &[PodPort]| ContainerPorts {
         name: ports[0].container.clone(),
@@ -114,6 +116,7 @@ pub(super) fn read(groups: Vec<PodGroup>) -> Vec<MappedPod> {
             pods.push(MappedPod {
                 name: words.next().unwrap_or_default().into(),
                 ip: words.next().and_then(|ip| ip.parse().ok()),
+                second_ip: words.next().and_then(|ip| ip.parse().ok()),
                 ports: ports.clone(),
             });
         }

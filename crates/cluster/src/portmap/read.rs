@@ -201,6 +201,35 @@ pub(super) fn hid_listeners(detail: &str) -> bool {
     WORDS.iter().any(|words| detail.contains(words))
 }
 
+fn words(node: &str, stored: &stored::Finding) -> Words {
+    let message = text(stored.message.clone());
+    let Some(redacted) = stored.redacted.clone().map(text) else {
+        return Words::plain(message);
+    };
+    let without_strangers = match &stored.without_strangers {
+        Some(own) => Some(text(own.clone())),
+        None if stored.rivals || were_rivals(node, stored) => None,
+        None => Some(redacted.clone()),
+    };
+    Words {
+        message,
+        without_strangers,
+        redacted,
+    }
+}
+
+/// Before 0.2.0 a finding had no words for its own namespace. Only the message told that a bind was on the host network.
+fn were_rivals(node: &str, stored: &stored::Finding) -> bool {
+    match stored.reason.parse() {
+        Ok(Reason::PortShadowed | Reason::PortShared | Reason::PortOrphaned) => true,
+        Ok(Reason::PortConflict | Reason::BindFailed) => {
+            stored.protocol.is_some() && stored.message.contains(&format!(" on {node}: "))
+        }
+        Ok(Reason::EphemeralPortsLow) => stored.owner.pod_uid.is_none(),
+        _ => false,
+    }
+}
+
 struct Pods(HashMap<String, Arc<PodRef>>);
 
 impl Pods {
@@ -326,7 +355,7 @@ impl Pods {
     }
 
     fn finding(&self, node: &str, stored: stored::Finding, if_unknown: Severity) -> OpenFinding {
-        let message = text(stored.message);
+        let problem = words(node, &stored);
         let finding = Finding {
             reason: later::reason(&stored.reason, if_unknown),
             node: Some(text(node.into())),
@@ -337,10 +366,7 @@ impl Pods {
             address: stored.address,
             port: stored.port.and_then(Port::new),
             cause: text(stored.cause),
-            problem: Words {
-                redacted: stored.redacted.map_or_else(|| message.clone(), text),
-                message,
-            },
+            problem,
             occurred: stored.occurred.map(|stamp| stamp.0),
         };
         OpenFinding {

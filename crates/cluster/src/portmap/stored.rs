@@ -286,9 +286,15 @@ pub(super) struct Finding {
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) cause: String,
     pub(super) message: String,
-    /// The message without other namespaces, where that differs.
+    /// The Event's message under redact, where that differs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) redacted: Option<String>,
+    /// Beside redacted: the Event's message by default, without other namespaces' pods and processes.
+    #[serde(rename = "withoutStrangers", skip_serializing_if = "Option::is_none")]
+    pub(super) without_strangers: Option<String>,
+    /// In place of that: the parties compete for a host port, so by default the Event has the whole message.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) rivals: bool,
     /// For what recurs, the occurrence that the message tells of.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) occurred: Option<Stamp>,
@@ -326,7 +332,7 @@ pub(super) struct PodGroup {
     /// KIND/NAME. Absent for bare and static pods.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) workload: Option<String>,
-    /// Each pod's name, and after a space its address.
+    /// Each pod's name, and after spaces its addresses.
     pub(super) pods: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) host_network: bool,

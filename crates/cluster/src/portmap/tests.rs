@@ -49,7 +49,9 @@ fn format_1_is_read_and_written_without_loss() {
         map.findings[0].finding.key().to_string(),
         "PortConflict\nPod billing/recorder-7d4-hhn 1-1\n\ntcp\n8888\npod\npod 2-2"
     );
-    let original: Value = serde_json::from_str(FORMAT_1).unwrap();
+    let mut original: Value = serde_json::from_str(FORMAT_1).unwrap();
+    let conflict = &mut original["status"]["findings"][0];
+    conflict["withoutStrangers"] = conflict["redacted"].clone();
     assert_eq!(
         serde_json::to_value(write::status(&map, heartbeat, has_stopped)).unwrap(),
         original["status"]
@@ -67,9 +69,11 @@ fn the_fields_added_to_format_1_are_read_and_written_without_loss() {
         status["listeners"][0]["reusePort"] = json!(true);
         status["claims"][0]["unmapped"] = json!(true);
         status["agent"]["omissions"] = json!([{"kind": "refusals", "detail": "Refused callers are not counted."}]);
-        status["podPorts"] = json!([{"namespace": "shop", "pods": ["web 10.244.0.5"], "hostNetwork": true, "partial": true}]);
+        status["podPorts"] = json!([{"namespace": "shop", "pods": ["web 10.244.0.5 fd00::5"], "hostNetwork": true, "partial": true,
+            "nat": true, "silentServer": "main"}]);
         status["refusals"] = json!([{"podUid": "1-1", "port": 80, "protocol": "tcp", "hostPort": true, "address": "192.0.2.10",
             "since": "2026-01-02T03:04:05.000000Z", "callers": ["within", "node", "10.244.0.9"]}]);
+        status["findings"][0]["rivals"] = json!(true);
         let finding = &status["findings"][0];
         status["silenced"] = json!({"ignore": ["53/udp"], "ignoreProcesses": ["dnsmasq"], "cut": 2, "findings": [
             {"by": {"source": "ignore", "entry": "all"}, "finding": finding},
@@ -81,6 +85,75 @@ fn the_fields_added_to_format_1_are_read_and_written_without_loss() {
         serde_json::to_value(write::status(&map, heartbeat, has_stopped)).unwrap(),
         expected
     );
+}
+
+/// Each value of `stored` is in `rewritten` too.
+fn assert_kept(stored: &Value, rewritten: &Value, path: &str) {
+    match stored {
+        Value::Object(fields) => fields
+            .iter()
+            .for_each(|(key, it)| assert_kept(it, &rewritten[key], &format!("{path}.{key}"))),
+        Value::Array(items) => items.iter().enumerate().for_each(|(index, it)| {
+            assert_kept(it, &rewritten[index], &format!("{path}[{index}]"))
+        }),
+        _ => assert_eq!(stored, rewritten, "{path}"),
+    }
+}
+
+/// Both are from the lab, and must never be edited.
+#[test]
+fn the_port_map_and_the_saved_map_of_452c73b_open_whole() {
+    let port_map = include_bytes!("../../samples/portmap-452c73b.json");
+    let read = read_object(port_map).unwrap().1.unwrap();
+    let stored: Value = serde_json::from_slice(port_map).unwrap();
+    assert_kept(
+        &stored["status"],
+        &json!(write::status(&read.map, read.heartbeat, read.has_stopped)),
+        "status",
+    );
+
+    let saved = include_bytes!("../../samples/maps-452c73b.json");
+    let mut stored: Value = serde_json::from_slice(saved).unwrap();
+    stored
+        .as_object_mut()
+        .unwrap()
+        .retain(|key, _| !["notes", "unseen"].contains(&key.as_str()));
+    assert_kept(
+        &stored,
+        &json!(save_snapshot(&load_snapshot(saved).unwrap())),
+        "",
+    );
+}
+
+#[test]
+fn an_earlier_finding_keeps_its_strangers_names_for_its_event_only_between_rivals() {
+    for (reason, opening, is_whole) in [
+        (
+            "PortConflict",
+            "Container main cannot bind tcp [::]:8888 on node-a: ",
+            true,
+        ),
+        (
+            "PortConflict",
+            "Container main cannot bind tcp [::]:8888: ",
+            false,
+        ),
+        ("PortShared", "", true),
+        ("ReadyWithoutListener", "", false),
+        ("EphemeralPortsLow", "", false),
+    ] {
+        let read = read_edited(|status| {
+            status["findings"][0]["reason"] = json!(reason);
+            status["findings"][0]["message"] = json!(format!("{opening}pod kube-system/metrics"));
+        });
+        let finding = read.unwrap().map.findings.remove(0).finding;
+        assert_eq!(
+            finding.problem.for_event(false).contains("kube-system"),
+            is_whole,
+            "{reason} {opening}"
+        );
+        assert_eq!(finding.related_pod(false).is_some(), is_whole);
+    }
 }
 
 #[test]
@@ -268,6 +341,7 @@ async fn pods_alone_are_written_once_a_minute_and_go_along_with_any_other_change
     let map = read_edited(|_| {}).unwrap().map;
     for second in 0..200 {
         let pods = vec![MappedPod {
+            second_ip: None,
             name: format!("job-{second}").into(),
             ip: None,
             ports: Default::default(),

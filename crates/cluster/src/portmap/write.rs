@@ -164,6 +164,8 @@ fn history(history: &History, pods: &mut Pods) -> stored::History {
         closed: Stamp(it.closed),
         finding: stored::Finding {
             redacted: None,
+            without_strangers: None,
+            rivals: false,
             ..finding(&it.finding, it.since, &mut departed)
         },
     });
@@ -185,6 +187,7 @@ fn history(history: &History, pods: &mut Pods) -> stored::History {
 
 fn finding(finding: &Finding, since: Time, pods: &mut Pods) -> stored::Finding {
     let words = &finding.problem;
+    let has_secrets = words.redacted != words.message;
     stored::Finding {
         reason: finding.reason.to_string(),
         since: Stamp(since),
@@ -196,7 +199,13 @@ fn finding(finding: &Finding, since: Time, pods: &mut Pods) -> stored::Finding {
         port: finding.port.map(Port::get),
         cause: finding.cause.clone(),
         message: note(&words.message),
-        redacted: (words.redacted != words.message).then(|| note(&words.redacted)),
+        redacted: has_secrets.then(|| note(&words.redacted)),
+        without_strangers: words
+            .without_strangers
+            .as_deref()
+            .filter(|_| has_secrets)
+            .map(note),
+        rivals: has_secrets && words.without_strangers.is_none(),
         occurred: finding.occurred.map(Stamp),
     }
 }

@@ -231,7 +231,9 @@ fn tally(served: &[(&str, &Served)], view: &ClusterView, known: &[Pod]) -> Vec<P
     for (node, served) in served {
         for &(caller, count) in &served.callers {
             let (name, pod) = match names.name(caller, node) {
-                CallerName::Pod { namespace, name } => {
+                CallerName::Pod {
+                    namespace, name, ..
+                } => {
                     let party = party(&namespace, &name);
                     (
                         party.map_or(PeerName::Others, PeerName::Workload),

@@ -79,6 +79,11 @@ impl Shared {
             );
             finding.problem.message += &others;
             finding.problem.redacted += &others;
+            finding
+                .problem
+                .without_strangers
+                .iter_mut()
+                .for_each(|it| *it += &others);
             finding.node = None;
         }
         Found {

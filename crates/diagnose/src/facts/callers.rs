@@ -12,7 +12,11 @@ use crate::phrases::listed;
 /// A caller, as far as it is known.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum CallerName {
-    Pod { namespace: String, name: String },
+    Pod {
+        namespace: String,
+        name: String,
+        ip: IpAddr,
+    },
     Node(String),
     Address(IpAddr),
     Within,
@@ -69,7 +73,16 @@ impl TurnedAway {
 
     pub(crate) fn names(&self, to: &Audience) -> Vec<String> {
         let name = |caller: &CallerName| match caller {
-            CallerName::Pod { namespace, name } => to.pod_named(namespace, name),
+            CallerName::Pod {
+                namespace,
+                name,
+                ip,
+            } if !to.may_name(Some(namespace)) && !to.is_redacting() => {
+                format!("{} ({ip})", to.pod_named(namespace, name))
+            }
+            CallerName::Pod {
+                namespace, name, ..
+            } => to.pod_named(namespace, name),
             CallerName::Node(name) => format!("node {name}"),
             CallerName::Address(_) if to.is_redacting() => "a peer".into(),
             CallerName::Address(ip) => ip.to_string(),
@@ -121,13 +134,16 @@ impl CallerNames {
         if names.0.is_empty() {
             return names;
         }
-        let pod = |namespace: &str, name: &str| CallerName::Pod {
+        let pod = |namespace: &str, name: &str, ip| CallerName::Pod {
             namespace: namespace.into(),
             name: name.into(),
+            ip,
         };
         // Each source is surer than the one before: a map can be a minute old, and a node's address is no one pod's.
         for mapped in view.live_maps().flat_map(|(_, map)| &map.pods) {
-            names.learn(mapped.ip, || pod(&mapped.ports.namespace, &mapped.name));
+            names.learn(mapped.addresses(), |ip| {
+                pod(&mapped.ports.namespace, &mapped.name, ip)
+            });
         }
         for (key, slice) in view.slices.iter().flatten() {
             for endpoint in slice
@@ -135,7 +151,9 @@ impl CallerNames {
                 .iter()
                 .filter(|it| it.state == EndpointState::Ready && !it.pod.is_empty())
             {
-                names.learn([endpoint.ip], || pod(&key.service.namespace, &endpoint.pod));
+                names.learn([endpoint.ip], |ip| {
+                    pod(&key.service.namespace, &endpoint.pod, ip)
+                });
             }
         }
         for node in view.nodes.values() {
@@ -145,8 +163,8 @@ impl CallerNames {
                 .flat_map(|map| &map.pods);
             let of_pods = pods
                 .filter(|it| it.ports.host_network)
-                .filter_map(|it| it.ip);
-            names.learn(node.addresses.iter().copied().chain(of_pods), || {
+                .flat_map(|it| it.addresses());
+            names.learn(node.addresses.iter().copied().chain(of_pods), |_| {
                 CallerName::Node(node.name.clone())
             });
         }
@@ -156,9 +174,10 @@ impl CallerNames {
     /// Takes the API server's word, which is newer than any map's. A finished pod's address may be another's by now.
     pub(crate) fn knowing(mut self, pods: &[Pod]) -> CallerNames {
         for pod in pods.iter().filter(|it| !it.host_network && !it.finished) {
-            self.learn(pod.ips.iter().copied(), || CallerName::Pod {
+            self.learn(pod.ips.iter().copied(), |ip| CallerName::Pod {
                 namespace: pod.id.namespace.clone(),
                 name: pod.id.name.clone(),
+                ip,
             });
         }
         self
@@ -167,10 +186,10 @@ impl CallerNames {
     fn learn(
         &mut self,
         addresses: impl IntoIterator<Item = IpAddr>,
-        name: impl Fn() -> CallerName,
+        name: impl Fn(IpAddr) -> CallerName,
     ) {
         for ip in addresses {
-            self.0.entry(ip).and_modify(|known| *known = Some(name()));
+            self.0.entry(ip).and_modify(|known| *known = Some(name(ip)));
         }
     }
 

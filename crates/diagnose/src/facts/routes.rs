@@ -45,8 +45,8 @@ fn ports_of<'a>(
 ) -> Option<&'a PodPorts> {
     let (mapped, ip) = (map.pod(namespace, name)?, called.address.ip());
     let is_same = mapped
-        .ip
-        .is_none_or(|known| known == ip || known.is_ipv4() != ip.is_ipv4());
+        .addresses()
+        .all(|known| known == ip || known.is_ipv4() != ip.is_ipv4());
     is_same.then_some(&*mapped.ports)
 }
 

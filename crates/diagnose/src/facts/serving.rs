@@ -4,6 +4,7 @@ use portwatch_model::{
     Binding, Container, ContainerKind, Pod, PodPort, PodPorts, PortSocket, Protocol,
 };
 
+use crate::Audience;
 use crate::phrases::listed;
 
 /// Where the sidecars of Istio, Kuma and Linkerd, and Istio's ztunnel, take the calls that they redirect.
@@ -113,7 +114,7 @@ pub(crate) fn miss_in(pod: &PodPorts, called: Binding, container: Option<&str>) 
     let is_its_server = |it: &PodPort| match container.or(declared.map(|it| it.container.as_str()))
     {
         Some(container) => it.container == container,
-        None => proxy.is_none_or(|proxy| proxy.container != it.container),
+        None => !it.is_foreign() && proxy.is_none_or(|proxy| proxy.container != it.container),
     };
     let gap_of = |it: &PodPort| {
         let ip = it.binding()?.address.ip();
@@ -123,7 +124,9 @@ pub(crate) fn miss_in(pod: &PodPorts, called: Binding, container: Option<&str>) 
             true if ip.is_loopback() => Gap::Loopback,
             true if is_family_wrong => Gap::OtherFamily,
             true => Gap::Elsewhere,
-            false if it.port == called.port && !are_both_meant => Gap::OtherProtocol,
+            false if it.port == called.port && !are_both_meant && !it.is_foreign() => {
+                Gap::OtherProtocol
+            }
             false
                 if is_its_server(it)
                     && (it.protocol == called.protocol || it.declared_as.is_some()) =>
@@ -167,9 +170,12 @@ fn is_on_loopback(port: &PodPort) -> bool {
 }
 
 /// `tcp 0.0.0.0:7301 (container main, process java)`
-pub(crate) fn describe(port: &PodPort) -> String {
+pub(crate) fn describe(port: &PodPort, to: &Audience) -> String {
     let parts = [("container", &port.container), ("process", &port.process)];
-    let known = parts.iter().filter(|(_, name)| !name.is_empty());
+    let may_name = !port.is_foreign() || to.may_name_anyone();
+    let known = parts
+        .iter()
+        .filter(|(_, name)| may_name && !name.is_empty());
     let holder = Vec::from_iter(known.map(|(part, name)| format!("{part} {name}"))).join(", ");
     let place = port
         .binding()
@@ -183,8 +189,8 @@ pub(crate) fn describe(port: &PodPort) -> String {
 
 impl Miss {
     /// `only on tcp 127.0.0.1:7310 (container main, process redis)`, to follow "listens".
-    pub(crate) fn place(&self) -> String {
-        let open = listed(self.open.iter().map(describe));
+    pub(crate) fn place(&self, to: &Audience) -> String {
+        let open = listed(self.open.iter().map(|it| describe(it, to)));
         match self.gap {
             _ if self.open.is_empty() => "nowhere".into(),
             Gap::Loopback | Gap::OtherFamily | Gap::OtherProtocol => format!("only on {open}"),

@@ -43,6 +43,10 @@ impl Problem for Denied {
         Reason::BindFailed
     }
 
+    fn is_among_rivals(&self) -> bool {
+        self.call.is_on_host
+    }
+
     fn cause(&self) -> &str {
         self.error.as_str()
     }

@@ -60,6 +60,10 @@ impl Problem for PortsLow {
         Reason::EphemeralPortsLow
     }
 
+    fn is_among_rivals(&self) -> bool {
+        self.pod.is_none()
+    }
+
     fn cause(&self) -> &str {
         if self.high.peer.is_some() {
             "one-peer"

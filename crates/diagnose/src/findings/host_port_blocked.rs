@@ -214,6 +214,10 @@ impl Problem for Pending {
         Reason::HostPortBlocked
     }
 
+    fn is_among_rivals(&self) -> bool {
+        true
+    }
+
     fn cause(&self) -> &str {
         match self.cause {
             Cause::Rollout(_) => "rollout",

@@ -8,12 +8,14 @@ struct Resolved {
     binding: Binding,
     /// The conflict's.
     cause: String,
+    is_among_rivals: bool,
 }
 
 pub(crate) fn draft(conflict: &Draft, binding: Binding) -> Draft {
     let problem = Resolved {
         binding,
         cause: conflict.cause.clone(),
+        is_among_rivals: conflict.problem.is_among_rivals(),
     };
     let draft = Draft::new(conflict.on.clone(), conflict.owner.clone(), problem);
     draft
@@ -25,6 +27,10 @@ pub(crate) fn draft(conflict: &Draft, binding: Binding) -> Draft {
 impl Problem for Resolved {
     fn reason(&self) -> Reason {
         Reason::PortConflictResolved
+    }
+
+    fn is_among_rivals(&self) -> bool {
+        self.is_among_rivals
     }
 
     fn cause(&self) -> &str {

@@ -87,6 +87,10 @@ impl Problem for Changed {
         Reason::PortMapChanged
     }
 
+    fn is_among_rivals(&self) -> bool {
+        true
+    }
+
     fn cause(&self) -> &str {
         &self.time
     }

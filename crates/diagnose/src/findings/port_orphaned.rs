@@ -75,6 +75,10 @@ impl Problem for Orphan {
         Reason::PortOrphaned
     }
 
+    fn is_among_rivals(&self) -> bool {
+        true
+    }
+
     fn sentence(&self, about: &Draft, to: &Audience) -> String {
         let Orphan {
             binding,

@@ -375,6 +375,10 @@ impl Problem for Shadow {
         Reason::PortShadowed
     }
 
+    fn is_among_rivals(&self) -> bool {
+        true
+    }
+
     fn cause(&self) -> &str {
         let (Shadow::Now { mapping, .. }
         | Shadow::WouldTake { mapping, .. }

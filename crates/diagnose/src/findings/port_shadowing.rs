@@ -26,6 +26,10 @@ impl Problem for Taking {
         Reason::PortShadowing
     }
 
+    fn is_among_rivals(&self) -> bool {
+        true
+    }
+
     fn sentence(&self, about: &Draft, to: &Audience) -> String {
         format!(
             "{} has the {} hostPort {} on {}, a NAT rule that takes the traffic of {}, which listens on that port. {MOVE}",

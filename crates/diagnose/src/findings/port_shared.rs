@@ -130,6 +130,10 @@ impl Problem for Shared {
         Reason::PortShared
     }
 
+    fn is_among_rivals(&self) -> bool {
+        !self.is_within_pod
+    }
+
     fn cause(&self) -> &str {
         if self.is_within_pod { "same-pod" } else { "" }
     }

@@ -255,7 +255,7 @@ impl Problem for OtherPort {
             to.subject(&about.owner),
             self.probe.as_str(),
             self.miss.called.socket_address(),
-            self.miss.place(),
+            self.miss.place(to),
         )
     }
 }
@@ -275,7 +275,7 @@ impl Problem for BehindHostPort {
             to.subject(&about.owner),
             self.host_port,
             self.miss.called,
-            self.miss.place(),
+            self.miss.place(to),
             self.callers.sentence(to),
             self.miss.fix("containerPort"),
         )

@@ -253,7 +253,7 @@ impl Problem for NeverOpened {
             "{} is Ready, but does not serve {protocol} port {port}{}: it listens {}. {} {fix}",
             to.subject(&about.owner),
             others.unwrap_or_default(),
-            self.miss.place(),
+            self.miss.place(to),
             self.callers.sentence(to),
         )
     }

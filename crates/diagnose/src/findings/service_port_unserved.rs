@@ -168,12 +168,12 @@ impl Problem for Unserved {
         }
     }
 
-    fn sentence(&self, _: &Draft, _: &Audience) -> String {
+    fn sentence(&self, _: &Draft, to: &Audience) -> String {
         let route = capitalised(&self.route);
         match &self.near_miss {
             NearMiss::Listener { miss, fix } => format!(
                 "{route} reaches no listener, so its callers will be turned away: its Ready pods listen {}. {fix}",
-                miss.place(),
+                miss.place(to),
             ),
             NearMiss::Name { wanted, declared } => format!(
                 "{route} has no endpoints, so its callers will be turned away: no Ready pod has a port named {wanted}. {}",

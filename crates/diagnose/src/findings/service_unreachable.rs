@@ -116,7 +116,7 @@ impl Problem for Unreachable {
         format!(
             "{} reaches no listener: {pods} {}. {} {}",
             capitalised(&self.route),
-            self.miss.place(),
+            self.miss.place(to),
             self.callers.sentence(to),
             self.fix,
         )

@@ -93,6 +93,10 @@ impl Problem for Many {
         self.0.reason
     }
 
+    fn is_among_rivals(&self) -> bool {
+        self.0.problem.is_among_rivals()
+    }
+
     fn sentence(&self, _: &Draft, to: &Audience) -> String {
         format!(
             "{} It has at least {MAX_PER_OWNER} such ports, and this finding stands for those with none of their own.",

@@ -179,6 +179,7 @@ fn pods(node: &NodeView) -> Vec<MappedPod> {
         Some(MappedPod {
             name: pod.id.name.as_str().into(),
             ip: pod.ips.first().copied(),
+            second_ip: pod.ips.get(1).copied(),
             ports: ports.into(),
         })
     });

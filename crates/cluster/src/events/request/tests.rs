@@ -9,6 +9,7 @@ fn sender(client: kube::Client, instance: &str, redact: bool) -> Sender {
         reporter: Reporter::Agent,
         instance: instance.into(),
         redact,
+        replaced: Default::default(),
     }
 }
 
@@ -190,6 +191,76 @@ async fn only_what_concerns_the_whole_server_is_an_outage() {
             matches!(outcome, Outcome::Refused(_)),
             !is_outage,
             "{message}"
+        );
+    }
+}
+
+fn with_a_strangers_call() -> Finding {
+    let mut finding = with_another_tenant();
+    finding.problem.without_strangers = Some("among them a pod in another namespace".into());
+    finding
+}
+
+#[tokio::test]
+async fn by_default_an_event_points_at_another_namespaces_pod_only_between_rivals() {
+    let event = event(&first_job(with_a_strangers_call()), "node-a", false).to_string();
+    assert!(
+        !event.contains("secret") && !event.contains("vault"),
+        "{event}"
+    );
+}
+
+/// Sends a finding twice to a server that has Events of these suffixes and notes. Gives the writes that took effect.
+async fn writes_beside(existing: &[(&'static str, &'static str)]) -> Vec<String> {
+    let job = first_job(with_a_strangers_call());
+    let plain = name(Reporter::Agent, &job.finding);
+    let notes = existing
+        .iter()
+        .map(|(suffix, note)| (format!("{plain}{suffix}"), note.to_string()));
+    let (notes, writes) = (
+        Mutex::new(std::collections::BTreeMap::from_iter(notes)),
+        std::sync::Arc::new(Mutex::new(Vec::new())),
+    );
+    let log = writes.clone();
+    let (client, _) = scripted::server(move |request| {
+        let name = request.body["metadata"]["name"]
+            .as_str()
+            .or(request.path.rsplit('/').next())
+            .unwrap();
+        let note = lock(&notes).get(name).cloned();
+        match (request.method.as_str(), &note) {
+            ("POST", Some(_)) => return (409, json!({})),
+            ("PATCH", None) => return (404, json!({})),
+            ("POST", None) => _ = lock(&notes).insert(name.into(), String::new()),
+            _ => {}
+        }
+        if request.body != json!({}) {
+            lock(&log).push(format!("{} event{}", request.method, &name[plain.len()..]));
+        }
+        (200, json!({"note": note.unwrap_or_default()}))
+    });
+    let sender = sender(client, "node-a", false);
+    sender.send(&job).await;
+    sender.send(&Job { stored: 1, ..job }).await;
+    lock(&writes).clone()
+}
+
+#[tokio::test]
+async fn an_earlier_event_that_names_a_stranger_is_replaced_once_and_any_other_goes_on() {
+    let (leak, own) = (
+        ("", "among them pod secret/vault."),
+        ("", "among them pod a/web."),
+    );
+    assert_eq!(writes_beside(&[]).await, ["POST event", "PATCH event"]);
+    assert_eq!(writes_beside(&[own]).await, ["PATCH event", "PATCH event"]);
+    assert_eq!(
+        writes_beside(&[leak]).await,
+        ["POST event.2", "PATCH event.2"]
+    );
+    for after_a_restart in [&[leak, (".2", "")][..], &[(".2", "")]] {
+        assert_eq!(
+            writes_beside(after_a_restart).await,
+            ["PATCH event.2", "PATCH event.2"]
         );
     }
 }

@@ -187,12 +187,15 @@ impl<'a> Evidence<'a> {
                 } else {
                     ""
                 };
-                walk.facts
-                    .push(format!("{count}. {who} {}.{closed}", miss.place()));
+                walk.facts.push(format!(
+                    "{count}. {who} {}.{closed}",
+                    miss.place(&Audience::EVERYTHING)
+                ));
             }
-            (None, Some(listener)) => walk
-                .facts
-                .push(format!("{count}, at {}.", describe(listener))),
+            (None, Some(listener)) => walk.facts.push(format!(
+                "{count}, at {}.",
+                describe(listener, &Audience::EVERYTHING)
+            )),
             (None, None) if !serving.is_empty() => walk.facts.push(format!("{count}.")),
             (None, None) => {}
         }

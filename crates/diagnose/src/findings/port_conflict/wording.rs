@@ -42,6 +42,10 @@ impl Problem for Taken {
         Reason::PortConflict
     }
 
+    fn is_among_rivals(&self) -> bool {
+        self.call.is_on_host
+    }
+
     fn cause(&self) -> &str {
         self.cause.as_str()
     }

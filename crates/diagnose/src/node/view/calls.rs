@@ -126,6 +126,7 @@ impl NodeView {
             Some(CallerName::Pod {
                 namespace: caller.namespace.clone(),
                 name: caller.name.clone(),
+                ip,
             })
         };
         Some((

@@ -218,7 +218,9 @@ fn a_claimant_in_another_namespace_is_redacted() {
         Cluster::of(1)
             .claims(1, tcp(80), stranger)
             .waits(pod("", "web"), tcp(80), |_| {});
-    let Words { message, redacted } = cluster_findings(&cluster.0)[0].draft.worded().problem;
+    let Words {
+        message, redacted, ..
+    } = cluster_findings(&cluster.0)[0].draft.worded().problem;
     assert!(
         message.contains("secret/vault")
             && !redacted.contains("secret")

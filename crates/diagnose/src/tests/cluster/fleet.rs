@@ -62,6 +62,7 @@ impl Cluster {
             let mapped = MappedPod {
                 name: format!("web-{node}").into(),
                 ip: Some(address_on(node)),
+                second_ip: None,
                 ports: ports.into(),
             };
             cluster.stored(node).map.pods.push(mapped);

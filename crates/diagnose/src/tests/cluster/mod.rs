@@ -238,10 +238,7 @@ impl Cluster {
     }
 
     fn risks(self, node: u8, reason: Reason, number: u16, owner: Owner) -> Cluster {
-        let words = Words {
-            message: "It is at risk.".into(),
-            redacted: String::new(),
-        };
+        let words = Words::plain("It is at risk.".into());
         let name = format!("node-{node}");
         let finding = Arc::new(Finding {
             reason,

@@ -286,7 +286,7 @@ fn a_services_annotation_silences_by_either_port_and_a_malformed_one_is_reported
 }
 
 #[test]
-fn a_caller_of_another_namespace_is_named_only_without_redaction() {
+fn a_caller_of_another_namespace_is_named_to_operators_alone() {
     let cluster = Cluster::fleet(&[WRONG])
         .behind(web("7300"))
         .refuse(&[1], 7300)
@@ -302,6 +302,7 @@ fn a_caller_of_another_namespace_is_named_only_without_redaction() {
                     name: "teller".into(),
                     ip: Some([10, 244, 1, 9].into()),
                     ports,
+                    second_ip: None,
                 },
             );
             map.refusals[0].callers = [[10, 244, 1, 9], [198, 51, 100, 7]]
@@ -313,6 +314,11 @@ fn a_caller_of_another_namespace_is_named_only_without_redaction() {
         words
             .message
             .contains("among them pod bank/teller and 198.51.100.7.")
+    );
+    assert!(
+        words
+            .for_event(false)
+            .contains("among them a pod in another namespace (10.244.1.9) and 198.51.100.7.")
     );
     assert!(
         words
