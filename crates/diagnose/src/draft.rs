@@ -8,6 +8,9 @@ use portwatch_model::{Binding, Finding, ObjectRef, Owner, Port, Protocol, Reason
 
 use crate::Audience;
 
+/// The cause of a finding that stands for many.
+pub(crate) const MANY_PORTS: &str = "many-ports";
+
 /// What is wrong, in the terms of one reason.
 pub trait Problem {
     fn reason(&self) -> Reason;
@@ -35,6 +38,8 @@ pub trait Problem {
 #[derive(Clone)]
 pub struct Draft {
     finding: Finding<Rc<dyn Problem>>,
+    /// When it began, where the facts tell.
+    pub since: Option<Time>,
     /// It has not held for long enough to open. One that is open, here or under the last agent, stays open.
     pub(crate) is_early: bool,
     /// It is about many ports, of which its own is one.
@@ -72,6 +77,7 @@ impl Draft {
     fn of(finding: Finding<Rc<dyn Problem>>) -> Draft {
         Draft {
             finding,
+            since: None,
             is_early: false,
             is_pool: false,
             is_note: false,
@@ -116,6 +122,11 @@ impl Draft {
         self
     }
 
+    pub(crate) fn since(mut self, since: Time) -> Draft {
+        self.since = Some(since);
+        self
+    }
+
     /// Makes it a finding about a pool of UDP ports, of which `port` is one.
     pub(crate) fn pool(mut self, port: Port) -> Draft {
         self.is_pool = true;
@@ -129,11 +140,12 @@ impl Draft {
             protocol: None,
             address: None,
             port: None,
-            cause: "many-ports".into(),
+            cause: MANY_PORTS.into(),
             ..self.with(problem)
         };
         Draft {
             finding,
+            since: self.since,
             is_early: self.is_early,
             is_pool: self.is_pool,
             is_note: self.is_note,

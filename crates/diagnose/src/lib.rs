@@ -9,6 +9,7 @@ mod findings;
 mod ledger;
 mod node;
 mod phrases;
+mod shares;
 mod silence;
 #[cfg(test)]
 mod tests;

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use portwatch_model::{Port, Program, Protocol};
+use portwatch_model::cluster::Labels;
+use portwatch_model::{Port, Program, Protocol, printable};
 
 /// `1 node`, `3 nodes`
 pub fn counted(count: usize, noun: &str) -> String {
@@ -79,4 +80,10 @@ pub(crate) fn some_of(items: &[impl std::fmt::Display], most: usize) -> String {
     } else {
         named
     }
+}
+
+/// `app=web,tier=front`
+pub(crate) fn selector(labels: &Labels) -> String {
+    let terms = Vec::from_iter(labels.iter().map(|(key, value)| format!("{key}={value}")));
+    printable(terms.join(",").as_bytes())
 }

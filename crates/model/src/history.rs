@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Finding, Time};
+use crate::{Finding, OpenFinding, Time};
 
 /// A finding that held from `since` until `closed`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -13,10 +13,10 @@ pub struct ClosedFinding {
     pub closed: Time,
 }
 
-/// The Warnings that have closed on one node.
+/// The Warnings that have closed on one node, or in the controller.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct History {
-    /// When the first agent began it.
+    /// When the first agent or controller began it.
     pub began: Time,
     /// In the order in which they closed.
     pub closed: Vec<ClosedFinding>,
@@ -24,9 +24,25 @@ pub struct History {
     pub cut_until: Option<Time>,
 }
 
+/// What the controller keeps of its own findings, which no node's map has.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct FindingLog {
+    /// When it was written, by the API server's clock.
+    pub written: Time,
+    /// Those that are not silenced.
+    pub open: Vec<OpenFinding>,
+    pub silenced: Vec<OpenFinding>,
+    pub history: History,
+}
+
+impl FindingLog {
+    /// The most findings in each of its lists.
+    pub const MAX_FINDINGS: usize = 200;
+}
+
 impl History {
     /// How long a closed finding is kept.
     pub const SPAN: Duration = Duration::from_secs(24 * 3600);
-    /// The most that are kept.
+    /// The most that a node keeps.
     pub const MAX_CLOSED: usize = 50;
 }

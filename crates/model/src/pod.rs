@@ -151,8 +151,8 @@ pub struct Pod {
     pub created: Time,
     /// Empty until it is scheduled.
     pub node: String,
-    /// A readiness gate keeps it unready, whatever its containers are.
-    pub is_gated: bool,
+    /// Its Ready condition is not True, whatever its containers say: a readiness gate is closed, or its node is down.
+    pub is_marked_unready: bool,
     /// When it last became Ready or unready.
     pub readiness_changed: Time,
     pub host_network: bool,
@@ -178,7 +178,7 @@ impl Pod {
     /// Whether Services send it traffic.
     pub fn is_ready(&self) -> bool {
         let mut lasting = self.containers.iter().filter(|it| it.kind.is_lasting());
-        !(self.terminating || self.finished || self.is_gated || self.containers.is_empty())
+        !(self.terminating || self.finished || self.is_marked_unready || self.containers.is_empty())
             && lasting.all(|container| container.ready)
     }
 
@@ -189,7 +189,7 @@ impl Pod {
             id,
             created: Time(0),
             node: String::new(),
-            is_gated: false,
+            is_marked_unready: false,
             readiness_changed: Time(0),
             host_network: false,
             ips: Vec::new(),

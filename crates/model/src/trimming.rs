@@ -141,7 +141,7 @@ impl Pod {
             let rank = |it: &Container| (it.running_since.is_none(), !it.kind.is_lasting());
             self.containers.sort_by_key(rank);
             let mut rest = self.containers.drain(MAX_CONTAINERS..);
-            self.is_gated |= rest.any(|it| it.kind.is_lasting() && !it.ready);
+            self.is_marked_unready |= rest.any(|it| it.kind.is_lasting() && !it.ready);
         }
         self.containers.shrink_to_fit();
     }

@@ -62,7 +62,7 @@ impl Layout {
     pub(super) fn json(self, Row { fault, state }: &Row) -> Value {
         let mut json = finding_json(&fault.found.draft.worded());
         json["nodes"] = json!(*fault.found.nodes);
-        json["since"] = json!(fault.found.since.and_then(timestamp));
+        json["since"] = json!(fault.found.draft.since.and_then(timestamp));
         if let Some(rule) = &fault.silenced {
             let object = rule.source.object().map(object_json);
             json["silencedBy"] =
@@ -107,7 +107,7 @@ impl Layout {
                 joined(finding.holder.map(|it| Audience::EVERYTHING.owner(&it)), ""),
                 joined(&*fault.found.nodes, " "),
                 state.as_str().into(),
-                stamp(fault.found.since),
+                stamp(fault.found.draft.since),
                 stamp(fault.closed),
                 finding.problem.message,
                 joined(&fault.silenced, ""),
@@ -175,7 +175,7 @@ fn cells(group: &[&Row], now: Time) -> [String; 14] {
     let (first, all) = (group[0], || group.iter().map(|it| &it.fault.found));
     let finding = first.fault.found.draft.worded();
     let nodes = BTreeSet::from_iter(all().flat_map(|it| &*it.nodes));
-    let since = all().filter_map(|it| it.since).min();
+    let since = all().filter_map(|it| it.draft.since).min();
     let victim = first.fault.key().victim;
     let object = match (&finding.on.kind, victim.name) {
         _ if all().all(|it| it.draft.on.key() == finding.on.key()) => object_name(&finding.on),

@@ -30,9 +30,24 @@ struct NodeTaint {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Status {
     addresses: Vec<Address>,
+    conditions: Vec<Condition>,
+    node_info: NodeInfo,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: String,
+    status: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct NodeInfo {
+    kubelet_version: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -72,7 +87,11 @@ impl Node {
         let addresses = internal
             .filter_map(|address| address.address.parse().ok())
             .collect();
+        let is_down = |it: &Condition| it.r#type == "Ready" && it.status != "True";
+        let minor = self.status.node_info.kubelet_version.split('.').nth(1);
         cluster::Node {
+            is_down: self.status.conditions.iter().any(is_down),
+            kubelet_minor: minor.and_then(|it| it.parse().ok()),
             name: self.metadata.name,
             labels: self.metadata.labels,
             taints,

@@ -53,6 +53,7 @@ struct Status {
 #[serde(default, rename_all = "camelCase")]
 struct Condition {
     r#type: String,
+    status: String,
     reason: String,
     message: String,
     last_transition_time: Option<Stamp>,
@@ -241,7 +242,7 @@ impl Pod {
         let ready = status.conditions.iter().find(|it| it.r#type == "Ready");
         model::Pod {
             node: spec.node_name.clone(),
-            is_gated: ready.is_some_and(|it| it.reason == "ReadinessGatesNotReady"),
+            is_marked_unready: ready.is_some_and(|it| it.status != "True"),
             readiness_changed: ready
                 .and_then(|it| it.last_transition_time)
                 .unwrap_or_default()

@@ -205,12 +205,16 @@ impl PodSpec {
 
     /// None for a patch, which names a container and leaves its image and ports to another file.
     pub(super) fn outline(&self, metadata: &Metadata) -> Option<Box<Outline>> {
-        let lasting = self.containers().filter(|(_, kind)| kind.is_lasting());
+        let ports = |wanted| {
+            let containers = self.containers().filter(|(_, kind)| *kind == wanted);
+            containers
+                .flat_map(|(it, _)| it.ports(self.host_network))
+                .collect()
+        };
         let outline = Outline {
             labels: metadata.labels.clone(),
-            ports: lasting
-                .flat_map(|(it, _)| it.ports(self.host_network))
-                .collect(),
+            ports: ports(ContainerKind::Regular),
+            sidecar_ports: ports(ContainerKind::Sidecar),
         };
         let is_whole = self.containers.iter().all(|it| it.image.is_some());
         is_whole.then(|| outline.into())

@@ -61,10 +61,7 @@ impl Fault {
 }
 
 fn quoted(finding: &Finding, since: Time) -> Found {
-    Found {
-        since: Some(since),
-        ..Draft::from(finding).into()
-    }
+    Draft::from(finding).since(since).into()
 }
 
 /// A Warning stays on its pod, and a risk goes on its workload.

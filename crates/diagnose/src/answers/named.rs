@@ -8,6 +8,7 @@ use portwatch_model::{
 };
 
 use crate::Found;
+use crate::facts::ownership::cron_job_by_name;
 
 /// What a name has matched.
 pub struct Named<'a> {
@@ -61,13 +62,11 @@ fn lineage(
     all
 }
 
-/// A Job that is gone tells of its CronJob by its name, which ends in the minute of its run.
+/// A Job that is gone tells of its CronJob by its name.
 fn with_parent(view: &ClusterView, object: ObjectKey) -> Lineage {
     let by_name = || {
-        let (name, minute) = object.name.rsplit_once('-')?;
-        let is_run = object.kind.workload() == Some(&WorkloadKind::Job)
-            && minute.len() >= 8
-            && minute.parse::<u64>().is_ok();
+        let name = cron_job_by_name(&object.name)?;
+        let is_run = object.kind.workload() == Some(&WorkloadKind::Job);
         is_run.then(|| ObjectKey {
             namespace: object.namespace.clone(),
             kind: ObjectKind::Workload(WorkloadKind::CronJob),

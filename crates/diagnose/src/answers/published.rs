@@ -54,10 +54,7 @@ pub fn published_findings(
         };
         Fault {
             closed: won.or((is_gone || is_placed || has_lapsed).then_some(event.last)),
-            ..Fault::from(Found {
-                since: Some(event.first),
-                ..Draft::from(&with_owner).into()
-            })
+            ..Fault::from(Found::from(Draft::from(&with_owner).since(event.first)))
         }
     };
     let findings = events

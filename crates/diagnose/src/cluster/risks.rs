@@ -22,7 +22,7 @@ pub(crate) fn gather(
     reason: Reason,
     explain: impl Fn(&Finding) -> bool,
 ) -> Vec<Found> {
-    let all = survey.view.live_maps().flat_map(|(_, map)| &map.findings);
+    let all = survey.view.recent_maps().flat_map(|(_, map)| &map.findings);
     let risks = all.filter(|open| open.finding.reason == reason && !explain(&open.finding));
     by_workload(survey.view, risks)
 }
@@ -87,8 +87,7 @@ impl Shared {
             finding.node = None;
         }
         Found {
-            draft: Draft::from(&finding),
-            since: Some(since),
+            draft: Draft::from(&finding).since(since),
             nodes: nodes.into(),
         }
     }

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use portwatch_model::cluster::{ClusterView, WorkloadSpec};
-use portwatch_model::{Claim, Pod, Time};
+use portwatch_model::{Claim, Pod};
 
 use crate::Draft;
 use crate::facts::callers::CallerNames;
 use crate::facts::declared;
-use crate::facts::routes::{Route, routes};
+use crate::facts::idle_ports::IdlePorts;
+use crate::facts::routes::{Backend, Route, routes};
 use crate::facts::shadowing::ServicePorts;
 
 /// A cluster, with the indexes that several rules need.
@@ -21,6 +22,7 @@ pub(crate) struct Survey<'a> {
     troubled: Vec<Vec<Route<'a>>>,
     /// By node, where the view has the pods themselves.
     spec_claims: Option<BTreeMap<&'a str, Vec<Claim>>>,
+    idle_ports: IdlePorts<'a>,
     callers: &'a [Pod],
     caller_names: OnceCell<CallerNames>,
 }
@@ -30,11 +32,11 @@ impl<'a> Survey<'a> {
         let is_troubled =
             |route: &Route| !route.nameless.is_empty() || route.misses().next().is_some();
         let all = view.services.values().map(|service| routes(view, service));
-        Survey {
+        let mut troubled = Vec::from_iter(all.filter(|routes| routes.iter().any(is_troubled)));
+        let mut survey = Survey {
             view,
-            troubled: all
-                .filter(|routes| routes.iter().any(is_troubled))
-                .collect(),
+            idle_ports: IdlePorts::of(view, &troubled),
+            troubled: Vec::new(),
             spec_claims: view
                 .placed
                 .as_ref()
@@ -42,7 +44,26 @@ impl<'a> Survey<'a> {
             callers,
             caller_names: OnceCell::new(),
             service_ports: ServicePorts::of(view.services.values()),
+        };
+        for backend in troubled
+            .iter_mut()
+            .flatten()
+            .flat_map(|route| &mut route.backends)
+        {
+            if survey.is_only_checked(backend) {
+                backend.refusal = None;
+            }
         }
+        survey.troubled = troubled;
+        survey
+    }
+
+    /// Whether all whom it turns away may be a balancer's checks, which are no callers.
+    pub(crate) fn is_only_checked(&self, backend: &Backend) -> bool {
+        backend.refusal.is_some()
+            && self
+                .idle_ports
+                .is_only_checked(backend, self.caller_names())
     }
 
     /// By its map, or else by its pods' specs. None if neither is known.
@@ -92,8 +113,7 @@ fn by_node<'a>(pods: impl Iterator<Item = &'a Pod>) -> BTreeMap<&'a str, Vec<Cla
 #[derive(Clone)]
 pub struct Found {
     pub draft: Draft,
-    /// None where the view does not tell.
-    pub since: Option<Time>,
+
     /// Every node that it holds on.
     pub nodes: Rc<[String]>,
 }
@@ -101,7 +121,6 @@ pub struct Found {
 impl From<Draft> for Found {
     fn from(draft: Draft) -> Found {
         Found {
-            since: None,
             nodes: draft.node.iter().cloned().collect(),
             draft,
         }

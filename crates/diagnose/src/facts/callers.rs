@@ -63,6 +63,12 @@ impl TurnedAway {
         self
     }
 
+    pub(crate) fn has_a_pod(&self) -> bool {
+        self.callers
+            .iter()
+            .any(|it| matches!(it, CallerName::Pod { .. }))
+    }
+
     pub(crate) fn unnamed(&self) -> Vec<IpAddr> {
         let address = |caller: &CallerName| match caller {
             CallerName::Address(ip) => Some(*ip),

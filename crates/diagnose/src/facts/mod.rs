@@ -4,6 +4,7 @@ pub(crate) mod bind_rule;
 pub(crate) mod callers;
 pub(crate) mod declared;
 pub(crate) mod idle;
+pub(crate) mod idle_ports;
 pub(crate) mod ownership;
 pub(crate) mod programs;
 pub(crate) mod ranges;

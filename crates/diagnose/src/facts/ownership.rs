@@ -48,6 +48,47 @@ pub(crate) fn share_container(a: &Process, b: &Process) -> bool {
     }
 }
 
+/// The CronJob of a scheduled Job, whose name ends in the minute of its run.
+pub(crate) fn cron_job_by_name(job: &str) -> Option<&str> {
+    let (name, minute) = job.rsplit_once('-')?;
+    (minute.len() >= 8 && minute.parse::<u64>().is_ok()).then_some(name)
+}
+
+/// What two Jobs of one namespace are to each other.
+#[derive(Clone)]
+pub(crate) enum Runs {
+    OfCronJob(String),
+    /// One may have been started by hand, from the other's CronJob.
+    Alike,
+}
+
+/// None unless both are pods of Jobs that may have one template. `parent` gives a pod's CronJob, where its Job was read.
+pub(crate) fn runs_of_one_template(
+    pods: [&PodRef; 2],
+    has_same_container: bool,
+    parent: impl Fn(&PodRef) -> Option<Option<String>>,
+) -> Option<Runs> {
+    let [Some(a), Some(b)] = pods.map(|pod| {
+        pod.workload
+            .as_ref()
+            .filter(|it| it.kind == WorkloadKind::Job)
+    }) else {
+        return None;
+    };
+    if pods[0].namespace != pods[1].namespace || a.name == b.name {
+        return None;
+    }
+    let (read, by_name) = (
+        pods.map(parent),
+        [a, b].map(|it| cron_job_by_name(&it.name).map(String::from)),
+    );
+    match (read, by_name) {
+        ([Some(a), Some(b)], _) => a.filter(|a| Some(a) == b.as_ref()).map(Runs::OfCronJob),
+        (_, [Some(a), Some(b)]) => (a == b).then_some(Runs::OfCronJob(a)),
+        _ => has_same_container.then_some(Runs::Alike),
+    }
+}
+
 /// Whether `pod` belongs to `object`, or is it.
 pub(crate) fn runs(object: &ObjectRef, pod: &PodRef) -> bool {
     let is_run = |job: &str| {

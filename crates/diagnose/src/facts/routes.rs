@@ -6,11 +6,13 @@ use std::time::Duration;
 use portwatch_model::cluster::{
     ClusterView, Endpoint, EndpointState, POD_WRITE_GAP, Service, ServicePort, TargetPort,
 };
-use portwatch_model::{Binding, NodeMap, PodPort, PodPorts, Port, Protocol, Refusal, Time};
+use portwatch_model::{
+    Binding, NodeMap, PodPort, PodPorts, Port, Protocol, Refusal, Time, WorkloadKind,
+};
 
 use super::callers::{CallerNames, TurnedAway};
-use super::serving::{Gap, Miss, mesh_proxy, miss, takes};
-use crate::phrases::declared_port;
+use super::serving::{Gap, Miss, is_for_metrics, mesh_proxy, miss, takes};
+use crate::phrases::{declared_port, listed, selector};
 
 /// Pods have opened their ports, and a standby has taken over, this long after a Service or its endpoints changed.
 pub(crate) const SETTLING: Duration = Duration::from_secs(60);
@@ -23,6 +25,8 @@ pub(crate) enum Outcome {
     Missed(Miss),
     /// No listener that is known takes it, and a mesh's proxy may.
     Redirected,
+    /// The same, and the pod's own NAT rules may.
+    Forwarded,
     Unseen,
 }
 
@@ -97,6 +101,7 @@ impl<'a> Backend<'a> {
                     None if called.protocol == Protocol::Tcp && mesh_proxy(ports).is_some() => {
                         Outcome::Redirected
                     }
+                    None if ports.has_nat => Outcome::Forwarded,
                     _ => Outcome::Missed(miss),
                 }
             }
@@ -115,6 +120,23 @@ impl<'a> Backend<'a> {
         matches!(self.outcome, Outcome::Served)
     }
 
+    /// Whether the pod has listeners that its map leaves out.
+    pub(crate) fn is_partly_seen(&self) -> bool {
+        self.ports.is_some_and(|it| it.is_partial)
+    }
+
+    fn workload(&self) -> Option<&'a (WorkloadKind, String)> {
+        self.ports?.workload.as_ref()
+    }
+
+    /// `Deployment web`, or `pod web` for one that has no workload.
+    fn family_name(&self) -> String {
+        self.workload().map_or_else(
+            || format!("pod {}", self.pod),
+            |(kind, name)| format!("{kind} {name}"),
+        )
+    }
+
     pub(crate) fn is_known(&self) -> bool {
         matches!(self.outcome, Outcome::Served | Outcome::Missed(_))
     }
@@ -131,7 +153,7 @@ pub(crate) fn turned_away<'a>(
     each.reduce(TurnedAway::joined)
 }
 
-/// One port of a Service, in one IP family, with its Ready pods.
+/// One port of a Service, in one IP family, with the pods that it leads to.
 pub(crate) struct Route<'a> {
     pub(crate) service: &'a Service,
     pub(crate) port: &'a ServicePort,
@@ -143,8 +165,33 @@ pub(crate) struct Route<'a> {
     pub(crate) changed: Time,
 }
 
+/// Why a `targetPort`'s name leads nowhere.
+pub(crate) enum Naming {
+    /// The pods declare only these, as `site (7330/tcp)`.
+    Others(BTreeSet<String>),
+    /// They have it, with this number. Before Kubernetes 1.33 no EndpointSlice has a native sidecar's named port.
+    Unpublished(Port),
+}
+
 /// Those that have a Ready pod.
 pub(crate) fn routes<'a>(view: &'a ClusterView, service: &'a Service) -> Vec<Route<'a>> {
+    routes_to(view, service, &[EndpointState::Ready])
+}
+
+/// The same, with the pods that get calls although they are not Ready. No rule blames those for a closed port.
+pub(crate) fn called_routes<'a>(view: &'a ClusterView, service: &'a Service) -> Vec<Route<'a>> {
+    routes_to(
+        view,
+        service,
+        &[EndpointState::Ready, EndpointState::Published],
+    )
+}
+
+fn routes_to<'a>(
+    view: &'a ClusterView,
+    service: &'a Service,
+    states: &[EndpointState],
+) -> Vec<Route<'a>> {
     let namespace = service.object.namespace.as_deref().unwrap_or_default();
     let slices: Vec<_> = view.slices_of(service).collect();
     let changed = slices
@@ -170,7 +217,7 @@ pub(crate) fn routes<'a>(view: &'a ClusterView, service: &'a Service) -> Vec<Rou
             for endpoint in slice
                 .endpoints
                 .iter()
-                .filter(|it| it.state == EndpointState::Ready && it.ip.is_ipv4() == is_ipv4)
+                .filter(|it| states.contains(&it.state) && it.ip.is_ipv4() == is_ipv4)
             {
                 match target {
                     Some(target) if addresses.insert((endpoint.ip, target.port)) => {
@@ -238,6 +285,41 @@ impl<'a> Route<'a> {
             .filter(|_| !self.is_served())
     }
 
+    /// The pods that the selector takes in beside those that serve: of other workloads, none of which has opened the port.
+    pub(crate) fn bystanders(&self) -> Vec<&Backend<'a>> {
+        if self.service.is_headless || self.service.selector.is_empty() || !self.is_served() {
+            return Vec::new();
+        }
+        let is_idle = |it: &Backend| it.miss().is_some_and(|miss| miss.gap.is_never_opened());
+        let involved = self
+            .backends
+            .iter()
+            .filter(|it| it.ports.is_some() && !is_idle(it));
+        let involved = BTreeSet::from_iter(involved.map(Backend::workload));
+        self.backends
+            .iter()
+            .filter(|it| is_idle(it) && !involved.contains(&it.workload()))
+            .collect()
+    }
+
+    /// None if it has no [bystanders](Route::bystanders).
+    pub(crate) fn blame_selector(&self) -> Option<String> {
+        let names = |backends: Vec<&Backend>| {
+            listed(BTreeSet::from_iter(backends.into_iter().map(Backend::family_name)).into_iter())
+        };
+        let bystanders = self.bystanders();
+        let port = bystanders.first()?.called.port;
+        let (others, servers) = (
+            names(bystanders),
+            names(self.backends.iter().filter(|it| it.is_served()).collect()),
+        );
+        Some(format!(
+            "The selector {} also takes in {others}, which has not opened port {port}, as {servers} has. Unless it is meant to serve \
+         there, narrow the selector with a label that it lacks.",
+            selector(&self.service.selector),
+        ))
+    }
+
     /// Whether it has been as it is for [`SETTLING`], and the maps have had the time to say otherwise.
     pub(crate) fn is_settled(&self, view: &ClusterView) -> bool {
         let at = self.changed + SETTLING;
@@ -285,21 +367,25 @@ impl<'a> Route<'a> {
             })
         };
         let mut rest = miss.clone();
-        if miss.gap == Gap::Elsewhere {
+        rest.is_for_metrics |= [&self.port.name, &self.service.object.name]
+            .into_iter()
+            .any(|name| is_for_metrics(name));
+        if matches!(miss.gap, Gap::Elsewhere | Gap::OtherProtocol) {
             rest.open.retain(|it| !is_spoken_for(it));
         }
         match &self.port.target {
+            _ if rest.open.is_empty() && miss.silent_server.is_some() => miss.fix("targetPort"),
             _ if rest.open.is_empty() && !miss.open.is_empty() => format!(
-                "Listen on {}, or remove port {} from the Service.",
-                miss.called.port, self.port.port
+                "Listen on {}, or remove port {}/{} from the Service.",
+                miss.called.port, self.port.port, self.port.protocol
             ),
             TargetPort::Number(_) => rest.fix("targetPort"),
             TargetPort::Name(name) => rest.fix(&format!("the containerPort named {name}")),
         }
     }
 
-    /// The names that its nameless pods do declare, as `site (7330/tcp)`. None unless the maps confirm that they lack the target's.
-    pub(crate) fn declared_names(&self, view: &ClusterView) -> Option<BTreeSet<String>> {
+    /// What its nameless pods do declare. None unless the maps tell.
+    pub(crate) fn naming(&self, view: &ClusterView) -> Option<Naming> {
         let namespace = self.service.object.namespace.as_deref()?;
         let pods = self
             .nameless
@@ -309,16 +395,22 @@ impl<'a> Route<'a> {
             .map(|it| &*it.ports)
             .filter(|it| !it.is_partial)
             .collect();
+        pods.first()?;
         let named = pods
             .iter()
             .flat_map(|it| &it.ports)
             .filter_map(|it| Some((it.declared_as.as_deref()?, it)));
         let wanted = self.port.target.to_string();
-        let is_lacking = !pods.is_empty()
-            && !named
-                .clone()
-                .any(|(name, it)| name == wanted && it.protocol == self.port.protocol);
-        let names = named.map(|(name, it)| declared_port(name, it.port, it.protocol));
-        is_lacking.then(|| names.collect())
+        let own = named
+            .clone()
+            .find(|(name, it)| *name == wanted && it.protocol == self.port.protocol);
+        Some(match own {
+            Some((_, it)) => Naming::Unpublished(it.port),
+            None => Naming::Others(
+                named
+                    .map(|(name, it)| declared_port(name, it.port, it.protocol))
+                    .collect(),
+            ),
+        })
     }
 }

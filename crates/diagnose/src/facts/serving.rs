@@ -3,6 +3,7 @@
 use portwatch_model::{
     Binding, Container, ContainerKind, Pod, PodPort, PodPorts, PortSocket, Protocol,
 };
+use std::collections::BTreeSet;
 
 use crate::Audience;
 use crate::phrases::listed;
@@ -33,6 +34,11 @@ impl Gap {
         }
     }
 
+    /// Whether this run has had no such port at all, as with one that is idle on purpose.
+    pub(crate) fn is_never_opened(self) -> bool {
+        matches!(self, Gap::OtherProtocol | Gap::Elsewhere | Gap::Nowhere)
+    }
+
     /// Whether the pod is up, and somebody has the port or address wrong. Otherwise it is starting, or has broken down.
     pub(crate) fn is_mismatch(self) -> bool {
         self <= Gap::Elsewhere
@@ -48,6 +54,11 @@ pub(crate) struct Miss {
     pub(crate) open: Vec<PodPort>,
     /// The container that declares the port.
     pub(crate) declarer: Option<String>,
+    /// The container that may be meant, where none declares the port, and that listens nowhere.
+    pub(crate) silent_server: Option<String>,
+    /// The callers want metrics, so an exporter's port may be the one that is meant.
+    pub(crate) is_for_metrics: bool,
+    is_on_host: bool,
 }
 
 pub(crate) fn listener_for(pod: &PodPorts, called: Binding) -> Option<&PodPort> {
@@ -70,11 +81,9 @@ pub(crate) fn mesh_proxy(pod: &PodPorts) -> Option<&PodPort> {
     })
 }
 
-/// Whether a container or a port of this name most likely serves metrics.
+/// Whether a container, a port or a Service of this name most likely serves metrics.
 pub(crate) fn is_for_metrics(name: &str) -> bool {
-    ["metrics", "exporter", "prom"]
-        .iter()
-        .any(|word| name.contains(word))
+    name.contains("metrics") || name.contains("exporter")
 }
 
 /// A pod's server is most likely its first container that is no exporter and no mesh's proxy.
@@ -161,7 +170,17 @@ pub(crate) fn miss_in(pod: &PodPorts, called: Binding, container: Option<&str>) 
         },
         open,
         declarer: declared.map(|it| it.container.clone()),
+        silent_server: pod
+            .silent_server
+            .clone()
+            .filter(|_| container.is_none() && declared.is_none()),
+        is_for_metrics: declared.is_some_and(serves_metrics),
+        is_on_host: pod.host_network,
     })
+}
+
+fn serves_metrics(port: &PodPort) -> bool {
+    is_for_metrics(&port.container) || port.declared_as.as_deref().is_some_and(is_for_metrics)
 }
 
 fn is_on_loopback(port: &PodPort) -> bool {
@@ -198,31 +217,17 @@ impl Miss {
         }
     }
 
-    /// `field` is the one that names the called port, such as `targetPort`.
+    /// What mends it, or where that is not known, the facts that tell. `field` names the called port, as `targetPort` does.
     pub(crate) fn fix(&self, field: &str) -> String {
-        let called = self.called;
-        let wildcard = if called.address.ip().is_ipv4() {
-            "0.0.0.0"
-        } else {
-            "[::]"
-        };
+        let (port, protocol) = (self.called.port, self.called.protocol);
         let nearest = match (self.gap, self.open.first()) {
             (Gap::Closed, _) => {
                 return "Restart it, and give it a probe that checks this port.".into();
             }
-            (_, None) => {
-                return format!(
-                    "Add a readiness probe of port {}, so that it gets no callers before it listens.",
-                    called.port
-                );
-            }
+            (_, None) => return self.add_probe(),
             (_, Some(nearest)) => nearest,
         };
-        // Another number cannot lead to loopback, or to the other protocol.
-        let mut candidates = self
-            .open
-            .iter()
-            .filter(|it| !is_on_loopback(it) && it.protocol == called.protocol);
+        let is_same_port = (nearest.port, nearest.protocol) == (port, protocol);
         match self.gap {
             Gap::OtherFamily => {
                 "Listen on [::] without IPV6_V6ONLY, which takes both families.".into()
@@ -231,23 +236,60 @@ impl Miss {
                 "Set the port's protocol to {}.",
                 nearest.protocol.as_str().to_uppercase()
             ),
-            _ if nearest.port == called.port && nearest.protocol == called.protocol => {
-                format!("Listen on {wildcard}.")
-            }
-            _ if nearest.protocol != called.protocol => {
-                format!("Open {} port {}.", called.protocol, called.port)
-            }
-            _ if is_on_loopback(nearest) => format!("Listen on {wildcard}:{}.", called.port),
-            _ if candidates.all(|it| it.port == nearest.port) => {
-                format!(
-                    "Set {field} to {}, or listen on {}.",
-                    nearest.port, called.port
-                )
-            }
-            _ => format!(
-                "Set {field} to the one that is meant, or listen on {}.",
-                called.port
+            _ if is_same_port => self.listen_on(""),
+            _ if let Some(server) = &self.silent_server => format!(
+                "Container {server} listens nowhere. If that is the server, it has not opened port {port}, and its log may say why. \
+             If not, {field} is wrong."
             ),
+            _ if nearest.protocol != protocol => format!("Open {protocol} port {port}."),
+            _ if is_on_loopback(nearest) => self.listen_on(&format!(":{port}")),
+            _ => self.other_number(field),
+        }
+    }
+
+    /// For a pod that is Ready before it listens. A probe of a port that never opens would keep it unready for good.
+    pub(crate) fn add_probe(&self) -> String {
+        let Binding { port, protocol, .. } = self.called;
+        let probe = match protocol {
+            Protocol::Tcp => format!(
+                "a readiness probe of port {port}, so that it gets no callers before it listens"
+            ),
+            _ => "a readiness probe that passes only once it listens".into(),
+        };
+        match self.declarer {
+            Some(_) => format!("Add {probe}."),
+            None => format!("If it is meant to serve that port, add {probe}."),
+        }
+    }
+
+    fn listen_on(&self, port: &str) -> String {
+        let wildcard = if self.called.address.ip().is_ipv4() {
+            "0.0.0.0"
+        } else {
+            "[::]"
+        };
+        let exposure = if self.is_on_host {
+            ", if all who can reach the node may call it"
+        } else {
+            ""
+        };
+        format!("Listen on {wildcard}{port}{exposure}.")
+    }
+
+    /// Another number cannot lead to loopback, or to the other protocol.
+    fn other_number(&self, field: &str) -> String {
+        let Binding { port, protocol, .. } = self.called;
+        let reachable = self
+            .open
+            .iter()
+            .filter(|it| !is_on_loopback(it) && it.protocol == protocol);
+        let candidates = reachable.filter(|it| self.is_for_metrics || !serves_metrics(it));
+        match Vec::from_iter(BTreeSet::from_iter(candidates.map(|it| it.port)))[..] {
+            [] => format!(
+                "That is for metrics, so either the server has not opened port {port}, or {field} is wrong."
+            ),
+            [only] => format!("Set {field} to {only}, or listen on {port}."),
+            _ => format!("Set {field} to the one that is meant, or listen on {port}."),
         }
     }
 }

@@ -1,9 +1,9 @@
 //! The fixes that several reasons give. The API server takes each as it is written, and each ends the fault.
 
-use std::collections::BTreeSet;
-
 use portwatch_model::{HostPort, Port, Protocol, WorkloadKind};
 
+use crate::facts::ownership::Runs;
+use crate::facts::routes::Naming;
 use crate::phrases::listed;
 
 pub(super) const MOVE: &str = "Move one of them to another port.";
@@ -53,8 +53,26 @@ pub(super) fn may_meet(ours: HostPort, other: &str, theirs: HostPort) -> String 
     )
 }
 
-/// For a `targetPort` whose name no pod has. `declared` are the ports that they do have.
-pub(crate) fn name_the_port(wanted: &str, declared: &BTreeSet<String>) -> String {
+/// Why a `targetPort`'s name has no endpoints, to follow a colon.
+pub(crate) fn lacking_name(wanted: &str, naming: &Naming) -> String {
+    match naming {
+        Naming::Others(_) => format!("no Ready pod has a port named {wanted}"),
+        Naming::Unpublished(_) => {
+            format!("its pods have a port named {wanted}, and its EndpointSlices do not")
+        }
+    }
+}
+
+/// The fix for that.
+pub(crate) fn name_the_port(wanted: &str, naming: &Naming) -> String {
+    let declared = match naming {
+        Naming::Others(declared) => declared,
+        Naming::Unpublished(port) => {
+            return format!(
+                "Before Kubernetes 1.33 they leave out a native sidecar's named port. Set targetPort to {port}."
+            );
+        }
+    };
     if declared.is_empty() {
         return format!(
             "They declare no port. Set targetPort to a number, or declare a port named {wanted}."
@@ -64,4 +82,16 @@ pub(crate) fn name_the_port(wanted: &str, declared: &BTreeSet<String>) -> String
         "They declare {}. Set targetPort to one of those, or name one {wanted}.",
         listed(declared.iter().cloned())
     )
+}
+
+/// For a Job's pod whose port another run has. Runs share one template, so no other port can keep them apart.
+pub(super) fn wait_for_run(runs: &Runs) -> String {
+    match runs {
+        Runs::OfCronJob(name) => format!(
+            "Both are runs of CronJob {name}, so wait for the first to finish. Its concurrencyPolicy Forbid keeps scheduled runs \
+             from overlapping, and does not hold for a run that is started by hand."
+        ),
+        Runs::Alike => "Both are Jobs with the same container, so wait for the first to finish. If they are runs of one CronJob, its \
+                        concurrencyPolicy Forbid keeps scheduled runs from overlapping.".into(),
+    }
 }

@@ -38,6 +38,13 @@ pub(crate) fn draft(node: &NodeView, failure: &Failure, harm: Harm) -> Draft {
     failed_call::draft(node, failure, problem)
 }
 
+/// The address that is not there. However many ports are tried on it, that is one fault.
+pub(crate) fn missing_address(draft: &Draft) -> Option<IpAddr> {
+    let is_missing =
+        draft.reason == Reason::BindFailed && draft.cause == BindError::NoSuchAddress.as_str();
+    draft.address.filter(|_| is_missing)
+}
+
 impl Problem for Denied {
     fn reason(&self) -> Reason {
         Reason::BindFailed
@@ -64,6 +71,10 @@ impl Problem for Denied {
             BindError::Denied => "permission denied. A security module such as SELinux or AppArmor refused it, or \
                 net.ipv4.ip_unprivileged_port_start is above it. Allow the port there, or use another."
                 .into(),
+            // The wildcard would expose what was meant for loopback.
+            BindError::NoSuchAddress if self.call.attempt.address.ip().is_loopback() => {
+                format!("the {place} has no such address. Bind 127.0.0.1 alone where IPv6 is off.")
+            }
             BindError::NoSuchAddress if may_list => format!(
                 "the {place} has no such address. Bind the wildcard, or one that it has: {}.",
                 some_of(&self.addresses, NAMED)

@@ -88,13 +88,18 @@ impl Problem for PortsLow {
             Some(uid) => format!("in the pod with uid {uid}"),
             None => format!("on {}", about.node_name()),
         };
+        let but = if self.pod.is_none() {
+            ", but not into the NodePort range"
+        } else {
+            ""
+        };
         let most = match &self.top {
             Some(top) => format!("Most belong to {}.", to.owner(top)),
             None => "Most are closed, and wait in TIME_WAIT.".into(),
         };
         format!(
             "{users} use {} of the {} ephemeral ports {place}. {most} {advice}, or widen \
-             net.ipv4.ip_local_port_range.",
+             net.ipv4.ip_local_port_range{but}.",
             self.high.ports, self.range_size,
         )
     }

@@ -9,7 +9,7 @@ use portwatch_model::{Claim, ClaimKind, HostPort, Owner, PodRef, Reason, Workloa
 use super::{Rule, advice};
 use crate::cluster::plan::{Plan, Subject};
 use crate::cluster::survey::{Found, Survey};
-use crate::facts::ownership::{Family, are_siblings};
+use crate::facts::ownership::{Family, Runs, are_siblings, runs_of_one_template};
 use crate::facts::scheduling::{contested, only_node, rivals};
 use crate::phrases::{counted, listed, name_nodes};
 use crate::{Audience, Draft, Problem};
@@ -47,6 +47,8 @@ enum Cause {
     Lock,
     /// By pods that have no socket behind it, and may forward by NAT as k3s's balancer does.
     Unbound,
+    /// By other runs of its own CronJob.
+    Runs(Runs),
     Claimed,
 }
 
@@ -97,8 +99,7 @@ impl Blockade {
             draft = draft.node(node).holder(claim.owner());
         }
         Found {
-            draft,
-            since: Some(*since),
+            draft: draft.since(*since),
             nodes: self.nodes.clone(),
         }
     }
@@ -177,6 +178,9 @@ fn cause(view: &ClusterView, pod: &PodRef, claims: &[&Claim]) -> Option<Cause> {
         .filter(|_| !siblings.is_empty())
         .cloned()
     else {
+        if let Some(runs) = earlier_runs(view, pod, claims) {
+            return Some(Cause::Runs(runs));
+        }
         let is_unbound = claims.iter().all(|claim| !claim.bound);
         return Some(
             match claims
@@ -190,6 +194,10 @@ fn cause(view: &ClusterView, pod: &PodRef, claims: &[&Claim]) -> Option<Cause> {
         );
     };
     let workload = view.workload_of(pod);
+    if workload.is_none() && view.coverage.lacks_workloads(&kind) {
+        // Only its spec tells whether this is a surge pod that waits its turn.
+        return None;
+    }
     let is_surplus = match workload.map(|workload| workload.replicas) {
         Some(Replicas::Count(replicas)) => siblings.len() >= replicas as usize,
         Some(Replicas::EveryNode) => true,
@@ -209,6 +217,21 @@ fn cause(view: &ClusterView, pod: &PodRef, claims: &[&Claim]) -> Option<Cause> {
     (!can_progress).then_some(Cause::Rollout(kind))
 }
 
+/// One node that an earlier run will leave is enough.
+fn earlier_runs(view: &ClusterView, pod: &PodRef, claims: &[&Claim]) -> Option<Runs> {
+    let parent = |pod: &PodRef| {
+        Some(
+            view.workload_of(pod)?
+                .parent
+                .as_ref()
+                .map(|it| it.name.clone()),
+        )
+    };
+    claims
+        .iter()
+        .find_map(|claim| runs_of_one_template([pod, &claim.pod], false, parent))
+}
+
 impl Problem for Pending {
     fn reason(&self) -> Reason {
         Reason::HostPortBlocked
@@ -222,7 +245,7 @@ impl Problem for Pending {
         match self.cause {
             Cause::Rollout(_) => "rollout",
             Cause::Replica(_) => "replica",
-            Cause::Lock | Cause::Unbound | Cause::Claimed => "claimed",
+            Cause::Lock | Cause::Unbound | Cause::Runs(_) | Cause::Claimed => "claimed",
         }
     }
 
@@ -252,6 +275,7 @@ impl Problem for Pending {
             Cause::Lock => "Nothing listens there, so the claim only acts as a lock. If both pods should run, give \
                             one another port.".into(),
             Cause::Unbound => format!("No socket is behind that claim, but its pod may forward by NAT. {MOVE}"),
+            Cause::Runs(runs) => advice::wait_for_run(runs),
             Cause::Claimed => MOVE.into(),
         };
         format!(

@@ -4,12 +4,14 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use portwatch_model::{
-    Binding, Container, ContainerKind, Exit, Finding, Owner, Pod, PodPorts, Port, Probe, ProbeKind,
-    Protocol, Reason,
+    Binding, Claim, Container, ContainerKind, Exit, Finding, Owner, Pod, PodPorts, Port, Probe,
+    ProbeKind, Protocol, Reason,
 };
 
 use super::{Needs, Rule};
 use crate::facts::callers::TurnedAway;
+use crate::facts::declared;
+use crate::facts::idle_ports::may_be_idle;
 use crate::facts::ownership::are_siblings;
 use crate::facts::reachability::{longest_run, outlasted, probe_targets, reaches, time_to_fail};
 use crate::facts::serving::{Gap, Miss, miss, miss_in};
@@ -44,6 +46,7 @@ struct Unreachable {
     probe: ProbeKind,
     target: IpAddr,
     open: Binding,
+    is_on_host: bool,
 }
 
 fn on_node(node: &NodeView) -> Vec<Draft> {
@@ -139,6 +142,7 @@ fn unreachable(node: &NodeView, pod: &Pod, container: &Container, probe: &Probe)
         probe: probe.kind,
         target,
         open: first.socket.binding,
+        is_on_host: pod.host_network,
     };
     let draft = Draft::on_node(
         &node.name,
@@ -220,6 +224,14 @@ fn behind_host_ports(
         let host_port = declared.host_port.filter(|_| is_mapped)?;
         let (called, callers) = node.turned_away(node.namespace_of(pod)?, pod, protocol, port)?;
         let miss = miss(&node.ports_of(pod)?, called).filter(|it| it.gap.is_mismatch())?;
+        let is_served = |(claim, behind): (Claim, Port)| {
+            node.listeners_of(pod, claim.wanted.protocol, behind)
+                .next()
+                .is_some()
+        };
+        if may_be_idle(&miss) && !callers.has_a_pod() && declared::claims(pod).any(is_served) {
+            return None;
+        }
         let owner = Owner::in_pod(&pod.id, Some(&container.name));
         Some(
             Draft::on_node(
@@ -297,6 +309,10 @@ impl Problem for Unreachable {
 
     fn sentence(&self, about: &Draft, to: &Audience) -> String {
         let advice = match (self.open.address.ip().is_loopback(), self.target) {
+            // The wildcard would open it to the node's network.
+            (true, _) if self.is_on_host => {
+                &format!("Set the probe's host to {}.", self.open.address.ip())
+            }
             (true, IpAddr::V4(_)) => "Listen on 0.0.0.0.",
             (true, IpAddr::V6(_)) => "Listen on [::].",
             (false, _) => "Listen on [::] without IPV6_V6ONLY, which takes both families.",

@@ -5,14 +5,13 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use portwatch_model::{
-    Address, Binding, MappedPod, NodeMap, OpenFinding, Owner, Protocol, Reason, Refusal, Time,
-    WorkloadKind,
+    Address, Binding, MappedPod, NodeMap, OpenFinding, Owner, Reason, Refusal, Time, WorkloadKind,
 };
 
 use super::{Needs, Rule};
 use crate::cluster::survey::{Found, Survey};
 use crate::facts::callers::TurnedAway;
-use crate::facts::routes::Route;
+use crate::facts::routes::{Backend, Route};
 use crate::facts::serving::{Gap, Miss, listener_for, miss};
 use crate::node::view::{ClosedPort, Idleness, Namespace, NodeView};
 use crate::{Audience, Draft, Problem};
@@ -101,7 +100,7 @@ fn in_cluster(survey: &Survey) -> Vec<Found> {
     let maps = survey
         .view
         .live_maps()
-        .filter(|_| survey.view.slices.is_some());
+        .filter(|_| survey.view.slices.is_some() && !survey.view.coverage.lacks_services());
     let refusals = maps.flat_map(|(_, map)| map.refusals.iter().map(move |refusal| (map, refusal)));
     let mut replicas = None;
     let found = refusals
@@ -110,6 +109,16 @@ fn in_cluster(survey: &Survey) -> Vec<Found> {
             let pod = refusal.pod.as_ref()?;
             let ports = &map.pod(&pod.namespace, &pod.name)?.ports;
             let miss = miss(ports, refusal.called).filter(|it| it.gap != Gap::Closed)?;
+            let backend = Backend::of(
+                survey.view,
+                &pod.namespace,
+                &pod.name,
+                &map.node,
+                refusal.called,
+            );
+            if survey.is_only_checked(&backend) {
+                return None;
+            }
             if let Some(routes) = routes.get(&(map.node.as_str(), refusal.called)) {
                 return behind_services(survey, map, refusal, miss, routes);
             }
@@ -119,21 +128,27 @@ fn in_cluster(survey: &Survey) -> Vec<Found> {
             // Whoever calls it by its address calls its replicas too, and if one of those serves, this is a standby.
             let replicas = replicas.get_or_insert_with(|| replicas_of_refusers(survey));
             let serves = |it: &&MappedPod| {
-                it.ip.is_some_and(|ip| {
-                    listener_for(
-                        &it.ports,
-                        Binding {
-                            address: ip.into(),
-                            ..refusal.called
-                        },
-                    )
-                    .is_some()
-                })
+                it.ports.is_partial
+                    || it.ip.is_some_and(|ip| {
+                        listener_for(
+                            &it.ports,
+                            Binding {
+                                address: ip.into(),
+                                ..refusal.called
+                            },
+                        )
+                        .is_some()
+                    })
             };
             let is_standby = replicas
                 .get(&(pod.namespace.as_str(), ports.workload.as_ref()))
                 .is_some_and(|all| all.iter().any(serves));
-            never_opened(survey, map, refusal, miss, None).filter(|_| !is_standby)
+            let mut found =
+                never_opened(survey, map, refusal, miss, None).filter(|_| !is_standby)?;
+            found.draft = found
+                .draft
+                .once(ports.workload.is_none() || survey.view.has_every_map());
+            Some(found)
         });
     found.collect()
 }
@@ -173,10 +188,13 @@ fn behind_services(
     routes: &[&Route],
 ) -> Option<Found> {
     // That is the Service's fault, and its Event.
-    if routes
-        .iter()
-        .any(|route| route.refused_mismatch().is_some())
-    {
+    if routes.iter().any(|route| {
+        route.refused_mismatch().is_some()
+            || route
+                .bystanders()
+                .iter()
+                .any(|it| it.refusal == Some(refusal))
+    }) {
         return None;
     }
     let route = routes
@@ -214,11 +232,12 @@ fn never_opened(
             callers,
         },
     );
-    let found = Found::from(draft.port(refusal.called.protocol, refusal.called.port));
-    Some(Found {
-        since: Some(refusal.since),
-        ..found
-    })
+    Some(
+        draft
+            .port(refusal.called.protocol, refusal.called.port)
+            .since(refusal.since)
+            .into(),
+    )
 }
 
 impl Problem for NeverOpened {
@@ -240,14 +259,10 @@ impl Problem for NeverOpened {
             .among_servers_of
             .as_ref()
             .map(|service| format!(", unlike other pods of {}", to.owner(service)));
+        // A restart would only set a slow starter back.
         let fix = match self.miss.gap {
             Gap::Loopback | Gap::OtherFamily => self.miss.fix(""),
-            _ if protocol != Protocol::Tcp => {
-                "Restart it, or add a readiness probe that passes only once it listens.".into()
-            }
-            _ => format!(
-                "Restart it, or add a readiness probe of port {port}, so that it gets no callers before it listens."
-            ),
+            _ => self.miss.add_probe(),
         };
         format!(
             "{} is Ready, but does not serve {protocol} port {port}{}: it listens {}. {} {fix}",

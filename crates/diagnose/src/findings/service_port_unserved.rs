@@ -1,15 +1,13 @@
 //! No Ready pod serves a Service's port, and it looks like a slip. Nobody has been seen calling yet.
 
-use std::collections::BTreeSet;
-
 use portwatch_model::cluster::{Outline, Service, ServicePort, TargetPort};
-use portwatch_model::{Reason, printable};
+use portwatch_model::{DeclaredPort, Port, Reason, printable};
 
 use super::Rule;
-use super::advice::name_the_port;
+use super::advice::{lacking_name, name_the_port};
 use crate::cluster::plan::Plan;
 use crate::cluster::survey::{Found, Survey};
-use crate::facts::routes::Route;
+use crate::facts::routes::{Naming, Route};
 use crate::facts::serving::{Gap, Miss};
 use crate::phrases::{capitalised, declared_port};
 use crate::{Audience, Draft, Problem};
@@ -24,6 +22,9 @@ pub(super) const RULE: Rule = Rule {
 /// How the names begin of the ports that meshes and Dapr add to a pod as it is created.
 const INJECTED: [&str; 3] = ["http-envoy-prom", "linkerd-", "dapr-"];
 
+/// From this minor version on, EndpointSlices have the named ports of native sidecars.
+const SIDECARS_IN_SLICES: u32 = 33;
+
 struct Unserved {
     route: String,
     near_miss: NearMiss,
@@ -36,7 +37,12 @@ enum NearMiss {
     },
     Name {
         wanted: String,
-        declared: BTreeSet<String>,
+        naming: Naming,
+    },
+    /// In a manifest only a native sidecar has the name, for this port.
+    Sidecar {
+        wanted: String,
+        port: Port,
     },
 }
 
@@ -82,7 +88,7 @@ fn draft(survey: &Survey, route: &Route, miss: Option<&Miss>) -> Option<Draft> {
         },
         None if route.backends.is_empty() => NearMiss::Name {
             wanted: route.port.target.to_string(),
-            declared: route.declared_names(survey.view)?,
+            naming: route.naming(survey.view)?,
         },
         None => return None,
     };
@@ -121,39 +127,68 @@ fn in_plan(plan: &Plan) -> Vec<Draft> {
             service
                 .ports
                 .iter()
-                .filter_map(|port| nameless(service, port, &selected)),
+                .filter_map(|port| nameless(plan, service, port, &selected)),
         );
     }
     drafts
 }
 
 /// Pods that are not in the input may have the name, so it takes a selected workload to tell.
-fn nameless(service: &Service, port: &ServicePort, selected: &[&Outline]) -> Option<Draft> {
+fn nameless(
+    plan: &Plan,
+    service: &Service,
+    port: &ServicePort,
+    selected: &[&Outline],
+) -> Option<Draft> {
     let TargetPort::Name(wanted) = &port.target else {
         return None;
     };
     let declared = || selected.iter().flat_map(|it| &it.ports);
+    let is_wanted = |it: &&DeclaredPort| it.name == *wanted && it.protocol == port.protocol;
     if selected.is_empty()
-        || declared().any(|it| it.name == *wanted && it.protocol == port.protocol)
+        || declared().any(|it| is_wanted(&it))
         || INJECTED.iter().any(|start| wanted.starts_with(start))
     {
         return None;
     }
-    let declared = declared().map(|it| {
-        declared_port(
-            &printable(it.name.as_bytes()),
-            it.container_port,
-            it.protocol,
-        )
-    });
-    let problem = Unserved {
-        route: format!("port {}/{} -> {wanted}", port.port, port.protocol),
-        near_miss: NearMiss::Name {
-            wanted: wanted.clone(),
-            declared: declared.collect(),
+    let of_sidecars = || selected.iter().flat_map(|it| &it.sidecar_ports);
+    let (of_sidecar, wanted) = (of_sidecars().find(is_wanted), wanted.clone());
+    let route = format!("port {}/{} -> {wanted}", port.port, port.protocol);
+    let near_miss = match of_sidecar {
+        // The control plane, which writes the slices, is never older than a kubelet.
+        Some(_)
+            if plan
+                .view
+                .nodes
+                .values()
+                .any(|it| it.kubelet_minor >= Some(SIDECARS_IN_SLICES)) =>
+        {
+            return None;
+        }
+        Some(it) => NearMiss::Sidecar {
+            wanted,
+            port: it.container_port,
         },
+        None => {
+            let name = |it: &DeclaredPort| {
+                declared_port(
+                    &printable(it.name.as_bytes()),
+                    it.container_port,
+                    it.protocol,
+                )
+            };
+            NearMiss::Name {
+                wanted,
+                naming: Naming::Others(declared().chain(of_sidecars()).map(name).collect()),
+            }
+        }
     };
-    Some(Draft::on_object(&service.object, problem).port(port.protocol, port.port))
+    let draft = Draft::on_object(&service.object, Unserved { route, near_miss });
+    Some(
+        draft
+            .port(port.protocol, port.port)
+            .note_if(of_sidecar.is_some()),
+    )
 }
 
 impl Problem for Unserved {
@@ -164,7 +199,7 @@ impl Problem for Unserved {
     fn cause(&self) -> &str {
         match &self.near_miss {
             NearMiss::Listener { miss, .. } => miss.gap.as_str(),
-            NearMiss::Name { .. } => "port-name",
+            NearMiss::Name { .. } | NearMiss::Sidecar { .. } => "port-name",
         }
     }
 
@@ -175,9 +210,13 @@ impl Problem for Unserved {
                 "{route} reaches no listener, so its callers will be turned away: its Ready pods listen {}. {fix}",
                 miss.place(to),
             ),
-            NearMiss::Name { wanted, declared } => format!(
-                "{route} has no endpoints, so its callers will be turned away: no Ready pod has a port named {wanted}. {}",
-                name_the_port(wanted, declared)
+            NearMiss::Name { wanted, naming } => format!(
+                "{route} has no endpoints, so its callers will be turned away: {}. {}",
+                lacking_name(wanted, naming),
+                name_the_port(wanted, naming)
+            ),
+            NearMiss::Sidecar { wanted, port } => format!(
+                "{route} has no endpoints before Kubernetes 1.{SIDECARS_IN_SLICES}, since {wanted} is a native sidecar's port. Set targetPort to {port}."
             ),
         }
     }

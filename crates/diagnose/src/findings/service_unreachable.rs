@@ -1,4 +1,5 @@
-//! A Service sends its callers to a port or an address on which its Ready pods do not listen.
+//! A Service sends its callers to a port or an address on which its Ready pods do not listen, or to pods of another
+//! workload that never serves.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -32,6 +33,12 @@ struct Unreachable {
     callers: TurnedAway,
 }
 
+struct TooWide {
+    route: String,
+    blame: String,
+    callers: TurnedAway,
+}
+
 fn in_cluster(survey: &Survey) -> Vec<Found> {
     let mut broken: Vec<_> = survey
         .troubled_routes()
@@ -50,7 +57,35 @@ fn in_cluster(survey: &Survey) -> Vec<Found> {
     broken
         .into_iter()
         .filter_map(|(route, miss)| found(survey, route, miss))
+        .chain(
+            survey
+                .troubled_routes()
+                .filter_map(|route| too_wide(survey, route)),
+        )
         .collect()
+}
+
+fn too_wide(survey: &Survey, route: &Route) -> Option<Found> {
+    let refusing = Vec::from_iter(
+        route
+            .bystanders()
+            .into_iter()
+            .filter(|it| it.refusal.is_some()),
+    );
+    let callers = turned_away(refusing.iter().copied(), survey.caller_names())?;
+    let (called, since) = (refusing.first()?.called, callers.since);
+    let problem = TooWide {
+        route: route.title(),
+        blame: route.blame_selector()?,
+        callers,
+    };
+    let nodes = BTreeSet::from_iter(refusing.iter().map(|it| it.node.to_owned()));
+    Some(Found {
+        draft: Draft::on_object(&route.service.object, problem)
+            .port(called.protocol, called.port)
+            .since(since),
+        nodes: nodes.into_iter().collect(),
+    })
 }
 
 fn is_sure(survey: &Survey, route: &Route, miss: &Miss) -> bool {
@@ -69,7 +104,7 @@ fn is_sure(survey: &Survey, route: &Route, miss: &Miss) -> bool {
 
 fn found(survey: &Survey, route: &Route, miss: &Miss) -> Option<Found> {
     let callers = turned_away(route.refusing(), survey.caller_names())?;
-    let since = Some(callers.since);
+    let since = callers.since;
     let problem = Unreachable {
         route: route.title(),
         fix: route.fix(miss),
@@ -82,8 +117,7 @@ fn found(survey: &Survey, route: &Route, miss: &Miss) -> Option<Found> {
         .port(miss.called.protocol, miss.called.port);
     let nodes: BTreeSet<_> = route.refusing().map(|it| it.node.to_owned()).collect();
     Some(Found {
-        draft: draft.once(is_sure(survey, route, miss)),
-        since,
+        draft: draft.since(since).once(is_sure(survey, route, miss)),
         nodes: nodes.into_iter().collect(),
     })
 }
@@ -119,6 +153,29 @@ impl Problem for Unreachable {
             self.miss.place(to),
             self.callers.sentence(to),
             self.fix,
+        )
+    }
+}
+
+impl Problem for TooWide {
+    fn reason(&self) -> Reason {
+        Reason::ServiceUnreachable
+    }
+
+    fn cause(&self) -> &str {
+        "selector"
+    }
+
+    fn unnamed_callers(&self) -> Vec<IpAddr> {
+        self.callers.unnamed()
+    }
+
+    fn sentence(&self, _: &Draft, to: &Audience) -> String {
+        format!(
+            "{} reaches no listener in some of its pods. {} {}",
+            capitalised(&self.route),
+            self.callers.sentence(to),
+            self.blame
         )
     }
 }

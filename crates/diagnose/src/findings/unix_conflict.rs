@@ -59,7 +59,7 @@ impl Problem for NameTaken {
                  containers of a pod do. Give one of them another name."
             ),
             (true, None) => "the name was in use, and portwatch found no holder. If it happens again, look for a short-lived process.".into(),
-            (false, Some(holder)) => format!("it is held by {holder}. Stop that, or give one of them another path."),
+            (false, Some(holder)) => format!("it is held by {holder}. Give one of them another path."),
             (false, None) if self.is_stale => "the file is stale, and no socket has it. Remove it before each start.".into(),
             (false, None) => "the file exists. Unless another program serves it through a shared volume, remove it before each start.".into(),
         };

@@ -1,11 +1,12 @@
 //! Which of the rules' findings reach the ledger: those that have lasted, and few for each owner.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use portwatch_model::{FindingKey, Reason, Severity};
 
+use crate::findings::bind_failed::missing_address;
 use crate::{Audience, Draft, Problem};
 
 /// The most findings of one reason for one pod, unit or program. The last stands for all the rest.
@@ -48,7 +49,11 @@ pub(crate) fn apply(
         let mut group: Vec<_> = group.into_iter().collect();
         // Those that are open keep their place.
         group.sort_by_cached_key(|(key, _)| !is_open(key));
-        let group = group.into_iter().map(|(_, draft)| draft);
+        let mut addresses = BTreeSet::new();
+        let group = group
+            .into_iter()
+            .map(|(_, draft)| draft)
+            .filter(|draft| missing_address(draft).is_none_or(|ip| addresses.insert(ip)));
         if is_silenced {
             capped.drafts.extend(group.take(MAX_PER_OWNER));
         } else {

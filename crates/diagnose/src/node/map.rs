@@ -12,6 +12,7 @@ use portwatch_model::{
 use super::view::{Listening, Namespace, NodeView, Sight, is_sandboxed};
 use crate::facts::declared;
 use crate::phrases::some_of;
+use crate::shares::share_out;
 
 /// The most ports of one pod in a map, and of all. A pod with more is partial.
 const MAX_PORTS_PER_POD: usize = 64;
@@ -250,25 +251,6 @@ fn claims(node: &NodeView, mapped: &mut Mapped) -> Vec<Claim> {
     }
     claims.sort();
     claims
-}
-
-/// Keeps `room` items, in their order, and gives the rest. Those who have most lose theirs first.
-fn share_out<T>(items: &mut Vec<T>, room: usize, owner: impl Fn(&T) -> OwnerKey) -> Vec<T> {
-    if items.len() <= room {
-        return Vec::new();
-    }
-    let mut counts = BTreeMap::<OwnerKey, usize>::new();
-    let mut turn = |item| {
-        let count = counts.entry(owner(item)).or_default();
-        *count += 1;
-        *count
-    };
-    let turns: Vec<(usize, usize)> = items.iter().map(&mut turn).zip(0..).collect();
-    let first_out = *turns.clone().select_nth_unstable(room).1;
-    let mut turns = turns.into_iter();
-    items
-        .extract_if(.., |_| turns.next().is_some_and(|turn| turn >= first_out))
-        .collect()
 }
 
 /// The pods that the agent cannot see into.

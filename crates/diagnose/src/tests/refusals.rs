@@ -80,11 +80,11 @@ fn a_scraper_that_comes_once_a_minute_keeps_a_refusal_open_and_one_try_opens_non
 
 #[test]
 fn calls_from_before_the_pod_was_ready_do_not_count() {
-    let (mut stage, app) = web(|pod| pod.is_gated = true);
+    let (mut stage, app) = web(|pod| pod.is_marked_unready = true);
     stage.keep_calling(app.netns, WEB, 64);
     let now = stage.now;
     stage.edit(&app, |pod| {
-        (pod.is_gated, pod.readiness_changed) = (false, now)
+        (pod.is_marked_unready, pod.readiness_changed) = (false, now)
     });
     stage.keep_calling(app.netns, WEB, 9);
     stage.pass(6.0);

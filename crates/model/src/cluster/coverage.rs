@@ -1,5 +1,7 @@
 //! How much of a cluster a view shows.
 
+use crate::WorkloadKind;
+
 /// What a view leaves out. The default leaves out nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Coverage {
@@ -17,10 +19,23 @@ pub struct Coverage {
 
 impl Coverage {
     pub const SERVICES: &str = "services";
+    pub const SLICES: &str = "endpointslices.discovery.k8s.io";
+    pub const PODS: &str = "pods";
+    pub const EVENTS: &str = "events";
+    pub const CRON_JOBS: &str = "cronjobs";
+    pub const FINDING_LOGS: &str = "findinglogs.portwatch.kube";
     /// Stands for every kind of workload, and pods.
     pub const WORKLOADS: &str = "workloads";
 
+    pub fn lacks(&self, resource: &str) -> bool {
+        self.unlisted.iter().any(|it| it == resource)
+    }
+
     pub fn lacks_services(&self) -> bool {
-        self.unlisted.iter().any(|it| it == Coverage::SERVICES)
+        self.lacks(Coverage::SERVICES)
+    }
+
+    pub fn lacks_workloads(&self, kind: &WorkloadKind) -> bool {
+        self.lacks(&format!("{}s", kind.as_str().to_lowercase()))
     }
 }

@@ -78,6 +78,10 @@ pub struct Node {
     pub taints: Vec<Taint>,
     /// Its InternalIPs.
     pub addresses: Vec<IpAddr>,
+    /// Its Ready condition is False or Unknown.
+    pub is_down: bool,
+    /// The 34 of v1.34.1.
+    pub kubelet_minor: Option<u32>,
 }
 
 impl Node {

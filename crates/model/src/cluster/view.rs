@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Coverage, EndpointSlice, Node, Service, SliceKey, Template, WorkloadSpec};
-use crate::{NodeMap, ObjectKey, ObjectRef, Pod, PodRef, PodUid, Port, Protocol, Time};
+use crate::{FindingLog, NodeMap, ObjectKey, ObjectRef, Pod, PodRef, PodUid, Port, Protocol, Time};
 
 /// An agent writes at least every 10 minutes, so one whose map is older than this is not running.
 pub const STALE_AFTER: Duration = Duration::from_secs(15 * 60);
@@ -69,13 +69,27 @@ pub struct ClusterView {
     pub placed: Option<BTreeMap<PodUid, Box<Pod>>>,
     /// Workloads and Pending pods, each with only those of its host ports that no pod of it has on a node now.
     pub idle: Vec<WorkloadSpec>,
+    /// The controller's, where a command has read it.
+    pub log: Option<FindingLog>,
     /// By namespace, for those with Pending pods.
     pub promises: BTreeMap<String, Promises>,
 }
 
 impl ClusterView {
-    /// The node's map, unless it is missing or stale. One that is dated far ahead is of an unknown age.
+    /// The map to draw conclusions from. That the node is not Ready outweighs whatever its last map said.
     pub fn live_map(&self, node: &str) -> Option<&NodeMap> {
+        if self.is_down(node) {
+            return None;
+        }
+        self.recent_map(node)
+    }
+
+    pub fn is_down(&self, node: &str) -> bool {
+        self.nodes.get(node).is_some_and(|it| it.is_down)
+    }
+
+    /// The node's map, unless it is missing or stale. One that is dated far ahead is of an unknown age.
+    pub fn recent_map(&self, node: &str) -> Option<&NodeMap> {
         let stored = self.maps.get(node)?.as_ref().ok()?;
         let life = if stored.has_stopped {
             HANDOVER
@@ -83,6 +97,13 @@ impl ClusterView {
             STALE_AFTER
         };
         (self.now.apart_from(stored.heartbeat) <= life).then_some(&stored.map)
+    }
+
+    /// Whether each node that can run the agent has a live map.
+    pub fn has_every_map(&self) -> bool {
+        self.nodes
+            .values()
+            .all(|node| !node.can_run_agent() || self.live_map(&node.name).is_some())
     }
 
     /// A stale map counts: it is the best that is known.
@@ -100,6 +121,13 @@ impl ClusterView {
         self.nodes
             .values()
             .filter_map(|node| Some((node, self.live_map(&node.name)?)))
+    }
+
+    /// For the agents' own findings: a conflict may be the very reason why a node is not Ready.
+    pub fn recent_maps(&self) -> impl Iterator<Item = (&Node, &NodeMap)> {
+        self.nodes
+            .values()
+            .filter_map(|node| Some((node, self.recent_map(&node.name)?)))
     }
 
     /// The namespaces with a Pending pod whose patience has run out since their promises were read.

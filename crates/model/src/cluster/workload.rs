@@ -36,8 +36,9 @@ pub struct Template {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Outline {
     pub labels: Labels,
-    /// Of containers and native sidecars.
     pub ports: Vec<DeclaredPort>,
+    /// Those of native sidecars, which are not among the others.
+    pub sidecar_ports: Vec<DeclaredPort>,
 }
 
 /// How many pods a workload wants.

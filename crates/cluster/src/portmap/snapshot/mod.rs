@@ -78,6 +78,8 @@ struct Node {
     taints: Vec<Taint>,
     #[serde(default)]
     addresses: Vec<IpAddr>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    not_ready: bool,
     port_map: Option<stored::Status>,
 }
 
@@ -129,6 +131,7 @@ pub fn save_snapshot(view: &ClusterView) -> impl Serialize + use<> {
             .map(|cluster::Taint { key, value, effect }| Taint { key, value, effect })
             .collect(),
         addresses: node.addresses.clone(),
+        not_ready: node.is_down,
         port_map: view
             .maps
             .get(&node.name)
@@ -208,6 +211,7 @@ pub fn load_snapshot(bytes: &[u8]) -> Result<ClusterView, ManifestError> {
         labels,
         taints,
         addresses,
+        not_ready,
         port_map,
     } in snapshot.nodes
     {
@@ -225,6 +229,8 @@ pub fn load_snapshot(bytes: &[u8]) -> Result<ClusterView, ManifestError> {
                 labels,
                 taints,
                 addresses,
+                is_down: not_ready,
+                kubelet_minor: None,
             },
         );
     }

@@ -114,7 +114,7 @@ pub(super) fn along(
     let name = route.port.target.to_string();
     if route.backends.is_empty() {
         let fix = route
-            .declared_names(evidence.view)
+            .naming(evidence.view)
             .map(|declared| name_the_port(&name, &declared));
         let fix =
             fix.unwrap_or_else(|| format!("Set targetPort to a number, or name a port {name}."));

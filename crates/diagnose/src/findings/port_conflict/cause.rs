@@ -5,7 +5,7 @@ use std::time::Duration;
 use portwatch_model::{Ephemeral, ObjectKey, Owner, Pod, Port, Socket, State, WorkloadKind};
 
 use crate::facts::declared::claims_port;
-use crate::facts::ownership::{Relation, relation};
+use crate::facts::ownership::{Relation, Runs, relation, runs_of_one_template};
 use crate::facts::programs::refuses_node_ports;
 use crate::node::binds::failure::Failure;
 use crate::node::binds::harm::Harm;
@@ -39,6 +39,7 @@ pub(super) enum Cause {
     },
     OldRevision(Siblings),
     Replica(Siblings),
+    OtherRun(Runs),
     OtherPod,
     HostProcess {
         is_leftover: bool,
@@ -78,7 +79,7 @@ impl Cause {
             Cause::Terminating { .. } => "terminating-pod",
             Cause::OldRevision(_) => "old-revision",
             Cause::Replica(_) => "replica",
-            Cause::OtherPod => "other-pod",
+            Cause::OtherRun(_) | Cause::OtherPod => "other-pod",
             Cause::HostProcess { .. } => "host-process",
         }
     }
@@ -140,6 +141,15 @@ impl Cause {
                 grace: theirs.map(|pod| pod.grace),
                 declared,
             };
+        }
+        if let Some((ours, theirs)) = ours.zip(theirs)
+            && let Some(runs) = runs_of_one_template(
+                [&ours.id, &theirs.id],
+                loser.container() == holder.container(),
+                |_| None,
+            )
+        {
+            return Cause::OtherRun(runs);
         }
         let siblings = ours.zip(theirs).filter(|_| relation == Relation::Siblings);
         siblings

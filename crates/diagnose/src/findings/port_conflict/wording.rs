@@ -4,7 +4,7 @@ use portwatch_model::{Ephemeral, Owner, Port, Protocol, Reason, Socket, State};
 
 use super::cause::{Cause, Declared, Siblings};
 use crate::facts::reachability::is_local_only;
-use crate::findings::advice::{MOVE, declare, stop_old_pods_first};
+use crate::findings::advice::{MOVE, declare, stop_old_pods_first, wait_for_run};
 use crate::findings::failed_call::{self, Binder, FailedCall};
 use crate::node::binds::failure::Failure;
 use crate::node::binds::harm::Harm;
@@ -160,6 +160,7 @@ Cause::SamePod { .. } => "The containers of a pod share one network. Give one of
             Cause::Replica(siblings) => {
                 format!("Both are replicas of {} on the host network. {}", siblings.workload, keep_apart(about, siblings))
             }
+            Cause::OtherRun(runs) => wait_for_run(runs),
             Cause::OtherPod if is_host_pod => format!("Both use the host network. {}", self.make_way()),
             Cause::HostProcess { .. } if is_host_pod => format!("The pod uses the host network. {}", self.make_way()),
             Cause::OtherPod | Cause::HostProcess { .. } => self.make_way().into(),

@@ -60,7 +60,10 @@ impl NodeView {
             if pod.map_or(namespace.network == Network::Host, Pod::is_ready) && !is_late_reply {
                 // No hook sees a port close.
                 namespace.has_changed |= is_open(namespace, calls.called);
-                namespace.spells.hear(calls, pod, is_declared, self.now);
+                let is_from_local_pod = self.pods.at(calls.caller).is_some();
+                namespace
+                    .spells
+                    .hear(calls, is_from_local_pod, pod, is_declared, self.now);
             }
         }
     }
@@ -118,11 +121,7 @@ impl NodeView {
         };
         let spell = namespace.spells.lasting().find(is_it)?;
         let name_of = |ip| {
-            let caller = &self
-                .pods
-                .all()
-                .find(|it| !it.host_network && !it.finished && it.ips.contains(&ip))?
-                .id;
+            let caller = &self.pods.at(ip)?.id;
             Some(CallerName::Pod {
                 namespace: caller.namespace.clone(),
                 name: caller.name.clone(),

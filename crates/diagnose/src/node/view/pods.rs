@@ -1,6 +1,7 @@
 //! This node's pods, and those that have just left.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -190,6 +191,12 @@ impl Pods {
                 .sum::<usize>()
         });
         claimants.into_iter().flat_map(of).take(MAX_JUDGED_CLAIMS)
+    }
+
+    /// The pod that has this address to itself.
+    pub(crate) fn at(&self, ip: IpAddr) -> Option<&Pod> {
+        self.all()
+            .find(|it| !it.host_network && !it.finished && it.ips.contains(&ip))
     }
 
     pub(crate) fn get(&self, uid: &PodUid) -> Option<&Pod> {

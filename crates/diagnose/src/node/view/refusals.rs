@@ -19,7 +19,9 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(70);
 /// A spell that has lasted is over after three of its longest pauses, and no sooner than this.
 const SHORTEST_END: Duration = Duration::from_secs(20);
 const MAX_SPELLS: usize = 32;
-const MAX_CALLERS: usize = 3;
+const MAX_CALLERS: usize = 8;
+/// A caller who has not tried for this long is no longer named.
+const CALLER_MEMORY: Duration = LONGEST_PAUSE.saturating_mul(3);
 
 /// Calls to one closed port, with no long pause between them.
 pub(crate) struct Spell {
@@ -33,8 +35,35 @@ pub(crate) struct Spell {
     last: Moment,
     longest_pause: Duration,
     tries: u32,
-    /// With the tries of each. They stay as they are once it has lasted, so that the map does.
-    callers: Vec<(Caller, u32)>,
+    callers: Vec<Calling>,
+}
+
+/// One caller of a spell.
+struct Calling {
+    /// None for the node or the pod itself, where the last agent's map tells of them.
+    ip: Option<IpAddr>,
+    is_local_pod: bool,
+    tries: u32,
+    last: Moment,
+    /// As the map has it. One who comes after the spell has lasted must come back first, so that passers-by cause no writes.
+    name: Option<Caller>,
+}
+
+impl Calling {
+    fn recalled(name: Caller, last: Moment) -> Calling {
+        let ip = if let Caller::Address(ip) = name {
+            Some(ip)
+        } else {
+            None
+        };
+        Calling {
+            ip,
+            is_local_pod: false,
+            tries: 0,
+            last,
+            name: Some(name),
+        }
+    }
 }
 
 /// The spells of one namespace.
@@ -84,6 +113,7 @@ impl Spells {
     pub(super) fn hear(
         &mut self,
         calls: RefusedCalls,
+        is_from_local_pod: bool,
         pod: Option<&Pod>,
         is_declared: bool,
         now: Clocks,
@@ -110,7 +140,7 @@ impl Spells {
             .iter_mut()
             .find(|it| it.called == calls.called && it.pod.as_ref() == uid)
         {
-            spell.add(calls);
+            spell.add(calls, is_from_local_pod);
         }
     }
 
@@ -142,7 +172,11 @@ impl Spells {
             since: refusal.since,
             // How often its callers come is not known.
             longest_pause: LONGEST_PAUSE / 3,
-            callers: refusal.callers.iter().map(|&caller| (caller, 0)).collect(),
+            callers: refusal
+                .callers
+                .iter()
+                .map(|&caller| Calling::recalled(caller, now.moment))
+                .collect(),
             ..Spell::new(
                 refusal.called,
                 refusal.pod.as_ref().map(|pod| pod.uid.clone()),
@@ -172,11 +206,11 @@ impl Spells {
         now: Time,
     ) {
         // A slow scan shows only here: it has too few ports in each reading.
-        let tries_of = |caller: Caller| {
+        let tries_of = |ip: Option<IpAddr>| {
             let at = self
                 .0
                 .iter()
-                .filter(|spell| spell.callers.iter().any(|(it, _)| *it == caller));
+                .filter(|spell| spell.callers.iter().any(|it| it.ip == ip));
             Vec::from_iter(at.map(|spell| spell.tries))
         };
         let is_ripe = |spell: &&Spell| {
@@ -185,7 +219,7 @@ impl Spells {
                 && spell
                     .callers
                     .iter()
-                    .any(|(caller, _)| stands_out(spell.tries, tries_of(*caller)))
+                    .any(|it| stands_out(spell.tries, tries_of(it.ip)))
         };
         let ripe: BTreeSet<_> = self
             .0
@@ -194,12 +228,19 @@ impl Spells {
             .filter(is_ripe)
             .map(|it| it.called)
             .collect();
-        for spell in self.0.iter_mut().filter(|it| ripe.contains(&it.called)) {
-            spell.has_lasted = true;
-            for (caller, _) in &mut spell.callers {
-                if let Caller::Address(ip) = *caller {
-                    *caller = Caller::of(ip, spell.called.address.ip(), own);
-                }
+        for spell in &mut self.0 {
+            let has_ripened = ripe.contains(&spell.called);
+            spell.has_lasted |= has_ripened;
+            let is_due =
+                |it: &Calling| has_ripened || spell.has_lasted && it.tries >= LASTING_TRIES;
+            for calling in spell
+                .callers
+                .iter_mut()
+                .filter(|it| it.name.is_none() && is_due(it))
+            {
+                calling.name = calling
+                    .ip
+                    .map(|ip| Caller::of(ip, spell.called.address.ip(), own));
             }
         }
     }
@@ -223,29 +264,40 @@ impl Spell {
 
     pub(crate) fn callers(&self) -> Vec<Caller> {
         Vec::from_iter(BTreeSet::from_iter(
-            self.callers.iter().map(|(caller, _)| *caller),
+            self.callers.iter().filter_map(|it| it.name),
         ))
     }
 
-    fn add(&mut self, calls: RefusedCalls) {
+    fn add(&mut self, calls: RefusedCalls, is_local_pod: bool) {
         self.longest_pause = self
             .longest_pause
             .max(calls.first.since(self.last))
             .min(LONGEST_PAUSE);
         self.last = self.last.max(calls.last);
         self.tries = self.tries.saturating_add(calls.tries);
-        if self.has_lasted {
+        self.callers
+            .retain(|it| calls.last.since(it.last) <= CALLER_MEMORY);
+        let ip = Some(calls.caller);
+        if let Some(known) = self.callers.iter_mut().find(|it| it.ip == ip) {
+            (known.tries, known.last) = (known.tries.saturating_add(calls.tries), calls.last);
             return;
         }
-        let caller = Caller::Address(calls.caller);
-        if !self.callers.iter().any(|(it, _)| *it == caller) {
+        if self.callers.len() == MAX_CALLERS {
+            // A balancer's many addresses must not hide a pod, which shows that somebody suffers.
+            self.callers.sort_by_key(|it| {
+                std::cmp::Reverse((it.is_local_pod, it.name.is_some(), it.tries))
+            });
             self.callers
-                .sort_by_key(|(_, tries)| std::cmp::Reverse(*tries));
-            self.callers.truncate(MAX_CALLERS - 1);
-            self.callers.push((caller, 0));
+                .pop_if(|it| it.name.is_none() || is_local_pod && !it.is_local_pod);
         }
-        if let Some((_, tries)) = self.callers.iter_mut().find(|(it, _)| *it == caller) {
-            *tries = tries.saturating_add(calls.tries);
+        if self.callers.len() < MAX_CALLERS {
+            self.callers.push(Calling {
+                ip,
+                is_local_pod,
+                tries: calls.tries,
+                last: calls.last,
+                name: None,
+            });
         }
     }
 
@@ -256,12 +308,7 @@ impl Spell {
                 .tries
                 .saturating_sub(self.probes_within(span, pod, now)),
             // On a public node, strangers try the usual ports all day, each once or twice.
-            None => self
-                .callers
-                .iter()
-                .map(|(_, tries)| *tries)
-                .max()
-                .unwrap_or(0),
+            None => self.callers.iter().map(|it| it.tries).max().unwrap_or(0),
         };
         span >= LASTING && tries >= LASTING_TRIES
     }

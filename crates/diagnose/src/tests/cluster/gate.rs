@@ -189,6 +189,7 @@ fn a_target_port_needs_a_selected_container_with_its_name_and_protocol() {
         WorkloadSpec {
             outline: Some(
                 Outline {
+                    sidecar_ports: Vec::new(),
                     labels: labels("app", app),
                     ports,
                 }

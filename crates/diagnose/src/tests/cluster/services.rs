@@ -104,7 +104,8 @@ fn a_name_that_no_pod_has_lists_those_that_they_do() {
         .iter_mut()
         .flatten()
         .for_each(|(_, it)| it.ports.clear());
-    assert_eq!(said(&lagging), NONE);
+    assert_eq!(said(&lagging.clone().changed(5)), NONE);
+    assert!(said(&lagging)[0].ends_with("Before Kubernetes 1.33 they leave out a native sidecar's named port. Set targetPort to 7330."));
 }
 
 #[test]
@@ -210,7 +211,7 @@ fn a_pod_that_listens_nowhere_yet_has_the_event_even_beside_a_sidecar() {
                 said(&cluster),
                 [
                     "ReadyWithoutListener Pod/web-1: Container main is Ready, but does not serve tcp port 7300: it listens nowhere. Callers \
-                  have been turned away since 02:46:20 UTC, among them node node-1. Restart it, or add a readiness probe of port 7300, so \
+                  have been turned away since 02:46:20 UTC, among them node node-1. Add a readiness probe of port 7300, so \
                   that it gets no callers before it listens."
                 ]
             );
