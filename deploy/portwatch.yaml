@@ -35,6 +35,279 @@ kind: CustomResourceDefinition
 metadata:
   labels:
     app.kubernetes.io/name: portwatch
+  name: findinglogs.portwatch.kube
+spec:
+  group: portwatch.kube
+  names:
+    kind: FindingLog
+    listKind: FindingLogList
+    plural: findinglogs
+    singular: findinglog
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.heartbeat
+      name: Heartbeat
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: The ages and the history of the findings of portwatch's controller.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          status:
+            description: The controller's findings.
+            properties:
+              began:
+                description: When the first controller began the history.
+                format: date-time
+                type: string
+              cutUntil:
+                description: When the latest of those closed that there was no room
+                  for.
+                format: date-time
+                type: string
+              findings:
+                description: The open findings, and the Warnings that have closed
+                  within a day.
+                items:
+                  description: A finding. Only a Warning that is not silenced has
+                    a message.
+                  properties:
+                    closed:
+                      description: Absent while it is open.
+                      format: date-time
+                      type: string
+                    finding:
+                      description: A finding.
+                      properties:
+                        address:
+                          type: string
+                        cause:
+                          type: string
+                        holder:
+                          description: The other party.
+                          properties:
+                            container:
+                              type: string
+                            containerId:
+                              description: For a pod that is not listed.
+                              type: string
+                            executable:
+                              description: The whole name, where the kernel has cut
+                                that of the process.
+                              type: string
+                            kernel:
+                              description: The kernel itself holds the socket.
+                              type: boolean
+                            object:
+                              description: A Service or a workload.
+                              properties:
+                                apiVersion:
+                                  type: string
+                                kind:
+                                  type: string
+                                name:
+                                  type: string
+                                namespace:
+                                  type: string
+                                uid:
+                                  type: string
+                              required:
+                              - apiVersion
+                              - kind
+                              - name
+                              type: object
+                            podUid:
+                              description: The pod. One that is missing from `pods`
+                                is not listed by the API server.
+                              type: string
+                            process:
+                              description: The process's name.
+                              type: string
+                            unit:
+                              description: The systemd unit of a process in no pod.
+                              type: string
+                          type: object
+                        message:
+                          type: string
+                        occurred:
+                          description: For what recurs, the occurrence that the message
+                            tells of.
+                          format: date-time
+                          type: string
+                        owner:
+                          description: Who is affected.
+                          properties:
+                            container:
+                              type: string
+                            containerId:
+                              description: For a pod that is not listed.
+                              type: string
+                            executable:
+                              description: The whole name, where the kernel has cut
+                                that of the process.
+                              type: string
+                            kernel:
+                              description: The kernel itself holds the socket.
+                              type: boolean
+                            object:
+                              description: A Service or a workload.
+                              properties:
+                                apiVersion:
+                                  type: string
+                                kind:
+                                  type: string
+                                name:
+                                  type: string
+                                namespace:
+                                  type: string
+                                uid:
+                                  type: string
+                              required:
+                              - apiVersion
+                              - kind
+                              - name
+                              type: object
+                            podUid:
+                              description: The pod. One that is missing from `pods`
+                                is not listed by the API server.
+                              type: string
+                            process:
+                              description: The process's name.
+                              type: string
+                            unit:
+                              description: The systemd unit of a process in no pod.
+                              type: string
+                          type: object
+                        port:
+                          maximum: 65535
+                          minimum: 1
+                          type: integer
+                        protocol:
+                          type: string
+                        reason:
+                          type: string
+                        redacted:
+                          description: The Event's message under redact, where that
+                            differs.
+                          type: string
+                        regarding:
+                          description: The affected pod, or the Node.
+                          properties:
+                            apiVersion:
+                              type: string
+                            kind:
+                              type: string
+                            name:
+                              type: string
+                            namespace:
+                              type: string
+                            uid:
+                              type: string
+                          required:
+                          - apiVersion
+                          - kind
+                          - name
+                          type: object
+                        rivals:
+                          description: 'In place of that: the parties compete for
+                            a host port, so by default the Event has the whole message.'
+                          type: boolean
+                        since:
+                          format: date-time
+                          type: string
+                        withoutStrangers:
+                          description: 'Beside redacted: the Event''s message by default,
+                            without other namespaces'' pods and processes.'
+                          type: string
+                      required:
+                      - reason
+                      - since
+                      - regarding
+                      - message
+                      type: object
+                    node:
+                      description: Absent if it concerns no single node.
+                      type: string
+                    silenced:
+                      type: boolean
+                  required:
+                  - finding
+                  type: object
+                type: array
+              format:
+                description: The version of this format.
+                minimum: 1
+                type: integer
+              heartbeat:
+                description: When the controller last wrote, by the API server's clock.
+                  It writes at least every 10 minutes.
+                format: date-time
+                type: string
+              pods:
+                description: Each pod that a finding names by its uid.
+                items:
+                  description: A pod that another field names by its uid.
+                  properties:
+                    ignore:
+                      description: The annotation portwatch.kube/ignore.
+                      type: string
+                    labels:
+                      additionalProperties:
+                        type: string
+                      type: object
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                    static:
+                      type: boolean
+                    uid:
+                      description: For a static pod, its config hash or the uid in
+                        its manifest.
+                      type: string
+                    workload:
+                      description: What controls a pod.
+                      properties:
+                        apiVersion:
+                          type: string
+                        kind:
+                          type: string
+                        name:
+                          type: string
+                        uid:
+                          description: Known only of the pod's own controller.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                  required:
+                  - uid
+                  - namespace
+                  - name
+                  type: object
+                type: array
+            required:
+            - format
+            - heartbeat
+            - began
+            type: object
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/name: portwatch
   name: portmaps.portwatch.kube
 spec:
   group: portwatch.kube
@@ -367,8 +640,7 @@ spec:
                     reason:
                       type: string
                     redacted:
-                      description: The message without other namespaces, where that
-                        differs.
+                      description: The Event's message under redact, where that differs.
                       type: string
                     regarding:
                       description: The affected pod, or the Node.
@@ -388,8 +660,16 @@ spec:
                       - kind
                       - name
                       type: object
+                    rivals:
+                      description: 'In place of that: the parties compete for a host
+                        port, so by default the Event has the whole message.'
+                      type: boolean
                     since:
                       format: date-time
+                      type: string
+                    withoutStrangers:
+                      description: 'Beside redacted: the Event''s message by default,
+                        without other namespaces'' pods and processes.'
                       type: string
                   required:
                   - reason
@@ -543,7 +823,7 @@ spec:
                             reason:
                               type: string
                             redacted:
-                              description: The message without other namespaces, where
+                              description: The Event's message under redact, where
                                 that differs.
                               type: string
                             regarding:
@@ -564,8 +844,17 @@ spec:
                               - kind
                               - name
                               type: object
+                            rivals:
+                              description: 'In place of that: the parties compete
+                                for a host port, so by default the Event has the whole
+                                message.'
+                              type: boolean
                             since:
                               format: date-time
+                              type: string
+                            withoutStrangers:
+                              description: 'Beside redacted: the Event''s message
+                                by default, without other namespaces'' pods and processes.'
                               type: string
                           required:
                           - reason
@@ -739,14 +1028,22 @@ spec:
                       type: boolean
                     namespace:
                       type: string
+                    nat:
+                      description: They have NAT or other stateful rules of their
+                        own, so a call may need no socket.
+                      type: boolean
                     partial:
                       description: They have listeners that are left out.
                       type: boolean
                     pods:
-                      description: Each pod's name, and after a space its address.
+                      description: Each pod's name, and after spaces its addresses.
                       items:
                         type: string
                       type: array
+                    silentServer:
+                      description: The container that is most likely the server, if
+                        that listens nowhere while another does.
+                      type: string
                     workload:
                       description: KIND/NAME. Absent for bare and static pods.
                       type: string
@@ -1043,7 +1340,7 @@ spec:
                             reason:
                               type: string
                             redacted:
-                              description: The message without other namespaces, where
+                              description: The Event's message under redact, where
                                 that differs.
                               type: string
                             regarding:
@@ -1064,8 +1361,17 @@ spec:
                               - kind
                               - name
                               type: object
+                            rivals:
+                              description: 'In place of that: the parties compete
+                                for a host port, so by default the Event has the whole
+                                message.'
+                              type: boolean
                             since:
                               format: date-time
+                              type: string
+                            withoutStrangers:
+                              description: 'Beside redacted: the Event''s message
+                                by default, without other namespaces'' pods and processes.'
                               type: string
                           required:
                           - reason
@@ -1131,6 +1437,7 @@ rules:
   - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [list]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
+  - {apiGroups: [portwatch.kube], resources: [findinglogs], resourceNames: [controller], verbs: [list, create, patch]}
 ---
 # For people who run `kubectl portwatch`. It is bound to nobody.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -1146,6 +1453,7 @@ rules:
   - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list]}
   - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list]}
   - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [get, list, watch]}
+  - {apiGroups: [portwatch.kube], resources: [findinglogs], verbs: [get, list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

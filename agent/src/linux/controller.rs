@@ -3,12 +3,10 @@
 use std::time::Duration;
 
 use anyhow::Context;
-use portwatch_cluster::{Cluster, Publisher, Reporter, connect};
+use futures::future::OptionFuture;
+use portwatch_cluster::{Cluster, LogWriter, Publisher, Reporter, connect};
 use portwatch_diagnose::answers::agents_wanted;
-use portwatch_diagnose::{
-    Draft, Found, Ledger, Silence, Silencing, Topic, continued_findings, lost_without_maps,
-    unnamed_callers,
-};
+use portwatch_diagnose::{Found, Judge, continued_findings, lost_without_maps, unnamed_callers};
 use portwatch_model::cluster::ClusterView;
 use portwatch_telemetry::{ClusterState, Dropped, Role, Telemetry};
 use tokio::signal::unix::{SignalKind, signal};
@@ -38,8 +36,8 @@ pub(crate) struct Args {
 }
 
 struct Controller {
-    ledger: Ledger,
-    silence: Silence,
+    judge: Judge,
+    finding_log: Option<LogWriter>,
     publisher: Option<Publisher>,
     telemetry: Telemetry,
     log: LogQueue,
@@ -59,8 +57,8 @@ pub(crate) async fn run(Args { common, pod_name }: Args) -> anyhow::Result<()> {
         .filter(|name| !name.is_empty());
     let name = name.as_deref().unwrap_or("controller");
     let mut controller = Controller {
-        ledger: Ledger::default(),
-        silence: common.rules.silence(),
+        judge: Judge::new(common.rules.silence()),
+        finding_log: (common.events == Switch::On).then(|| cluster.write_finding_log()),
         publisher: (common.events == Switch::On)
             .then(|| cluster.publish_events(Reporter::Controller, name, common.redact)),
         telemetry: Telemetry::start(Role::Controller, common.metrics_listen)?,
@@ -77,9 +75,14 @@ pub(crate) async fn run(Args { common, pod_name }: Args) -> anyhow::Result<()> {
     let mut mirror = cluster.mirror(is_trial);
     let (mut earliest, mut due, mut is_ready) = (Instant::now(), Instant::now(), false);
     loop {
+        let inherited = async { Some(controller.finding_log.as_mut()?.inherited().await) };
         tokio::select! {
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
+            Some(log) = inherited => {
+                controller.judge.inherit(log, cluster.now());
+                due = due.min(earliest);
+            }
             () = mirror.changed() => due = due.min(earliest),
             () = sleep_until(due) => {
                 let (mut began, mut wait) = (Instant::now(), WHILE_QUIET);
@@ -104,38 +107,39 @@ pub(crate) async fn run(Args { common, pod_name }: Args) -> anyhow::Result<()> {
             publisher.flush(Instant::now() + FAREWELL).await;
         }
     };
-    tokio::join!(flush, controller.telemetry.shutdown(FAREWELL));
+    let last_log = OptionFuture::from(
+        controller
+            .finding_log
+            .take()
+            .map(|it| it.finish(Instant::now() + FAREWELL)),
+    );
+    tokio::join!(flush, last_log, controller.telemetry.shutdown(FAREWELL));
     Ok(())
 }
 
 impl Controller {
     /// `began` moves past any wait for the API server, which is no work.
     async fn find(&self, cluster: &Cluster, view: &ClusterView, began: &mut Instant) -> Vec<Found> {
-        let found = continued_findings(view, &self.ledger, &[]);
-        let unnamed = unnamed_callers(&found, &self.ledger);
+        let found = continued_findings(view, self.judge.ledger(), &[]);
+        let unnamed = unnamed_callers(&found, self.judge.ledger());
         if unnamed.is_empty() {
             return found;
         }
         let callers = cluster.pods_at(&unnamed).await;
         *began = Instant::now();
-        continued_findings(view, &self.ledger, &callers)
+        continued_findings(view, self.judge.ledger(), &callers)
     }
 
     /// Returns how soon to judge again if nothing changes.
     fn judge(&mut self, view: &ClusterView, found: &[Found]) -> Duration {
-        let silencing = Silencing::of(view);
-        let silencer = |draft: &Draft| {
-            let topic = Topic::of(draft);
-            self.silence.rule(topic).or_else(|| silencing.rule(topic))
-        };
-        for change in
-            self.ledger
-                .reconcile(view.now, found.iter().map(|found| &found.draft), silencer)
-        {
+        for change in self.judge.pass(view, found) {
             log::change(&change);
             if let Some(publisher) = self.publisher.as_ref().filter(|_| !change.silenced) {
                 publisher.record(&change);
             }
+        }
+        if let Some((writer, log)) = self.finding_log.as_ref().zip(self.judge.log()) {
+            writer.show(log);
         }
         self.agents_wanted = Some(agents_wanted(view));
         if view.pending.is_empty() {
@@ -147,8 +151,8 @@ impl Controller {
 
     fn show_metrics(&self, is_judging: bool) {
         let state = || ClusterState {
-            open: self.ledger.open().cloned().collect(),
-            silenced: self.ledger.silenced(),
+            open: self.judge.ledger().open().cloned().collect(),
+            silenced: self.judge.ledger().silenced(),
             is_judging,
             agents_wanted: self.agents_wanted,
         };

@@ -56,6 +56,6 @@ pub use events::{Publisher, Reporter};
 pub use lineages::LineageReader;
 pub use manifest::{Located, MAX_INPUT, ManifestError, Manifests, read_manifests};
 pub use mirror::Mirror;
-pub use portmap::{MapWriter, load_snapshot, save_snapshot};
+pub use portmap::{LogWriter, MapWriter, load_snapshot, save_snapshot};
 pub use resources::{CRON_JOBS, MapPart, NodeFilter, WORKLOAD_RESOURCES, WorkloadResource};
 pub use watch::Watch;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use portwatch_model::{
-    Change, ChangeKind, Finding, FindingKey, OpenFinding, Reason, Severity, SilencedFinding,
-    Silencer, Time,
+    Change, ChangeKind, Finding, FindingKey, FindingLog, OpenFinding, Reason, Severity,
+    SilencedFinding, Silencer, Time,
 };
 
 use crate::Draft;
@@ -16,6 +16,8 @@ pub struct Ledger {
     open: BTreeMap<FindingKey, Entry>,
     /// What the previous agent left open, and no rule has found again yet.
     inherited: BTreeMap<FindingKey, LeftOpen>,
+    /// What is inherited keeps its age, and not its words.
+    rewords: bool,
 }
 
 #[derive(Debug)]
@@ -50,10 +52,18 @@ impl Ledger {
         for open in findings {
             let key = open.finding.key();
             match self.open.get_mut(&key) {
+                Some(entry) if self.rewords => entry.open.since = open.since,
                 Some(entry) => entry.open = open,
                 None => _ = self.inherited.insert(key, LeftOpen { open, was_silenced }),
             }
         }
+    }
+
+    /// For the controller, which keeps only the ages. Its log lacks the words for an Event.
+    pub(crate) fn inherit_ages(&mut self, log: &FindingLog) {
+        self.rewords = true;
+        self.inherit(log.open.clone(), false);
+        self.inherit(log.silenced.clone(), true);
     }
 
     /// Gives those that have not been found again, unless they were silenced.
@@ -93,8 +103,11 @@ impl Ledger {
                 }
                 earlier => {
                     changes.extend(earlier.map(|entry| entry.change(ChangeKind::Closed, now)));
+                    let is_inherited = self.inherited.contains_key(&key);
                     let open = self.begin(&key, draft, now);
-                    let at = draft.occurred.unwrap_or(open.since);
+                    let at = draft
+                        .occurred
+                        .unwrap_or(if is_inherited { open.since } else { now });
                     let entry = Entry {
                         open,
                         occurred: draft.occurred,
@@ -122,7 +135,7 @@ impl Ledger {
         else {
             return OpenFinding {
                 finding: Arc::new(draft.worded()),
-                since: draft.occurred.unwrap_or(now),
+                since: draft.occurred.or(draft.since).unwrap_or(now),
             };
         };
         // A risk quotes settings, which may have changed, and an agent gives it no Event to agree with.
@@ -130,6 +143,7 @@ impl Ledger {
             occurred: old.occurred,
             ..match draft.reason.severity() {
                 Severity::Risk => draft.worded(),
+                _ if self.rewords => draft.worded(),
                 _ => draft.with(old.problem.clone()),
             }
         };
@@ -143,6 +157,13 @@ impl Ledger {
     fn entries(&self) -> impl Iterator<Item = &Entry> {
         let all = self.open.values();
         all.filter(|it| it.open.finding.reason.severity() != Severity::Notice)
+    }
+
+    /// What was inherited and has not been found again, each with whether it was silenced.
+    pub(crate) fn awaited(&self) -> impl Iterator<Item = (&OpenFinding, bool)> {
+        self.inherited
+            .values()
+            .map(|it| (&it.open, it.was_silenced))
     }
 
     /// The open findings, silenced or not.

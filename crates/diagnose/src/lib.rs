@@ -6,6 +6,7 @@ mod cluster;
 mod draft;
 mod facts;
 mod findings;
+mod history;
 mod ledger;
 mod node;
 mod phrases;
@@ -16,7 +17,8 @@ mod tests;
 
 pub use audience::Audience;
 pub use cluster::{
-    Found, Silencing, cluster_findings, continued_findings, lost_without_maps, unnamed_callers,
+    Found, Judge, Silencing, cluster_findings, continued_findings, lost_without_maps,
+    unnamed_callers,
 };
 pub use draft::{Draft, Problem};
 pub use facts::bind_rule::blockers;

@@ -36,6 +36,7 @@ rules:
   - {apiGroups: [""], resources: [events], verbs: [list]}
   {{- if .Values.events }}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
+  - {apiGroups: [portwatch.kube], resources: [findinglogs], resourceNames: [controller], verbs: [list, create, patch]}
   {{- end }}
 {{- end }}
 ---
@@ -50,3 +51,4 @@ rules:
   - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list]}
   - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list]}
   - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [get, list, watch]}
+  - {apiGroups: [portwatch.kube], resources: [findinglogs], verbs: [get, list]}

@@ -17,6 +17,8 @@ use portwatch_model::{Change, LimitKind};
 use tokio::sync::Notify;
 use tokio::time::{sleep_until, timeout_at};
 
+#[cfg(test)]
+pub(crate) use self::queue::tests::finding as tests_finding;
 use self::queue::{Next, Outcome, Queue};
 pub use self::reporter::Reporter;
 use self::request::Sender;

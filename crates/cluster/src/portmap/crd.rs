@@ -1,20 +1,19 @@
-//! The CustomResourceDefinition, derived from the stored types. `UPDATE_CRD=1 cargo test --workspace crd` writes it.
+//! The CustomResourceDefinitions, derived from the stored types. `UPDATE_CRD=1 cargo test --workspace crd` writes them.
 
-use schemars::Schema;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
 
-use super::stored;
+use super::{log, stored};
 
-const FILE: &str = concat!(
-    env!("CARGO_MANIFEST_DIR"),
-    "/../../deploy/chart/crd/portmap.yaml"
-);
+const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy/chart/crd");
 
-fn definition() -> Value {
-    let resource = stored::resource();
-    let column = |name, kind, field| json!({"name": name, "type": kind, "jsonPath": format!(".status.{field}")});
+fn column(name: &str, kind: &str, field: &str) -> Value {
+    json!({"name": name, "type": kind, "jsonPath": format!(".status.{field}")})
+}
+
+fn of_port_map() -> Value {
     let wide = |mut column: Value| {
         column["priority"] = 1.into();
         column
@@ -29,14 +28,32 @@ fn definition() -> Value {
         wide(column("Ephemeral", "string", "ephemeralRange")),
         wide(column("Version", "string", "agent.version")),
     ];
+    let description = "The ports of the Node of the same name, as its portwatch agent sees them.";
+    definition::<stored::Status>(&stored::resource(), description, &columns)
+}
+
+fn of_finding_log() -> Value {
+    let description = "The ages and the history of the findings of portwatch's controller.";
+    definition::<log::stored::Status>(
+        &log::stored::resource(),
+        description,
+        &[column("Heartbeat", "date", "heartbeat")],
+    )
+}
+
+fn definition<Status: JsonSchema>(
+    resource: &kube::api::ApiResource,
+    description: &str,
+    columns: &[Value],
+) -> Value {
     let schema = json!({
-        "description": "The ports of the Node of the same name, as its portwatch agent sees them.",
+        "description": description,
         "type": "object",
         "properties": {
             "apiVersion": {"type": "string"},
             "kind": {"type": "string"},
             "metadata": {"type": "object"},
-            "status": status_schema(),
+            "status": status_schema::<Status>(),
         },
     });
     json!({
@@ -63,15 +80,13 @@ fn definition() -> Value {
     })
 }
 
-fn status_schema() -> Schema {
+fn status_schema<Status: JsonSchema>() -> Schema {
     let settings = SchemaSettings::openapi3().with(|settings| {
         settings.inline_subschemas = true;
         settings.meta_schema = None;
     });
     let settings = settings.with_transform(RecursiveTransform(for_kubernetes));
-    settings
-        .into_generator()
-        .into_root_schema_for::<stored::Status>()
+    settings.into_generator().into_root_schema_for::<Status>()
 }
 
 fn for_kubernetes(schema: &mut Schema) {
@@ -89,16 +104,21 @@ fn for_kubernetes(schema: &mut Schema) {
 }
 
 #[test]
-fn the_charts_file_is_what_the_stored_types_give() {
-    let yaml = serde_saphyr::to_string(&definition()).unwrap();
-    let derived = format!(
-        "# Derived by crates/cluster/src/portmap/crd.rs. Change the stored types, not this file.\n{yaml}"
-    );
-    if std::env::var_os("UPDATE_CRD").is_some() {
-        std::fs::write(FILE, &derived).unwrap();
+fn the_charts_files_are_what_the_stored_types_give() {
+    for (name, definition) in [("portmap", of_port_map()), ("findinglog", of_finding_log())] {
+        let (file, yaml) = (
+            format!("{FOLDER}/{name}.yaml"),
+            serde_saphyr::to_string(&definition).unwrap(),
+        );
+        let derived = format!(
+            "# Derived by crates/cluster/src/portmap/crd.rs. Change the stored types, not this file.\n{yaml}"
+        );
+        if std::env::var_os("UPDATE_CRD").is_some() {
+            std::fs::write(&file, &derived).unwrap();
+        }
+        assert!(
+            std::fs::read_to_string(&file).unwrap() == derived,
+            "the CRD is out of date: run this test with UPDATE_CRD=1, and then deploy/render"
+        );
     }
-    assert!(
-        std::fs::read_to_string(FILE).unwrap() == derived,
-        "the CRD is out of date: run this test with UPDATE_CRD=1, and then deploy/render"
-    );
 }

@@ -6,6 +6,7 @@ mod crd;
 mod heartbeat;
 mod host_part;
 mod later;
+mod log;
 mod pod_ports;
 mod read;
 mod silenced;
@@ -22,6 +23,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 pub(crate) use self::later::reason;
+pub use self::log::LogWriter;
 pub use self::snapshot::{load_snapshot, save_snapshot};
 pub(crate) use self::stored::resource;
 pub(crate) use self::text::text;

@@ -39,13 +39,7 @@ pub(super) fn stored_map(node: &str, status: stored::Status) -> Result<StoredMap
 
 pub(super) fn map(node: &str, status: stored::Status) -> Result<NodeMap, Invalid> {
     known_format(status.format)?;
-    let pods = Pods(
-        status
-            .pods
-            .into_iter()
-            .map(|pod| (pod.uid.clone(), Arc::new(pod_ref(pod))))
-            .collect(),
-    );
+    let pods = Pods::of(status.pods);
     let reserved = status
         .reserved_ports
         .iter()
@@ -230,9 +224,18 @@ fn were_rivals(node: &str, stored: &stored::Finding) -> bool {
     }
 }
 
-struct Pods(HashMap<String, Arc<PodRef>>);
+/// The pods that stored fields name by their uids.
+pub(super) struct Pods(HashMap<String, Arc<PodRef>>);
 
 impl Pods {
+    pub(super) fn of(pods: Vec<stored::Pod>) -> Pods {
+        Pods(
+            pods.into_iter()
+                .map(|pod| (pod.uid.clone(), Arc::new(pod_ref(pod))))
+                .collect(),
+        )
+    }
+
     fn owner(&self, owner: stored::Owner) -> Owner {
         let program = owner.process.map(|name| Program {
             name: text(name),
@@ -355,10 +358,19 @@ impl Pods {
     }
 
     fn finding(&self, node: &str, stored: stored::Finding, if_unknown: Severity) -> OpenFinding {
-        let problem = words(node, &stored);
+        self.finding_on(Some(node), stored, if_unknown)
+    }
+
+    pub(super) fn finding_on(
+        &self,
+        node: Option<&str>,
+        stored: stored::Finding,
+        if_unknown: Severity,
+    ) -> OpenFinding {
+        let problem = words(node.unwrap_or_default(), &stored);
         let finding = Finding {
             reason: later::reason(&stored.reason, if_unknown),
-            node: Some(text(node.into())),
+            node: node.map(|it| text(it.into())),
             on: object(stored.regarding),
             owner: self.owner(stored.owner),
             holder: stored.holder.map(|holder| self.owner(holder)),

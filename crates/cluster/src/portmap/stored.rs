@@ -19,7 +19,7 @@ pub(crate) fn resource() -> kube::api::ApiResource {
     crate::raw::resource("portwatch.kube", "PortMap", "portmaps")
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 

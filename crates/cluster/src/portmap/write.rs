@@ -157,26 +157,25 @@ fn silenced(silenced: &Silenced, pods: &mut Pods) -> stored::Silenced {
     }
 }
 
-/// No Event is made of these again, so they need no redacted words, and their pods no labels.
+/// No Event is made of it again, so it needs no words but its message.
+pub(super) fn past_finding(it: &Finding, since: Time, pods: &mut Pods) -> stored::Finding {
+    stored::Finding {
+        redacted: None,
+        without_strangers: None,
+        rivals: false,
+        ..finding(it, since, pods)
+    }
+}
+
 fn history(history: &History, pods: &mut Pods) -> stored::History {
     let mut departed = Pods::default();
     let findings = history.closed.iter().map(|it| stored::ClosedFinding {
         closed: Stamp(it.closed),
-        finding: stored::Finding {
-            redacted: None,
-            without_strangers: None,
-            rivals: false,
-            ..finding(&it.finding, it.since, &mut departed)
-        },
+        finding: past_finding(&it.finding, it.since, &mut departed),
     });
     let findings = findings.collect();
-    for (uid, pod) in departed.0 {
-        let (labels, ignore) = Default::default();
-        pods.0.entry(uid).or_insert(stored::Pod {
-            labels,
-            ignore,
-            ..pod
-        });
+    for pod in departed.by_name_alone() {
+        pods.0.entry(pod.uid.clone()).or_insert(pod);
     }
     stored::History {
         began: Stamp(history.began),
@@ -229,9 +228,18 @@ fn object(object: &ObjectRef) -> stored::Object {
 
 /// Each pod that the map mentions, once.
 #[derive(Default)]
-struct Pods(BTreeMap<String, stored::Pod>);
+pub(super) struct Pods(BTreeMap<String, stored::Pod>);
 
 impl Pods {
+    /// Without their labels and annotations, which matter only to what is judged.
+    pub(super) fn by_name_alone(self) -> impl Iterator<Item = stored::Pod> {
+        self.0.into_values().map(|pod| stored::Pod {
+            labels: Default::default(),
+            ignore: None,
+            ..pod
+        })
+    }
+
     fn uid(&mut self, pod: &PodRef) -> String {
         self.0
             .entry(pod.uid.0.clone())

@@ -19,8 +19,8 @@ use crate::fault::{Backoff, Fault, jittered};
 use crate::raw::{Raw, RawMetadata};
 use crate::{ApiError, Cluster};
 
-const GAP: Duration = Duration::from_secs(10);
-const HEARTBEAT: Duration = Duration::from_secs(10 * 60);
+pub(super) const GAP: Duration = Duration::from_secs(10);
+pub(super) const HEARTBEAT: Duration = Duration::from_secs(10 * 60);
 /// How often it looks whether the map is still there. A watch would need rights that the role of release 0.1.0 lacks.
 const LOOK: Duration = Duration::from_secs(45);
 

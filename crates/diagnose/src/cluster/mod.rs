@@ -1,5 +1,6 @@
 //! Runs the rules on a whole cluster, as it is or as manifests would make it.
 
+mod judge;
 pub(crate) mod plan;
 pub(crate) mod risks;
 pub(crate) mod silencing;
@@ -11,6 +12,7 @@ use std::net::IpAddr;
 use portwatch_model::Pod;
 use portwatch_model::cluster::ClusterView;
 
+pub use self::judge::Judge;
 pub use self::silencing::Silencing;
 pub use self::survey::Found;
 use self::survey::Survey;

@@ -17,7 +17,7 @@ pub struct Silencing<'a> {
 
 impl<'a> Silencing<'a> {
     pub fn of(view: &'a ClusterView) -> Silencing<'a> {
-        let recorded = view.live_maps().map(|(_, map)| map.silenced.as_ref());
+        let recorded = view.recent_maps().map(|(_, map)| map.silenced.as_ref());
         let lists = recorded.map(|it| it.map(|it| (&it.ignore, &it.ignore_processes)));
         let of_agents = BTreeSet::from_iter(lists).into_iter().map(|lists| {
             lists.map_or_else(Silence::default, |(ignore, processes)| {

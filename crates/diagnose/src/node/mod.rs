@@ -2,7 +2,7 @@
 
 pub(crate) mod binds;
 mod cap;
-mod history;
+
 pub(crate) mod map;
 mod peers;
 mod schedule;

@@ -4,21 +4,20 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use portwatch_model::{
-    AgentState, Answer, Change, ChangeKind, Clocks, ClosedFinding, FindingKey, History, Inherited,
-    Moment, NodeMap, NodeStats, ObjectKey, Observation, Owner, PortRange, Query, Reply, Severity,
-    Silenced,
+    AgentState, Answer, Change, ChangeKind, Clocks, FindingKey, History, Inherited, Moment,
+    NodeMap, NodeStats, ObjectKey, Observation, Owner, PortRange, Query, Reply, Severity, Silenced,
 };
 
 use super::binds::{FailedBinds, Ruling};
 use super::cap::{self, Capped};
+use super::map;
 use super::peers::PeerBook;
 use super::schedule::Schedule;
 use super::silencers::Silencers;
 use super::view::NodeView;
-use super::{history, map};
 use crate::findings::port_map_changed::MapChanges;
 use crate::findings::{Needs, RULES, port_shadowing};
-use crate::{Draft, Ledger, Silence, Topic};
+use crate::{Draft, Ledger, Silence, Topic, history};
 
 /// How long the rules wait for the first list of pods, and for what the last agent left open.
 const API_PATIENCE: Duration = Duration::from_secs(10);
@@ -144,15 +143,12 @@ impl Tracker {
 
         let runs_rules = self.is_stale && self.schedule.is_resting() && self.is_ready();
         let changes = self.judge(runs_rules);
-        let closed = changes
-            .iter()
-            .filter(|it| it.kind == ChangeKind::Closed && !it.silenced)
-            .map(|it| ClosedFinding {
-                finding: it.finding.clone(),
-                since: it.since,
-                closed: it.at,
-            });
-        history::record(&mut self.history, closed, now.time);
+        history::record(
+            &mut self.history,
+            history::closed_by(&changes),
+            now.time,
+            History::MAX_CLOSED,
+        );
         let (has_settled, rulings) = (self.settle(), self.binds.take_rulings());
         let has_changed = changes
             .iter()
@@ -246,7 +242,12 @@ impl Tracker {
             history,
         } = std::mem::take(inherited);
         if let Some(earlier) = history {
-            history::inherit(&mut self.history, earlier, self.view.now.time);
+            history::inherit(
+                &mut self.history,
+                earlier,
+                self.view.now.time,
+                History::MAX_CLOSED,
+            );
         }
         refusals.iter().for_each(|it| self.view.recall_refusal(it));
         for (findings, were_silenced) in [(findings, false), (silenced, true)] {
@@ -269,13 +270,13 @@ impl Tracker {
             && !self.is_stale
             && self.silencers.workloads.deadline().is_none();
         if is_done {
-            // They ended while no agent ran.
-            let closed = self.ledger.forget_inherited().map(|it| ClosedFinding {
-                finding: it.finding,
-                since: it.since,
-                closed: self.started.time.max(it.since),
-            });
-            history::record(&mut self.history, closed, self.view.now.time);
+            let closed = history::closed_before(self.started.time, self.ledger.forget_inherited());
+            history::record(
+                &mut self.history,
+                closed,
+                self.view.now.time,
+                History::MAX_CLOSED,
+            );
             self.inheritance = Inheritance::Settled;
         }
         is_done

@@ -1,0 +1,3 @@
+{{- $definition := .Files.Get "crd/findinglog.yaml" | fromYaml }}
+{{- $_ := merge $definition.metadata (include "portwatch.marks" (list . (dict "app.kubernetes.io/name" "portwatch") dict) | fromYaml) }}
+{{- toYaml $definition }}
