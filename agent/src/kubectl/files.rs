@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use portwatch_cluster::{Located, MAX_INPUT, read_manifests};
-use portwatch_diagnose::answers::Given;
+use portwatch_diagnose::answers::{Given, Sight, Weight};
 use portwatch_model::printable;
 
-use crate::output::{Notes, progress};
+use crate::output::progress;
 
 /// The manifests that `check` was given.
 #[derive(Default)]
@@ -51,16 +51,16 @@ impl Input {
     pub(super) fn read(
         paths: &[PathBuf],
         namespace: &str,
-        notes: &mut Notes,
+        sight: &mut Sight,
     ) -> anyhow::Result<Input> {
         let mut input = Input::default();
         for path in paths {
             if path != "-" && path.is_dir() {
                 for file in manifests_under(path)? {
-                    input.add(&file, namespace, true, notes)?;
+                    input.add(&file, namespace, true, sight)?;
                 }
             } else {
-                input.add(path, namespace, false, notes)?;
+                input.add(path, namespace, false, sight)?;
             }
         }
         // A `helm template` that fails prints nothing, and that must not pass for a clean manifest.
@@ -85,7 +85,7 @@ impl Input {
         path: &Path,
         namespace: &str,
         is_in_folder: bool,
-        notes: &mut Notes,
+        sight: &mut Sight,
     ) -> anyhow::Result<()> {
         let whole = std::path::absolute(path).unwrap_or_else(|_| path.into());
         if !self.files.insert(whole.clone()) {
@@ -103,10 +103,13 @@ impl Input {
             read_manifests(&bytes, namespace).map_err(|error| anyhow::anyhow!("{name}:{error}"))?;
         for fragment in manifests.fragments {
             ensure!(is_in_folder, "{name}:{fragment}");
-            notes.add(format!("Skipped {name}:{fragment}."));
+            sight.add(Weight::Remark, format!("Skipped {name}:{fragment}."));
         }
         for error in manifests.unreadable {
-            notes.add(format!("Skipped the pod template at {name}:{error}."));
+            sight.add(
+                Weight::Caveat,
+                format!("Skipped the pod template at {name}:{error}."),
+            );
         }
         self.objects += manifests.objects;
         for (kind, count) in manifests.passed_over {

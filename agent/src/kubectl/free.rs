@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::bail;
 use portwatch_cluster::MapPart;
-use portwatch_diagnose::answers::{Offer, Safety};
+use portwatch_diagnose::answers::{Asked, Offer, Safety, Sight, Weight};
 use portwatch_model::cluster::ClusterView;
 use portwatch_model::{Port, PortRange, Severity};
 use serde_json::{Value, json};
@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 use super::flags::Judging;
 use super::port_query::PortQuery;
 use super::source::{read_idle, read_ports};
-use crate::output::Notes;
 use crate::output::table::paint;
+use crate::output::{as_far_as_seen, refuse_gaps};
 use crate::status;
 
 /// The flags of `free`.
@@ -32,20 +32,19 @@ pub(crate) struct Args {
 }
 
 pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let mut notes = Notes::default();
     let source = &args.judging.source;
     let (cluster, nodes) = (source.cluster().await?, source.filter(MapPart::HostPorts));
-    let mut view = read_ports(&cluster, nodes, &mut notes).await?;
-    read_idle(&cluster, &mut view, &mut notes).await?;
-    notes.add_nodes(&view);
+    let mut view = read_ports(&cluster, nodes).await?;
+    read_idle(&cluster, &mut view).await?;
+    let sight = Sight::of(&view, Asked::HostPorts);
     let safety = Safety::new(
         &view,
         args.port.and_then(|query| query.protocol),
         args.judging.node_port_range,
     );
     match args.port {
-        Some(query) => judge(&args, query, &safety, &view, notes),
-        None => offer(&args, &safety, notes).map(|()| ExitCode::SUCCESS),
+        Some(query) => judge(&args, query, &safety, &view, sight),
+        None => offer(&args, &safety, sight).map(|()| ExitCode::SUCCESS),
     }
 }
 
@@ -54,15 +53,18 @@ fn judge(
     query: PortQuery,
     safety: &Safety,
     view: &ClusterView,
-    mut notes: Notes,
+    mut sight: Sight,
 ) -> anyhow::Result<ExitCode> {
     let objections = safety.objections(query.port);
     let is_safe = objections.is_empty();
     if is_safe && !args.judging.allow_unseen {
-        notes.refuse_gaps(&format!("call port {query} safe"))?;
+        refuse_gaps(&sight, &format!("call port {query} safe"))?;
     }
     if is_safe && query.port.get() < 1024 {
-        notes.add("A port below 1024 needs root or NET_BIND_SERVICE to bind.".into());
+        sight.add(
+            Weight::Remark,
+            "A port below 1024 needs root or NET_BIND_SERVICE to bind.".into(),
+        );
     }
     let data = || {
         let problems: Value = objections
@@ -75,9 +77,10 @@ fn judge(
         if is_safe {
             let seen = view.live_maps().count();
             return format!(
-                "Port {query} is safe on {seen} node{}: nothing binds or claims it, the kernel does not hand it out, \
+                "Port {query} is safe on {seen} node{}{}: nothing binds or claims it, the kernel does not hand it out, \
                  it is outside the NodePort range, and it is no well-known default.\n",
-                if seen == 1 { "" } else { "s" }
+                if seen == 1 { "" } else { "s" },
+                as_far_as_seen(&sight)
             );
         }
         let reasons: String = objections
@@ -89,18 +92,18 @@ fn judge(
             paint("not safe", Severity::Warning)
         )
     };
-    args.judging.output.print(&notes, data, || Ok(text()))?;
+    args.judging.output.print(&sight, data, || Ok(text()))?;
     Ok(status::of(!is_safe))
 }
 
-fn offer(args: &Args, safety: &Safety, mut notes: Notes) -> anyhow::Result<()> {
+fn offer(args: &Args, safety: &Safety, mut sight: Sight) -> anyhow::Result<()> {
     if !args.judging.allow_unseen {
-        notes.refuse_gaps("offer a port")?;
+        refuse_gaps(&sight, "offer a port")?;
     }
     let (ports, reserve): (Vec<u16>, _) = match safety.offer(args.count.into(), args.range) {
         Offer::Ports(ports) => (ports.into_iter().map(Port::get).collect(), None),
         Offer::Reserve(port, command) => {
-            notes.add(format!(
+            sight.add(Weight::Remark, format!(
                 "Every unused port is in an ephemeral range. Run this on every node, and then use {port}."
             ));
             (Vec::new(), Some((port.get(), command)))
@@ -110,7 +113,7 @@ fn offer(args: &Args, safety: &Safety, mut notes: Notes) -> anyhow::Result<()> {
         ),
     };
     if (1..usize::from(args.count)).contains(&ports.len()) {
-        notes.add("No more ports are safe.".into());
+        sight.add(Weight::Remark, "No more ports are safe.".into());
     }
     let data = || json!({"ports": ports, "reserve": reserve.as_ref().map(|(port, command)| json!({"port": port, "command": command}))});
     let lines = ports
@@ -119,5 +122,5 @@ fn offer(args: &Args, safety: &Safety, mut notes: Notes) -> anyhow::Result<()> {
         .chain(reserve.iter().map(|(_, command)| command.clone()));
     args.judging
         .output
-        .print(&notes, data, || Ok(lines.map(|line| line + "\n").collect()))
+        .print(&sight, data, || Ok(lines.map(|line| line + "\n").collect()))
 }

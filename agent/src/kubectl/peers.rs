@@ -1,8 +1,12 @@
 //! `portwatch peers KIND/NAME [PORT]`
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, bail, ensure};
 use portwatch_cluster::MapPart;
-use portwatch_diagnose::answers::{Connected, Peer, PeerName, Server, Unread};
+use portwatch_diagnose::answers::{
+    Asked, Connected, Peer, PeerName, Server, Sight, Unread, Weight,
+};
 use portwatch_diagnose::{name_nodes, span};
 use portwatch_model::cluster::ClusterView;
 use portwatch_model::{ObjectKey, ObjectKind, ObjectRef, Pod, Port, Protocol};
@@ -10,10 +14,10 @@ use serde_json::{Value, json};
 
 use super::object_name::ObjectName;
 use super::port_query::PortQuery;
-use super::source::{Source, explain, namespace_of, read_ports, read_slices};
+use super::source::{Source, explain, namespace_of, read_ports};
 use crate::output::json::{object_json, timestamp};
 use crate::output::table::Table;
-use crate::output::{Notes, Output, joined, nothing, port_name};
+use crate::output::{Output, joined, nothing, port_name};
 
 /// The flags of `peers`.
 #[derive(Debug, clap::Args)]
@@ -39,12 +43,9 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
         "only a TCP port has connections that can be read"
     );
     let cluster = args.source.cluster().await?;
-    let (namespace, mut notes) = (namespace_of(args.namespace, &cluster)?, Notes::default());
+    let namespace = namespace_of(args.namespace, &cluster)?;
     let nodes = args.source.filter(MapPart::Whole);
-    let (view, pods) = tokio::join!(
-        read_ports(&cluster, nodes, &mut notes),
-        cluster.list_pods(&namespace)
-    );
+    let (view, pods) = tokio::join!(read_ports(&cluster, nodes), cluster.list_pods(&namespace));
     let (mut view, mut pods) = (view?, pods.map_err(|error| explain(error, "pods"))?);
     view.maps.retain(|node, _| view.nodes.contains_key(node));
     let (subject, servers) = servers(
@@ -58,7 +59,12 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
     let mut answer = Connected::to(&servers, &view, &pods);
     // A map can lack a new pod for a minute.
     if !answer.addresses().is_empty() {
-        read_slices(&cluster, None, &mut view, &mut Notes::default()).await?;
+        // They only help to name callers, so a list that fails is passed over.
+        view.slices = cluster
+            .list_slices(None)
+            .await
+            .ok()
+            .map(BTreeMap::from_iter);
         pods.extend(
             cluster
                 .pods_at(&Connected::to(&servers, &view, &pods).addresses())
@@ -66,7 +72,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
         );
         answer = Connected::to(&servers, &view, &pods);
     }
-    notes.add_nodes(&view);
+    let mut sight = Sight::of(&view, Asked::HostPorts);
     let unread = Vec::from_iter(
         answer
             .unread
@@ -76,10 +82,12 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
     let Some(read) = answer.read else {
         bail!(
             "cannot tell who is connected. {}",
-            joined(unread.iter().chain(&notes.lines), " ")
+            joined(unread.iter().chain(sight.notes(Weight::Remark)), " ")
         );
     };
-    unread.into_iter().for_each(|line| notes.add(line));
+    unread
+        .into_iter()
+        .for_each(|line| sight.add(Weight::Gap, line));
     let age = span(view.now.since(read));
     let data = || {
         let peers = Value::from_iter(answer.peers.iter().map(to_json));
@@ -87,7 +95,9 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
     };
     let text = || {
         Ok(match answer.peers[..] {
-            [] if answer.unread.is_empty() => nothing(&format!("No connections, as of {age} ago.")),
+            [] if answer.unread.is_empty() => nothing(&format!(
+                "No connections, as of {age} ago. That is a sample, which can miss short connections."
+            )),
             [] => nothing(&format!(
                 "No connections to those that were read, as of {age} ago."
             )),
@@ -97,7 +107,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
             ),
         })
     };
-    args.output.print(&notes, data, text)
+    args.output.print(&sight, data, text)
 }
 
 fn servers(

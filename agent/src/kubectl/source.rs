@@ -1,5 +1,6 @@
 //! Reads the cluster's view once.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -10,10 +11,10 @@ use portwatch_cluster::{
     connect_as_user,
 };
 use portwatch_diagnose::idle_workloads;
-use portwatch_model::cluster::{ClusterView, Coverage};
+use portwatch_model::cluster::{ClusterView, Coverage, Promises, WorkloadSpec};
 use portwatch_model::printable;
 
-use crate::output::{Notes, progress};
+use crate::output::progress;
 
 /// The flags that say which cluster and nodes to read.
 #[derive(Debug, clap::Args)]
@@ -147,19 +148,18 @@ pub(super) fn explain(error: ApiError, resource: &str) -> anyhow::Error {
     }
 }
 
-/// A list that the user may not read leaves a note, which says what is `lacking`.
+/// A list that the user may not read is None, and the view remembers that it lacks it.
 fn optional<T>(
-    list: Result<Vec<T>, ApiError>,
+    list: Result<T, ApiError>,
     resource: &str,
-    lacking: &str,
-    notes: &mut Notes,
-) -> anyhow::Result<Vec<T>> {
+    coverage: &mut Coverage,
+) -> anyhow::Result<Option<T>> {
     match list {
         Err(error) if error.code() == Some(403) => {
-            notes.add_gap(format!("{lacking}: {}.", explain(error, resource)));
-            Ok(Vec::new())
+            coverage.unlisted.push(resource.into());
+            Ok(None)
         }
-        list => list.map_err(|error| explain(error, resource)),
+        list => list.map(Some).map_err(|error| explain(error, resource)),
     }
 }
 
@@ -167,7 +167,6 @@ fn optional<T>(
 pub(super) async fn read_ports(
     cluster: &Cluster,
     filter: NodeFilter<'_>,
-    notes: &mut Notes,
 ) -> anyhow::Result<ClusterView> {
     let (maps, nodes, services) = tokio::join!(
         cluster.list_maps(filter),
@@ -183,19 +182,11 @@ pub(super) async fn read_ports(
             (None, None) => bail!("the cluster has no nodes"),
         }
     }
-    let unlisted = services.is_err().then(|| Coverage::SERVICES.into());
-    let services = optional(
-        services,
-        "services",
-        "NodePorts and external IPs are left out",
-        notes,
-    )?;
-    let view = ClusterView {
+    let mut coverage = Coverage::default();
+    let services = optional(services, Coverage::SERVICES, &mut coverage)?.unwrap_or_default();
+    Ok(ClusterView {
         now: cluster.now(),
-        coverage: Coverage {
-            unlisted: unlisted.into_iter().collect(),
-            ..Coverage::default()
-        },
+        coverage,
         nodes: nodes
             .into_iter()
             .map(|node| (node.name.clone(), node))
@@ -206,118 +197,77 @@ pub(super) async fn read_ports(
             .map(|service| (service.object.key(), service))
             .collect(),
         ..ClusterView::default()
-    };
-    notes.add_if_not_running(&view);
-    Ok(view)
+    })
 }
 
-/// Adds the ports that are declared with no pod on them. A kind that may not be listed is only noted, since the role of
-/// release 0.1.0 has no CronJobs.
-pub(super) async fn read_idle(
+/// Those of one namespace, or of all.
+async fn list_workloads(
     cluster: &Cluster,
-    view: &mut ClusterView,
-    notes: &mut Notes,
-) -> anyhow::Result<()> {
+    namespace: Option<&str>,
+    coverage: &mut Coverage,
+) -> anyhow::Result<Vec<WorkloadSpec>> {
     let kinds = Vec::from_iter(WORKLOAD_RESOURCES.into_iter().chain([CRON_JOBS]));
-    let lists = join_all(kinds.iter().map(|kind| cluster.list_workloads(*kind, None)));
-    let (lists, waiting) = tokio::join!(lists, cluster.list_waiting_pods());
-    let (mut workloads, mut refused) = (Vec::new(), Vec::new());
-    let mut unless_refused = |error: ApiError, resource: &'static str| match error.code() {
-        Some(403) => {
-            refused.push(resource);
-            Ok(())
-        }
-        _ => Err(explain(error, resource)),
-    };
+    let lists = join_all(
+        kinds
+            .iter()
+            .map(|kind| cluster.list_workloads(*kind, namespace)),
+    )
+    .await;
+    let mut workloads = Vec::new();
     for (kind, list) in kinds.iter().zip(lists) {
-        match list {
-            Ok(list) => workloads.extend(list),
-            Err(error) => unless_refused(error, kind.resource)?,
-        }
+        workloads.extend(
+            optional(list, kind.resource, coverage)?
+                .into_iter()
+                .flatten(),
+        );
     }
-    let waiting = waiting.or_else(|error| unless_refused(error, "pods").map(|()| Vec::new()))?;
-    if !refused.is_empty() {
-        notes.add(format!(
-            "Ports that are declared with no running pod may be left out: you may not list {}.",
-            refused.join(", ")
-        ));
-    }
-    view.coverage
-        .unlisted
-        .extend(refused.into_iter().map(String::from));
-    view.idle = idle_workloads(view, workloads, waiting);
+    Ok(workloads)
+}
+
+/// Adds the ports that are declared with no pod on them.
+pub(super) async fn read_idle(cluster: &Cluster, view: &mut ClusterView) -> anyhow::Result<()> {
+    let (workloads, waiting) = tokio::join!(
+        list_workloads(cluster, None, &mut view.coverage),
+        cluster.list_waiting_pods()
+    );
+    let waiting = optional(waiting, Coverage::PODS, &mut view.coverage)?;
+    view.idle = idle_workloads(view, workloads?, waiting.unwrap_or_default());
     Ok(())
 }
 
-/// Adds the EndpointSlices of one namespace, or of all.
-pub(super) async fn read_slices(
+/// Adds all else that the controller judges by, of one namespace or of all, and its log.
+pub(super) async fn read_for_findings(
     cluster: &Cluster,
     namespace: Option<&str>,
     view: &mut ClusterView,
-    notes: &mut Notes,
 ) -> anyhow::Result<()> {
-    let slices = cluster.list_slices(namespace).await;
-    let is_read = slices.is_ok();
-    let slices = optional(
-        slices,
-        "endpointslices.discovery.k8s.io",
-        "Whether Services reach their pods is left out",
-        notes,
-    )?;
-    view.slices = is_read.then(|| slices.into_iter().collect());
-    Ok(())
-}
-
-/// Adds workloads and Pending pods.
-pub(super) async fn read_workloads(
-    cluster: &Cluster,
-    view: &mut ClusterView,
-    notes: &mut Notes,
-) -> anyhow::Result<()> {
-    let workloads = join_all(WORKLOAD_RESOURCES.map(|kind| cluster.list_workloads(kind, None)));
-    let cron_jobs = cluster.list_workloads(CRON_JOBS, None);
-    let (workloads, cron_jobs, pending) =
-        tokio::join!(workloads, cron_jobs, cluster.list_pending_pods());
-    for (kind, list) in WORKLOAD_RESOURCES.iter().zip(workloads) {
-        let list = optional(
-            list,
-            kind.resource,
-            &format!("The specs of {} are left out", kind.resource),
-            notes,
-        )?;
-        view.workloads.extend(
-            list.into_iter()
-                .map(|workload| (workload.object.key(), workload)),
-        );
-    }
-    match cron_jobs {
-        Ok(all) => view
-            .workloads
-            .extend(all.into_iter().map(|it| (it.object.key(), it))),
-        // The role of release 0.1.0 lacks them, and no finding is hidden for it.
-        Err(error) if error.code() == Some(403) => {
-            if view.workloads.values().any(|it| it.parent.is_some()) {
-                notes.add(
-                    "CronJobs' annotations may not be honoured: you may not list cronjobs.".into(),
-                );
-            }
-        }
-        Err(error) => return Err(explain(error, CRON_JOBS.resource)),
-    }
-    let pending = optional(pending, "pods", "Pending pods are left out", notes)?;
-    view.pending = pending
+    let (workloads, pending, slices, log) = tokio::join!(
+        list_workloads(cluster, namespace, &mut view.coverage),
+        cluster.list_pending_pods(namespace),
+        cluster.list_slices(namespace),
+        cluster.read_finding_log(),
+    );
+    let coverage = &mut view.coverage;
+    view.workloads = workloads?
         .into_iter()
-        .map(|pending| (pending.pod.uid.clone(), pending))
+        .map(|it| (it.object.key(), it))
         .collect();
+    let pending = optional(pending, Coverage::PODS, coverage)?
+        .into_iter()
+        .flatten();
+    view.pending = pending.map(|it| (it.pod.uid.clone(), it)).collect();
+    view.slices = optional(slices, Coverage::SLICES, coverage)?.map(BTreeMap::from_iter);
+    view.log = optional(log, Coverage::FINDING_LOGS, coverage)?.flatten();
+
     let namespaces = Vec::from_iter(view.outdated_promises().into_iter().map(String::from));
     let promises = join_all(namespaces.iter().map(|it| cluster.list_promises(it))).await;
-    let promises = promises.into_iter().collect();
     let promises = optional(
-        promises,
-        "events",
-        "A pod that waits for an autoscaler's node counts as blocked",
-        notes,
+        promises.into_iter().collect(),
+        Coverage::EVENTS,
+        &mut view.coverage,
     )?;
+    // Promises as of long ago keep a pod waiting for a reading.
+    let promises = promises.unwrap_or_else(|| vec![Promises::default(); namespaces.len()]);
     view.promises.extend(namespaces.into_iter().zip(promises));
     Ok(())
 }

@@ -1,17 +1,21 @@
 //! `portwatch who PORT`
 
+use std::collections::BTreeSet;
+
 use portwatch_cluster::MapPart;
-use portwatch_diagnose::answers::{Use, Way, uses, uses_with_pods};
+use portwatch_diagnose::answers::{
+    Asked, Sight, Use, Way, Weight, narrow, uses, uses_of_cluster_ips, uses_with_pods,
+};
 use portwatch_diagnose::name_nodes;
 use portwatch_model::cluster::ClusterView;
 use serde_json::{Value, json};
 
-use super::flags::{Listing, Scope};
+use super::flags::Listing;
 use super::port_query::PortQuery;
 use super::source::read_ports;
 use super::uses::{spreadsheet, table};
 use crate::output::json::party_json;
-use crate::output::{Format, Notes, nothing};
+use crate::output::{Format, as_far_as_seen, nothing};
 
 /// The flags of `who`.
 #[derive(Debug, clap::Args)]
@@ -34,58 +38,58 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
             output,
         },
     ) = (args.port, args.listing);
-    let mut notes = Notes::default();
     let part = if args.pod_network {
         MapPart::Whole
     } else {
         MapPart::HostPorts
     };
     let nodes = source.filter(part);
-    let view = read_ports(&source.cluster().await?, nodes, &mut notes).await?;
-    notes.add_nodes(&view);
-    let mut uses = if args.pod_network {
-        note_pods(&view, &scope, &mut notes);
-        uses_with_pods(&view, query.into())
+    let mut view = read_ports(&source.cluster().await?, nodes).await?;
+    narrow(&mut view, scope.namespace.as_deref(), false);
+    let (uses, mut sight) = if args.pod_network {
+        (
+            uses_with_pods(&view, query.into()),
+            Sight::of(&view, Asked::PodPorts),
+        )
     } else {
-        uses(&view, query.into())
+        (
+            uses(&view, query.into()),
+            Sight::of(&view, Asked::HostPorts),
+        )
     };
-    uses.retain(|used| scope.includes(used.party.namespace.as_deref()));
+    let seen = as_far_as_seen(&sight);
+    if uses.is_empty() && !args.pod_network {
+        sight.add(Weight::Remark, on_pod_network(&view, query));
+    }
     let text = || match uses[..] {
         _ if output.format == Some(Format::Csv) => spreadsheet(&uses),
         [] => Ok(nothing(&format!(
-            "No port map or Service shows port {query}{}.",
+            "No port map or Service shows port {query}{}{}{seen}.",
+            if args.pod_network { "" } else { " on a node" },
             scope.phrase()
         ))),
         _ => Ok(table(&uses, output.is_wide(), true)),
     };
     output.print(
-        &notes,
+        &sight,
         || json!({"port": query.port.get(), "uses": uses.iter().map(to_json).collect::<Value>()}),
         text,
     )
 }
 
-fn note_pods(view: &ClusterView, scope: &Scope, notes: &mut Notes) {
-    // A node that has an agent has at least that pod.
-    let without = view.last_maps().filter(|(_, map)| map.pods.is_empty());
-    let without = Vec::from_iter(without.map(|(node, _)| &node.name));
-    if !without.is_empty() {
-        notes.add(format!(
-            "The port map of {} tells of no pod's listeners: is its agent older?",
-            name_nodes(&without)
-        ));
+/// Says how to ask about the ports that take none of a node's.
+fn on_pod_network(view: &ClusterView, query: PortQuery) -> String {
+    let services = uses_of_cluster_ips(view, query.into());
+    let services = Vec::from_iter(BTreeSet::from_iter(
+        services.iter().map(|it| it.party.to_string()),
+    ));
+    if services.is_empty() {
+        return "For what pods listen on in their own networks, add --pod-network.".into();
     }
-    let pods = view.last_maps().flat_map(|(_, map)| &map.pods);
-    let partial = pods.filter(|it| {
-        it.ports.is_partial && !it.ports.host_network && scope.includes(Some(&it.ports.namespace))
-    });
-    let partial = Vec::from_iter(partial.map(|it| format!("{}/{}", it.ports.namespace, it.name)));
-    if !partial.is_empty() {
-        notes.add(format!(
-            "Some listeners of {} are left out.",
-            name_nodes(&partial)
-        ));
-    }
+    format!(
+        "On the pod network it is a port of {}. For those and the pods, add --pod-network.",
+        name_nodes(&services)
+    )
 }
 
 fn to_json(used: &Use) -> Value {

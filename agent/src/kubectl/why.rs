@@ -3,18 +3,17 @@
 use std::process::ExitCode;
 
 use anyhow::bail;
-use portwatch_cluster::{Cluster, MapPart, WORKLOAD_RESOURCES};
-use portwatch_diagnose::answers::{Evidence, Health, Walk, open_findings, why_pods, why_service};
-use portwatch_diagnose::{Ledger, unnamed_callers};
+use portwatch_cluster::MapPart;
+use portwatch_diagnose::answers::{Asked, Evidence, Health, Sight, Walk, Why, why};
 use portwatch_model::cluster::ClusterView;
-use portwatch_model::{ObjectKey, ObjectKind, ObjectRef, Severity};
+use portwatch_model::{ObjectKind, ObjectRef, Severity};
 use serde_json::{Value, json};
 
 use super::object_name::ObjectName;
-use super::source::{Source, explain, namespace_of, read_ports, read_slices};
+use super::source::{Source, explain, namespace_of, read_for_findings, read_ports};
+use crate::output::Output;
 use crate::output::json::object_json;
 use crate::output::table::paint;
-use crate::output::{Notes, Output};
 use crate::status::FAILED;
 
 const OUT_OF_SIGHT: &str = "portwatch cannot see NetworkPolicies, firewalls, load balancers, a mesh's routes, or what a server answers.";
@@ -50,86 +49,58 @@ pub(super) async fn run(
     }
     let cluster = source.cluster().await?;
     let namespace = namespace_of(namespace, &cluster)?;
-    let mut notes = Notes::default();
+
     let nodes = source.filter(MapPart::Whole);
-    let (view, pods) = tokio::join!(
-        read_ports(&cluster, nodes, &mut notes),
-        cluster.list_pods(&namespace)
-    );
+    let (view, pods) = tokio::join!(read_ports(&cluster, nodes), cluster.list_pods(&namespace));
     let (mut view, pods) = (view?, pods.map_err(|error| explain(error, "pods"))?);
-    let lacks_services = view.coverage.lacks_services();
-    read_slices(&cluster, Some(&namespace), &mut view, &mut notes).await?;
+    read_for_findings(&cluster, Some(&namespace), &mut view).await?;
     view.maps.retain(|node, _| view.nodes.contains_key(node));
-    let faults = open_findings(&view)
-        .into_iter()
-        .filter(|it| it.silenced.is_none());
-    let mut found = Vec::from_iter(faults.map(|it| it.found));
-    let open = Vec::from_iter(found.iter().map(|it| it.draft.worded()));
-    found.retain(|it| it.draft.on.namespace.as_ref() == Some(&namespace));
-    let callers = cluster
-        .pods_at(&unnamed_callers(&found, &Ledger::default()))
-        .await;
-    let evidence = Evidence::new(&view, &pods, &open).knowing(&callers);
+    let evidence = Evidence::new(&view, &namespace, &pods);
+    let callers = cluster.pods_at(&evidence.unnamed_callers()).await;
+    let evidence = evidence.knowing(&callers);
+
     let candidates = object.candidates(&namespace);
-    let answer = candidates
-        .iter()
-        .find_map(|it| Some((it.key(), walks(&evidence, &view, it)?)));
-    let (subject, walks) = match answer {
+    let answer = match candidates.iter().find_map(|it| why(&evidence, it)) {
         Some(answer) => answer,
-        None if lacks_services => {
-            bail!("there is no such pod or workload, and you may not list services")
-        }
-        None => without_pods(&cluster, &candidates, &object).await?,
+        None => without_pods(&view, &candidates, &object)?,
     };
-    let health = walks
-        .iter()
-        .map(|it| it.health)
-        .chain(lacks_services.then_some(Health::Unknown))
-        .max()
-        .unwrap_or(Health::Unknown);
-    // Only the nodes of its pods matter.
-    view.nodes
-        .retain(|name, _| pods.iter().any(|pod| pod.node == *name));
-    notes.add_nodes(&view);
-    notes.add_omissions(&view);
     let data = || {
-        let steps: Value = walks.iter().map(to_json).collect();
-        json!({"object": object_json(&subject), "health": health.as_str(), "steps": steps})
+        let steps: Value = answer.walks.iter().map(to_json).collect();
+        json!({"object": object_json(&answer.object), "health": answer.health().as_str(), "steps": steps})
     };
-    output.print(&notes, data, || Ok(text(&walks, health)))?;
-    Ok(ExitCode::from(match health {
+    output.print(&answer.sight, data, || Ok(text(&answer)))?;
+    Ok(ExitCode::from(match answer.health() {
         Health::Well => 0,
         Health::Broken => 1,
         Health::Unknown => FAILED,
     }))
 }
 
-fn walks(evidence: &Evidence, view: &ClusterView, object: &ObjectRef) -> Option<Vec<Walk>> {
-    match object.kind {
-        ObjectKind::Service => Some(why_service(evidence, view.services.get(&object.key())?)),
-        _ => why_pods(evidence, object),
-    }
-}
-
 /// A workload that has no pod turns everyone away. Anything else is a wrong name.
-async fn without_pods(
-    cluster: &Cluster,
+fn without_pods(
+    view: &ClusterView,
     candidates: &[ObjectRef],
     given: &ObjectName,
-) -> anyhow::Result<(ObjectKey, Vec<Walk>)> {
+) -> anyhow::Result<Why> {
+    if view.coverage.lacks_services() {
+        bail!("there is no such pod or workload, and you may not list services");
+    }
     for object in candidates {
-        let Some(&resource) = WORKLOAD_RESOURCES
-            .iter()
-            .find(|it| object.kind.workload() == Some(&it.kind()))
-        else {
-            continue;
-        };
-        let all = cluster
-            .list_workloads(resource, None)
-            .await
-            .map_err(|error| explain(error, resource.resource))?;
-        if all.iter().any(|it| it.object.key() == object.key()) {
-            return Ok((object.key(), vec![Walk::without_pods(&object.key())]));
+        if view.workloads.contains_key(&object.key()) {
+            return Ok(Why::without_pods(
+                object.key(),
+                Sight::of_nodes(view, Asked::Callers, |_| false),
+            ));
+        }
+        if let Some(kind) = object
+            .kind
+            .workload()
+            .filter(|kind| view.coverage.lacks_workloads(kind))
+        {
+            bail!(
+                "nothing of that name has a pod, and you may not list {}s",
+                kind.as_str().to_lowercase()
+            );
         }
     }
     let namespace = candidates
@@ -168,9 +139,9 @@ fn to_json(walk: &Walk) -> Value {
     })
 }
 
-fn text(walks: &[Walk], health: Health) -> String {
+fn text(answer: &Why) -> String {
     let mut lines = Vec::new();
-    for walk in walks {
+    for walk in &answer.walks {
         let title = if walk.title.is_empty() {
             walk.object.to_string()
         } else {
@@ -184,8 +155,13 @@ fn text(walks: &[Walk], health: Health) -> String {
         lines.extend(walk.facts.iter().map(|fact| format!("  {fact}")));
         lines.extend(walk.fix.clone());
     }
-    match health {
-        Health::Well => lines.push(format!("All is well as far as the sockets. {OUT_OF_SIGHT}")),
+    match answer.health() {
+        Health::Well if answer.sight.is_whole() => {
+            lines.push(format!("All is well as far as the sockets. {OUT_OF_SIGHT}"))
+        }
+        Health::Well => lines.push(format!(
+            "All is well as far as the sockets, but for what the notes leave out. {OUT_OF_SIGHT}"
+        )),
         Health::Unknown => {
             lines.push("portwatch found no break, but cannot see all of the way.".into())
         }

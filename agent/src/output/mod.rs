@@ -11,19 +11,20 @@ pub(crate) mod table;
 
 use std::io::Write;
 
+use portwatch_diagnose::answers::{Sight, Weight};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 pub(crate) use self::format::{Annotations, Format, Formats, Output, Plain, Rows};
 pub(crate) use self::names::{joined, object_name, port_name};
-pub(crate) use self::notes::Notes;
+pub(crate) use self::notes::{as_far_as_seen, refuse_gaps};
 
 #[derive(Serialize)]
 struct Document<'a, T> {
     #[serde(flatten)]
     answer: T,
     unseen: Vec<Value>,
-    notes: &'a [String],
+    notes: Vec<&'a String>,
 }
 
 impl<F: Formats> Output<F> {
@@ -38,11 +39,11 @@ impl<F: Formats> Output<F> {
     /// Prints `data` as JSON or YAML, or else `text`, and then the notes.
     pub(crate) fn print<T: Serialize>(
         &self,
-        notes: &Notes,
+        sight: &Sight,
         data: impl FnOnce() -> T,
         text: impl FnOnce() -> anyhow::Result<String>,
     ) -> anyhow::Result<()> {
-        let unseen = notes
+        let unseen = sight
             .unseen
             .iter()
             .map(|it| json!({"node": it.node, "reason": it.why.as_str()}))
@@ -50,7 +51,7 @@ impl<F: Formats> Output<F> {
         let document = || Document {
             answer: data(),
             unseen,
-            notes: &notes.lines,
+            notes: sight.notes(Weight::Remark).collect(),
         };
         let printed = match self.format {
             Some(Format::Json) => serde_json::to_string_pretty(&document())? + "\n",
@@ -63,7 +64,7 @@ impl<F: Formats> Output<F> {
             Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
                 return Err(error.into());
             }
-            _ => notes.lines.iter().for_each(|it| note(it)),
+            _ => sight.notes(Weight::Remark).for_each(|it| note(it)),
         }
         Ok(())
     }

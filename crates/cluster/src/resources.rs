@@ -224,9 +224,13 @@ impl Cluster {
         Ok(self.list(waiting).await?.into_iter().flatten().collect())
     }
 
-    pub async fn list_pending_pods(&self) -> Result<Vec<PendingPod>, ApiError> {
+    /// Of one namespace, or of all.
+    pub async fn list_pending_pods(
+        &self,
+        namespace: Option<&str>,
+    ) -> Result<Vec<PendingPod>, ApiError> {
         Ok(self
-            .list(unscheduled_pods())
+            .list_in(namespace, unscheduled_pods())
             .await?
             .into_iter()
             .filter_map(|(_, pending)| pending)

@@ -1,6 +1,5 @@
 //! `portwatch check -f FILE`
 
-mod reach;
 mod report;
 
 use std::path::PathBuf;
@@ -8,17 +7,17 @@ use std::process::ExitCode;
 
 use anyhow::anyhow;
 use portwatch_cluster::{Cluster, MapPart};
-use portwatch_diagnose::Topic;
-use portwatch_diagnose::answers::check;
-use portwatch_model::cluster::ClusterView;
+use portwatch_diagnose::answers::{Sight, Weight, check};
+use portwatch_diagnose::{Topic, span};
+use portwatch_model::cluster::{ClusterView, STALE_AFTER};
 
 use self::report::Report;
-use super::files::Input;
+use super::files::{self, Input};
 use super::flags::{FailOn, Judging};
 use super::saved;
 use super::source::{NO_CLUSTER, READING, Source, read_idle, read_ports};
 use crate::ignore::Ignoring;
-use crate::output::{Annotations, Notes, progress};
+use crate::output::{Annotations, progress, refuse_gaps};
 use crate::status;
 
 /// The flags of `check`.
@@ -49,7 +48,7 @@ pub(crate) struct Args {
 }
 
 pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (source, mut notes) = (&args.judging.source, Notes::default());
+    let (source, mut sight) = (&args.judging.source, Sight::default());
     let cluster = match args.maps {
         Some(_) => Ok(None),
         None => source.connect().await,
@@ -60,23 +59,34 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         .as_deref()
         .or(cluster.as_ref().ok().map(Cluster::namespace))
         .unwrap_or("default");
-    let input = Input::read(&args.filename, namespace, &mut notes)?;
+    let input = Input::read(&args.filename, namespace, &mut sight)?;
     let view = match (&args.maps, cluster) {
         (Some(path), _) => {
             let view = saved::load(path)?;
-            reach::note_saved(path, &view, &input.given, &mut notes);
+            let age = saved::age(&view);
+            if age > STALE_AFTER {
+                sight.add(
+                    Weight::Remark,
+                    format!(
+                        "The maps in {} were saved {} ago.",
+                        files::name(path),
+                        span(age)
+                    ),
+                );
+            }
             Ok(view)
         }
-        (None, Ok(cluster)) => live(&cluster, source, &mut notes).await,
+        (None, Ok(cluster)) => live(&cluster, source).await,
         (None, Err(error)) => Err(error),
     };
     let view = match view {
         Ok(view) => view,
         Err(error) if args.require_cluster || source.is_named() => return Err(error),
         Err(error) => {
-            notes.add(format!(
-                "Only the checks that need no cluster ran, since {error:#}."
-            ));
+            sight.add(
+                Weight::Caveat,
+                format!("Only the checks that need no cluster ran, since {error:#}."),
+            );
             ClusterView::default()
         }
     };
@@ -86,29 +96,26 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let ignore = args.ignoring.list();
     said.retain(|it| !ignore.covers(Topic::of(&it.finding)));
     let has_cluster = !view.nodes.is_empty();
-    reach::note_nodes(&input.given, view, &mut notes);
+    let saved_as = args.maps.as_deref().map(files::name);
+    sight.extend(Sight::of_plan(&view, &input.given, saved_as.as_deref()));
     let fails = said
         .iter()
         .any(|it| !it.is_note && args.fail_on.covers(it.finding.reason.severity()));
     if args.require_cluster && !args.judging.allow_unseen && !fails {
-        notes.refuse_gaps("pass the manifests")?;
+        refuse_gaps(&sight, "pass the manifests")?;
     }
     let report = Report {
         said: &said,
         input: &input,
         has_cluster,
     };
-    report.print(&args.judging.output, notes)?;
+    report.print(&args.judging.output, sight)?;
     Ok(status::of(fails))
 }
 
-async fn live(
-    cluster: &Cluster,
-    source: &Source,
-    notes: &mut Notes,
-) -> anyhow::Result<ClusterView> {
+async fn live(cluster: &Cluster, source: &Source) -> anyhow::Result<ClusterView> {
     progress::begin(READING);
-    let mut view = read_ports(cluster, source.filter(MapPart::Whole), notes).await?;
-    read_idle(cluster, &mut view, notes).await?;
+    let mut view = read_ports(cluster, source.filter(MapPart::Whole)).await?;
+    read_idle(cluster, &mut view).await?;
     Ok(view)
 }

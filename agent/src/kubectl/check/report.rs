@@ -1,6 +1,6 @@
 //! What `check` prints.
 
-use portwatch_diagnose::answers::Objected;
+use portwatch_diagnose::answers::{Objected, Sight, Weight};
 use portwatch_diagnose::counted;
 use serde_json::{Value, json};
 
@@ -8,7 +8,7 @@ use crate::kubectl::files::{self, Input};
 use crate::output::annotations::{Annotation, github, sarif};
 use crate::output::json::finding_json;
 use crate::output::table::paint;
-use crate::output::{Annotations, Format, Notes, Output, joined, object_name, remark};
+use crate::output::{Annotations, Format, Output, as_far_as_seen, joined, object_name, remark};
 
 /// All that `check` has to say of its input.
 pub(super) struct Report<'a> {
@@ -18,7 +18,7 @@ pub(super) struct Report<'a> {
 }
 
 impl Report<'_> {
-    pub(super) fn print(&self, output: &Output<Annotations>, notes: Notes) -> anyhow::Result<()> {
+    pub(super) fn print(&self, output: &Output<Annotations>, sight: Sight) -> anyhow::Result<()> {
         let list = |are_notes| {
             let chosen = self.said.iter().filter(|it| it.is_note == are_notes);
             Value::from_iter(chosen.map(|it| self.to_json(it)))
@@ -35,21 +35,24 @@ impl Report<'_> {
         let annotations = || Vec::from_iter(self.said.iter().map(|it| self.annotation(it)));
         let is_clean = self.said.iter().all(|it| it.is_note);
         let text = || match output.format {
-            Some(Format::Sarif) => sarif(&annotations(), &notes.lines),
+            Some(Format::Sarif) => sarif(
+                &annotations(),
+                &Vec::from_iter(sight.notes(Weight::Remark).cloned()),
+            ),
             Some(Format::Github) => Ok(github(&annotations())),
             _ => {
                 let lines = self.said.iter().map(|it| self.line(it));
                 Ok(lines
-                    .chain(is_clean.then(|| self.summary() + "\n"))
+                    .chain(is_clean.then(|| self.summary(&sight) + "\n"))
                     .collect())
             }
         };
-        output.print(&notes, data, text)?;
+        output.print(&sight, data, text)?;
         // Beside findings, standard output has nothing else.
         if !output.is_data()
             && (!is_clean || matches!(output.format, Some(Format::Sarif | Format::Github)))
         {
-            remark(&self.summary());
+            remark(&self.summary(&sight));
         }
         Ok(())
     }
@@ -93,13 +96,13 @@ impl Report<'_> {
         )
     }
 
-    fn summary(&self) -> String {
-        let problems = match self.said.iter().filter(|it| !it.is_note).count() {
-            0 => "No problems".into(),
-            count => counted(count, "problem"),
+    fn summary(&self, sight: &Sight) -> String {
+        let (problems, seen) = match self.said.iter().filter(|it| !it.is_note).count() {
+            0 => ("No problems".into(), as_far_as_seen(sight)),
+            count => (counted(count, "problem"), ""),
         };
         let summary = format!(
-            "{problems} found in {}.",
+            "{problems} found in {}{seen}.",
             counted(self.input.objects, "object")
         );
         let kinds = self

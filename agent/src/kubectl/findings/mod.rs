@@ -19,7 +19,7 @@ use super::flags::{FailOn, Listing};
 use super::source::duration;
 use crate::ignore::Ignoring;
 use crate::output::json::object_json;
-use crate::output::{Format, nothing};
+use crate::output::{Format, nothing, refuse_gaps};
 use crate::status;
 
 /// The flags of `findings`.
@@ -91,7 +91,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
             bail!("{miss}");
         }
         if !args.allow_unseen {
-            reading.notes.refuse_gaps("give an all-clear")?;
+            refuse_gaps(&reading.sight, "give an all-clear")?;
         }
     }
     let data = || {
@@ -111,6 +111,6 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
             .unwrap_or_default()),
         _ => Ok(layout.table(&reading.rows, reading.now, true)),
     };
-    output.print(&reading.notes, data, text)?;
+    output.print(&reading.sight, data, text)?;
     Ok(status::of(fails))
 }

@@ -1,20 +1,21 @@
 //! One look at the cluster's findings.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use anyhow::bail;
 use portwatch_cluster::{Cluster, MapPart, NodeFilter};
-use portwatch_diagnose::answers::{Fault, Named, closed_findings, open_findings};
-use portwatch_diagnose::{name_nodes, span};
+use portwatch_diagnose::answers::{
+    Asked, Fault, Named, Sight, Weight, closed_findings, open_findings,
+};
+use portwatch_diagnose::name_nodes;
 use portwatch_model::cluster::ClusterView;
-use portwatch_model::{History, ObjectKey, ObjectKind, Time};
+use portwatch_model::{ObjectKey, ObjectKind, Time};
 
 use super::question::Question;
 use super::rows::Row;
 use super::tenant::{self, Tenancy};
-use crate::kubectl::source::{Forbidden, explain, read_ports, read_slices, read_workloads};
-use crate::output::Notes;
+use crate::kubectl::source::{Forbidden, explain, read_for_findings, read_ports};
+use crate::output::as_far_as_seen;
 
 /// What an answer goes by.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,7 +37,7 @@ impl Basis {
 pub(super) struct Reading {
     pub(super) basis: Basis,
     pub(super) rows: Vec<Row>,
-    pub(super) notes: Notes,
+    pub(super) sight: Sight,
     pub(super) now: Time,
     /// What the name stands for, if one was given.
     pub(super) matched: Option<BTreeSet<ObjectKey>>,
@@ -51,13 +52,12 @@ impl Reading {
         cluster: &Cluster,
         question: &Question<'_>,
     ) -> anyhow::Result<Reading> {
-        let mut notes = Notes::default();
         // Whether a rollout or a Pending pod has room depends on every node, so the selector applies afterwards.
         match (
-            read_ports(cluster, NodeFilter::default(), &mut notes).await,
+            read_ports(cluster, NodeFilter::default()).await,
             &question.scope.namespace,
         ) {
-            (Ok(view), _) => Reading::of_maps(cluster, question, view, notes).await,
+            (Ok(view), _) => Reading::of_maps(cluster, question, view).await,
             (Err(error), Some(namespace)) if error.is::<Forbidden>() => {
                 Reading::of_events(cluster, question, namespace).await
             }
@@ -75,19 +75,22 @@ impl Reading {
                 "--silenced and --selector need the port maps and the nodes, which you may not list"
             );
         }
-        let mut notes = Notes::default();
+        let mut sight = Sight::default();
         let Tenancy {
             view,
             pods,
             mut faults,
-        } = tenant::read(cluster, namespace, &mut notes).await?;
+        } = tenant::read(cluster, namespace, &mut sight).await?;
         let start = question.since.map(|since| view.now.before(since));
         faults.retain(|it| {
             it.closed
                 .is_none_or(|closed| start.is_some_and(|start| closed >= start))
         });
         if start.is_some() {
-            notes.add("Events last about an hour, and so does this history.".into());
+            sight.add(
+                Weight::Remark,
+                "Events last about an hour, and so does this history.".into(),
+            );
         }
         question.choose(&mut faults);
         let (mut matched, mut miss) = (None, None);
@@ -98,11 +101,11 @@ impl Reading {
             faults.retain(|it| named.are_concerned_by(&it.found));
             (miss, matched) = (question.miss(&named), Some(named.objects));
         }
-        note_miss(miss.as_deref(), &mut notes);
+        note_miss(miss.as_deref(), &mut sight);
         Ok(Reading {
             basis: Basis::Events,
             rows: faults.into_iter().map(Row::from).collect(),
-            notes,
+            sight,
             now: view.now,
             matched,
             miss,
@@ -114,10 +117,8 @@ impl Reading {
         cluster: &Cluster,
         question: &Question<'_>,
         mut view: ClusterView,
-        mut notes: Notes,
     ) -> anyhow::Result<Reading> {
-        read_workloads(cluster, &mut view, &mut notes).await?;
-        read_slices(cluster, None, &mut view, &mut notes).await?;
+        read_for_findings(cluster, None, &mut view).await?;
         let mut faults = open_findings(&view);
         if let Some(since) = question.since {
             faults.extend(closed_findings(&view, view.now.before(since)));
@@ -144,41 +145,37 @@ impl Reading {
                 )
             });
         }
-        note_miss(miss.as_deref(), &mut notes);
-
         let seen = view
             .live_maps()
             .map(|(node, _)| node.name.clone())
             .collect();
+        let mut nodes = BTreeSet::from_iter(view.nodes.keys().cloned());
         if let Some(selector) = &question.source.selector {
             let chosen = cluster.list_nodes(question.source.filter(MapPart::Whole));
             let chosen = chosen.await.map_err(|error| explain(error, "nodes"))?;
             anyhow::ensure!(!chosen.is_empty(), "no node matches {selector:?}");
-            view.nodes = chosen
-                .into_iter()
-                .map(|node| (node.name.clone(), node))
-                .collect();
+            nodes = chosen.into_iter().map(|node| node.name).collect();
             faults.retain(|Fault { found, .. }| {
-                found.nodes.is_empty()
-                    || found.nodes.iter().any(|node| view.nodes.contains_key(node))
+                found.nodes.is_empty() || found.nodes.iter().any(|node| nodes.contains(node))
             });
         }
         if let Some(objects) = matched
             .as_ref()
             .filter(|all| !all.is_empty() && all.iter().all(|it| it.kind == ObjectKind::Node))
         {
-            view.nodes
-                .retain(|name, _| objects.iter().any(|it| it.name == *name));
+            nodes.retain(|name| objects.iter().any(|it| it.name == *name));
         }
-        notes.add_nodes(&view);
-        note_cuts(&view, question.is_of_silenced, &mut notes);
-        if let Some(since) = question.since {
-            note_history(&view, since, &mut notes);
-        }
+        let asked = if question.is_of_silenced {
+            Asked::Silenced
+        } else {
+            Asked::Findings(question.since)
+        };
+        let mut sight = Sight::of_nodes(&view, asked, |node| nodes.contains(&node.name));
+        note_miss(miss.as_deref(), &mut sight);
         Ok(Reading {
             basis: Basis::PortMaps,
             rows: faults.into_iter().map(Row::from).collect(),
-            notes,
+            sight,
             now: view.now,
             matched,
             miss,
@@ -198,7 +195,7 @@ impl Reading {
             .map(|all| format!(" for {}", name_nodes(&Vec::from_iter(all.iter().map(name)))));
         let reach = match self.basis {
             Basis::Events => " that its Events tell of",
-            Basis::PortMaps if self.notes.unseen.is_empty() => "",
+            Basis::PortMaps if self.sight.unseen.is_empty() => as_far_as_seen(&self.sight),
             Basis::PortMaps => " on the nodes that are seen",
         };
         let kind = if question.is_of_silenced {
@@ -232,79 +229,11 @@ async fn resolve<'a>(
     Named::find(view, &pods, &[], is_it)
 }
 
-fn note_miss(miss: Option<&str>, notes: &mut Notes) {
+fn note_miss(miss: Option<&str>, sight: &mut Sight) {
     if let Some(miss) = miss {
-        notes.add(format!("There is nothing to judge: {miss}."));
-    }
-}
-
-fn note_cuts(view: &ClusterView, is_of_silenced: bool, notes: &mut Notes) {
-    let mut older = Vec::new();
-    for (node, map) in view.live_maps() {
-        let cut = match (is_of_silenced, &map.silenced) {
-            (false, _) => map.findings_cut,
-            (true, Some(silenced)) => silenced.cut,
-            (true, None) => {
-                older.push(&node.name);
-                0
-            }
-        };
-        if cut > 0 {
-            notes.add_gap(format!(
-                "The port map of {} has no room for {cut} more findings.",
-                node.name
-            ));
-        }
-    }
-    if !older.is_empty() {
-        notes.add_gap(format!(
-            "The agent on {} is older, and does not record what it silences.",
-            name_nodes(&older)
-        ));
-    }
-}
-
-fn note_history(view: &ClusterView, since: Duration, notes: &mut Notes) {
-    notes.add(format!(
-        "The history has the agents' Warnings for a day. It leaves out risks, findings on Services and Pending pods, what was silenced, and nodes that are gone.{}",
-        if since > History::SPAN { " So it does not reach as far back as --since." } else { "" }
-    ));
-    let start = view.now.before(since.min(History::SPAN));
-    let (mut without, mut young, mut cut, mut began) =
-        (Vec::new(), Vec::new(), Vec::new(), Time(0));
-    for (node, map) in view.last_maps() {
-        match &map.history {
-            None => without.push(&node.name),
-            Some(history) => {
-                cut.extend(
-                    history
-                        .cut_until
-                        .filter(|at| *at >= start)
-                        .map(|_| &node.name),
-                );
-                young.extend((history.began > start).then_some(&node.name));
-                began = began.max(history.began);
-            }
-        }
-    }
-    if !without.is_empty() {
-        notes.add_gap(format!(
-            "The agent on {} is older, and keeps no history.",
-            name_nodes(&without)
-        ));
-    }
-    if !young.is_empty() {
-        notes.add(format!(
-            "That of {} began as little as {} ago.",
-            name_nodes(&young),
-            span(view.now.since(began))
-        ));
-    }
-    if !cut.is_empty() {
-        notes.add_gap(format!(
-            "That of {} had no room for some: it holds {}.",
-            name_nodes(&cut),
-            History::MAX_CLOSED
-        ));
+        sight.add(
+            Weight::Remark,
+            format!("There is nothing to judge: {miss}."),
+        );
     }
 }

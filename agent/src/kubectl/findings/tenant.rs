@@ -3,12 +3,11 @@
 use anyhow::bail;
 use futures::future::join_all;
 use portwatch_cluster::{CRON_JOBS, Cluster, WORKLOAD_RESOURCES};
-use portwatch_diagnose::answers::{Fault, published_findings};
+use portwatch_diagnose::answers::{Fault, Sight, Weight, published_findings};
 use portwatch_model::Pod;
 use portwatch_model::cluster::{ClusterView, Coverage};
 
 use crate::kubectl::source::{explain, namespace_of};
-use crate::output::Notes;
 
 /// What a namespace's Events tell, with the objects that they are about.
 pub(super) struct Tenancy {
@@ -21,7 +20,7 @@ pub(super) struct Tenancy {
 pub(super) async fn read(
     cluster: &Cluster,
     namespace: &str,
-    notes: &mut Notes,
+    sight: &mut Sight,
 ) -> anyhow::Result<Tenancy> {
     let namespace = namespace_of(Some(namespace.into()), cluster)?;
     let kinds = WORKLOAD_RESOURCES.into_iter().chain([CRON_JOBS]);
@@ -56,7 +55,7 @@ pub(super) async fn read(
             .collect(),
         ..ClusterView::default()
     };
-    notes.add_gap(format!(
+    sight.add(Weight::Gap, format!(
         "This answer is from the Events of namespace {namespace}, since you may not read the port maps. It leaves out \
          risks that are over an hour old, and whether portwatch watches every node. A finding can show for a while after it has closed."
     ));

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use portwatch_cluster::Cluster;
+use portwatch_diagnose::answers::Weight;
 use portwatch_model::FindingKey;
 
 use super::question::Question;
@@ -28,7 +29,7 @@ pub(super) async fn run(
     let mut is_first = true;
     loop {
         let began = Instant::now();
-        let notes = match Reading::take(cluster, &question).await {
+        let sight = match Reading::take(cluster, &question).await {
             Ok(reading) => {
                 progress::end();
                 let rows = changes(&mut open, &reading);
@@ -42,18 +43,18 @@ pub(super) async fn run(
                         .iter()
                         .for_each(|line| remark(line));
                 }
-                reading.notes.lines
+                reading.sight.notes(Weight::Remark).cloned().collect()
             }
             Err(error) if is_first => return Err(error),
             Err(error) => vec![format!(
                 "What is shown may be out of date: {error:#}. Trying again."
             )],
         };
-        notes
+        sight
             .iter()
             .filter(|it| !told.contains(*it))
             .for_each(|it| note(it));
-        (told, is_first, question.since) = (notes.into_iter().collect(), false, None);
+        (told, is_first, question.since) = (sight.into_iter().collect(), false, None);
         tokio::time::sleep(INTERVAL.max(began.elapsed() * REST)).await;
     }
 }
@@ -81,7 +82,7 @@ fn changes(open: &mut BTreeMap<RowKey, Row>, reading: &Reading) -> Vec<Row> {
         }
         open.extend((row.state == State::Open).then(|| (key, row.clone())));
     }
-    let unseen = BTreeSet::from_iter(reading.notes.unseen.iter().map(|it| &it.node));
+    let unseen = BTreeSet::from_iter(reading.sight.unseen.iter().map(|it| &it.node));
     let is_blind = |node: &String| unseen.contains(node) && !reading.seen.contains(node);
     for (key, mut row) in before {
         if row.fault.found.nodes.iter().any(is_blind) {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::process::ExitCode;
 
 use anyhow::bail;
-use portwatch_diagnose::answers::{Difference, Party, differences, narrow, unseen};
+use portwatch_diagnose::answers::{Difference, Party, Sight, Weight, differences, narrow, unseen};
 use portwatch_diagnose::{name_nodes, span};
 use portwatch_model::Time;
 use portwatch_model::cluster::ClusterView;
@@ -14,7 +14,7 @@ use crate::kubectl::uses::{address, nodes, number};
 use crate::output::csv::csv;
 use crate::output::json::{party_json, timestamp};
 use crate::output::table::Table;
-use crate::output::{Format, Notes, Output, Rows, joined, nothing};
+use crate::output::{Format, Output, Rows, as_far_as_seen, joined, nothing, refuse_gaps};
 use crate::status;
 
 /// What has changed since a saved map.
@@ -30,7 +30,7 @@ impl Comparison {
         mut then: ClusterView,
         mut now: ClusterView,
         is_of_some_nodes: bool,
-        notes: &mut Notes,
+        sight: &mut Sight,
     ) -> anyhow::Result<Comparison> {
         let (old, new) = (then.coverage.clone(), now.coverage.clone());
         if let Some((saved, asked)) = old.namespace.as_ref().zip(new.namespace.as_ref())
@@ -41,16 +41,23 @@ impl Comparison {
         narrow(&mut then, new.namespace.as_deref(), new.is_exposed_only);
         narrow(&mut now, old.namespace.as_deref(), old.is_exposed_only);
         if let (Some(namespace), None) = (&old.namespace, &new.namespace) {
-            notes.add(format!(
-                "Only namespace {namespace} is compared, as the saved map has no other."
-            ));
+            sight.add(
+                Weight::Remark,
+                format!("Only namespace {namespace} is compared, as the saved map has no other."),
+            );
         }
         if old.is_exposed_only && !new.is_exposed_only {
-            notes.add("Only exposed ports are compared, as the saved map has no others.".into());
+            sight.add(
+                Weight::Remark,
+                "Only exposed ports are compared, as the saved map has no others.".into(),
+            );
         }
         if old.other_nodes > 0 {
             now.nodes.retain(|name, _| then.nodes.contains_key(name));
-            notes.add("Only the nodes of the saved map are compared.".into());
+            sight.add(
+                Weight::Remark,
+                "Only the nodes of the saved map are compared.".into(),
+            );
         }
         if is_of_some_nodes {
             then.nodes.retain(|name, _| now.nodes.contains_key(name));
@@ -59,14 +66,20 @@ impl Comparison {
             bail!("the saved map has none of these nodes");
         }
         if old.lacks_services() {
-            notes.add_gap("The saved map has no Services, so those are not compared.".into());
+            sight.add(
+                Weight::Gap,
+                "The saved map has no Services, so those are not compared.".into(),
+            );
         }
         let unseen_then = Vec::from_iter(unseen(&then).into_iter().map(|it| it.node));
         if !unseen_then.is_empty() {
-            notes.add_gap(format!(
-                "The saved map does not show all of {}.",
-                name_nodes(&unseen_then)
-            ));
+            sight.add(
+                Weight::Gap,
+                format!(
+                    "The saved map does not show all of {}.",
+                    name_nodes(&unseen_then)
+                ),
+            );
         }
         for (verb, these, those) in [("joined", &now, &then), ("left", &then, &now)] {
             let names = Vec::from_iter(
@@ -76,10 +89,10 @@ impl Comparison {
                     .filter(|name| !those.nodes.contains_key(*name)),
             );
             if !names.is_empty() {
-                notes.add(format!(
-                    "Since then {} {verb} the cluster.",
-                    name_nodes(&names)
-                ));
+                sight.add(
+                    Weight::Remark,
+                    format!("Since then {} {verb} the cluster.", name_nodes(&names)),
+                );
             }
         }
         let unseen = BTreeSet::from_iter(
@@ -98,22 +111,23 @@ impl Comparison {
     pub(super) fn report(
         &self,
         allows_unseen: bool,
-        notes: &Notes,
+        sight: &Sight,
         output: &Output<Rows>,
     ) -> anyhow::Result<ExitCode> {
         if self.changes.is_empty() && !allows_unseen {
-            notes.refuse_gaps("say that nothing has changed")?;
+            refuse_gaps(sight, "say that nothing has changed")?;
         }
         let data = || json!({"savedAt": timestamp(self.saved_at), "changes": Value::from_iter(self.changes.iter().map(to_json))});
         let text = || match self.changes[..] {
             _ if output.format == Some(Format::Csv) => spreadsheet(&self.changes),
             [] => Ok(nothing(&format!(
-                "No changes since the map was saved, {} ago.",
-                span(self.now.since(self.saved_at))
+                "No changes since the map was saved, {} ago{}.",
+                span(self.now.since(self.saved_at)),
+                as_far_as_seen(sight)
             ))),
             _ => Ok(table(&self.changes, output.is_wide())),
         };
-        output.print(notes, data, text)?;
+        output.print(sight, data, text)?;
         Ok(status::of(!self.changes.is_empty()))
     }
 }

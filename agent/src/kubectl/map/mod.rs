@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use portwatch_cluster::{Cluster, MapPart, NodeFilter, save_snapshot};
-use portwatch_diagnose::answers::{PortFilter, narrow, uses};
+use portwatch_diagnose::answers::{Asked, PortFilter, Sight, narrow, uses};
 use portwatch_diagnose::span;
 use portwatch_model::ObjectKind;
 use portwatch_model::cluster::{ClusterView, Coverage, StoredMap};
@@ -17,7 +17,7 @@ use super::object_name::spells;
 use super::saved;
 use super::source::{explain, read_idle, read_ports};
 use super::uses::{spreadsheet, table};
-use crate::output::{Format, Notes, nothing};
+use crate::output::{Format, as_far_as_seen, nothing};
 
 /// The flags of `map`.
 #[derive(Debug, clap::Args)]
@@ -60,17 +60,17 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
             MapPart::HostPorts
         })
     };
-    let (cluster, mut notes) = (source.cluster().await?, Notes::default());
-    let mut view = read_ports(&cluster, filter, &mut notes).await?;
-    notes.add_nodes(&view);
+    let cluster = source.cluster().await?;
+    let mut view = read_ports(&cluster, filter).await?;
     if is_saving {
-        complete(&cluster, filter, &mut view, &mut notes).await?;
+        complete(&cluster, filter, &mut view).await?;
     }
+    let mut sight = Sight::of(&view, Asked::HostPorts);
     narrow(&mut view, scope.namespace.as_deref(), args.exposed);
     if let Some(then) = saved {
         let is_of_some_nodes = filter.name.or(filter.labels).is_some();
-        let comparison = Comparison::of(then, view, is_of_some_nodes, &mut notes)?;
-        return comparison.report(args.allow_unseen, &notes, output);
+        let comparison = Comparison::of(then, view, is_of_some_nodes, &mut sight)?;
+        return comparison.report(args.allow_unseen, &sight, output);
     }
     let text = || {
         let uses = uses(&view, PortFilter::default());
@@ -85,8 +85,9 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         };
         let ports = match &uses[..] {
             [] => nothing(&format!(
-                "No port map or Service shows {which}{}.",
-                scope.phrase()
+                "No port map or Service shows {which}{}{}.",
+                scope.phrase(),
+                as_far_as_seen(&sight)
             )),
             uses => table(uses, output.is_wide(), node.is_none()),
         };
@@ -95,7 +96,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
             .unwrap_or_default()
             + &ports)
     };
-    output.print(&notes, || save_snapshot(&view), text)?;
+    output.print(&sight, || save_snapshot(&view), text)?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -104,7 +105,6 @@ async fn complete(
     cluster: &Cluster,
     filter: NodeFilter<'_>,
     view: &mut ClusterView,
-    notes: &mut Notes,
 ) -> anyhow::Result<()> {
     if filter.name.or(filter.labels).is_some() {
         let all = cluster
@@ -125,7 +125,7 @@ async fn complete(
         view.coverage.unlisted.push(Coverage::WORKLOADS.into());
         return Ok(());
     }
-    read_idle(cluster, view, notes).await
+    read_idle(cluster, view).await
 }
 
 fn heading(StoredMap { map, heartbeat, .. }: &StoredMap, view: &ClusterView) -> String {

@@ -7,7 +7,7 @@ use portwatch_model::{Finding, OpenFinding, Port, Protocol, Reason, Severity, Si
 
 use super::who::Party;
 use crate::cluster::risks::by_workload;
-use crate::{Draft, Found, Silencing, Topic, cluster_findings};
+use crate::{Draft, Found, Ledger, Silencing, Topic, continued_findings};
 
 /// A finding that is open, or has been.
 #[derive(Clone)]
@@ -75,9 +75,21 @@ fn of_agents<'a>(
     warnings.chain(by_workload(view, risks))
 }
 
+/// With the ages in its log, and with those that it keeps open though they could not open now.
+fn of_controller(view: &ClusterView) -> Vec<Found> {
+    let mut ledger = Ledger::default();
+    view.log.iter().for_each(|log| ledger.inherit_ages(log));
+    let ages = BTreeMap::from_iter(ledger.awaited().map(|(it, _)| (it.finding.key(), it.since)));
+    let mut all = continued_findings(view, &ledger, &[]);
+    for Found { draft, .. } in &mut all {
+        draft.since = draft.since.or(ages.get(&draft.key()).copied());
+    }
+    all
+}
+
 /// The agents' findings, and what the controller's rules make of the same view, silenced or not.
 pub fn open_findings(view: &ClusterView) -> Vec<Fault> {
-    let maps = || view.live_maps().map(|(_, map)| map);
+    let maps = || view.recent_maps().map(|(_, map)| map);
     // The controller's rules pass on the risks that they know.
     let has_no_rule = |it: &&OpenFinding| {
         let reason = it.finding.reason;
@@ -87,7 +99,7 @@ pub fn open_findings(view: &ClusterView) -> Vec<Fault> {
         view,
         maps().flat_map(|map| &map.findings).filter(has_no_rule),
     );
-    let mut all = Vec::from_iter(open.chain(cluster_findings(view)).map(Fault::from));
+    let mut all = Vec::from_iter(open.chain(of_controller(view)).map(Fault::from));
     let mut by_rule = BTreeMap::<_, Vec<_>>::new();
     for it in maps()
         .flat_map(|map| &map.silenced)
@@ -125,10 +137,11 @@ pub(super) fn sort(faults: &mut [Fault]) {
     });
 }
 
-/// The agents' Warnings that closed at `since` or later, the latest first. A stale map's count too.
+/// The Warnings that closed at `since` or later, the latest first. A stale map's count too.
 pub fn closed_findings(view: &ClusterView, since: Time) -> Vec<Fault> {
     let histories = view.last_maps().filter_map(|(_, map)| map.history.as_ref());
     let recent = histories
+        .chain(view.log.as_ref().map(|it| &it.history))
         .flat_map(|it| &it.closed)
         .filter(|it| it.closed >= since);
     let mut all = Vec::from_iter(recent.map(|it| Fault {

@@ -9,7 +9,7 @@ mod narrow;
 mod overlays;
 mod peers;
 mod published;
-mod unseen;
+mod sight;
 mod who;
 mod why;
 
@@ -21,6 +21,6 @@ pub use self::named::Named;
 pub use self::narrow::narrow;
 pub use self::peers::{Connected, Peer, PeerName, Server, Unread};
 pub use self::published::published_findings;
-pub use self::unseen::{Blindness, Unseen, agents_wanted, unseen};
-pub use self::who::{Party, PortFilter, Use, Way, uses, uses_with_pods};
-pub use self::why::{Evidence, Health, Walk, why_pods, why_service};
+pub use self::sight::{Asked, Blindness, Sight, Unseen, Weight, agents_wanted, unseen};
+pub use self::who::{Party, PortFilter, Use, Way, uses, uses_of_cluster_ips, uses_with_pods};
+pub use self::why::{Evidence, Health, Walk, Why, why};

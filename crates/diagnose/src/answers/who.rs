@@ -24,6 +24,9 @@ pub enum Way {
     BalancerIp,
     /// In a pod's own network namespace, where it takes no port of the node.
     PodListener,
+    /// On a Service's cluster IP, or as its target. It takes no port of a node either.
+    ServicePort,
+    TargetPort,
 }
 
 impl Way {
@@ -37,6 +40,8 @@ impl Way {
             Way::ExternalIp => "externalIP",
             Way::BalancerIp => "loadBalancerIP",
             Way::PodListener => "podListener",
+            Way::ServicePort => "servicePort",
+            Way::TargetPort => "targetPort",
         }
     }
 }
@@ -321,7 +326,30 @@ pub(super) fn service_uses(view: &ClusterView, filter: PortFilter) -> Vec<Use> {
     uses.0.into_values().collect()
 }
 
-/// The same, and after them the listeners on the pod network.
+/// The ports that Services have on the pod network.
+pub fn uses_of_cluster_ips(view: &ClusterView, filter: PortFilter) -> Vec<Use> {
+    let mut uses = Uses::default();
+    for service in view.services.values() {
+        for it in &service.ports {
+            let target = it.target.number().filter(|number| *number != it.port);
+            let ports = [(Way::ServicePort, it.port)]
+                .into_iter()
+                .chain(target.map(|number| (Way::TargetPort, number)));
+            for (way, port) in ports.filter(|(_, port)| filter.takes(*port, it.protocol)) {
+                uses.add(
+                    (port, it.protocol),
+                    way,
+                    None,
+                    &Owner::Object(service.object.clone()),
+                    None,
+                );
+            }
+        }
+    }
+    uses.0.into_values().collect()
+}
+
+/// The [`uses`] of nodes, and after them the listeners and the Services' ports on the pod network.
 pub fn uses_with_pods(view: &ClusterView, filter: PortFilter) -> Vec<Use> {
     let mut of_pods = Uses::default();
     view.last_maps()
@@ -329,5 +357,6 @@ pub fn uses_with_pods(view: &ClusterView, filter: PortFilter) -> Vec<Use> {
     uses(view, filter)
         .into_iter()
         .chain(of_pods.0.into_values())
+        .chain(uses_of_cluster_ips(view, filter))
         .collect()
 }

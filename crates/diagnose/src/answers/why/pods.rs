@@ -2,21 +2,25 @@
 
 use std::collections::BTreeSet;
 
-use portwatch_model::{Binding, ClaimKind, ObjectRef, Pod, Port, Protocol};
+use portwatch_model::{Binding, ClaimKind, ObjectRef, Owner, Pod, Port, Protocol};
 
+use super::evidence::Evidence;
 use super::service::{STANDBY, along};
-use super::walk::{Evidence, Health, Walk, look_at_unready, readiness};
+use super::walk::{Health, Walk, readiness};
 use crate::facts::declared;
-use crate::facts::ownership::runs;
+
 use crate::facts::reachability::probe_targets;
 use crate::facts::routes::{Backend, Route, routes};
 use crate::facts::serving::Gap;
 
 /// None if the pod or workload has no pod at all.
-pub fn why_pods(evidence: &Evidence, object: &ObjectRef) -> Option<Vec<Walk>> {
-    let mut pods = Vec::from_iter(evidence.pods.iter().filter(|it| runs(object, &it.id)));
-    let first = *pods.first()?;
-    pods.retain(|it| !it.finished && !it.terminating);
+pub(super) fn walks(evidence: &Evidence, object: &ObjectRef, all: &[&Pod]) -> Option<Vec<Walk>> {
+    all.first()?;
+    let pods = Vec::from_iter(
+        all.iter()
+            .copied()
+            .filter(|it| !it.finished && !it.terminating),
+    );
     let mut whole = Walk::of(&object.key(), String::new(), None);
     let ready = pods.iter().filter(|it| it.is_ready()).count();
     whole.facts.push(if pods.is_empty() {
@@ -24,24 +28,9 @@ pub fn why_pods(evidence: &Evidence, object: &ObjectRef) -> Option<Vec<Walk>> {
     } else {
         readiness(ready, pods.len(), "pod")
     });
+    whole.facts.extend(evidence.down_nodes(all));
     if ready == 0 {
-        whole.conclude(
-            Health::Broken,
-            "none-ready",
-            Some(look_at_unready(pods.first().unwrap_or(&first))),
-        );
-    }
-    let is_unseen = |it: &&&Pod| it.is_ready() && evidence.view.live_map(&it.node).is_none();
-    if let Some(pod) = pods.iter().find(is_unseen) {
-        whole = whole.with(
-            format!(
-                "No agent tells of {}, where pod {} runs.",
-                pod.node, pod.id.name
-            ),
-            Health::Unknown,
-            "unseen",
-            None,
-        );
+        evidence.none_ready(&mut whole, if pods.is_empty() { all } else { &pods });
     }
     let mut walks = vec![whole];
     let ports: BTreeSet<_> = pods
@@ -54,22 +43,13 @@ pub fn why_pods(evidence: &Evidence, object: &ObjectRef) -> Option<Vec<Walk>> {
             .filter_map(|(port, protocol)| of_port(evidence, object, &pods, protocol, port)),
     );
     walks.extend(of_services(evidence, &pods));
-    walks.extend(evidence.warnings(|finding| {
-        pods.iter()
-            .any(|it| finding.owner.pod_uid() == Some(&it.id.uid))
-    }));
-    // A map that lacks a pod may lack its findings too.
-    let is_unmapped = |it: &&&Pod| {
-        let map = evidence.view.live_map(&it.node);
-        it.is_ready() && map.is_some_and(|map| map.pod(&it.id.namespace, &it.id.name).is_none())
-    };
-    if let Some(pod) = pods.iter().find(is_unmapped)
-        && walks.iter().all(|it| it.health == Health::Well)
-    {
-        let why = evidence.unmapped(&pod.id.name, &[&pod.node]);
-        walks[0].facts.push(format!("It cannot be judged: {why}."));
-        walks[0].conclude(Health::Unknown, "unseen", None);
-    }
+    evidence.add_warnings(&mut walks, |finding| {
+        finding.on.key() == object.key()
+            || matches!(&finding.owner, Owner::Object(it) if it.key() == object.key())
+            || all
+                .iter()
+                .any(|it| finding.owner.pod_uid() == Some(&it.id.uid))
+    });
     Some(walks)
 }
 
@@ -150,13 +130,21 @@ fn of_port(
         Some((protocol, port)),
     );
     let is_called = backends.iter().any(|it| it.refusal.is_some());
-    match evidence.follow(&mut walk, &Vec::from_iter(&backends)) {
+    let followed = Vec::from_iter(&backends);
+    let nearest = evidence.follow(&mut walk, &followed);
+    let is_needed = is_called || !ways.is_empty();
+    if nearest.is_some()
+        && is_needed
+        && !ways.contains("probed")
+        && evidence.excuses_as_idle(&mut walk, &followed)
+    {
+        return Some(walk);
+    }
+    match nearest {
         Some(_) if ways.is_empty() && are_standbys(evidence, object, &backends) => {
             walk.facts.push(STANDBY.into())
         }
-        Some(miss)
-            if is_called || !ways.is_empty() || miss.gap == Gap::Closed && miss.open.is_empty() =>
-        {
+        Some(miss) if is_needed || miss.gap == Gap::Closed && miss.open.is_empty() => {
             let field = match miss.declarer {
                 _ if ways.contains("probed") => "the probe's port",
                 Some(_) => "containerPort",
@@ -210,7 +198,7 @@ fn of_services(evidence: &Evidence, pods: &[&Pod]) -> Vec<Walk> {
             ));
         }
         let selected = evidence.pods.iter().filter(|it| is_selected(it)).count();
-        for route in routes(evidence.view, service) {
+        for route in evidence.routes(service) {
             let names = route
                 .backends
                 .iter()

@@ -1,21 +1,32 @@
 //! From a Service's ports to its pods' sockets.
 
-use portwatch_model::cluster::Service;
-use portwatch_model::{Finding, Pod, Reason, printable};
+use std::collections::BTreeSet;
 
-use super::walk::{Evidence, Health, Walk, look_at_unready, readiness};
-use crate::facts::routes::{Route, routes};
-use crate::facts::serving::Gap;
-use crate::findings::advice::name_the_port;
+use portwatch_model::cluster::Service;
+use portwatch_model::{Pod, Reason};
+
+use super::evidence::Evidence;
+use super::traffic_policy;
+use super::walk::{Health, Walk, look_at_unready, readiness};
+use crate::Draft;
+use crate::draft::MANY_PORTS;
+use crate::facts::routes::{Backend, Route};
+use crate::facts::serving::{Gap, Miss};
+use crate::findings::advice::{lacking_name, name_the_port};
+use crate::phrases::{capitalised, listed, selector};
 
 pub(super) const STANDBY: &str =
     "Another pod of a headless Service serves, so a closed port may be a standby's.";
 
-pub fn why_service(evidence: &Evidence, service: &Service) -> Vec<Walk> {
+/// With the pods that they depend on.
+pub(super) fn walks<'a>(
+    evidence: &Evidence<'a>,
+    service: &'a Service,
+) -> (Vec<Walk>, Vec<&'a Pod>) {
     let selected = evidence.pods.iter().filter(|it| {
         !it.finished && !it.terminating && service.selects(&it.id.namespace, &it.id.labels)
     });
-    let (selected, routes) = (Vec::from_iter(selected), routes(evidence.view, service));
+    let (selected, routes) = (Vec::from_iter(selected), evidence.routes(service));
     let mut walks = Vec::from_iter(
         routes
             .iter()
@@ -28,72 +39,70 @@ pub fn why_service(evidence: &Evidence, service: &Service) -> Vec<Walk> {
     if is_unrouted || routes.is_empty() {
         walks.push(without_routes(evidence, service, &selected));
     }
-    let is_on_route = |finding: &Finding, pod: &str| {
-        let mut backends = routes.iter().flat_map(|route| &route.backends);
-        backends.any(|it| {
-            it.pod == pod
-                && finding.protocol.zip(finding.port) == Some((it.called.protocol, it.called.port))
-        })
+    if let Some(first) = walks.first_mut() {
+        first.facts.extend(evidence.down_nodes(&selected));
+    }
+    walks.extend(traffic_policy::walks(evidence, service, &routes));
+
+    let backends = || routes.iter().flat_map(|route| &route.backends);
+    let called = BTreeSet::from_iter(backends().map(|it| it.pod));
+    let pods = match routes[..] {
+        [] => selected,
+        _ => Vec::from_iter(
+            evidence
+                .pods
+                .iter()
+                .filter(|it| called.contains(it.id.name.as_str())),
+        ),
     };
-    walks.extend(evidence.warnings(|finding| {
-        let pod = selected
+    let is_in_the_way = |finding: &Draft, pod: &Pod| {
+        let is_on_port = |it: &Backend| {
+            finding.protocol.zip(finding.port) == Some((it.called.protocol, it.called.port))
+        };
+        // A broken hostPort is another way in, and early traffic is over.
+        let is_aside = matches!(
+            finding.reason,
+            Reason::HostPortBroken | Reason::TrafficBeforeReady
+        );
+        routes.is_empty()
+            || !is_aside
+                && (finding.cause == MANY_PORTS
+                    || backends().any(|it| it.pod == pod.id.name && is_on_port(it)))
+    };
+    evidence.add_warnings(&mut walks, |finding| {
+        let pod = pods
             .iter()
             .find(|it| finding.owner.pod_uid() == Some(&it.id.uid));
-        // What is wrong with a hostPort is not in a Service's way.
-        let is_in_the_way = |pod: &&Pod| {
-            routes.is_empty()
-                || is_on_route(finding, &pod.id.name) && finding.reason != Reason::HostPortBroken
-        };
-        finding.on.key() == service.object.key() || pod.is_some_and(is_in_the_way)
-    }));
-    walks
+        finding.on.key() == service.object.key()
+            || pod.is_some_and(|pod| is_in_the_way(finding, pod))
+    });
+    (walks, pods)
 }
 
 fn without_routes(evidence: &Evidence, service: &Service, selected: &[&Pod]) -> Walk {
-    let walk = Walk::of(&service.object.key(), String::new(), None);
-    let ready = selected.iter().filter(|it| it.is_ready()).count();
-    let unknown = |walk: Walk, fact: &str| walk.with(fact.into(), Health::Unknown, "unseen", None);
-    match selected.first() {
-        None if service.selector.is_empty() => unknown(
-            walk,
-            "It has no selector, and no Ready endpoint that portwatch can follow.",
-        ),
-        None => {
-            let selector = Vec::from_iter(
-                service
-                    .selector
-                    .iter()
-                    .map(|(key, value)| format!("{key}={value}")),
-            )
-            .join(",");
+    let mut walk = Walk::of(&service.object.key(), String::new(), None);
+    let doubt = match selected {
+        [] if service.selector.is_empty() => {
+            "It has no selector, and no Ready endpoint that portwatch can follow."
+        }
+        [] => {
             let fact = format!(
                 "Its selector {} matches no pod.",
-                printable(selector.as_bytes())
+                selector(&service.selector)
             );
-            walk.with(
-                fact,
-                Health::Broken,
-                "no-pods",
-                Some("Correct the selector or the pods' labels, or start the pods.".into()),
-            )
+            let fix = "Correct the selector or the pods' labels, or start the pods.".into();
+            return walk.with(fact, Health::Broken, "no-pods", Some(fix));
         }
-        Some(pod) if ready == 0 => walk.with(
-            readiness(0, selected.len(), "endpoint"),
-            Health::Broken,
-            "none-ready",
-            Some(look_at_unready(pod)),
-        ),
-        Some(_) if service.ports.is_empty() => {
-            unknown(walk, "It lists no ports, so ask about one of its pods.")
+        _ if selected.iter().all(|it| !it.is_ready()) => {
+            walk.facts.push(readiness(0, selected.len(), "endpoint"));
+            evidence.none_ready(&mut walk, selected);
+            return walk;
         }
-        Some(_) if evidence.view.slices.is_none() => {
-            unknown(walk, "Its EndpointSlices cannot be read.")
-        }
-        Some(_) => unknown(
-            walk,
-            "It has Ready pods that its EndpointSlices do not list yet.",
-        ),
-    }
+        _ if service.ports.is_empty() => "It lists no ports, so ask about one of its pods.",
+        _ if evidence.view.slices.is_none() => "Its EndpointSlices cannot be read.",
+        _ => "It has Ready pods that its EndpointSlices do not list yet.",
+    };
+    walk.with(doubt.into(), Health::Unknown, "unseen", None)
 }
 
 /// Follows the route to those of its pods that are `wanted`. The Service selects `selected` pods.
@@ -108,21 +117,41 @@ pub(super) fn along(
         route.title(),
         Some((route.port.protocol, route.port.port)),
     );
-    let ready = route.backends.len() + route.nameless.len();
-    walk.facts
-        .push(readiness(ready, ready.max(selected), "endpoint"));
+    let unready = Vec::from_iter(
+        route
+            .backends
+            .iter()
+            .filter(|it| evidence.unready_pod(it).is_some()),
+    );
+    let called = route.backends.len() + route.nameless.len();
+    walk.facts.push(readiness(
+        called - unready.len(),
+        called.max(selected),
+        "endpoint",
+    ));
+    if !unready.is_empty() {
+        let pods = listed(unready.iter().map(|it| it.pod.into()));
+        walk.facts.push(format!(
+            "Calls also go to {pods}, as with publishNotReadyAddresses."
+        ));
+    }
     let name = route.port.target.to_string();
     if route.backends.is_empty() {
-        let fix = route
-            .naming(evidence.view)
-            .map(|declared| name_the_port(&name, &declared));
-        let fix =
-            fix.unwrap_or_else(|| format!("Set targetPort to a number, or name a port {name}."));
+        let Some(naming) = route.naming(evidence.view) else {
+            let fix = format!("Set targetPort to a number, or name a port {name}.");
+            return walk.with(
+                format!("Its EndpointSlices have no port named {name}."),
+                Health::Broken,
+                "port-name",
+                Some(fix),
+            );
+        };
+        let fact = format!("{}.", capitalised(&lacking_name(&name, &naming)));
         return walk.with(
-            format!("No Ready pod has a port named {name}."),
+            fact,
             Health::Broken,
             "port-name",
-            Some(fix),
+            Some(name_the_port(&name, &naming)),
         );
     }
     if !route.nameless.is_empty() {
@@ -132,17 +161,34 @@ pub(super) fn along(
         ));
     }
     let backends = Vec::from_iter(route.backends.iter().filter(|it| wanted(it.pod)));
-    match evidence.follow(&mut walk, &backends) {
-        Some(miss) if route.allows_standby(miss) && route.is_served() => {
-            walk.facts.push(STANDBY.into());
-        }
-        Some(miss) if route.is_served() && miss.gap >= Gap::Elsewhere => {
-            let fix =
-                "Restart the pods that do not, and add a readiness probe of this port.".into();
-            walk.conclude(Health::Broken, miss.gap.as_str(), Some(fix));
-        }
-        Some(miss) => walk.conclude(Health::Broken, miss.gap.as_str(), Some(route.fix(miss))),
-        None => {}
+    if let Some(miss) = evidence.follow(&mut walk, &backends)
+        && !evidence.excuses_as_idle(&mut walk, &backends)
+    {
+        judge(evidence, route, &backends, miss, &mut walk);
     }
     walk
+}
+
+/// `miss` is the nearest of those of the `backends`.
+fn judge(evidence: &Evidence, route: &Route, backends: &[&Backend], miss: &Miss, walk: &mut Walk) {
+    let missing = || backends.iter().filter(|it| it.miss().is_some());
+    let unready = missing().find_map(|it| evidence.unready_pod(it));
+    let bystanders = route.bystanders();
+    let is_of_bystander = missing().any(|it| bystanders.iter().any(|other| other.pod == it.pod));
+    let (health, cause, fix) = match unready {
+        _ if is_of_bystander => (Health::Broken, "selector", route.blame_selector()),
+        // Peers find each other this way before they are Ready.
+        Some(pod) if route.service.is_headless && route.is_served() => {
+            (Health::Unknown, "not-ready", Some(look_at_unready(pod)))
+        }
+        Some(pod) => (Health::Broken, "not-ready", Some(look_at_unready(pod))),
+        None if route.allows_standby(miss) && route.is_served() => {
+            return walk.facts.push(STANDBY.into());
+        }
+        None if route.is_served() && matches!(miss.gap, Gap::Elsewhere | Gap::Nowhere) => {
+            (Health::Broken, miss.gap.as_str(), Some(miss.add_probe()))
+        }
+        None => (Health::Broken, miss.gap.as_str(), Some(route.fix(miss))),
+    };
+    walk.conclude(health, cause, fix);
 }

@@ -2,7 +2,7 @@
 
 use super::fleet::{address_on, headless, web};
 use super::*;
-use crate::answers::{Evidence, Health, Walk, why_pods, why_service};
+use crate::answers::{Evidence, Health, Walk, why};
 
 /// The fleet's pods, as the API server has them.
 pub(super) fn pods(cluster: &Cluster) -> Vec<Pod> {
@@ -35,14 +35,20 @@ pub(super) fn pods(cluster: &Cluster) -> Vec<Pod> {
     (1..=cluster.0.nodes.len() as u8).map(on).collect()
 }
 
-fn of_service(cluster: &Cluster, pods: &[Pod], open: &[Finding]) -> Vec<Walk> {
-    why_service(
-        &Evidence::new(&cluster.0, pods, open),
-        cluster.0.services.values().next().unwrap(),
-    )
+pub(super) fn ask(cluster: &Cluster, pods: &[Pod], object: &ObjectRef) -> Option<Vec<Walk>> {
+    why(&Evidence::new(&cluster.0, "shop", pods), object).map(|it| it.walks)
 }
 
-fn verdict(walks: &[Walk]) -> (Health, String) {
+pub(super) fn of_service(cluster: &Cluster, pods: &[Pod]) -> Vec<Walk> {
+    ask(
+        cluster,
+        pods,
+        &cluster.0.services.values().next().unwrap().object,
+    )
+    .unwrap()
+}
+
+pub(super) fn verdict(walks: &[Walk]) -> (Health, String) {
     walks
         .iter()
         .map(|it| (it.health, it.cause.clone()))
@@ -55,7 +61,7 @@ fn a_wrong_target_is_walked_from_the_endpoints_to_the_fix() {
     let cluster = Cluster::fleet(&[&["0.0.0.0:7301"][..]; 3])
         .behind(web("7300"))
         .refuse(&[2], 7300);
-    let [walk] = &of_service(&cluster, &pods(&cluster), &[])[..] else {
+    let [walk] = &of_service(&cluster, &pods(&cluster))[..] else {
         panic!()
     };
     assert_eq!(
@@ -113,7 +119,7 @@ fn a_service_is_well_only_if_every_endpoint_is_seen_to_serve() {
         ),
     ] {
         assert_eq!(
-            verdict(&of_service(&cluster, &pods(&cluster), &[])),
+            verdict(&of_service(&cluster, &pods(&cluster))),
             (health, cause.into())
         );
     }
@@ -123,13 +129,13 @@ fn a_service_is_well_only_if_every_endpoint_is_seen_to_serve() {
 fn a_selector_that_matches_nothing_or_nothing_ready_is_a_break() {
     let cluster = Cluster::fleet(&[&[]]).serves(web("7300"));
     assert_eq!(
-        of_service(&cluster, &[], &[])[0].facts,
+        of_service(&cluster, &[])[0].facts,
         ["Its selector app=web matches no pod."]
     );
     let mut unready = pods(&cluster);
     unready[0].containers[0].ready = false;
     assert_eq!(
-        verdict(&of_service(&cluster, &unready, &[])),
+        verdict(&of_service(&cluster, &unready)),
         (Health::Broken, "none-ready".into())
     );
 }
@@ -138,15 +144,9 @@ fn a_selector_that_matches_nothing_or_nothing_ready_is_a_break() {
 fn a_pod_that_was_starting_when_its_map_was_written_cannot_be_judged_yet() {
     let cluster = Cluster::fleet(&[&["=none:7300"]]).behind(web("7300"));
     let mut young = pods(&cluster);
-    assert_eq!(
-        verdict(&of_service(&cluster, &young, &[])).0,
-        Health::Broken
-    );
+    assert_eq!(verdict(&of_service(&cluster, &young)).0, Health::Broken);
     young[0].containers[0].running_since = Some(Time(NOW.0 - 20_000));
-    assert_eq!(
-        verdict(&of_service(&cluster, &young, &[])).0,
-        Health::Unknown
-    );
+    assert_eq!(verdict(&of_service(&cluster, &young)).0, Health::Unknown);
 }
 
 #[test]
@@ -159,11 +159,8 @@ fn a_warning_on_the_target_port_is_a_break_and_one_on_another_port_is_not() {
             number,
             in_pod("Deployment", "web-1"),
         );
-        let open = [Finding::clone(&cluster.stored(1).map.findings[0].finding)];
-        assert_eq!(
-            verdict(&of_service(&cluster, &pods(&cluster), &open)).0,
-            expected
-        );
+
+        assert_eq!(verdict(&of_service(&cluster, &pods(&cluster))).0, expected);
     }
 }
 
@@ -171,10 +168,7 @@ fn a_warning_on_the_target_port_is_a_break_and_one_on_another_port_is_not() {
 fn a_pod_answers_for_itself_and_a_closed_port_matters_only_if_something_leads_there() {
     let idle = Cluster::fleet(&[&["=0.0.0.0:7300"], &["=127.0.0.1:7300"]]);
     let health = |cluster: &Cluster, kind, name| {
-        let walks = why_pods(
-            &Evidence::new(&cluster.0, &pods(cluster), &[]),
-            &object(kind, name),
-        );
+        let walks = ask(cluster, &pods(cluster), &object(kind, name));
         walks.map(|walks| verdict(&walks).0)
     };
     assert_eq!(health(&idle, "Deployment", "web"), Some(Health::Well));
@@ -200,10 +194,7 @@ fn a_standby_that_is_called_is_well_only_while_its_leader_serves() {
         let cluster = Cluster::fleet(&[first, standby])
             .behind(headless("7300"))
             .refuse(&[2], 7300);
-        let walks = why_pods(
-            &Evidence::new(&cluster.0, &pods(&cluster), &[]),
-            &object("Pod", "web-2"),
-        );
+        let walks = ask(&cluster, &pods(&cluster), &object("Pod", "web-2"));
         assert_eq!(verdict(&walks.unwrap()).0, expected);
     }
 }
@@ -220,7 +211,7 @@ fn the_fix_does_not_point_at_a_listener_that_another_port_of_the_service_leads_t
     for (open, expected) in [
         (
             &["status=0.0.0.0:9090"][..],
-            "Listen on 7300, or remove port 80 from the Service.",
+            "Listen on 7300, or remove port 80/tcp from the Service.",
         ),
         (
             &["status=0.0.0.0:9090", "0.0.0.0:7301"],
@@ -228,7 +219,7 @@ fn the_fix_does_not_point_at_a_listener_that_another_port_of_the_service_leads_t
         ),
     ] {
         let cluster = Cluster::fleet(&[open]).behind(service.clone());
-        let walks = of_service(&cluster, &pods(&cluster), &[]);
+        let walks = of_service(&cluster, &pods(&cluster));
         assert_eq!(walks[0].fix.as_deref(), Some(expected));
     }
 }
@@ -244,8 +235,7 @@ fn a_pod_that_names_no_port_is_well_only_once_its_map_tells_of_it() {
     };
     let both = [known[0].clone(), newer];
     let answer = |cluster: &Cluster, kind, name| {
-        let evidence = Evidence::new(&cluster.0, &both, &[]);
-        let walks = why_pods(&evidence, &object(kind, name)).unwrap();
+        let walks = ask(cluster, &both, &object(kind, name)).unwrap();
         (verdict(&walks).0, walks[0].facts.last().unwrap().clone())
     };
     assert_eq!(answer(&cluster, "Pod", "web-1").0, Health::Well);
@@ -269,7 +259,7 @@ fn the_fix_names_a_port_if_only_one_could_be_the_target() {
     ] {
         let cluster = Cluster::fleet(&[&[other, "0.0.0.0:7301"]]).behind(web("7300"));
         assert_eq!(
-            of_service(&cluster, &pods(&cluster), &[])[0].fix,
+            of_service(&cluster, &pods(&cluster))[0].fix,
             Some(format!("Set targetPort to {expected}, or listen on 7300."))
         );
     }

@@ -1,12 +1,14 @@
 //! Nodes whose ports are not, or not all, known.
 
-use portwatch_model::cluster::{ClusterView, Replicas, Template};
+use portwatch_model::cluster::{ClusterView, Node, Replicas, Template};
 
 /// Why a node's ports are not all known.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Blindness {
     Missing,
     Stale,
+    /// The API server says that the node is not Ready.
+    NotReady,
     /// With the reason.
     Unreadable(String),
     /// The map had no room for every port.
@@ -20,9 +22,31 @@ impl Blindness {
         match self {
             Blindness::Missing => "missing",
             Blindness::Stale => "stale",
+            Blindness::NotReady => "not-ready",
             Blindness::Unreadable(_) => "unreadable",
             Blindness::Cut => "cut",
             Blindness::Limited => "limited",
+        }
+    }
+
+    pub(super) fn sentence(&self, nodes: &str) -> String {
+        match self {
+            Blindness::Missing => {
+                format!("There is no port map for {nodes}: is the agent running there?")
+            }
+            Blindness::Stale => format!(
+                "The port map of {nodes} is stale: its agent has stopped, or has not written for 15 minutes."
+            ),
+            Blindness::NotReady => {
+                format!("The port map of {nodes} may be out of date, since the node is not Ready.")
+            }
+            Blindness::Unreadable(why) => format!("The port map of {nodes} cannot be read: {why}."),
+            Blindness::Cut => {
+                format!("The port map of {nodes} is cut short: an owner has too many ports.")
+            }
+            Blindness::Limited => {
+                format!("The agent on {nodes} may miss listeners on the host network.")
+            }
         }
     }
 }
@@ -57,22 +81,25 @@ pub fn agents_wanted(view: &ClusterView) -> usize {
         .count()
 }
 
-/// Nodes that cannot run the agent do not count.
-pub fn unseen(view: &ClusterView) -> Vec<Unseen> {
-    let why = |node: &str| match (view.maps.get(node), view.live_map(node)) {
+/// None for a node that cannot run the agent.
+pub(super) fn blindness(view: &ClusterView, node: &Node) -> Option<Blindness> {
+    match (view.maps.get(&node.name), view.recent_map(&node.name)) {
+        _ if !node.can_run_agent() => None,
         (None, _) => Some(Blindness::Missing),
         (Some(Err(error)), _) => Some(Blindness::Unreadable(error.clone())),
         (_, None) => Some(Blindness::Stale),
+        _ if node.is_down => Some(Blindness::NotReady),
         (_, Some(map)) if !map.cuts.is_empty() => Some(Blindness::Cut),
         (_, Some(map)) => map.agent.misses_listeners.then_some(Blindness::Limited),
-    };
-    let nodes = view.nodes.values().filter(|node| node.can_run_agent());
-    nodes
-        .filter_map(|node| {
-            Some(Unseen {
-                node: node.name.clone(),
-                why: why(&node.name)?,
-            })
+    }
+}
+
+pub fn unseen(view: &ClusterView) -> Vec<Unseen> {
+    let of = |node: &Node| {
+        Some(Unseen {
+            node: node.name.clone(),
+            why: blindness(view, node)?,
         })
-        .collect()
+    };
+    view.nodes.values().filter_map(of).collect()
 }

@@ -1,0 +1,122 @@
+//! The findings that the maps and the controller's log have no room for, or never had.
+
+use std::time::Duration;
+
+use portwatch_model::cluster::{ClusterView, Coverage, Node, STALE_AFTER};
+use portwatch_model::{History, MAX_MAPPED_REFUSALS, NodeMap};
+
+use super::{Sight, Weight};
+use crate::phrases::span;
+
+fn maps<'a>(view: &'a ClusterView, nodes: &'a [&Node]) -> impl Iterator<Item = &'a NodeMap> {
+    nodes.iter().filter_map(|node| view.recent_map(&node.name))
+}
+
+impl Sight {
+    fn note_cut(&mut self, map: &NodeMap, cut: u32) {
+        if cut > 0 {
+            self.add(
+                Weight::Gap,
+                format!(
+                    "The port map of {} has no room for {cut} more findings.",
+                    map.node
+                ),
+            );
+        }
+    }
+
+    pub(super) fn note_findings(&mut self, view: &ClusterView, nodes: &[&Node]) {
+        maps(view, nodes).for_each(|map| self.note_cut(map, map.findings_cut));
+        let full = maps(view, nodes).filter(|map| map.refusals.len() >= MAX_MAPPED_REFUSALS);
+        self.add_for(Weight::Gap, &Vec::from_iter(full.map(|map| &map.node)), |nodes| {
+            format!("The port map of {nodes} may have no room for some ports that turn callers away.")
+        });
+        // A refusal is judged by its pod's listeners.
+        let is_unjudged = |map: &&NodeMap| {
+            let mut refusers = map
+                .refusals
+                .iter()
+                .filter(|it| !it.is_host_port)
+                .flat_map(|it| &it.pod);
+            refusers.any(|pod| map.pod(&pod.namespace, &pod.name).is_none())
+        };
+        let unjudged = Vec::from_iter(maps(view, nodes).filter(is_unjudged).map(|map| &map.node));
+        self.add_for(Weight::Gap, &unjudged, |nodes| {
+            format!("The port map of {nodes} lacks the listeners of a pod that turns callers away.")
+        });
+    }
+
+    pub(super) fn note_silenced(&mut self, view: &ClusterView, nodes: &[&Node]) {
+        let mut older = Vec::new();
+        for map in maps(view, nodes) {
+            match &map.silenced {
+                Some(silenced) => self.note_cut(map, silenced.cut),
+                None => older.push(&map.node),
+            }
+        }
+        self.add_for(Weight::Gap, &older, |nodes| {
+            format!("The agent on {nodes} is older, and does not record what it silences.")
+        });
+    }
+
+    pub(super) fn note_history(&mut self, view: &ClusterView, nodes: &[&Node], since: Duration) {
+        let (weight, reach) = if since > History::SPAN {
+            (
+                Weight::Caveat,
+                " So it does not reach as far back as --since.",
+            )
+        } else {
+            (Weight::Remark, "")
+        };
+        self.add(weight, format!("The history has Warnings for a day. It leaves out risks, what was silenced, and nodes that are gone.{reach}"));
+        let (mut histories, mut without) = (Vec::new(), Vec::new());
+        for map in nodes.iter().filter_map(|node| view.last_map(&node.name)) {
+            match &map.history {
+                Some(history) => histories.push((map.node.as_str(), history)),
+                None => without.push(&map.node),
+            }
+        }
+        self.add_for(Weight::Gap, &without, |nodes| {
+            format!("The agent on {nodes} is older, and keeps no history.")
+        });
+        histories.extend(
+            view.log
+                .as_ref()
+                .map(|log| ("the controller", &log.history)),
+        );
+        let is_current = view
+            .log
+            .as_ref()
+            .is_some_and(|log| view.now.apart_from(log.written) <= STALE_AFTER);
+        if !is_current && !view.coverage.lacks(Coverage::FINDING_LOGS) {
+            self.add(
+                Weight::Gap,
+                "No controller keeps the history of Services and Pending pods: is it running?"
+                    .into(),
+            );
+        }
+
+        let start = view.now.before(since.min(History::SPAN));
+        let chosen = |is_it: &dyn Fn(&History) -> bool| {
+            Vec::from_iter(
+                histories
+                    .iter()
+                    .filter(|(_, it)| is_it(it))
+                    .map(|(name, _)| *name),
+            )
+        };
+        let youngest = histories
+            .iter()
+            .map(|(_, it)| view.now.since(it.began))
+            .min()
+            .unwrap_or_default();
+        self.add_for(Weight::Caveat, &chosen(&|it| it.began > start), |names| {
+            format!("The history of {names} only goes back {}.", span(youngest))
+        });
+        self.add_for(
+            Weight::Gap,
+            &chosen(&|it| it.cut_until >= Some(start)),
+            |names| format!("The history of {names} had no room for some Warnings."),
+        );
+    }
+}

@@ -1,0 +1,81 @@
+//! What the maps leave out of pods.
+
+use portwatch_model::cluster::{ClusterView, Node};
+use portwatch_model::{MAX_MAPPED_FINDINGS, NodeMap, Owner, Pod};
+
+use super::{Sight, Weight};
+use crate::draft::MANY_PORTS;
+use crate::facts::declared;
+
+impl Sight {
+    pub(super) fn note_pod_ports(&mut self, view: &ClusterView, nodes: &[&Node]) {
+        let maps = || nodes.iter().filter_map(|node| view.last_map(&node.name));
+        // A node that has an agent has at least that pod.
+        let without = Vec::from_iter(
+            maps()
+                .filter(|map| map.pods.is_empty() && view.coverage.namespace.is_none())
+                .map(|map| &map.node),
+        );
+        self.add_for(Weight::Gap, &without, |nodes| {
+            format!("The port map of {nodes} tells of no pod's listeners: is its agent older?")
+        });
+        let partial = maps()
+            .flat_map(|map| &map.pods)
+            .filter(|it| it.ports.is_partial && !it.ports.host_network);
+        let partial =
+            Vec::from_iter(partial.map(|it| format!("{}/{}", it.ports.namespace, it.name)));
+        self.add_for(Weight::Gap, &partial, |pods| {
+            format!("Some listeners of {pods} are left out.")
+        });
+    }
+}
+
+/// A map also counts as cut the findings for which another of the same owner stands. Those hide nobody's fault.
+fn may_lack_findings(map: &NodeMap) -> bool {
+    let has_stand_in = || map.findings.iter().any(|it| it.finding.cause == MANY_PORTS);
+    let is_cut =
+        map.findings_cut > 0 && (map.findings.len() >= MAX_MAPPED_FINDINGS || !has_stand_in());
+    is_cut || map.silenced.as_ref().is_some_and(|it| it.cut > 0)
+}
+
+/// Why the pod may have a fault that the view does not show.
+pub(in crate::answers) fn doubt_about(view: &ClusterView, pod: &Pod) -> Option<String> {
+    let (name, node) = (&pod.id.name, &pod.node);
+    if node.is_empty() {
+        let is_judged = view.has_every_map()
+            && pod
+                .id
+                .workload_kind()
+                .is_none_or(|kind| !view.coverage.lacks_workloads(kind));
+        let may_be_blocked = declared::claims(pod).next().is_some() && !is_judged;
+        return may_be_blocked.then(|| {
+            format!("pod {name} is Pending, and what may have its host port is not all seen")
+        });
+    }
+    if view.is_down(node) {
+        return Some(format!("{node}, where pod {name} runs, is not Ready"));
+    }
+    let Some(map) = view.live_map(node).filter(|map| !map.pods.is_empty()) else {
+        return Some(format!(
+            "no agent tells of the pods of {node}, where pod {name} runs"
+        ));
+    };
+    let is_its = |owner: &Owner| owner.pod_uid() == Some(&pod.id.uid);
+    if pod.is_ready() && map.pod(&pod.id.namespace, name).is_none() {
+        Some(format!(
+            "pod {name} is new or sandboxed. A node's map tells of new pods within a minute"
+        ))
+    } else if may_lack_findings(map) {
+        Some(format!(
+            "the port map of {node} has no room for all its findings"
+        ))
+    } else if map.cuts.iter().any(|it| is_its(&it.owner))
+        || pod.host_network && map.agent.misses_listeners
+    {
+        Some(format!(
+            "the port map of {node} may lack host ports of pod {name}"
+        ))
+    } else {
+        None
+    }
+}

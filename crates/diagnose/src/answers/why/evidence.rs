@@ -1,0 +1,310 @@
+//! What `why` goes by, and the steps that Services and pods share.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use portwatch_model::cluster::{ClusterView, Service};
+use portwatch_model::{Pod, PodPorts, Protocol, Reason, Severity};
+
+use super::walk::{Health, Walk, look_at_unready};
+use crate::answers::faults::{Fault, open_findings};
+use crate::facts::callers::CallerNames;
+use crate::facts::idle_ports::IdlePorts;
+use crate::facts::routes::{
+    Backend, MAP_LAG, Outcome, Route, SETTLING, called_routes, routes, turned_away,
+};
+use crate::facts::serving::{Gap, Miss, describe, listener_for, miss};
+use crate::findings::port_unreachable::HOST_PORT;
+use crate::phrases::{listed, name_nodes};
+use crate::{Audience, Draft};
+
+/// All that an answer about one namespace goes by.
+pub struct Evidence<'a> {
+    pub(super) view: &'a ClusterView,
+    /// The namespace's.
+    pub(super) pods: &'a [Pod],
+    /// Its open Warnings. Silencing stops an Event, and makes nothing well.
+    warnings: Vec<Fault>,
+    names: CallerNames,
+    idle_ports: IdlePorts<'a>,
+}
+
+impl<'a> Evidence<'a> {
+    pub fn new(view: &'a ClusterView, namespace: &str, pods: &'a [Pod]) -> Evidence<'a> {
+        let mut warnings = open_findings(view);
+        warnings.retain(|Fault { found, .. }| {
+            found.draft.reason.severity() == Severity::Warning
+                && found.draft.on.namespace.as_deref() == Some(namespace)
+        });
+        let services = view
+            .services
+            .iter()
+            .filter(|(key, _)| key.namespace == namespace);
+        let routes = Vec::from_iter(services.map(|(_, service)| routes(view, service)));
+        Evidence {
+            view,
+            pods,
+            warnings,
+            names: CallerNames::of(view).knowing(pods),
+            idle_ports: IdlePorts::of(view, &routes),
+        }
+    }
+
+    /// The addresses that are worth asking the API server about.
+    pub fn unnamed_callers(&self) -> BTreeSet<IpAddr> {
+        self.warnings
+            .iter()
+            .flat_map(|it| it.found.draft.problem.unnamed_callers())
+            .collect()
+    }
+
+    /// Adds callers from other namespaces that the view may not know yet.
+    pub fn knowing(self, callers: &[Pod]) -> Evidence<'a> {
+        let names = self.names.knowing(callers);
+        Evidence { names, ..self }
+    }
+
+    fn pod(&self, name: &str) -> Option<&'a Pod> {
+        self.pods.iter().find(|it| it.id.name == name)
+    }
+
+    /// The backend's pod, if it gets calls although it is not Ready.
+    pub(super) fn unready_pod(&self, backend: &Backend) -> Option<&'a Pod> {
+        self.pod(backend.pod).filter(|it| !it.is_ready())
+    }
+
+    /// Those to the pods that get calls. A pod in which no container runs listens nowhere, whatever its map has.
+    pub(super) fn routes(&self, service: &'a Service) -> Vec<Route<'a>> {
+        let mut routes = called_routes(self.view, service);
+        for backend in routes.iter_mut().flat_map(|it| &mut it.backends) {
+            let is_stopped = |pod: &Pod| pod.containers.iter().all(|it| it.running_since.is_none());
+            if self.pod(backend.pod).is_some_and(is_stopped)
+                && let Some(miss) = miss(&PodPorts::default(), backend.called)
+            {
+                backend.outcome = Outcome::Missed(miss);
+            }
+        }
+        routes
+    }
+
+    /// Concludes that the port may be idle on purpose, if each pod that misses has it closed among served ones, and no pod calls.
+    pub(super) fn excuses_as_idle(&self, walk: &mut Walk, backends: &[&Backend]) -> bool {
+        let is_idle = |it: &&Backend| match it.refusal {
+            Some(_) => self.idle_ports.is_only_checked(it, &self.names),
+            None => it.miss().is_none() || self.idle_ports.has(it),
+        };
+        let are_idle = backends.iter().all(is_idle);
+        if are_idle {
+            walk.facts.push("Its other ports are served, and no pod calls this one. It may be idle on purpose, with only a balancer's health checks calling.".into());
+            walk.conclude(Health::Unknown, "idle-port", None);
+        }
+        are_idle
+    }
+
+    /// Concludes that none of the pods is Ready. A pod on a node that is down shows no cause of its own.
+    pub(super) fn none_ready(&self, walk: &mut Walk, pods: &[&Pod]) {
+        let fix = match pods.iter().find(|it| !self.view.is_down(&it.node)) {
+            Some(pod) => Some(look_at_unready(pod)),
+            None => pods
+                .first()
+                .map(|pod| format!("See why with `kubectl describe node {}`.", pod.node)),
+        };
+        walk.conclude(Health::Broken, "none-ready", fix);
+    }
+
+    /// Says which of the pods' nodes are not Ready.
+    pub(super) fn down_nodes(&self, pods: &[&Pod]) -> Option<String> {
+        let nodes = BTreeSet::from_iter(
+            pods.iter()
+                .map(|it| &it.node)
+                .filter(|it| self.view.is_down(it)),
+        );
+        match Vec::from_iter(nodes)[..] {
+            [] => None,
+            [only] => Some(format!("Node {only} is not Ready.")),
+            ref all => Some(format!("Nodes {} are not Ready.", name_nodes(all))),
+        }
+    }
+
+    /// Whether the pod may have opened the port since its node's map was written.
+    fn may_be_outdated(&self, backend: &Backend) -> bool {
+        let Some((Ok(stored), miss)) = self.view.maps.get(backend.node).zip(backend.miss()) else {
+            return false;
+        };
+        // A pod that is not Ready says itself that it has not come up.
+        let ready = self.pod(backend.pod).filter(|it| it.is_ready());
+        let containers = ready.into_iter().flat_map(|it| &it.containers);
+        let was_starting = containers
+            .filter_map(|it| it.running_since)
+            .any(|since| stored.heartbeat.since(since) < SETTLING);
+        let is_expected =
+            miss.gap == Gap::Nowhere || miss.gap == Gap::Elsewhere && miss.declarer.is_some();
+        is_expected
+            && was_starting
+            && backend.refusal.is_none()
+            && self.view.now.since(stored.heartbeat) < MAP_LAG
+    }
+
+    /// Adds what calls to these pods find. Gives the nearest miss, which is the caller's to judge.
+    pub(super) fn follow<'b>(
+        &self,
+        walk: &mut Walk,
+        backends: &[&'b Backend<'b>],
+    ) -> Option<&'b Miss> {
+        let ports = listed(
+            BTreeSet::from_iter(backends.iter().map(|it| it.called.port.to_string())).into_iter(),
+        );
+        let (unsure, sure): (Vec<&Backend>, Vec<_>) = backends
+            .iter()
+            .partition(|it| !it.is_known() || self.may_be_outdated(it));
+        let (serving, missing): (Vec<&Backend>, Vec<_>) =
+            sure.iter().partition(|it| it.is_served());
+        let nearest = missing
+            .iter()
+            .filter_map(|it| it.miss())
+            .min_by_key(|it| it.gap);
+        let count = format!("{} of {} listen on {ports}", serving.len(), backends.len());
+        let listener = serving
+            .iter()
+            .find_map(|it| listener_for(it.ports?, it.called));
+        match (nearest, listener) {
+            (Some(miss), _) => {
+                let who = match missing.len() {
+                    1 => format!("Pod {} listens", missing[0].pod),
+                    all if all == backends.len() => "They listen".into(),
+                    _ => format!(
+                        "Pods {} listen",
+                        listed(missing.iter().map(|it| it.pod.into()))
+                    ),
+                };
+                let closed = if miss.gap == Gap::Closed {
+                    " The port was open, and has closed."
+                } else {
+                    ""
+                };
+                walk.facts.push(format!(
+                    "{count}. {who} {}.{closed}",
+                    miss.place(&Audience::EVERYTHING)
+                ));
+            }
+            (None, Some(listener)) => walk.facts.push(format!(
+                "{count}, at {}.",
+                describe(listener, &Audience::EVERYTHING)
+            )),
+            (None, None) if !serving.is_empty() => walk.facts.push(format!("{count}.")),
+            (None, None) => {}
+        }
+        walk.facts.extend(
+            turned_away(backends.iter().copied(), &self.names)
+                .map(|it| it.sentence(&Audience::EVERYTHING)),
+        );
+        if let Some(first) = unsure.first() {
+            let (cause, why) = self.doubt(first, &unsure);
+            walk.facts.push(format!(
+                "{} of {} cannot be judged: {why}.",
+                unsure.len(),
+                backends.len()
+            ));
+            walk.conclude(Health::Unknown, cause, None);
+        }
+        nearest
+    }
+
+    fn doubt(&self, first: &Backend, all: &[&Backend]) -> (&'static str, String) {
+        let nodes = Vec::from_iter(all.iter().map(|it| it.node));
+        match first.outcome {
+            _ if first.called.protocol == Protocol::Sctp => {
+                ("unseen", "portwatch does not read SCTP sockets".into())
+            }
+            _ if nodes.iter().any(|it| self.is_silent(it)) => {
+                ("unseen", self.unmapped(first.pod, &nodes))
+            }
+            _ if first.pod.is_empty() => (
+                "unseen",
+                format!("{} is no pod of this namespace", first.called.address.ip()),
+            ),
+            Outcome::Redirected => (
+                "mesh",
+                format!(
+                    "pod {} has no listener for it, but a mesh's proxy that may pass calls on",
+                    first.pod
+                ),
+            ),
+            Outcome::Forwarded => (
+                "nat",
+                format!(
+                    "pod {} has no listener for it, but NAT rules of its own that may pass calls on",
+                    first.pod
+                ),
+            ),
+            Outcome::Unseen if first.ports.is_some() => (
+                "unseen",
+                format!("pod {} has more ports than its node's map holds", first.pod),
+            ),
+            _ => ("unseen", self.unmapped(first.pod, &nodes)),
+        }
+    }
+
+    /// Whether no map tells of the node's pods.
+    fn is_silent(&self, node: &str) -> bool {
+        let map = self.view.live_map(node);
+        !node.is_empty() && map.is_none_or(|map| map.pods.is_empty())
+    }
+
+    /// Why the maps of `nodes` lack `pod` and its like.
+    fn unmapped(&self, pod: &str, nodes: &[&str]) -> String {
+        let silent = BTreeSet::from_iter(nodes.iter().copied().filter(|it| self.is_silent(it)));
+        if let Some(node) = silent.iter().find(|it| self.view.is_down(it)) {
+            format!("{node} is not Ready")
+        } else if silent.is_empty() {
+            format!("pod {pod} is new or sandboxed. A node's map tells of new pods within a minute")
+        } else {
+            let nodes = name_nodes(&Vec::from_iter(silent));
+            format!("no agent tells of the pods of {nodes}")
+        }
+    }
+
+    /// Adds the open Warnings that concern the object, but for those whose break the ports have shown. Replicas share one.
+    pub(super) fn add_warnings(
+        &self,
+        walks: &mut Vec<Walk>,
+        is_concerned: impl Fn(&Draft) -> bool,
+    ) {
+        let is_broken = walks.iter().any(|it| it.health == Health::Broken);
+        let is_of_ports = |it: &Draft| match it.reason {
+            Reason::ServiceUnreachable | Reason::ReadyWithoutListener => true,
+            Reason::PortUnreachable => it.cause == HOST_PORT,
+            _ => false,
+        };
+        let mut told = BTreeSet::new();
+        for Fault {
+            found, silenced, ..
+        } in &self.warnings
+        {
+            let it = &found.draft;
+            if is_broken && is_of_ports(it)
+                || !is_concerned(it)
+                || !told.insert((it.reason, it.port, &it.cause))
+            {
+                continue;
+            }
+            let walk = Walk::of(
+                &it.on.key(),
+                it.reason.to_string(),
+                it.protocol.zip(it.port),
+            );
+            let mut walk = walk.with(
+                it.worded().problem.message,
+                Health::Broken,
+                it.reason.as_str(),
+                None,
+            );
+            walk.facts.extend(
+                silenced
+                    .as_ref()
+                    .map(|rule| format!("It gets no Event, because of {rule}.")),
+            );
+            walks.push(walk);
+        }
+    }
+}
