@@ -3,6 +3,7 @@
 //! The exporter reads some of them too, but passes over a value that it cannot use, and shows a URL's credentials.
 
 use std::fmt;
+use std::net::Ipv6Addr;
 use std::time::Duration;
 
 use http::header::USER_AGENT;
@@ -134,16 +135,14 @@ fn target(endpoint: &Variable, protocol: Protocol, insecure: bool) -> Result<Uri
         ),
         None => (String::new(), &*endpoint.value),
     };
-    if rest
-        .split(['/', '?'])
-        .next()
-        .is_some_and(|authority| authority.contains('@'))
-    {
+    let (authority, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+    if authority.contains('@') {
         return Err(
             endpoint.refuse_unseen("put credentials in OTEL_EXPORTER_OTLP_HEADERS, not in the URL")
         );
     }
-    let given: Uri = format!("{scheme}://{rest}").parse().map_err(|_| refuse())?;
+    let given = format!("{scheme}://{}{path}", with_brackets(authority));
+    let given: Uri = given.parse().map_err(|_| refuse())?;
     let authority = given
         .authority()
         .map_or("", |authority| authority.as_str())
@@ -167,6 +166,14 @@ fn target(endpoint: &Variable, protocol: Protocol, insecure: bool) -> Result<Uri
     format!("{scheme}://{authority}{path}")
         .parse()
         .map_err(|_| refuse())
+}
+
+/// The kubelet expands `$(NODE_IP):4318` to an IPv6 address with no brackets. The last colon then starts the port.
+fn with_brackets(authority: &str) -> String {
+    match authority.rsplit_once(':') {
+        Some((host, port)) if host.parse::<Ipv6Addr>().is_ok() => format!("[{host}]:{port}"),
+        _ => authority.into(),
+    }
 }
 
 fn headers(variable: &Variable) -> Result<HeaderMap, Error> {

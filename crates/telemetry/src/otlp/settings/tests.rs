@@ -109,6 +109,36 @@ fn urls_are_built_as_specified() {
 }
 
 #[test]
+fn an_ipv6_address_before_a_port_needs_no_brackets() {
+    let forms = [
+        ("http/protobuf", "http://HOST:4318"),
+        ("http/protobuf", "http://HOST:4318/in:1?at=::1"),
+        ("http/protobuf", "http://HOST:80?a=b"),
+        ("grpc", "http://HOST:4317"),
+        ("grpc", "HOST:14317"),
+    ];
+    for address in ["2001:db8::10", "fd00::", "2001:db8:1:2:3:4:5:6", "::1"] {
+        for name in ["_ENDPOINT", "_METRICS_ENDPOINT"] {
+            for (protocol, form) in forms {
+                let target_with = |host: &str| {
+                    let endpoint = form.replace("HOST", host);
+                    let pairs = [
+                        (name, &*endpoint),
+                        ("_PROTOCOL", protocol),
+                        ("_INSECURE", "true"),
+                    ];
+                    read(&pairs).unwrap().unwrap().target
+                };
+                let bracketed = format!("[{address}]");
+                let target = target_with(address);
+                assert_eq!(target.host(), Some(&*bracketed), "{form}");
+                assert_eq!(target, target_with(&bracketed));
+            }
+        }
+    }
+}
+
+#[test]
 fn the_variables_for_metrics_win() {
     let pairs = [
         URL,
@@ -167,7 +197,10 @@ fn a_bad_variable_is_named_in_one_line_that_shows_no_credential() {
         ("_ENDPOINT", "http://a\nb"),
         ("_ENDPOINT", "http://collector:99999"),
         ("_ENDPOINT", "http://collector:0"),
-        ("_ENDPOINT", "http://fd00::1:4318"),
+        ("_ENDPOINT", "http://fd00::1"),
+        ("_ENDPOINT", "http://fd00::1:abcd"),
+        ("_ENDPOINT", "http://fd00::1:99999"),
+        ("_ENDPOINT", "http://user:secret@fd00::1:4318"),
         ("_ENDPOINT", "http://user:secret@collector"),
         ("_PROTOCOL", "http/json"),
         ("_METRICS_COMPRESSION", "zstd"),
