@@ -1,4 +1,4 @@
-# docker build -t localhost/portwatch:0.1.0 .
+# docker build -t localhost/portwatch:0.2.0 .
 # docker buildx build --platform linux/amd64,linux/arm64 ...
 
 # The compiler runs on the builder's own processor, so another platform needs no emulation.

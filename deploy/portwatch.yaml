@@ -10,7 +10,8 @@ metadata:
     pod-security.kubernetes.io/enforce: privileged
     pod-security.kubernetes.io/warn: privileged
   annotations:
-    argocd.argoproj.io/sync-options: Prune=false
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -1546,7 +1547,7 @@ spec:
             # The runtimes' default profiles keep a container from reading other processes' descriptors.
             appArmorProfile: {type: Unconfined}
             seLinuxOptions: {type: spc_t}
-          image: localhost/portwatch:0.1.0
+          image: localhost/portwatch:0.2.0
           imagePullPolicy: IfNotPresent
           args: [agent]
           resources:
@@ -1617,7 +1618,7 @@ spec:
             capabilities:
               drop: [ALL]
             seccompProfile: {type: RuntimeDefault}
-          image: localhost/portwatch:0.1.0
+          image: localhost/portwatch:0.2.0
           imagePullPolicy: IfNotPresent
           args: [controller]
           resources:

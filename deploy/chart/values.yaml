@@ -1,7 +1,7 @@
 namespace:
   # Where portwatch runs. Empty means the release's namespace.
   name: portwatch
-  # Create it, with the Pod Security label that the agent needs, unless it exists.
+  # Create it, with the Pod Security label that the agent needs, unless it exists. No Helm command deletes it.
   create: true
 
 image:

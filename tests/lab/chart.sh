@@ -2,6 +2,8 @@
 # The words of the suites that install portwatch with helm. They run on the node.
 
 NODE_IP=192.0.2.10
+# shellcheck disable=SC2034
+LAB_IMAGE=image.repository=lab.local/portwatch,image.tag=1,image.pullPolicy=Never
 
 agent_log() { kubectl -n portwatch logs -l app.kubernetes.io/component=agent --tail=-1; }
 
@@ -64,6 +66,21 @@ exits() {
 }
 
 not() { ! "$@"; }
+
+# A Secret of the user's in a namespace. A namespace that is being deleted keeps its Secrets for some seconds.
+store_secret() { kubectl -n "$1" create secret generic mine --from-literal=a=b; }
+has_secret() { kubectl -n "$1" get secret mine && kubectl get namespace "$1" -o json | jq -e '.status.phase == "Active"'; }
+is_privileged() { kubectl get namespace "$1" -o json | jq -e '.metadata.labels["pod-security.kubernetes.io/enforce"] == "privileged"'; }
+
+# with_helm VERSION COMMAND...: runs it on a cluster with nothing of portwatch.
+with_helm() {
+  local name namespace
+  while read -r name namespace; do helm uninstall -n "$namespace" "$name" --wait; done < <(helm list -A -o json | jq -r '.[] | "\(.name) \(.namespace)"')
+  kubectl delete --ignore-not-found namespace portwatch second third
+  (($1 == 4)) || helm() { "${lab:?}/helm3" "$@"; }
+  helm version --short | grep "^v$1\."
+  "${@:2}"
+}
 
 # The lab has no Prometheus Operator, so these definitions only let the objects be stored.
 define_operator_kinds() {

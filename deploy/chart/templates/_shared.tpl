@@ -2,17 +2,6 @@
 {{ .Values.namespace.name | default .Release.Namespace }}
 {{- end }}
 
-{{- /* Not empty if the chart is to make that namespace. */}}
-{{- define "portwatch.makesNamespace" }}
-{{- $name := include "portwatch.namespace" . }}
-{{- $found := lookup "v1" "Namespace" "" $name }}
-{{- /* Another's namespace is left alone, since uninstalling would delete it. */}}
-{{- $isOthers := and $found (ne (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $found) .Release.Name) }}
-{{- /* Helm 3 fails on a namespace that its --create-namespace has just made. */}}
-{{- $isHelms := and (eq $name .Release.Namespace) (hasPrefix "v3." .Capabilities.HelmVersion.Version) }}
-{{- if and .Values.namespace.create (not $isOthers) (not $isHelms) }}true{{ end }}
-{{- end }}
-
 {{- /* It takes (list $ LABELS ANNOTATIONS), and adds the common ones. */}}
 {{- define "portwatch.marks" -}}
 {{- $values := (first .).Values -}}
@@ -135,8 +124,11 @@ env:
 {{- if and $tls.secretName (not (hasPrefix "https://" .otlp.endpoint)) }}
 {{- fail "otlp.tls.secretName needs an otlp.endpoint that starts with https://" }}
 {{- end }}
+{{- /* An IPv6 address comes with no brackets, so without a port its last group would be read as one. */}}
+{{- $defaultPort := hasPrefix "https://" .otlp.endpoint | ternary "443" "80" }}
+{{- $endpoint := regexReplaceAll `^(https?://\$\(NODE_IP\))([/?]|$)` .otlp.endpoint (print "${1}:" $defaultPort "${2}") }}
 {{- include "portwatch.variables" (dict
-  "OTEL_EXPORTER_OTLP_ENDPOINT" .otlp.endpoint
+  "OTEL_EXPORTER_OTLP_ENDPOINT" $endpoint
   "OTEL_EXPORTER_OTLP_PROTOCOL" .otlp.protocol
   "OTEL_EXPORTER_OTLP_COMPRESSION" .otlp.compression
   "OTEL_METRIC_EXPORT_INTERVAL" (mul .otlp.intervalSeconds 1000)

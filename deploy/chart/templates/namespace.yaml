@@ -1,33 +1,14 @@
+{{- if hasKey (.Values.commonAnnotations | default dict) "helm.sh/hook" }}
+{{- fail "commonAnnotations cannot hold helm.sh/hook: Helm deletes a hook's objects, and so would delete the namespace" }}
+{{- end }}
 {{- $name := include "portwatch.namespace" . }}
-{{- $makes := include "portwatch.makesNamespace" . }}
-{{- /* Each namespace to render, and whether Helm must keep it when the release is uninstalled. */}}
-{{- $keep := dict }}
-{{- /* Helm deletes what an upgrade leaves out, unless the live object is marked. So all that the release owns stay in. */}}
-{{- range (lookup "v1" "Namespace" "" "").items }}
-{{- $marks := .metadata.annotations | default dict }}
-{{- if and (eq (get $marks "meta.helm.sh/release-name") $.Release.Name) (eq (get $marks "meta.helm.sh/release-namespace") $.Release.Namespace) }}
-{{- $isGivenUp := or (not $makes) (ne .metadata.name $name) (eq (get $marks "helm.sh/resource-policy") "keep") }}
-{{- if or $.Release.IsUpgrade (and $makes (eq .metadata.name $name)) }}
-{{- $_ := set $keep .metadata.name $isGivenUp }}
-{{- end }}
-{{- end }}
-{{- end }}
-{{- if and $makes (not (hasKey $keep $name)) }}
-{{- $_ := set $keep $name false }}
-{{- end }}
-{{- range $namespace, $isKept := $keep }}
+{{- $inManifest := include "portwatch.manifestNamespaces" . | fromJsonArray }}
+{{- range $inManifest }}
 ---
-apiVersion: v1
-kind: Namespace
-metadata:
-  name: {{ $namespace }}
-  {{- $labels := dict "app.kubernetes.io/name" "portwatch" }}
-  {{- range eq $namespace $name | ternary (list "enforce" "audit" "warn") list }}
-  {{- $_ := set $labels (print "pod-security.kubernetes.io/" .) "privileged" }}
-  {{- end }}
-  {{- $annotations := dict "argocd.argoproj.io/sync-options" "Prune=false" }}
-  {{- if $isKept }}
-  {{- $_ := set $annotations "helm.sh/resource-policy" "keep" }}
-  {{- end }}
-  {{- include "portwatch.marks" (list $ $labels $annotations) | nindent 2 }}
+{{ include "portwatch.namespaceObject" (list $ . dict) }}
+{{- end }}
+{{- /* What a hook makes is in no manifest, so neither a rollback nor --cleanup-on-fail deletes it. A hook's default policy would. */}}
+{{- if and (include "portwatch.makesNamespace" .) (not (has $name $inManifest)) }}
+---
+{{ include "portwatch.namespaceObject" (list $ $name (dict "helm.sh/hook" "pre-upgrade" "helm.sh/hook-delete-policy" "hook-failed")) }}
 {{- end }}

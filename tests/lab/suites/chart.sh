@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Installs, upgrades and uninstalls the chart, and tries its admission policy with an agent's own token.
+# Installs, upgrades and uninstalls the chart with Helm 4 and Helm 3, and tries its admission policy with an agent's own token.
 # shellcheck source=tests/lab/chart.sh
 source "${lab:?}/chart.sh"
 
@@ -10,7 +10,7 @@ runs() { pgrep -x portwatch; }
 
 with_default_values() {
   chart
-  kubectl get namespace portwatch -o json | jq -e '.metadata.labels["pod-security.kubernetes.io/enforce"] == "privileged"'
+  is_privileged portwatch
   conflict recorder 8888
   expect Warning PortConflict Pod/recorder recorder-holder
   eventually kubectl get portmap node-a
@@ -77,11 +77,15 @@ as_a_trial() {
   not has_event Warning PortConflict Pod/trial
 }
 
-nothing_is_left() {
+named_portwatch() {
+  local kinds=namespace,crd,clusterrole,clusterrolebinding,validatingadmissionpolicy,validatingadmissionpolicybinding
+  kubectl get "$kinds,serviceaccount,daemonset,deployment" -A -o name | grep portwatch
+}
+
+only_the_namespace_is_left() {
   helm uninstall portwatch --wait
   eventually not runs
-  [[ -z $(kubectl get namespace,crd,clusterrole,clusterrolebinding,validatingadmissionpolicy,validatingadmissionpolicybinding \
-    -o name | grep portwatch || true) ]]
+  [[ $(named_portwatch) == namespace/portwatch ]]
   [[ -z $(find /sys/fs/bpf /run /var/lib/kubelet /dev/shm -iname '*portwatch*' 2>/dev/null) ]]
 }
 
@@ -129,9 +133,115 @@ anothers_namespace_stays() {
   kubectl get namespace ports -o json | jq -e '.status.phase == "Active"'
 }
 
+reinstalls() {
+  local release
+  helm install portwatch deploy/chart --set "$LAB_IMAGE"
+  store_secret portwatch
+  helm uninstall portwatch
+  for release in default/portwatch default/renamed "$NS/portwatch" portwatch/portwatch; do
+    helm install "${release#*/}" deploy/chart -n "${release%/*}" --set "$LAB_IMAGE"
+    helm upgrade "${release#*/}" deploy/chart -n "${release%/*}" --reuse-values
+    rolled_out
+    eventually kubectl get portmap node-a
+    is_privileged portwatch
+    helm uninstall "${release#*/}" -n "${release%/*}"
+    has_secret portwatch
+  done
+}
+
+# Helm 4 takes the chart's marks off the namespace here, among them the one that says to keep it.
+install_a_neighbour() { helm install neighbour "$LAB_DIR/neighbour" -n "$1" --create-namespace; }
+change() { helm upgrade portwatch deploy/chart --reuse-values --set "$@"; }
+
+moves_and_rolls_back() {
+  local name revision
+  helm install portwatch deploy/chart --set "$LAB_IMAGE"
+  store_secret portwatch
+  install_a_neighbour portwatch
+  change namespace.create=false
+  is_privileged portwatch
+  change namespace.create=true,namespace.name=second
+  is_privileged second
+  ! is_privileged portwatch || fail "the first namespace still admits privileged pods"
+  store_secret second
+  install_a_neighbour second
+  for revision in 1 3 2; do helm rollback portwatch $revision; done
+  is_privileged portwatch
+  rolled_out
+  # No pod can start, so this upgrade fails, and deletes what it made.
+  ! change namespace.create=true,namespace.name=third,image.tag=missing --wait --timeout 3s --cleanup-on-fail || fail "setup: the upgrade did not fail"
+  store_secret third
+  change namespace.name=portwatch,image.tag=1 | grep 'kubectl label namespace third pod-security.kubernetes.io/enforce-'
+  helm uninstall portwatch
+  for name in portwatch second third; do has_secret $name; done
+}
+
+a_namespace_is_deleted_by_hand() {
+  helm install portwatch deploy/chart --set "$LAB_IMAGE"
+  change namespace.name=second
+  kubectl delete namespace portwatch
+  kubectl create namespace portwatch
+  store_secret portwatch
+  change log.level=debug
+  has_secret portwatch
+  kubectl delete namespace portwatch
+  change log.level=info
+  not kubectl get namespace portwatch
+}
+
+as_argo_cd_renders_it() {
+  helm template portwatch deploy/chart -n portwatch --set "$LAB_IMAGE" >"$LAB_DIR/rendered.yaml"
+  kubectl apply -f "$LAB_DIR/rendered.yaml"
+  rolled_out
+  is_privileged portwatch
+  store_secret portwatch
+  # The manual's way to remove a manifest.
+  kubectl delete -f deploy/portwatch.yaml --selector app.kubernetes.io/component
+  kubectl delete crd portmaps.portwatch.kube
+  [[ $(named_portwatch) == namespace/portwatch ]]
+  has_secret portwatch
+}
+
+with_create_namespace() {
+  local round
+  for round in first again; do
+    helm install portwatch deploy/chart -n portwatch --create-namespace --set "$LAB_IMAGE" | tee "$LAB_DIR/notes"
+    is_privileged portwatch || grep 'kubectl label --overwrite namespace portwatch' "$LAB_DIR/notes"
+    [[ $round == again ]] || store_secret portwatch
+    helm upgrade portwatch deploy/chart -n portwatch --reuse-values
+    rolled_out
+    helm rollback portwatch 1 -n portwatch
+    helm uninstall portwatch -n portwatch
+    has_secret portwatch
+  done
+}
+
+while_the_definition_goes() {
+  chart
+  eventually kubectl patch portmap node-a --type merge -p '{"metadata": {"finalizers": ["lab.local/slow"]}}'
+  helm uninstall portwatch
+  { helm install portwatch deploy/chart 2>&1 || true; } | tee "$LAB_DIR/refusal"
+  kubectl patch portmap node-a --type merge -p '{"metadata": {"finalizers": null}}'
+  grep 'CRD is still being deleted' "$LAB_DIR/refusal"
+  kubectl wait --for=delete crd/portmaps.portwatch.kube
+  chart
+  eventually kubectl get portmap node-a
+}
+
+mkdir "$LAB_DIR/neighbour"
+echo '{apiVersion: v2, name: neighbour, version: 1.0.0}' >"$LAB_DIR/neighbour/Chart.yaml"
+
 check "it installs with default values, reports a conflict and listens on no port" with_default_values
 check "an agent can write only its own node's PortMap and Events" an_agent_writes_only_for_its_node
 check "it upgrades to a trial by digest, which only logs and may write nothing" as_a_trial
-check "uninstalling leaves nothing" nothing_is_left
+check "uninstalling leaves only the namespace" only_the_namespace_is_left
 check "it installs with every value set" with_every_value
 check "uninstalling leaves a namespace that the chart did not make" anothers_namespace_stays
+for version in 3 4; do
+  check "Helm $version installs again at once, under any name and from any namespace" with_helm $version reinstalls
+  check "Helm $version deletes no namespace as portwatch moves, rolls back, fails and goes" with_helm $version moves_and_rolls_back
+  check "Helm $version's template installs on an empty cluster, and is removed without its namespace" with_helm $version as_argo_cd_renders_it
+  check "Helm $version installs with --create-namespace" with_helm $version with_create_namespace
+done
+check "a namespace that was given up and deleted stays away, and a later one of its name stays" with_helm 4 a_namespace_is_deleted_by_hand
+check "an install says to wait while the last one's CRD is being deleted" with_helm 4 while_the_definition_goes

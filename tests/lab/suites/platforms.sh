@@ -5,7 +5,6 @@
 source "${lab:?}/chart.sh"
 # shellcheck source=tests/lab/stress.sh
 source "$lab/stress.sh"
-lab_image=image.repository=lab.local/portwatch,image.tag=1,image.pullPolicy=Never
 
 # add_node NAME LABELS KERNEL: an object with no kubelet behind it.
 add_node() {
@@ -21,7 +20,7 @@ from_kubectl_to_helm() {
   conflict recorder 8888
   opens PortConflict 8888
   before=$(map_uid)
-  helm install portwatch deploy/chart --take-ownership --server-side=false --set "$lab_image"
+  helm install portwatch deploy/chart --take-ownership --server-side=false --set "$LAB_IMAGE"
   rolled_out
   # A later upgrade can change a field that kubectl wrote.
   chart --set agent.resources.requests.cpu=11m
@@ -73,7 +72,7 @@ openshift() {
   eventually kubectl get --raw /apis/security.openshift.io/v1
   ! may_use agent privileged || fail "it had the right before"
   # The lab's image names no user, and OpenShift would put in one of the namespace's range.
-  helm upgrade portwatch deploy/chart --reset-values --set "$lab_image"
+  helm upgrade portwatch deploy/chart --reset-values --set "$LAB_IMAGE"
   eventually may_use agent privileged
   if may_use agent anyuid || may_use controller privileged || has_user; then fail "too much is granted, or a uid is fixed"; fi
   kubectl -n portwatch patch deployment portwatch-controller -p '{"spec": {"template": {"spec": {"securityContext": {"runAsUser": 1000660000}}}}}'
