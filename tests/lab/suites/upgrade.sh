@@ -1,27 +1,46 @@
-# Upgrades from the last release with findings open, and gives up namespaces that its chart made.
+# Upgrades from the last release with findings open, rolls back and upgrades again. Then gives up namespaces that its chart made.
 # shellcheck source=tests/lab/chart.sh
 source "${lab:?}/chart.sh"
 release=$LAB_TOOLS-release
-PORTWATCH=$release/portwatch load_portwatch lab.local/released:1
+values=tests/values/452c73b.yaml
+version_of() { sed -n 's/^version = "\(.*\)"/\1/p' "$1/Cargo.toml"; }
+old_version=$(version_of "$release") new_version=$(version_of .)
+# The values name no tag, so each chart picks its own image.
+PORTWATCH=$release/portwatch load_portwatch "lab.local/portwatch:$old_version"
+load_portwatch "lab.local/portwatch:$new_version"
+define_operator_kinds >/dev/null
 
 install_release() {
-  helm install portwatch "$release/deploy/chart" \
-    --set image.repository=lab.local/released,image.tag=1,image.pullPolicy=Never,prometheus.enabled=true >/dev/null
+  helm install portwatch "$release/deploy/chart" -f $values >/dev/null
   rolled_out
-  kubectl -n portwatch create secret generic mine --from-literal=a=b
+  store_secret portwatch
 }
 
+port_map() { kubectl get portmap node-a -o json | jq -e "$1"; }
+
+# What must outlast an upgrade and a rollback.
 event_names() { kubectl get events -A -o json | jq '[.items[] | select(.reportingComponent // "" | test("portwatch")) | "\(.reason) \(.metadata.name)"] | sort'; }
-# open_findings BINARY: a Warning keeps its words. A risk is worded anew, and the advice for these two has changed since the release.
-open_findings() {
-  "$1" findings -o json | jq -S '.findings | map(if .reason | IN("RolloutWillConflict", "HostPortUndeclared") then del(.message) else . end)'
-}
-series() { curl -sf "$NODE_IP:9464/metrics" | grep -v '^#\|_info{' | sed 's/ [^ ]*$//' | grep -v 'owner_namespace="portwatch"' | sort; }
-map_is_new() { kubectl get portmap node-a -o json | jq -e '.status.agent.version != "0.0.0"'; }
-map_has() { kubectl get portmap node-a -o json | jq -e --arg field "$1" '.status[$field] | length > 0'; }
+uids() { kubectl -n portwatch get namespace/portwatch secret/mine portmap/node-a -o 'jsonpath={.items[*].metadata.uid}'; }
+history_and_silenced() { port_map '.status | [.history.began, (.history.findings[], .silenced.findings[] | [.closed, (.finding | .reason, .port, .since)])]'; }
+# A new agent counts anew, and so lacks the excuse for a bind of a pod that is gone.
+series() { curl -sf "$NODE_IP:9464/metrics" | grep -v '^#\|_info{\|verdict_kind="excuse"' | sed 's/ [^ ]*$//' | grep -v 'owner_namespace="portwatch"' | sort; }
+# open_findings BINARY: each with its age. A Warning keeps its words, and a risk is worded anew.
+open_findings() { "$1" findings -o json | jq -S '.findings | map(if .severity == "risk" then del(.message) else . end)'; }
 
 open_one_of_each() {
+  local state
   install_release
+  helm get values portwatch --all -o json | diff <(helm get values portwatch -o json) - || fail "$values lacks a value"
+  daemon holder listen=tcp,0.0.0.0,7001 listen=tcp,0.0.0.0,7005
+  socket sport = :7005
+  pod silenced host listen=tcp,0.0.0.0,7001,optional
+  pod past host listen=tcp,0.0.0.0,7005,retry
+  opens PortConflict 7005
+  k delete pod past --now
+  server catalog 7301
+  service catalog 'ports: [{port: 80, targetPort: 7300}]'
+  routed catalog
+  pod shopper pod "connect=$(pod_ip catalog),7301 poll=$(cluster_ip catalog),80"
   conflict recorder 8888
   daemon webserver listen=tcp,0.0.0.0,8081
   pod balancer pod listen=tcp,0.0.0.0,80 'ports: [{containerPort: 80, hostPort: 8081}]'
@@ -44,30 +63,59 @@ open_one_of_each() {
   expect Normal PortInEphemeralRange Deployment/exporter 49700
   eventually has_event Normal PortInEphemeralRange Deployment/exporter 49701
   eventually has_event Normal HostPortUndeclared Deployment/exporter 49701
-  event_names >/run/events
+  PATIENCE=90 expect Warning ServiceUnreachable Service/catalog 7300 7301
+  opens ServiceUnreachable 7300
+  eventually port_map '.status | [.history.findings[].finding.port, .silenced.findings[].finding.port] == [7005, 7001]'
+  for state in event_names uids history_and_silenced series; do $state >"/run/$state"; done
   open_findings "$release/portwatch" >/run/findings
-  series >/run/series
 }
-check "the last release opens a conflict, shadows, a ReadyWithoutListener and risks" open_one_of_each
+check "the last release has open, closed and silenced findings, of its agent and its controller" open_one_of_each
 
-upgrade() {
-  open_findings "$PORTWATCH" | diff /run/findings -
-  chart --set prometheus.enabled=true,namespace.create=false
-  eventually map_is_new
+# runs VERSION: both pods have that image, and the agent has written the map.
+runs() {
+  rolled_out
+  kubectl -n portwatch get daemonset,deployment -o json |
+    jq -e --arg image "lab.local/portwatch:$1" '[.items[].spec.template.spec.containers[].image] == [$image, $image]'
+  eventually port_map ".status.agent | .version == \"$1\" and (.stopped | not)"
+}
+
+no_event_is_doubled() { event_names | diff /run/event_names -; }
+
+nothing_is_lost() {
   # The first maps count as much as the last: a finding that left for a moment has lost its age.
   for _ in {1..9}; do
     open_findings "$PORTWATCH" | diff /run/findings -
     sleep 5
   done
-  # The release has no such Event.
-  has_event Normal PortShadowing Pod/balancer 8081
-  event_names | jq 'del(.[map(startswith("PortShadowing ")) | index(true)])' | diff /run/events -
   open_findings "$release/portwatch" | diff /run/findings -
+  history_and_silenced | diff /run/history_and_silenced -
   [[ -z $(series | comm -13 - /run/series | tee /dev/stderr) ]]
+  uids | diff /run/uids -
+  has_secret portwatch
+  no_event_is_doubled
 }
-check "an upgrade repeats no Event, and loses no finding, age or series, for either release's plugin" upgrade
 
-is_active() { kubectl get namespace "$1" -o json | jq -e '.status.phase == "Active"'; }
+upgrade() {
+  open_findings "$PORTWATCH" | diff /run/findings -
+  helm upgrade portwatch deploy/chart --reuse-values
+  runs "$new_version"
+  nothing_is_lost
+}
+check "an upgrade with --reuse-values gets the new image, repeats no Event, and loses no finding, age, history or series" upgrade
+
+roll_back() {
+  helm rollback portwatch 1
+  runs "$old_version"
+  nothing_is_lost
+}
+check "nor does a rollback to the last release" roll_back
+
+upgrade_again() {
+  helm upgrade portwatch deploy/chart -f $values
+  runs "$new_version"
+  nothing_is_lost
+}
+check "nor does a second upgrade, with the last release's values file" upgrade_again
 
 mended() {
   k delete pod recorder-holder balancer blog --now
@@ -78,33 +126,9 @@ mended() {
 }
 check "the findings that were continued close when they are mended" mended
 
-# The old agent maps no listener of the pod network, and the plugin and the controller are new.
-old_maps() {
-  kubectl -n portwatch set image daemonset/portwatch-agent '*=lab.local/released:1'
-  rolled_out
-  eventually eval '! map_has podPorts'
-  pod catalog pod listen=tcp,0.0.0.0,7301
-  service catalog 'ports: [{port: 80, targetPort: 7300}]'
-  ready catalog
-  routed catalog
-  daemon shopper "poll=$(cluster_ip catalog),80"
-  refuse 75 '.on == "Service/catalog" or .on == "Pod/catalog"'
-  why_exits 2 'cannot see' service/catalog
-  why_exits 2 'cannot see' pod/catalog
-}
-check "the new controller and plugin draw no conclusion from the listeners that an old map lacks" old_maps
-
 new_maps() {
-  kubectl -n portwatch set image daemonset/portwatch-agent '*=lab.local/portwatch:1'
-  rolled_out
-  pod mailbox pod 'listen=tcp,0.0.0.0,7370 poll=127.0.0.1,1'
-  ready mailbox
-  read -ra calls <<<"$(printf "connect=$(pod_ip mailbox),7370 %.0s" {1..135})"
-  daemon senders "${calls[@]}"
-  expect Warning ServiceUnreachable Service/catalog 7300 7301
-  opens AcceptQueueFull 7370
-  map_has podPorts
-  map_has refusals
+  local source
+  port_map '.status | all(.podPorts, .refusals; length > 0)'
   "$release/portwatch" findings -o json | jq -e 'any(.findings[]; .reason == "PortUnreachable") and .unseen == []'
   "$release/portwatch" who 32623 | grep "pod $NS/config"
   "$PORTWATCH" map -o json >/run/maps.json
@@ -113,28 +137,35 @@ new_maps() {
     { "$release/portwatch" check --require-cluster "$source" -f /run/late.yaml || true; } | grep "PortConflict.*$NS/shop"
   done
 }
-check "the old plugin reads maps with pods' ports, refusals and new reasons, live and saved" new_maps
+check "the last release's plugin reads the new maps, live and saved" new_maps
 
 given_up() {
-  is_active portwatch
-  helm uninstall portwatch --wait
-  is_active portwatch
+  install_release
+  helm upgrade portwatch deploy/chart --reuse-values --set namespace.create=false
+  has_secret portwatch
+  helm uninstall portwatch
   chart
-  helm uninstall portwatch --wait
-  kubectl -n portwatch get secret mine
-  is_active portwatch
+  helm uninstall portwatch
+  has_secret portwatch
 }
-check "namespace.create=false keeps the namespace, through every later install and uninstall" given_up
 
 moved() {
-  kubectl delete namespace portwatch
+  local name
   install_release
   for name in second third; do
-    helm upgrade portwatch deploy/chart --reuse-values --set "namespace.name=$name" >/dev/null
+    helm upgrade portwatch deploy/chart --reuse-values --set "namespace.name=$name"
+    store_secret $name
   done
-  is_active portwatch
-  is_active second
-  kubectl -n portwatch get secret mine
-  kubectl get namespace second -o json | jq -e '.metadata.labels | has("pod-security.kubernetes.io/enforce") | not'
+  ! is_privileged portwatch || fail "the first namespace still admits privileged pods"
+  helm rollback portwatch 1
+  is_privileged portwatch
+  helm rollback portwatch 2
+  helm uninstall portwatch
+  for name in portwatch second third; do has_secret $name; done
 }
-check "another namespace.name keeps the old namespace, without the agent's privilege" moved
+
+for version in 3 4; do
+  check "with Helm $version, namespace.create=false keeps the last release's namespace, through every later install and uninstall" \
+    with_helm $version given_up
+  check "with Helm $version, another namespace.name keeps it without the agent's privilege, and rollbacks keep them all" with_helm $version moved
+done
