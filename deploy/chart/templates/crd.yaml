@@ -1,9 +1,6 @@
 {{- /* Helm never upgrades what is in crds/, so the definition is a template. */}}
 {{- $definition := .Files.Get "crd/portmap.yaml" | fromYaml }}
-{{- /* Helm would take it over, report success and then lose it. */}}
-{{- if dig "metadata" "deletionTimestamp" "" (lookup $definition.apiVersion $definition.kind "" $definition.metadata.name) }}
-{{- fail "the PortMap CRD is still being deleted. Try again after: kubectl wait --for=delete crd/portmaps.portwatch.kube" }}
-{{- end }}
+{{- include "portwatch.refuseIfBeingDeleted" $definition }}
 {{- $annotations := dict }}
 {{- if include "portwatch.seesCluster" . }}
 {{- $_ := set $annotations "portwatch.kube/namespaces" (include "portwatch.manifestNamespaces" .) }}
