@@ -183,3 +183,46 @@ fn a_name_that_the_kernel_cut_is_whole_in_the_message_and_cut_in_the_key() {
             .ends_with("process systemd-resolve")
     );
 }
+
+#[test]
+fn one_wrong_address_is_one_finding_on_however_many_ports_it_is_tried() {
+    let mut stage = Stage::new();
+    let app = stage.pod("relay", on_host);
+    for (ip, findings) in [("198.51.100.1", 1), ("198.51.100.2", 2)] {
+        let run = stage.restart(&app);
+        (7000..7040).for_each(|port| {
+            stage.refuse(
+                &run,
+                &format!("tcp {ip}:{}", port + findings * 100),
+                BindError::NoSuchAddress,
+            )
+        });
+        stage.exit(&run, Exit::Failed);
+        stage.crash(&run, 1, 1);
+        stage.pass(15.0);
+        let said = stage.said(Reason::BindFailed);
+        assert_eq!(said.len(), findings, "{said:#?}");
+    }
+}
+
+#[test]
+fn a_run_of_a_cron_job_that_loses_its_port_to_the_one_before_is_told_to_wait() {
+    let mut stage = Stage::new();
+    let [first, second] = ["backup-29000000", "backup-29000001"].map(|job| {
+        stage.pod(job, |pod| {
+            of("Job", "a")(pod);
+            std::sync::Arc::make_mut(&mut pod.id)
+                .workload
+                .as_mut()
+                .unwrap()
+                .name = job.into();
+        })
+    });
+    stage.listen(&first, "tcp 0.0.0.0:5000");
+    stage.lose(&second, "tcp 0.0.0.0:5000");
+    let said = stage.said(Reason::PortConflict).concat();
+    assert!(
+        said.contains("concurrencyPolicy") && !said.contains("another port"),
+        "{said}"
+    );
+}

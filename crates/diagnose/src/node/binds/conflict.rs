@@ -46,6 +46,10 @@ impl Want {
         }
     }
 
+    pub(super) fn lacks_address_of(&self, other: &Want) -> bool {
+        [self.error, other.error] == [BindError::NoSuchAddress; 2] && self.address == other.address
+    }
+
     pub(super) fn is_on_port_of(&self, other: &Want) -> bool {
         (&self.owner, self.error, self.protocol, self.port)
             == (&other.owner, other.error, other.protocol, other.port)

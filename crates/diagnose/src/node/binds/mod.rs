@@ -235,8 +235,19 @@ impl FailedBinds {
         let alike = wants.filter(|want| {
             (want.error == BindError::InUse) == is_conflict && is_hushed(want) == is_silent
         });
-        let ports: BTreeSet<_> = alike.map(|want| (want.protocol, want.port)).collect();
-        ports.len() < MAX_PER_OWNER || ports.contains(&(ours.protocol, ours.port))
+        let (same_address, others): (Vec<_>, Vec<_>) =
+            alike.partition(|want| want.lacks_address_of(&ours));
+        // A missing address is one fault on however many ports, so it leaves room for the owner's others.
+        let (wants, room) = if same_address.is_empty() {
+            (others, MAX_PER_OWNER)
+        } else {
+            (same_address, 1)
+        };
+        let ports: BTreeSet<_> = wants
+            .iter()
+            .map(|want| (want.protocol, want.port))
+            .collect();
+        ports.len() < room || ports.contains(&(ours.protocol, ours.port))
     }
 
     /// A new failure takes the place of the oldest that has been excused. False if there is no place.
