@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use portwatch_model::cluster::*;
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::RngSeed;
 
 use super::drawn::*;
 use super::stage::*;
@@ -58,27 +57,6 @@ fn about_web(findings: &[Finding], severity: Severity) -> BTreeSet<Reason> {
         .iter()
         .filter(|it| it.on.name.starts_with("web") && it.reason.severity() == severity);
     own.map(|it| it.reason).collect()
-}
-
-/// Runs a property on seeded draws. It gives whether anything was found, and both answers must be common.
-fn holds<S: Strategy>(strategy: S, property: impl Fn(S::Value) -> Result<bool, TestCaseError>) {
-    let config = ProptestConfig {
-        cases: 600,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    };
-    let found = std::cell::Cell::new(0);
-    let counted =
-        |value| property(value).map(|has_found| found.set(found.get() + u32::from(has_found)));
-    if let Err(failure) = proptest::test_runner::TestRunner::new(config).run(&strategy, counted) {
-        panic!("{failure}");
-    }
-    assert!(
-        (40..560).contains(&found.get()),
-        "{} of 600 draws found something",
-        found.get()
-    );
 }
 
 #[test]

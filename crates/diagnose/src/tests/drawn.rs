@@ -1,4 +1,4 @@
-//! Nodes, pods and Services that are drawn at random, for the properties of `agreement.rs`.
+//! Nodes, pods and Services that are drawn at random, and how a property is run on them.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -6,6 +6,7 @@ use std::sync::Arc;
 use portwatch_model::cluster::*;
 use proptest::prelude::*;
 use proptest::sample::select;
+use proptest::test_runner::RngSeed;
 
 use super::stage::*;
 
@@ -47,6 +48,30 @@ pub(super) struct DrawnListener {
     pub(super) address: &'static str,
     pub(super) port: u16,
     pub(super) fixed: bool,
+}
+
+/// Runs a property on seeded draws. It gives whether anything was found, and both answers must be common.
+pub(super) fn holds<S: Strategy>(
+    strategy: S,
+    property: impl Fn(S::Value) -> Result<bool, TestCaseError>,
+) {
+    let config = ProptestConfig {
+        cases: 600,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    };
+    let found = std::cell::Cell::new(0);
+    let counted =
+        |value| property(value).map(|has_found| found.set(found.get() + u32::from(has_found)));
+    if let Err(failure) = proptest::test_runner::TestRunner::new(config).run(&strategy, counted) {
+        panic!("{failure}");
+    }
+    assert!(
+        (40..560).contains(&found.get()),
+        "{} of 600 draws found something",
+        found.get()
+    );
 }
 
 fn ip(text: &str) -> IpAddr {

@@ -27,7 +27,12 @@ fn claimant(stage: &mut Stage, name: &str, protocol: Protocol) -> Actor {
 }
 
 /// Each second, conntrack has what `flow` gives: how many sources, and how many seconds are left.
-fn lead_to(stage: &mut Stage, address: &str, seconds: u16, flow: impl Fn(u16) -> (u16, u16)) {
+pub(super) fn lead_to(
+    stage: &mut Stage,
+    address: &str,
+    seconds: u16,
+    flow: impl Fn(u16) -> (u16, u16),
+) {
     for second in 0..seconds {
         let (sources, left) = flow(second);
         let sources = (0..sources).map(|number| SocketAddr::from(([192, 0, 2, 7], 60000 - number)));

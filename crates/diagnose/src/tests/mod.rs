@@ -12,6 +12,7 @@ mod harms;
 mod history;
 mod host_ports;
 mod inference;
+mod leaks;
 mod peers;
 mod pools;
 mod queues;
