@@ -52,7 +52,6 @@ impl<'a> Audience<'a> {
     }
 
     /// `pod billing/recorder`
-
     pub(crate) fn pod(&self, pod: &PodRef) -> String {
         self.pod_named(&pod.namespace, &pod.name)
     }

@@ -99,3 +99,27 @@ impl Node {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_node_is_down_if_its_ready_condition_is_false_or_unknown() {
+        for (kind, status, is_down) in [
+            ("Ready", "True", false),
+            ("Ready", "False", true),
+            ("Ready", "Unknown", true),
+            ("DiskPressure", "False", false),
+        ] {
+            let status = json!({"conditions": [{"type": kind, "status": status}], "nodeInfo": {"kubeletVersion": "v1.34.1-gke.1"}});
+            let node: Node =
+                serde_json::from_value(json!({"metadata": {"name": "a"}, "status": status}))
+                    .unwrap();
+            let node = node.into_model();
+            assert_eq!((node.is_down, node.kubelet_minor), (is_down, Some(34)));
+        }
+    }
+}

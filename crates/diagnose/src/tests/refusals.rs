@@ -260,3 +260,24 @@ fn the_map_has_a_pods_chosen_listeners_beside_its_declared_ports() {
     let ports = stage.map().pods[0].ports.clone();
     assert!(ports.is_partial && ports.ports.len() == 64 && ports.ports[0].port == port(8080));
 }
+
+#[test]
+fn a_closed_host_port_among_served_ones_is_a_fault_only_once_a_pod_calls_it() {
+    let (mut stage, app) = web(|pod| {
+        declare(pod, 9090, Some(80));
+        declare(pod, 8080, Some(443));
+    });
+    stage.pod("shopper", |pod| pod.ips = vec![[10, 244, 0, 9].into()]);
+    for has_pod_caller in [false, true] {
+        for _ in 0..120 {
+            stage.call(app.netns, WEB, "198.51.100.7");
+            stage.keep_calling(app.netns, WEB, has_pod_caller.into());
+            stage.pass(1.0);
+        }
+        assert_eq!(refused(&stage), [8080]);
+        assert_eq!(
+            stage.open(Reason::PortUnreachable),
+            usize::from(has_pod_caller)
+        );
+    }
+}

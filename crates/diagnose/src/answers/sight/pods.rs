@@ -39,7 +39,7 @@ fn may_lack_findings(map: &NodeMap) -> bool {
 }
 
 /// Why the pod may have a fault that the view does not show.
-pub(in crate::answers) fn doubt_about(view: &ClusterView, pod: &Pod) -> Option<String> {
+pub(crate) fn doubt_about(view: &ClusterView, pod: &Pod) -> Option<String> {
     let (name, node) = (&pod.id.name, &pod.node);
     if node.is_empty() {
         let is_judged = view.has_every_map()

@@ -2,7 +2,7 @@ use super::*;
 use crate::{Silencing, Topic, cluster_findings};
 
 impl Cluster {
-    fn waits(
+    pub(super) fn waits(
         mut self,
         pod: Arc<PodRef>,
         claim: HostPort,

@@ -213,6 +213,21 @@ fn a_target_port_needs_a_selected_container_with_its_name_and_protocol() {
         NONE
     );
     assert_eq!(said(&[declaring("blog", "site", Protocol::Tcp)]), NONE);
+
+    // EndpointSlices have a native sidecar's named ports from Kubernetes 1.33 on.
+    let mut proxied = declaring("wiki", "http", Protocol::Tcp);
+    let outline = proxied.outline.as_mut().unwrap();
+    outline.sidecar_ports = std::mem::take(&mut outline.ports);
+    for (minor, notes) in [(None, 1), (Some(32), 1), (Some(33), 0)] {
+        let cluster = Cluster::of(1).node(1, |node| node.kubelet_minor = minor);
+        let said = cluster.checks(std::slice::from_ref(&proxied), &[service("wiki", 0)]);
+        assert_eq!(said.len(), notes, "{said:?}");
+        assert!(
+            said.iter()
+                .all(|it| it.starts_with("note:") && it.contains("1.33")),
+            "{said:?}"
+        );
+    }
 }
 
 impl Cluster {

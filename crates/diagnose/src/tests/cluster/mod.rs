@@ -1,16 +1,21 @@
 //! Small clusters, and what the rules say of them.
 
+mod advice;
 mod answers;
 mod check;
 mod controller;
 mod day_two;
 mod fleet;
 mod gate;
+mod hidden;
+mod idle_ports;
+mod judge;
 mod on_call;
 mod risks;
 mod services;
 mod shadows;
 mod why;
+mod why_evidence;
 
 use std::sync::Arc;
 
