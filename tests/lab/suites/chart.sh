@@ -197,7 +197,7 @@ as_argo_cd_renders_it() {
   store_secret portwatch
   # The manual's way to remove a manifest.
   kubectl delete -f deploy/portwatch.yaml --selector app.kubernetes.io/component
-  kubectl delete crd portmaps.portwatch.kube
+  kubectl delete crd portmaps.portwatch.kube findinglogs.portwatch.kube
   [[ $(named_portwatch) == namespace/portwatch ]]
   has_secret portwatch
 }
@@ -223,7 +223,7 @@ while_the_definition_goes() {
   { helm install portwatch deploy/chart 2>&1 || true; } | tee "$LAB_DIR/refusal"
   kubectl patch portmap node-a --type merge -p '{"metadata": {"finalizers": null}}'
   grep 'CRD is still being deleted' "$LAB_DIR/refusal"
-  kubectl wait --for=delete crd/portmaps.portwatch.kube
+  kubectl wait --for=delete crd/portmaps.portwatch.kube crd/findinglogs.portwatch.kube
   chart
   eventually kubectl get portmap node-a
 }

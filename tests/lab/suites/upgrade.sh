@@ -41,6 +41,10 @@ open_one_of_each() {
   service catalog 'ports: [{port: 80, targetPort: 7300}]'
   routed catalog
   pod shopper pod "connect=$(pod_ip catalog),7301 poll=$(cluster_ip catalog),80"
+  server orders 7311
+  service orders 'ports: [{port: 80, targetPort: 7310}]'
+  routed orders
+  (address=$(cluster_ip orders) && use_namespace elsewhere && pod stranger pod "poll=$address,80")
   conflict recorder 8888
   daemon webserver listen=tcp,0.0.0.0,8081
   pod balancer pod listen=tcp,0.0.0.0,80 'ports: [{containerPort: 80, hostPort: 8081}]'
@@ -64,7 +68,8 @@ open_one_of_each() {
   eventually has_event Normal PortInEphemeralRange Deployment/exporter 49701
   eventually has_event Normal HostPortUndeclared Deployment/exporter 49701
   PATIENCE=90 expect Warning ServiceUnreachable Service/catalog 7300 7301
-  opens ServiceUnreachable 7300
+  PATIENCE=90 expect Warning ServiceUnreachable Service/orders 7310 elsewhere/stranger
+  opens ServiceUnreachable 7300 7310
   eventually port_map '.status | [.history.findings[].finding.port, .silenced.findings[].finding.port] == [7005, 7001]'
   for state in event_names uids history_and_silenced series; do $state >"/run/$state"; done
   open_findings "$release/portwatch" >/run/findings
@@ -79,7 +84,18 @@ runs() {
   eventually port_map ".status.agent | .version == \"$1\" and (.stopped | not)"
 }
 
-no_event_is_doubled() { event_names | diff /run/event_names -; }
+# leaking_event SUFFIX: the last release's Event that names another namespace's pod, or with .2 its replacement.
+leaking_event() {
+  k get events -o json | jq -e --arg suffix "$1" '.items[] | select(.reason == "ServiceUnreachable" and .involvedObject.name == "orders")
+    | select((.metadata.name | endswith(".2")) == ($suffix == ".2"))'
+}
+renewal() { leaking_event '' | jq .metadata.resourceVersion; }
+
+no_other_event_is_doubled() {
+  local replacement
+  replacement=$(leaking_event .2 | jq -e 'select(.message | test("stranger|elsewhere") | not) | "\(.reason) \(.metadata.name)"')
+  event_names | diff <(jq --argjson new "$replacement" '. + [$new] | sort' /run/event_names) -
+}
 
 nothing_is_lost() {
   # The first maps count as much as the last: a finding that left for a moment has lost its age.
@@ -92,16 +108,19 @@ nothing_is_lost() {
   [[ -z $(series | comm -13 - /run/series | tee /dev/stderr) ]]
   uids | diff /run/uids -
   has_secret portwatch
-  no_event_is_doubled
+  no_other_event_is_doubled
 }
 
 upgrade() {
+  local last
   open_findings "$PORTWATCH" | diff /run/findings -
+  last=$(renewal)
   helm upgrade portwatch deploy/chart --reuse-values
   runs "$new_version"
   nothing_is_lost
+  [[ $(renewal) == "$last" ]] || fail "the Event that names a stranger was renewed"
 }
-check "an upgrade with --reuse-values gets the new image, repeats no Event, and loses no finding, age, history or series" upgrade
+check "an upgrade with --reuse-values gets the new image, replaces only an Event that names a stranger, and loses no finding, age, history or series" upgrade
 
 roll_back() {
   helm rollback portwatch 1
