@@ -19,7 +19,7 @@ commonAnnotations: {}
 
 # With false, portwatch writes nothing to the cluster and has no right to: logs and metrics only.
 events: true
-# Keep other namespaces' pods, processes and peers out of Events.
+# Also keep rivals for a host port, host processes and callers' addresses out of Events.
 redact: false
 # The API server's --service-node-port-range.
 nodePortRange: 30000-32767
