@@ -129,7 +129,7 @@ pub(crate) struct Common {
     /// With "off", write nothing to the cluster: logs and metrics only
     #[arg(long, env = "PORTWATCH_EVENTS", default_value = "on")]
     pub(crate) events: Switch,
-    /// Keep other namespaces' pods, processes and peers out of Events
+    /// Also keep rivals for a host port, host processes and callers' addresses out of Events
     #[arg(long, env = "PORTWATCH_REDACT")]
     pub(crate) redact: bool,
     #[command(flatten)]

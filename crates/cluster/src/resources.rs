@@ -76,7 +76,6 @@ pub struct NodeFilter<'a> {
     pub name: Option<&'a str>,
     /// A label selector, as kubectl's `-l`.
     pub labels: Option<&'a str>,
-
     pub part: MapPart,
 }
 

@@ -3,7 +3,6 @@
 //! [`Host`] answers the Tracker's queries. It moves its thread between namespaces, so it needs a thread of its own.
 
 mod accept_queues;
-
 mod bpf;
 mod census;
 mod cgroup;

@@ -1,13 +1,14 @@
 //! The requests that create an Event or continue its series.
 
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+
 use kube::Api;
 use kube::api::{Patch, PatchParams, PostParams};
 use portwatch_model::{Finding, ObjectRef, Time};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
-use std::collections::BTreeSet;
-use std::sync::Mutex;
 
 use super::Reporter;
 use super::earlier::names_strangers;

@@ -14,7 +14,6 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::{read, stored, write};
-
 use crate::fault::{Backoff, Fault, jittered};
 use crate::raw::{Raw, RawMetadata};
 use crate::{ApiError, Cluster};

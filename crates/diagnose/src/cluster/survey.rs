@@ -113,7 +113,6 @@ fn by_node<'a>(pods: impl Iterator<Item = &'a Pod>) -> BTreeMap<&'a str, Vec<Cla
 #[derive(Clone)]
 pub struct Found {
     pub draft: Draft,
-
     /// Every node that it holds on.
     pub nodes: Rc<[String]>,
 }

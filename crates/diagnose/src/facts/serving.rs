@@ -1,9 +1,10 @@
 //! Whether a call to a pod finds a listener, and if not, how nearly.
 
+use std::collections::BTreeSet;
+
 use portwatch_model::{
     Binding, Container, ContainerKind, Pod, PodPort, PodPorts, PortSocket, Protocol,
 };
-use std::collections::BTreeSet;
 
 use crate::Audience;
 use crate::phrases::listed;

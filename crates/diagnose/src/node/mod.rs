@@ -2,7 +2,6 @@
 
 pub(crate) mod binds;
 mod cap;
-
 pub(crate) mod map;
 mod peers;
 mod schedule;

@@ -8,7 +8,6 @@ use super::evidence::Evidence;
 use super::service::{STANDBY, along};
 use super::walk::{Health, Walk, readiness};
 use crate::facts::declared;
-
 use crate::facts::reachability::probe_targets;
 use crate::facts::routes::{Backend, Route, routes};
 use crate::facts::serving::Gap;
