@@ -1,32 +1,25 @@
-//! What Events tell of other namespaces. Two pods meet in an incident, and all that is a pod's is named after it.
+//! Incidents of every reason, each between two pods.
 
-use std::cell::RefCell;
-use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use portwatch_model::cluster::*;
-use proptest::prelude::*;
-use proptest::sample::select;
 
-use super::drawn::holds;
-use super::host_ports::lead_to;
-use super::silent_faults::share;
-use super::stage::*;
-use crate::facts::declared;
-use crate::{Settings, cluster_findings};
+use crate::tests::host_ports::lead_to;
+use crate::tests::silent_faults::share;
+use crate::tests::stage::*;
 
 const NODE_IP: &str = "192.0.2.10";
 
 /// A pod, whose container, process, workload and labels have its name too.
 #[derive(Clone, Debug)]
-struct Party {
-    name: &'static str,
-    namespace: &'static str,
-    ip: &'static str,
+pub(super) struct Party {
+    pub(super) name: &'static str,
+    pub(super) namespace: &'static str,
+    pub(super) ip: &'static str,
     /// Where the incident leaves that open.
-    prefers_host: bool,
-    kind: &'static str,
+    pub(super) prefers_host: bool,
+    pub(super) kind: &'static str,
 }
 
 impl Party {
@@ -60,7 +53,7 @@ impl Party {
         let namespace = Some(self.namespace.into());
         ObjectRef {
             namespace,
-            ..super::drawn::object(kind, name)
+            ..crate::tests::drawn::object(kind, name)
         }
     }
 
@@ -121,7 +114,7 @@ impl Party {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Incident {
+pub(super) enum Incident {
     LostPort,
     LostUnixName,
     LostToAConnection,
@@ -145,7 +138,7 @@ enum Incident {
 
 impl Incident {
     /// Whether both want one port of the host.
-    fn is_a_contest(self) -> bool {
+    pub(super) fn is_a_contest(self) -> bool {
         use Incident::*;
         matches!(
             self,
@@ -162,7 +155,7 @@ fn call(stage: &mut Stage, netns: NetnsId, called: &str, caller: &Party) {
 }
 
 /// Plays the incident, in which `victim` suffers beside `other`.
-fn play(incident: Incident, stage: &mut Stage, victim: &Party, other: &Party) {
+pub(super) fn play(incident: Incident, stage: &mut Stage, victim: &Party, other: &Party) {
     use Incident::*;
     let is_on_host = matches!(
         incident,
@@ -319,7 +312,12 @@ fn play(incident: Incident, stage: &mut Stage, victim: &Party, other: &Party) {
 }
 
 /// With what the API server has of the incident.
-fn view(incident: Incident, stage: &Stage, victim: &Party, other: &Party) -> ClusterView {
+pub(super) fn view(
+    incident: Incident,
+    stage: &Stage,
+    victim: &Party,
+    other: &Party,
+) -> ClusterView {
     let node = Node {
         name: "node-a".into(),
         addresses: vec![NODE_IP.parse::<IpAddr>().unwrap()],
@@ -371,104 +369,4 @@ fn view(incident: Incident, stage: &Stage, victim: &Party, other: &Party) -> Clu
         _ => {}
     }
     view
-}
-
-/// Whether the Event has anything of the party, but for the name of a Service.
-fn tells_of(finding: &Finding, redact: bool, party: &Party) -> bool {
-    let note = finding
-        .problem
-        .for_event(redact)
-        .replace(&format!("{}/service", party.namespace), "");
-    let is_related = finding
-        .related_pod(redact)
-        .is_some_and(|it| it.name == party.name);
-    is_related || note.contains(party.name) || note.contains(party.namespace)
-}
-
-#[test]
-fn an_event_names_nothing_of_another_namespace_but_its_rival_for_a_host_port() {
-    use Incident::*;
-    let incidents = select(
-        &[
-            LostPort,
-            LostUnixName,
-            LostToAConnection,
-            MissingAddress,
-            ShadowedByHostPort,
-            ShadowedByService,
-            Shared,
-            Orphaned,
-            Blocked,
-            EarlyTraffic,
-            ClosedPort,
-            ProbedElsewhere,
-            WrongTarget,
-            WrongContainerPort,
-            LostRule,
-            StaleRule,
-            FullQueue,
-            PortsRunOut,
-            Risks,
-        ][..],
-    );
-    let party = |name, namespace, ip| {
-        let kinds = select(&["Deployment", "DaemonSet", "StatefulSet"][..]);
-        (any::<bool>(), kinds).prop_map(move |(prefers_host, kind)| Party {
-            name,
-            namespace,
-            ip,
-            prefers_host,
-            kind,
-        })
-    };
-    let reasons = RefCell::new(BTreeSet::new());
-    let draws = (
-        incidents,
-        party("alder", "northern", "10.244.0.5"),
-        party("birch", "southern", "10.244.0.9"),
-        any::<bool>(),
-    );
-    holds(draws, |(incident, victim, other, has_tracer)| {
-        let mut stage = Stage::with(Settings {
-            map_events: true,
-            has_tracer,
-            ..settings()
-        });
-        if incident == Risks {
-            stage.kernel.ephemeral.range = "20000-60999".parse().unwrap();
-        }
-        play(incident, &mut stage, &victim, &other);
-        let of_controller = cluster_findings(&view(incident, &stage, &victim, &other));
-        let of_agent = stage.events.iter().map(|it| Finding::clone(&it.finding));
-        let mut has_withheld = false;
-        for finding in of_agent.chain(of_controller.iter().map(|it| it.draft.worded())) {
-            reasons.borrow_mut().insert(finding.reason);
-            for party in [&victim, &other] {
-                let may_be_named = match finding.on.namespace.as_deref() {
-                    Some(own) if own == party.namespace => continue,
-                    Some(_) => incident.is_a_contest(),
-                    // On a Node, which is for those who have host ports.
-                    None => {
-                        incident == Orphaned
-                            || stage.pods.values().any(|it| {
-                                it.id.name == party.name
-                                    && (it.host_network || declared::claims(it).count() > 0)
-                            })
-                            || incident == StaleRule && party.prefers_host
-                    }
-                };
-                prop_assert!(
-                    may_be_named || !tells_of(&finding, false, party),
-                    "{finding:#?}"
-                );
-                prop_assert!(
-                    finding.on.namespace.is_none() || !tells_of(&finding, true, party),
-                    "{finding:#?}"
-                );
-                has_withheld |= !may_be_named && finding.problem.message.contains(party.name);
-            }
-        }
-        Ok(has_withheld)
-    });
-    assert_eq!(Vec::from_iter(reasons.into_inner()), Reason::ALL);
 }
