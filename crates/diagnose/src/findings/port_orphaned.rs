@@ -26,6 +26,7 @@ const SHORT_ID: usize = 13;
 struct Orphan {
     binding: Binding,
     container_id: String,
+    pid: u32,
 }
 
 fn on_node(node: &NodeView) -> Vec<Draft> {
@@ -60,6 +61,7 @@ fn orphan(node: &NodeView, listener: &Listening) -> Option<Draft> {
     let problem = Orphan {
         binding,
         container_id: id.get(..SHORT_ID).unwrap_or(id).into(),
+        pid: process.pid,
     };
     let draft = Draft::new(ObjectRef::node(&node.name), node.owner(listener), problem);
     Some(
@@ -83,10 +85,11 @@ impl Problem for Orphan {
         let Orphan {
             binding,
             container_id: id,
+            pid,
         } = self;
         format!(
             "Container {id} still holds {binding} on {}, though its pod is gone: it was {}. \
-             Stop it with `crictl stop {id}`.",
+             Stop it with `crictl stop {id}`, or end pid {pid}.",
             about.node_name(),
             to.owner(&about.owner),
         )

@@ -190,7 +190,7 @@ fn a_container_is_orphaned_once_its_pods_grace_has_passed() {
         stage.said(Reason::PortOrphaned),
         [
             "Container app-main still holds tcp 0.0.0.0:9000 on node-a, though its pod is gone: it was pod ns/app \
-          (process app, pid 101). Stop it with `crictl stop app-main`."
+          (process app, pid 101). Stop it with `crictl stop app-main`, or end pid 101."
         ]
     );
     assert_eq!(
