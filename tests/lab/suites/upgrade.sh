@@ -97,10 +97,16 @@ no_other_event_is_doubled() {
   event_names | diff <(jq --argjson new "$replacement" '. + [$new] | sort' /run/event_names) -
 }
 
+# The last release knew no age of some of the controller's findings, so those may gain one.
+has_same_findings() {
+  open_findings "$PORTWATCH" | jq --slurpfile old /run/findings '[., $old[0]] | transpose | map(if .[1].since then .[0] else .[0] + {since: null} end)' |
+    diff /run/findings -
+}
+
 nothing_is_lost() {
   # The first maps count as much as the last: a finding that left for a moment has lost its age.
   for _ in {1..9}; do
-    open_findings "$PORTWATCH" | diff /run/findings -
+    has_same_findings
     sleep 5
   done
   open_findings "$release/portwatch" | diff /run/findings -
