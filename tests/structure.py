@@ -1,4 +1,5 @@
-"""Fails if Rust files import each other in a circle, or a type leaves its module with no line that says what it is.
+"""Fails if Rust files import each other in a circle, a folder of `diagnose` imports from one above it, or a type leaves
+its module with no line that says what it is.
 
     structure.py SOURCE_FOLDER...
 
@@ -13,6 +14,9 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 Module = tuple[str, ...]
+
+# The folders of a crate, from the top down.
+LAYERS = {"diagnose": ["answers", "runners", "findings", "views", "facts", "wording"]}
 
 PUBLIC_TYPE = re.compile(r"^pub(?:\(\w+\))? (?:struct|enum|trait|type) (\w+)")
 USE = re.compile(r"^\s*(pub(?:\(\w+\))? )?use ([^;]+);", re.MULTILINE)
@@ -44,6 +48,7 @@ def paths_in(tree: str) -> list[Module]:
 
 class Crate:
     def __init__(self, root: Path) -> None:
+        self.layers = LAYERS.get(root.resolve().parent.name)
         self.files: dict[Module, Path] = {}
         for file in sorted(root.rglob("*.rs")):
             parts = file.relative_to(root).with_suffix("").parts
@@ -87,6 +92,17 @@ class Crate:
         found |= {self.definer(module, path) for path in used if re.search(rf"\b{re.escape(path[-1])}\b", body)}
         return {other for other in found if other is not None and other != module}
 
+    def upward_imports(self) -> Iterator[str]:
+        if self.layers is None:
+            return
+        depth = {(layer,): index for index, layer in enumerate(self.layers)}
+        for module, file in self.files.items():
+            if module[:1] in depth:
+                above = (other for other in self.imports(module) if depth.get(other[:1], len(depth)) < depth[module[:1]])
+                yield from (f"{file} imports {self.files[other]}, which is above it" for other in sorted(above))
+            elif module:
+                yield f"{file} is in none of the folders {', '.join(self.layers)}"
+
     def circles(self) -> Iterator[str]:
         graph = {module: self.imports(module) for module in self.files}
         while True:
@@ -101,7 +117,7 @@ class Crate:
 
 def main() -> int:
     crates = [Crate(Path(folder)) for folder in sys.argv[1:]]
-    faults = [fault for crate in crates for fault in crate.circles()]
+    faults = [fault for crate in crates for fault in [*crate.circles(), *crate.upward_imports()]]
     faults += [fault for crate in crates for file in crate.files.values() for fault in undescribed_types(file)]
     print("\n".join(faults) or f"{sum(len(crate.files) for crate in crates)} files are in order")
     return 1 if faults else 0

@@ -1,30 +1,27 @@
 //! The Tracker and the rules. Nothing here does I/O or reads a clock.
+//!
+//! A folder imports only from those below it: `answers`, `runners`, `findings`, `views`, `facts`, `wording`.
 
 pub mod answers;
-mod audience;
-mod cluster;
-mod draft;
 mod facts;
 mod findings;
-mod history;
-mod ledger;
-mod node;
-mod phrases;
-mod shares;
-mod silence;
+mod runners;
 #[cfg(test)]
 mod tests;
+mod views;
+mod wording;
 
-pub use audience::Audience;
-pub use cluster::{
-    Found, Judge, Silencing, cluster_findings, continued_findings, lost_without_maps,
-    unnamed_callers,
-};
-pub use draft::{Draft, Problem};
 pub use facts::bind_rule::blockers;
 pub use facts::idle::idle_workloads;
+pub use facts::silence::{Ignore, IgnoreProcess, Silence, Topic};
+pub use facts::silencing::Silencing;
+pub use findings::common::draft::{Draft, Found, Problem};
 pub use findings::invalid_ignore::complaint;
-pub use ledger::Ledger;
-pub use node::{Ruling, Settings, Snapshot, Step, Tracker};
-pub use phrases::{counted, name_nodes, span};
-pub use silence::{Ignore, IgnoreProcess, Silence, Topic};
+pub use runners::cluster::{
+    Judge, cluster_findings, continued_findings, lost_without_maps, unnamed_callers,
+};
+pub use runners::ledger::Ledger;
+pub use runners::node::{Settings, Snapshot, Step, Tracker};
+pub use views::binds::verdict::Ruling;
+pub use wording::audience::Audience;
+pub use wording::phrases::{counted, name_nodes, span};

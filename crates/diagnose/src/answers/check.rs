@@ -7,10 +7,10 @@ use portwatch_model::{Finding, Invalid, Owner, PortRange};
 
 use super::overlays::Overlays;
 use crate::Topic;
-use crate::cluster::plan::Plan;
-use crate::cluster::silencing::by_service;
+use crate::facts::silence::by_workload;
+use crate::facts::silencing::by_service;
 use crate::findings::RULES;
-use crate::silence::by_workload;
+use crate::views::plan::Plan;
 
 /// The most objects that are judged, counting each once for every overlay that it is in.
 const MAX_JUDGED: usize = 2_000_000;

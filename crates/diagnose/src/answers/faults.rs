@@ -6,7 +6,7 @@ use portwatch_model::cluster::ClusterView;
 use portwatch_model::{Finding, OpenFinding, Port, Protocol, Reason, Severity, Silencer, Time};
 
 use super::who::Party;
-use crate::cluster::risks::by_workload;
+use crate::findings::common::risks::by_workload;
 use crate::{Draft, Found, Ledger, Silencing, Topic, continued_findings};
 
 /// A finding that is open, or has been.

@@ -9,7 +9,7 @@ use super::who::{Party, PortFilter, Use, Way, service_uses, uses};
 use crate::facts::idle;
 use crate::facts::ranges::Ranges;
 use crate::facts::well_known::default_of;
-use crate::phrases::name_nodes;
+use crate::wording::phrases::name_nodes;
 
 /// Few programs have a default from here up to the NodePort range, so offers start here.
 const FIRST_OFFER: u16 = 20000;

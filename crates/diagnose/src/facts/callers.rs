@@ -7,7 +7,7 @@ use portwatch_model::cluster::{ClusterView, EndpointState};
 use portwatch_model::{Caller, Pod, Refusal, Time};
 
 use crate::Audience;
-use crate::phrases::listed;
+use crate::wording::phrases::listed;
 
 /// A caller, as far as it is known.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

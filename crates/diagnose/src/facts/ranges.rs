@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use portwatch_model::{Ephemeral, NodeMap, Port, PortRange};
 
-use crate::phrases::name_nodes;
+use crate::wording::phrases::name_nodes;
 
 /// The ranges that nodes have, each with the nodes that have it.
 pub(crate) struct Ranges<'a> {

@@ -12,7 +12,7 @@ use portwatch_model::{
 
 use super::callers::{CallerNames, TurnedAway};
 use super::serving::{Gap, Miss, is_for_metrics, mesh_proxy, miss, takes};
-use crate::phrases::{declared_port, listed, selector};
+use crate::wording::phrases::{declared_port, listed, selector};
 
 /// Pods have opened their ports, and a standby has taken over, this long after a Service or its endpoints changed.
 pub(crate) const SETTLING: Duration = Duration::from_secs(60);

@@ -7,7 +7,7 @@ use portwatch_model::{
 };
 
 use crate::Audience;
-use crate::phrases::listed;
+use crate::wording::phrases::listed;
 
 /// Where the sidecars of Istio, Kuma and Linkerd, and Istio's ztunnel, take the calls that they redirect.
 const MESH_PORTS: [u16; 2] = [15006, 4143];

@@ -3,8 +3,8 @@
 use portwatch_model::{Address, Binding, OpenFinding, Owner, Reason};
 
 use super::Rule;
-use crate::node::view::{Acceptance, NodeView};
-use crate::phrases::process;
+use crate::views::node::{Acceptance, NodeView};
+use crate::wording::phrases::process;
 use crate::{Audience, Draft, Problem};
 
 pub(super) const RULE: Rule = Rule {

@@ -4,11 +4,11 @@ use std::net::IpAddr;
 
 use portwatch_model::{BindError, Port, Reason};
 
-use super::failed_call::{self, FailedCall};
-use crate::node::binds::failure::Failure;
-use crate::node::binds::harm::Harm;
-use crate::node::view::NodeView;
-use crate::phrases::some_of;
+use super::common::failed_call::{self, FailedCall};
+use crate::views::binds::failure::Failure;
+use crate::views::binds::harm::Harm;
+use crate::views::node::NodeView;
+use crate::wording::phrases::some_of;
 use crate::{Audience, Draft, Problem};
 
 /// So many of the addresses are named.

@@ -3,7 +3,7 @@
 use portwatch_model::{ObjectRef, Owner, PodUid, PortUse, Reason};
 
 use super::Rule;
-use crate::node::view::{Namespace, NodeView};
+use crate::views::node::{Namespace, NodeView};
 use crate::{Audience, Draft, Problem};
 
 pub(super) const RULE: Rule = Rule {

@@ -6,7 +6,7 @@ use portwatch_model::{HostPort, OpenFinding, Owner, Protocol, Reason};
 
 use super::{Needs, Rule};
 use crate::facts::callers::TurnedAway;
-use crate::node::view::NodeView;
+use crate::views::node::NodeView;
 use crate::{Audience, Draft, Problem};
 
 pub(super) const RULE: Rule = Rule {

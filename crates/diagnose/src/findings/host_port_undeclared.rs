@@ -3,14 +3,15 @@
 use portwatch_model::cluster::Repels;
 use portwatch_model::{Binding, HostPort, ObjectKey, Reason, WorkloadKind};
 
-use super::{Rule, advice};
-use crate::cluster::plan::{Crowding, Plan, Subject};
-use crate::cluster::risks;
-use crate::cluster::survey::{Found, Survey};
+use super::Rule;
+use super::common::advice;
+use super::common::risks;
 use crate::facts::declared::claims;
 use crate::facts::scheduling::may_stack;
-use crate::node::view::{Listening, NodeView};
-use crate::{Audience, Draft, Problem};
+use crate::views::node::{Listening, NodeView};
+use crate::views::plan::{Crowding, Plan, Subject};
+use crate::views::survey::Survey;
+use crate::{Audience, Draft, Found, Problem};
 
 pub(super) const RULE: Rule = Rule {
     on_node,
@@ -91,7 +92,7 @@ fn of_subject(plan: &Plan, subject: &Subject) -> Option<Draft> {
                 .account_for(port.protocol, port.port, &subject.pod()) =>
         {
             let runs_alone = subject.workload.runs_alone();
-            let draft = subject.draft(port, Undeclared::Planned { port, runs_alone });
+            let draft = Draft::planned(subject, port, Undeclared::Planned { port, runs_alone });
             Some(draft.note_if(runs_alone))
         }
         (None, Some(crowding)) => Some(Draft::on_object(object, Undeclared::Crowded(crowding))),

@@ -4,10 +4,10 @@ use portwatch_model::cluster::{Service, WorkloadSpec};
 use portwatch_model::{IGNORE_ANNOTATION, Invalid, ObjectRef, Owner, Reason};
 
 use super::Rule;
-use crate::cluster::plan::Plan;
-use crate::cluster::survey::{Found, Survey};
-use crate::node::view::NodeView;
-use crate::{Audience, Draft, Ignore, Problem};
+use crate::views::node::NodeView;
+use crate::views::plan::Plan;
+use crate::views::survey::Survey;
+use crate::{Audience, Draft, Found, Ignore, Problem};
 
 pub(super) const RULE: Rule = Rule {
     on_node,

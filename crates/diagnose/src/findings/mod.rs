@@ -1,10 +1,9 @@
 //! One file for each reason: when it holds on a node, in the cluster and in a plan, and its wording.
 
 mod accept_queue_full;
-pub(crate) mod advice;
 pub(crate) mod bind_failed;
+pub(crate) mod common;
 mod ephemeral_ports_low;
-mod failed_call;
 mod host_port_blocked;
 mod host_port_broken;
 mod host_port_undeclared;
@@ -22,13 +21,11 @@ mod port_shared;
 pub(crate) mod port_unreachable;
 mod ready_without_listener;
 mod rollout_will_conflict;
-mod rule;
 mod service_port_unserved;
 mod service_unreachable;
 mod traffic_before_ready;
-pub(crate) mod unix_conflict;
 
-pub(crate) use self::rule::{Needs, Rule};
+pub(crate) use self::common::rule::{Needs, Rule};
 
 /// Warnings come first. Failed binds and notices come of what happens and not of what holds, so they need no rule.
 pub(crate) const RULES: &[Rule] = &[

@@ -3,9 +3,9 @@
 use portwatch_model::{ObjectRef, PortRange, Reason};
 
 use super::Rule;
-use crate::cluster::survey::{Found, Survey};
 use crate::facts::ranges::Ranges;
-use crate::{Audience, Draft, Problem};
+use crate::views::survey::Survey;
+use crate::{Audience, Draft, Found, Problem};
 
 pub(super) const RULE: Rule = Rule {
     in_cluster,

@@ -3,11 +3,11 @@
 use portwatch_model::{Binding, HostPort, PortRange, Protocol, Reason};
 
 use super::Rule;
-use crate::cluster::plan::{Plan, Subject};
-use crate::cluster::risks;
-use crate::cluster::survey::{Found, Survey};
-use crate::node::view::NodeView;
-use crate::{Audience, Draft, Problem};
+use super::common::risks;
+use crate::views::node::NodeView;
+use crate::views::plan::{Plan, Subject};
+use crate::views::survey::Survey;
+use crate::{Audience, Draft, Found, Problem};
 
 pub(super) const RULE: Rule = Rule {
     on_node,
@@ -93,7 +93,8 @@ fn in_plan(plan: &Plan) -> Vec<Draft> {
             match ranges.ephemeral_with(port.port) {
                 Some(range) => {
                     let command = ranges.reserving(PortRange::only(port.port));
-                    drafts.push(subject.draft(
+                    drafts.push(Draft::planned(
+                        subject,
                         port,
                         AtRisk::Planned {
                             port,
@@ -126,7 +127,7 @@ fn in_a_pool(plan: &Plan, subject: &Subject, port: HostPort) -> Option<Draft> {
         pool: pool.ports,
         node: map.node.clone(),
     };
-    Some(subject.draft(port, problem).holder(pool.owner.clone()))
+    Some(Draft::planned(subject, port, problem).holder(pool.owner.clone()))
 }
 
 impl Problem for AtRisk {

@@ -3,12 +3,12 @@
 use portwatch_model::{Binding, HostPort, PortRange, Reason};
 
 use super::Rule;
-use crate::cluster::plan::Plan;
-use crate::cluster::risks;
-use crate::cluster::survey::{Found, Survey};
+use super::common::risks;
 use crate::facts::programs::is_any_placeholder;
-use crate::node::view::NodeView;
-use crate::{Audience, Draft, Problem};
+use crate::views::node::NodeView;
+use crate::views::plan::Plan;
+use crate::views::survey::Survey;
+use crate::{Audience, Draft, Found, Problem};
 
 pub(super) const RULE: Rule = Rule {
     on_node,
@@ -84,7 +84,7 @@ fn in_plan(plan: &Plan) -> Vec<Draft> {
                 exposed: Exposed::Planned(port),
                 range,
             });
-            drafts.extend(problem.map(|problem| subject.draft(port, problem)));
+            drafts.extend(problem.map(|problem| Draft::planned(subject, port, problem)));
         }
     }
     drafts

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use portwatch_model::{Binding, Listener, Moment, ObjectRef, Owner, OwnerKey, Protocol, Reason};
 
-use crate::node::map;
-use crate::node::view::NodeView;
-use crate::phrases::some_of;
+use crate::views::node::NodeView;
+use crate::views::node::map;
+use crate::wording::phrases::some_of;
 use crate::{Audience, Draft, Problem};
 
 const AT_MOST_EVERY: Duration = Duration::from_secs(60);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use portwatch_model::{Binding, ObjectRef, Origin, Reason};
 
 use super::{Needs, Rule};
-use crate::node::view::{Listening, NodeView};
+use crate::views::node::{Listening, NodeView};
 use crate::{Audience, Draft, Problem};
 
 pub(super) const RULE: Rule = Rule {

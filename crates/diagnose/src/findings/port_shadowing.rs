@@ -2,7 +2,7 @@
 
 use portwatch_model::{Port, Protocol, Reason};
 
-use super::advice::MOVE;
+use super::common::advice::MOVE;
 use crate::{Audience, Draft, Problem};
 
 struct Taking {

@@ -7,8 +7,8 @@ use portwatch_model::{Binding, Network, Owner, Protocol, Reason, Socket};
 use super::Rule;
 use crate::facts::ownership::{Relation, relation};
 use crate::facts::reachability::is_local_only;
-use crate::node::view::{Listening, NodeView};
-use crate::phrases::process;
+use crate::views::node::{Listening, NodeView};
+use crate::wording::phrases::process;
 use crate::{Audience, Draft, Problem};
 
 pub(super) const RULE: Rule = Rule {

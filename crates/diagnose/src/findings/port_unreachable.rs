@@ -15,7 +15,7 @@ use crate::facts::idle_ports::may_be_idle;
 use crate::facts::ownership::are_siblings;
 use crate::facts::reachability::{longest_run, outlasted, probe_targets, reaches, time_to_fail};
 use crate::facts::serving::{Gap, Miss, miss, miss_in};
-use crate::node::view::{Listening, NodeView};
+use crate::views::node::{Listening, NodeView};
 use crate::{Audience, Draft, Problem};
 
 pub(super) const RULE: Rule = Rule {

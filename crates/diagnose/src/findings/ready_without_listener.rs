@@ -9,12 +9,12 @@ use portwatch_model::{
 };
 
 use super::{Needs, Rule};
-use crate::cluster::survey::{Found, Survey};
 use crate::facts::callers::TurnedAway;
 use crate::facts::routes::{Backend, Route};
 use crate::facts::serving::{Gap, Miss, listener_for, miss};
-use crate::node::view::{ClosedPort, Idleness, Namespace, NodeView};
-use crate::{Audience, Draft, Problem};
+use crate::views::node::{ClosedPort, Idleness, Namespace, NodeView};
+use crate::views::survey::Survey;
+use crate::{Audience, Draft, Found, Problem};
 
 pub(super) const RULE: Rule = Rule {
     on_node,

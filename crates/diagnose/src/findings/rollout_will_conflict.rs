@@ -3,13 +3,14 @@
 use portwatch_model::cluster::{Repels, Replicas, Template, WorkloadSpec};
 use portwatch_model::{HostPort, Reason, WorkloadKind};
 
-use super::{Rule, advice};
-use crate::cluster::plan::{Plan, Subject};
-use crate::cluster::survey::{Found, Survey};
+use super::Rule;
+use super::common::advice;
 use crate::facts::ownership::runs;
 use crate::facts::scheduling::{exclusive_ports, only_node, rivals};
-use crate::phrases::counted;
-use crate::{Audience, Draft, Problem};
+use crate::views::plan::{Plan, Subject};
+use crate::views::survey::Survey;
+use crate::wording::phrases::counted;
+use crate::{Audience, Draft, Found, Problem};
 
 pub(super) const RULE: Rule = Rule {
     in_cluster,

@@ -4,13 +4,13 @@ use portwatch_model::cluster::{Outline, Service, ServicePort, TargetPort};
 use portwatch_model::{DeclaredPort, Port, Reason, printable};
 
 use super::Rule;
-use super::advice::{lacking_name, name_the_port};
-use crate::cluster::plan::Plan;
-use crate::cluster::survey::{Found, Survey};
+use super::common::advice::{lacking_name, name_the_port};
 use crate::facts::routes::{Naming, Route};
 use crate::facts::serving::{Gap, Miss};
-use crate::phrases::{capitalised, declared_port};
-use crate::{Audience, Draft, Problem};
+use crate::views::plan::Plan;
+use crate::views::survey::Survey;
+use crate::wording::phrases::{capitalised, declared_port};
+use crate::{Audience, Draft, Found, Problem};
 
 pub(super) const RULE: Rule = Rule {
     in_cluster,

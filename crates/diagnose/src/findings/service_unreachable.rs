@@ -8,12 +8,12 @@ use std::time::Duration;
 use portwatch_model::Reason;
 
 use super::Rule;
-use crate::cluster::survey::{Found, Survey};
 use crate::facts::callers::TurnedAway;
 use crate::facts::routes::{Route, turned_away};
 use crate::facts::serving::{Gap, Miss};
-use crate::phrases::{capitalised, counted};
-use crate::{Audience, Draft, Problem};
+use crate::views::survey::Survey;
+use crate::wording::phrases::{capitalised, counted};
+use crate::{Audience, Draft, Found, Problem};
 
 pub(super) const RULE: Rule = Rule {
     in_cluster,

@@ -6,8 +6,8 @@ use std::net::SocketAddr;
 use portwatch_model::{OpenFinding, Owner, Port, Protocol, Reason};
 
 use super::{Needs, Rule};
-use crate::node::view::{EarlyTraffic, NodeView, ServerPort};
-use crate::phrases::some_of;
+use crate::views::node::{EarlyTraffic, NodeView, ServerPort};
+use crate::wording::phrases::some_of;
 use crate::{Audience, Draft, Problem};
 
 pub(super) const RULE: Rule = Rule {

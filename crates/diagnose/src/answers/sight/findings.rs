@@ -6,7 +6,7 @@ use portwatch_model::cluster::{ClusterView, Coverage, Node, STALE_AFTER};
 use portwatch_model::{History, MAX_MAPPED_REFUSALS, NodeMap};
 
 use super::{Sight, Weight};
-use crate::phrases::span;
+use crate::wording::phrases::span;
 
 fn maps<'a>(view: &'a ClusterView, nodes: &'a [&Node]) -> impl Iterator<Item = &'a NodeMap> {
     nodes.iter().filter_map(|node| view.recent_map(&node.name))

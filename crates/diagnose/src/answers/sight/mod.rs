@@ -14,7 +14,7 @@ use portwatch_model::cluster::{ClusterView, Node};
 
 pub use self::nodes::{Blindness, Unseen, agents_wanted, unseen};
 pub(super) use self::pods::doubt_about;
-use crate::phrases::name_nodes;
+use crate::wording::phrases::name_nodes;
 
 /// What an answer is about.
 #[derive(Clone, Copy, PartialEq, Eq)]

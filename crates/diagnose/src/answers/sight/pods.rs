@@ -4,8 +4,8 @@ use portwatch_model::cluster::{ClusterView, Node};
 use portwatch_model::{MAX_MAPPED_FINDINGS, NodeMap, Owner, Pod};
 
 use super::{Sight, Weight};
-use crate::draft::MANY_PORTS;
 use crate::facts::declared;
+use crate::findings::common::draft::MANY_PORTS;
 
 impl Sight {
     pub(super) fn note_pod_ports(&mut self, view: &ClusterView, nodes: &[&Node]) {

@@ -15,7 +15,7 @@ use crate::facts::routes::{
 };
 use crate::facts::serving::{Gap, Miss, describe, listener_for, miss};
 use crate::findings::port_unreachable::HOST_PORT;
-use crate::phrases::{listed, name_nodes};
+use crate::wording::phrases::{listed, name_nodes};
 use crate::{Audience, Draft};
 
 /// All that an answer about one namespace goes by.

@@ -9,11 +9,11 @@ use super::evidence::Evidence;
 use super::traffic_policy;
 use super::walk::{Health, Walk, look_at_unready, readiness};
 use crate::Draft;
-use crate::draft::MANY_PORTS;
 use crate::facts::routes::{Backend, Route};
 use crate::facts::serving::{Gap, Miss};
-use crate::findings::advice::{lacking_name, name_the_port};
-use crate::phrases::{capitalised, listed, selector};
+use crate::findings::common::advice::{lacking_name, name_the_port};
+use crate::findings::common::draft::MANY_PORTS;
+use crate::wording::phrases::{capitalised, listed, selector};
 
 pub(super) const STANDBY: &str =
     "Another pod of a headless Service serves, so a closed port may be a standby's.";

@@ -7,7 +7,7 @@ use portwatch_model::cluster::{Node, Service};
 use super::evidence::Evidence;
 use super::walk::{Health, Walk};
 use crate::facts::routes::Route;
-use crate::phrases::name_nodes;
+use crate::wording::phrases::name_nodes;
 
 const NO_LOCAL_POD: &str = "no-local-pod";
 

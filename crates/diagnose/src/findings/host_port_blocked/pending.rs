@@ -6,12 +6,12 @@ use std::rc::Rc;
 use portwatch_model::cluster::{ClusterView, PendingPod, Placement, Replicas};
 use portwatch_model::{Claim, ClaimKind, HostPort, Owner, PodRef, Reason, WorkloadKind};
 
-use crate::cluster::survey::{Found, Survey};
 use crate::facts::ownership::{Runs, are_siblings, runs_of_one_template};
 use crate::facts::scheduling::rivals;
-use crate::findings::advice;
-use crate::phrases::{counted, listed};
-use crate::{Audience, Draft, Problem};
+use crate::findings::common::advice;
+use crate::views::survey::Survey;
+use crate::wording::phrases::{counted, listed};
+use crate::{Audience, Draft, Found, Problem};
 
 /// So many of the claims are named.
 const NAMED: usize = 3;

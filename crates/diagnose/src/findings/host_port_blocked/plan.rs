@@ -6,10 +6,10 @@ use portwatch_model::cluster::Replicas;
 use portwatch_model::{Claim, HostPort, Reason};
 
 use super::pending::{MOVE, bound_note};
-use crate::cluster::plan::{Plan, Subject};
 use crate::facts::ownership::Family;
 use crate::facts::scheduling::{contested, only_node};
-use crate::phrases::{counted, name_nodes};
+use crate::views::plan::{Plan, Subject};
+use crate::wording::phrases::{counted, name_nodes};
 use crate::{Audience, Draft, Problem};
 
 /// Why some of a planned workload's pods would stay Pending.
@@ -67,7 +67,11 @@ fn among_live<'a>(plan: &Plan<'a>, subject: &Subject<'a>) -> Option<Draft> {
         .iter()
         .filter_map(|node| Some((node, plan.blocker(node, subject.template)?)));
     let Some((_, claim)) = blocked.clone().next() else {
-        return Some(subject.draft(port, NoRoom::Replicas { port, needed, open }));
+        return Some(Draft::planned(
+            subject,
+            port,
+            NoRoom::Replicas { port, needed, open },
+        ));
     };
     let family = Family::from(&claim.owner());
     let alike = blocked.filter(|(_, other)| Family::from(&other.owner()) == family);
@@ -77,7 +81,7 @@ fn among_live<'a>(plan: &Plan<'a>, subject: &Subject<'a>) -> Option<Draft> {
         pending: needed - open,
         nodes,
     };
-    Some(subject.draft(claim.wanted, problem).holder(claim.owner()))
+    Some(Draft::planned(subject, claim.wanted, problem).holder(claim.owner()))
 }
 
 fn among_planned(plan: &Plan, subject: &Subject) -> Option<Draft> {
@@ -126,7 +130,7 @@ fn among_planned(plan: &Plan, subject: &Subject) -> Option<Draft> {
         shortage,
         is_idle: rival.is_idle,
     };
-    let draft = subject.draft(port, problem).holder(rival.owner());
+    let draft = Draft::planned(subject, port, problem).holder(rival.owner());
     Some(draft.note_if(is_note))
 }
 

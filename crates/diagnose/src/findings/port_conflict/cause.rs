@@ -7,9 +7,9 @@ use portwatch_model::{Ephemeral, ObjectKey, Owner, Pod, Port, Socket, State, Wor
 use crate::facts::declared::claims_port;
 use crate::facts::ownership::{Relation, Runs, relation, runs_of_one_template};
 use crate::facts::programs::refuses_node_ports;
-use crate::node::binds::failure::Failure;
-use crate::node::binds::harm::Harm;
-use crate::node::view::NodeView;
+use crate::views::binds::failure::Failure;
+use crate::views::binds::harm::Harm;
+use crate::views::node::NodeView;
 
 /// The cause of a PortConflict.
 pub(super) enum Cause {

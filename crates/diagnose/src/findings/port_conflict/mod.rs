@@ -1,7 +1,8 @@
-//! A bind fails because the port is taken. Whether that is a fault is for `node::binds` to say.
+//! A bind fails because the port is taken. Whether that is a fault is for `views::binds` to say.
 
 mod cause;
 mod planned;
+pub(crate) mod unix;
 mod wording;
 
 pub(crate) use self::wording::draft;

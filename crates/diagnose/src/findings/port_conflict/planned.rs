@@ -6,9 +6,9 @@ use std::net::SocketAddr;
 use portwatch_model::cluster::{Node, Service};
 use portwatch_model::{Address, HostPort, Listener, Owner, Port, Reason};
 
-use crate::cluster::plan::{Crowding, Plan, Subject};
 use crate::facts::scheduling::may_stack;
-use crate::findings::advice::{MOVE, may_meet};
+use crate::findings::common::advice::{MOVE, may_meet};
+use crate::views::plan::{Crowding, Plan, Subject};
 use crate::{Audience, Draft, Problem};
 
 enum Foreseen {
@@ -58,7 +58,7 @@ fn claimed_twice(subject: &Subject) -> Option<Draft> {
         .iter()
         .enumerate()
         .find(|(index, port)| claims[..*index].contains(port))?;
-    Some(subject.draft(port, Foreseen::ClaimedTwice(port)))
+    Some(Draft::planned(subject, port, Foreseen::ClaimedTwice(port)))
 }
 
 fn among_replicas(plan: &Plan, subject: &Subject) -> Option<Draft> {
@@ -70,7 +70,8 @@ fn among_replicas(plan: &Plan, subject: &Subject) -> Option<Draft> {
         return None;
     }
     let port = plan.undeclared_port(subject)?;
-    Some(subject.draft(
+    Some(Draft::planned(
+        subject,
         port,
         Foreseen::Replicas {
             port,
@@ -126,9 +127,7 @@ fn with_listeners<'a>(plan: &Plan<'a>, subject: &Subject<'a>, port: HostPort) ->
             held: it.listener.binding.socket_address(),
             nodes: it.nodes,
         };
-        subject
-            .draft(port, problem)
-            .holder(it.listener.owner.clone())
+        Draft::planned(subject, port, problem).holder(it.listener.owner.clone())
     });
     drafts.collect()
 }
@@ -137,11 +136,7 @@ fn with_planned(subject: &Subject, ours: HostPort, other: &Subject) -> Option<Dr
     let theirs = other
         .bound_ports()
         .find(|theirs| theirs.binding().overlaps(ours.binding()))?;
-    Some(
-        subject
-            .draft(ours, Foreseen::Planned { ours, theirs })
-            .holder(other.owner()),
-    )
+    Some(Draft::planned(subject, ours, Foreseen::Planned { ours, theirs }).holder(other.owner()))
 }
 
 fn with_services(service: &Service, others: &[&Service]) -> Vec<Draft> {

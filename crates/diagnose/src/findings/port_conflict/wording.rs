@@ -4,12 +4,12 @@ use portwatch_model::{Ephemeral, Owner, Port, Protocol, Reason, Socket, State};
 
 use super::cause::{Cause, Declared, Siblings};
 use crate::facts::reachability::is_local_only;
-use crate::findings::advice::{MOVE, declare, stop_old_pods_first, wait_for_run};
-use crate::findings::failed_call::{self, Binder, FailedCall};
-use crate::node::binds::failure::Failure;
-use crate::node::binds::harm::Harm;
-use crate::node::view::NodeView;
-use crate::phrases::process;
+use crate::findings::common::advice::{MOVE, declare, stop_old_pods_first, wait_for_run};
+use crate::findings::common::failed_call::{self, Binder, FailedCall};
+use crate::views::binds::failure::Failure;
+use crate::views::binds::harm::Harm;
+use crate::views::node::NodeView;
+use crate::wording::phrases::process;
 use crate::{Audience, Draft, Problem};
 
 struct Taken {

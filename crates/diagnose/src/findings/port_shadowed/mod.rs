@@ -11,11 +11,11 @@ use portwatch_model::{
 
 use self::wording::Shadow;
 use super::Rule;
-use crate::Draft;
-use crate::cluster::plan::{Plan, Subject};
-use crate::cluster::survey::{Found, Survey};
 use crate::facts::shadowing::{ServiceMapping, ServicePorts, shadows, takes};
-use crate::node::view::NodeView;
+use crate::views::node::NodeView;
+use crate::views::plan::{Plan, Subject};
+use crate::views::survey::Survey;
+use crate::{Draft, Found};
 
 pub(super) const RULE: Rule = Rule {
     on_node,
@@ -196,9 +196,7 @@ fn of_listeners<'a>(plan: &Plan<'a>, subject: &Subject<'a>, port: HostPort) -> V
             mapping: port.mapping(Families::BOTH),
             nodes: it.nodes,
         };
-        subject
-            .draft(port, problem)
-            .holder(it.listener.owner.clone())
+        Draft::planned(subject, port, problem).holder(it.listener.owner.clone())
     });
     drafts.collect()
 }
@@ -218,7 +216,7 @@ fn by_host_port(plan: &Plan, subject: &Subject, port: HostPort) -> Option<Draft>
             mapping,
             node: Some(node.name.clone()),
         };
-        Some(subject.draft(port, problem).holder(claim.owner()))
+        Some(Draft::planned(subject, port, problem).holder(claim.owner()))
     })
 }
 
@@ -235,16 +233,16 @@ fn by_services<'a>(plan: &Plan<'a>, subject: &Subject<'a>, port: HostPort) -> Ve
         .on(port.port)
         .filter(|taken| loses(plan, subject, port, taken))
         .map(|taken| {
-            subject
-                .draft(
+            Draft::planned(
+                subject,
+                port,
+                Shadow::WouldLose {
                     port,
-                    Shadow::WouldLose {
-                        port,
-                        mapping: taken.mapping,
-                        node: None,
-                    },
-                )
-                .holder(service_of(taken))
+                    mapping: taken.mapping,
+                    node: None,
+                },
+            )
+            .holder(service_of(taken))
         });
     drafts.collect()
 }
@@ -265,15 +263,15 @@ fn with_planned(subject: &Subject, other: &Subject) -> Vec<Draft> {
             other.bound_ports().find(|&theirs| would_take(ours, theirs))
         };
         Some(
-            subject
-                .draft(
+            Draft::planned(
+                subject,
+                ours,
+                Shadow::Planned {
                     ours,
-                    Shadow::Planned {
-                        ours,
-                        theirs: theirs?,
-                    },
-                )
-                .holder(other.owner()),
+                    theirs: theirs?,
+                },
+            )
+            .holder(other.owner()),
         )
     };
     subject.ports().filter_map(clash).collect()

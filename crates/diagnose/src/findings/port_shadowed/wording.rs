@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use portwatch_model::{Binding, HostPort, Mapping, MappingKind, Reason};
 
-use crate::findings::advice::{MOVE, may_meet};
+use crate::findings::common::advice::{MOVE, may_meet};
 use crate::{Audience, Draft, Problem};
 
 /// Whose traffic goes where.

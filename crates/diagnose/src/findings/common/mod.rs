@@ -1,0 +1,7 @@
+//! What the reasons share.
+
+pub(crate) mod advice;
+pub(crate) mod draft;
+pub(crate) mod failed_call;
+pub(crate) mod risks;
+pub(crate) mod rule;

@@ -1,0 +1,122 @@
+//! Passes on the risks that agents find, once for each workload: a DaemonSet on 300 nodes is one finding.
+
+use std::collections::BTreeMap;
+
+use portwatch_model::cluster::ClusterView;
+use portwatch_model::{Finding, FindingKey, ObjectRef, OpenFinding, Owner, Reason, Time};
+
+use crate::views::survey::Survey;
+use crate::wording::phrases::counted;
+use crate::{Draft, Found};
+
+/// One risk on the nodes that have it.
+struct Shared {
+    finding: Finding,
+    since: Time,
+    nodes: Vec<String>,
+}
+
+/// The agents' risks of one reason, but for those that the cluster's facts `explain`.
+pub(crate) fn gather(
+    survey: &Survey,
+    reason: Reason,
+    explain: impl Fn(&Finding) -> bool,
+) -> Vec<Found> {
+    let all = survey.view.recent_maps().flat_map(|(_, map)| &map.findings);
+    let risks = all.filter(|open| open.finding.reason == reason && !explain(&open.finding));
+    by_workload(survey.view, risks)
+}
+
+/// The risks of each node must come together.
+pub(crate) fn by_workload<'a>(
+    view: &ClusterView,
+    risks: impl IntoIterator<Item = &'a OpenFinding>,
+) -> Vec<Found> {
+    let mut all: BTreeMap<FindingKey, Shared> = BTreeMap::new();
+    for open in risks {
+        let Some(node) = &open.finding.node else {
+            continue;
+        };
+        let Some(finding) = on_workload(view, node, &open.finding) else {
+            continue;
+        };
+        let shared = all.entry(finding.key()).or_insert(Shared {
+            finding,
+            since: open.since,
+            nodes: Vec::new(),
+        });
+        shared.since = shared.since.min(open.since);
+        if shared.nodes.last() != Some(node) {
+            shared.nodes.push(node.clone());
+        }
+    }
+    all.into_values().map(Shared::into_found).collect()
+}
+
+/// Whether the risk's port is, or just was, a Service's own.
+pub(crate) fn is_for_a_service(survey: &Survey, risk: &Finding) -> bool {
+    risk.protocol
+        .zip(risk.port)
+        .is_some_and(|(protocol, port)| {
+            survey.view.former_node_ports.contains(&(protocol, port))
+                || survey
+                    .service_ports
+                    .account_for(protocol, port, &risk.owner)
+        })
+}
+
+impl Shared {
+    fn into_found(self) -> Found {
+        let Shared {
+            mut finding,
+            since,
+            nodes,
+        } = self;
+        if nodes.len() > 1 {
+            let others = format!(
+                " The same holds on {}.",
+                counted(nodes.len() - 1, "other node")
+            );
+            finding.problem.message += &others;
+            finding.problem.redacted += &others;
+            finding
+                .problem
+                .without_strangers
+                .iter_mut()
+                .for_each(|it| *it += &others);
+            finding.node = None;
+        }
+        Found {
+            draft: Draft::from(&finding).since(since),
+            nodes: nodes.into(),
+        }
+    }
+}
+
+/// None while the risk's pod is unknown, or its workload is on its way out.
+fn on_workload(view: &ClusterView, node: &str, risk: &Finding) -> Option<Finding> {
+    let (on, owner) = match &risk.owner {
+        Owner::Pod { pod, .. } => match (&pod.workload, view.workload_of(pod)) {
+            (None, _) => (pod.object(), risk.owner.clone()),
+            (_, Some(workload)) if workload.is_deleted => return None,
+            (_, Some(workload)) => (
+                workload.parent.as_ref().unwrap_or(&workload.object).clone(),
+                Owner::Object(workload.object.clone()),
+            ),
+            // Of a kind that is not watched, only what its pods say is known.
+            (Some(_), None) => {
+                let object = pod.workload_object()?;
+                (object.clone(), Owner::Object(object))
+            }
+        },
+        Owner::UnlistedPod { .. } => return None,
+        owner => (ObjectRef::node(node), owner.clone()),
+    };
+    Some(Finding {
+        on,
+        owner,
+        holder: None,
+        occurred: None,
+        ..risk.clone()
+    })
+}

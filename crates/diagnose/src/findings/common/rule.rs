@@ -1,0 +1,46 @@
+//! The forms that a reason can have.
+
+use portwatch_model::{Finding, OpenFinding};
+
+use crate::views::node::NodeView;
+use crate::views::plan::Plan;
+use crate::views::survey::Survey;
+use crate::{Draft, Found};
+
+/// When one reason holds.
+pub(crate) struct Rule {
+    /// For the agent and `scan`.
+    pub(crate) on_node: fn(&NodeView) -> Vec<Draft>,
+    pub(crate) needs: Needs,
+    /// Whether an open finding stays so, though `on_node` has nothing to judge it by for now.
+    pub(crate) is_in_abeyance: fn(&NodeView, &Finding) -> bool,
+    /// Restores the history that a new agent lacks, from each finding that the last one left open.
+    pub(crate) resume: fn(&mut NodeView, &OpenFinding),
+    /// For the controller and `findings`.
+    pub(crate) in_cluster: fn(&Survey) -> Vec<Found>,
+    /// What that form cannot judge without PortMaps, if no agent judges it either.
+    pub(crate) needs_maps: Option<&'static str>,
+    /// For `check`.
+    pub(crate) in_plan: fn(&Plan) -> Vec<Draft>,
+}
+
+/// What the form for a node goes by.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Needs {
+    SocketsAndSpecs,
+    /// The pods' states this moment. While their watch is broken, its findings neither open nor close.
+    LivePods,
+}
+
+impl Rule {
+    /// Holds nowhere.
+    pub(crate) const NONE: Rule = Rule {
+        on_node: |_| Vec::new(),
+        needs: Needs::SocketsAndSpecs,
+        is_in_abeyance: |_, _| false,
+        resume: |_, _| {},
+        in_cluster: |_| Vec::new(),
+        needs_maps: None,
+        in_plan: |_| Vec::new(),
+    };
+}

@@ -1,0 +1,13 @@
+//! The Tracker: when a node is read, what came of its failed binds, and which findings it publishes.
+
+mod cap;
+mod conflicts;
+mod peers;
+mod schedule;
+mod silencers;
+mod snapshot;
+mod tracker;
+mod workloads;
+
+pub use self::snapshot::Snapshot;
+pub use self::tracker::{Settings, Step, Tracker};

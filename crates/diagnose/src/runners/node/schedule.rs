@@ -1,0 +1,267 @@
+//! When each namespace is read.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use portwatch_model::{Answer, Depth, Detail, Moment, NetnsId, Network, Query, Reply};
+
+use super::peers::PeerBook;
+use crate::views::node::{Namespace, NodeView, Sight};
+
+/// For the host, and for pods that are young or not Ready.
+const TICK: Duration = Duration::from_secs(5);
+/// For the other pods, and for the host's connections.
+const SWEEP: Duration = Duration::from_secs(30);
+const THOROUGH: Duration = Duration::from_secs(300);
+const YOUNG: Duration = Duration::from_secs(60);
+/// An interval stretches to this many times what its work took. With the rest, that holds 1% of a core.
+const CORE_SHARE: u32 = 150;
+/// A failed bind waits for at most this many namespaces to be read.
+const BATCH: usize = 32;
+/// A batch this dear has searched every descriptor of a crowded node, and so might each that follows.
+const DEAR_BATCH: Duration = Duration::from_millis(50);
+/// Sweeps that skip their dumps alternate with one that does not, so the interval follows the mean of this many.
+const SWEEPS_IN_MEAN: usize = 4;
+
+/// The routine work of each tick.
+#[derive(Default)]
+pub(crate) struct Schedule {
+    ticked: Option<Moment>,
+    searched: Option<Moment>,
+    swept: Option<Moment>,
+    /// When the node's addresses were last asked for.
+    addressed: Option<Moment>,
+    queue: VecDeque<Query>,
+    phase: Phase,
+    /// What the sweep in progress has taken so far.
+    sweeping: Option<Duration>,
+    batch_cost: Duration,
+    /// The first sweep is left out, since it finds every holder.
+    recent_costs: VecDeque<Duration>,
+    pub(crate) sweep_cost: Duration,
+    pub(crate) sweeps: u64,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Phase {
+    #[default]
+    Resting,
+    Namespaces,
+    Listeners,
+    /// The holders that a poll spared, where they turn out to matter.
+    Reviews,
+    FollowUps,
+    Flows,
+}
+
+/// Ticks are never exact.
+fn is_due(last: Option<Moment>, interval: Duration, now: Moment) -> bool {
+    last.is_none_or(|last| now.since(last) + TICK / 2 >= interval)
+}
+
+impl Schedule {
+    pub(crate) fn sweep_interval(&self) -> Duration {
+        let mean =
+            self.recent_costs.iter().sum::<Duration>() / self.recent_costs.len().max(1) as u32;
+        SWEEP.max(mean * CORE_SHARE)
+    }
+
+    pub(crate) fn is_resting(&self) -> bool {
+        self.phase == Phase::Resting
+    }
+
+    pub(crate) fn wake(&self) -> Moment {
+        self.ticked.map_or(Moment(0), |at| at + TICK)
+    }
+
+    pub(crate) fn hear(&mut self, answer: &Answer) {
+        if matches!(answer.query, Query::Listeners { .. }) {
+            self.batch_cost += answer.cost;
+        }
+        if let (Some(total), Reply::Listeners(_) | Reply::Namespaces { .. }) =
+            (&mut self.sweeping, &answer.reply)
+        {
+            *total += answer.cost;
+        }
+    }
+
+    /// The next batch of this tick's work. Each is asked for only once the one before has been answered.
+    pub(super) fn queries(
+        &mut self,
+        node: &NodeView,
+        mut peers: Option<&mut PeerBook>,
+    ) -> Vec<Query> {
+        let now = node.now.moment;
+        while self.queue.is_empty() {
+            self.phase = match self.phase {
+                Phase::Resting if self.ticked.is_some_and(|at| now < at + TICK) => {
+                    return Vec::new();
+                }
+                Phase::Resting => {
+                    let thorough = is_due(self.searched, THOROUGH, now);
+                    self.ticked = Some(now);
+                    self.searched = if thorough { self.ticked } else { self.searched };
+                    if is_due(self.swept, self.sweep_interval(), now) {
+                        (self.swept, self.sweeping) = (self.ticked, Some(Duration::ZERO));
+                    }
+                    let depth = if self.sweeping.is_some() || is_stirring(node) {
+                        Depth::New
+                    } else {
+                        Depth::Hinted
+                    };
+                    self.queue.push_back(Query::Namespaces(if thorough {
+                        Depth::All
+                    } else {
+                        depth
+                    }));
+                    self.queue.push_back(Query::Refusals);
+                    Phase::Namespaces
+                }
+                Phase::Namespaces => {
+                    let due = node
+                        .namespaces
+                        .iter()
+                        .filter(|(_, it)| wants_listeners(node, it, self.sweeping.is_some()));
+                    self.queue.extend(due.map(|(&netns, it)| Query::Listeners {
+                        netns,
+                        detail: if it.sight == Sight::Lost {
+                            Detail::Full
+                        } else {
+                            Detail::Changes
+                        },
+                    }));
+                    Phase::Listeners
+                }
+                Phase::Listeners => {
+                    let due = node.namespaces.iter().filter(|(_, it)| it.wants_review());
+                    self.queue.extend(due.map(|(&netns, _)| Query::Listeners {
+                        netns,
+                        detail: Detail::Full,
+                    }));
+                    Phase::Reviews
+                }
+                Phase::Reviews => {
+                    if let Some(total) = self.sweeping.take() {
+                        self.recent_costs.truncate(SWEEPS_IN_MEAN - 1);
+                        if self.sweeps > 0 {
+                            self.recent_costs.push_front(total);
+                        }
+                        (self.sweep_cost, self.sweeps) = (total, self.sweeps + 1);
+                    }
+                    self.queue.extend(
+                        node.namespaces
+                            .iter()
+                            .flat_map(|(&id, namespace)| follow_ups(id, namespace, now)),
+                    );
+                    self.queue
+                        .extend(node.wants_pod_names().then_some(Query::PodNames));
+                    let of_peers = peers
+                        .as_mut()
+                        .map(|it| it.queries(node))
+                        .unwrap_or_default();
+                    // They tell the node's own calls from others'.
+                    let has_callers = !of_peers.is_empty()
+                        || node.namespaces.values().any(|it| it.spells.are_forming());
+                    if has_callers && is_due(self.addressed, SWEEP, now) {
+                        self.addressed = Some(now);
+                        self.queue.extend(node.host_id.map(Query::Addresses));
+                    }
+                    self.queue.extend(of_peers);
+                    Phase::FollowUps
+                }
+                Phase::FollowUps => {
+                    self.queue.extend(
+                        node.host_id
+                            .into_iter()
+                            .flat_map(|host| node.detours.queries(host, now)),
+                    );
+                    Phase::Flows
+                }
+                Phase::Flows => {
+                    self.phase = Phase::Resting;
+                    return Vec::new();
+                }
+            };
+        }
+        // Each batch with a new socket costs a search of every descriptor, so the first sweep is one batch.
+        let was_dear = std::mem::take(&mut self.batch_cost) >= DEAR_BATCH;
+        let size = match self.phase {
+            Phase::Listeners if self.sweeps == 0 || was_dear => usize::MAX,
+            Phase::Listeners => BATCH,
+            Phase::Reviews | Phase::Flows => usize::MAX,
+            _ => 1,
+        };
+        self.queue.drain(..size.min(self.queue.len())).collect()
+    }
+}
+
+/// Whether a pod has just come or restarted, and so may have a namespace that is not known.
+fn is_stirring(node: &NodeView) -> bool {
+    node.pods.all().any(|pod| {
+        let starts = pod
+            .containers
+            .iter()
+            .filter_map(|container| container.running_since);
+        starts
+            .chain([pod.created])
+            .any(|start| node.now.time.since(start) < YOUNG)
+    })
+}
+
+fn wants_listeners(node: &NodeView, namespace: &Namespace, is_sweep: bool) -> bool {
+    let is_restless = namespace.pod().is_none_or(|uid| {
+        let containers = node
+            .pods
+            .get(uid)
+            .filter(|pod| !pod.finished)
+            .into_iter()
+            .flat_map(|pod| &pod.containers);
+        let is_young = |since| node.now.time.since(since) < YOUNG;
+        containers
+            .filter(|it| it.kind.is_lasting())
+            .any(|it| !it.ready || it.running_since.is_some_and(is_young))
+    });
+    let age = namespace
+        .appeared
+        .map_or(Duration::MAX, |at| node.now.moment.since(at));
+    let has_news = namespace.has_changed
+        || age < YOUNG
+        || namespace.closed.are_pending()
+        || namespace.overflows.are_pending(node.now.moment);
+    // The first poll finds every holder, so it says little of what the next will take.
+    let cost = if age < 2 * TICK {
+        Duration::ZERO
+    } else {
+        namespace.cost
+    };
+    let is_affordable = is_due(
+        namespace.polled,
+        (cost * CORE_SHARE).clamp(TICK, SWEEP),
+        node.now.moment,
+    );
+    namespace.polled.is_none() || is_sweep || is_affordable && (is_restless || has_news)
+}
+
+fn follow_ups(id: NetnsId, namespace: &Namespace, now: Moment) -> impl Iterator<Item = Query> {
+    let cost = namespace
+        .counted
+        .map(|count| count.cost)
+        .unwrap_or_default();
+    let stands_for = namespace.counted.map(|count| count.stands_for(namespace));
+    let usual = match namespace.network {
+        _ if namespace.is_crowded() => Some(TICK),
+        Network::Host => Some(stands_for.unwrap_or_default().max(SWEEP)),
+        _ => None,
+    };
+    let counted = namespace.counted.map(|count| count.at);
+    let counts = usual.is_some_and(|usual| is_due(counted, usual.max(cost * CORE_SHARE * 2), now));
+    let of_closed = namespace
+        .polled
+        .map(|polled| namespace.closed.queries(id, polled))
+        .unwrap_or_default();
+    counts
+        .then_some(Query::Connections(id))
+        .into_iter()
+        .chain(of_closed)
+        .chain(namespace.overflows.queries(id, now))
+}

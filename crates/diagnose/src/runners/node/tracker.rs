@@ -1,0 +1,457 @@
+//! All of the node's history: observations go in, and changes and queries come out.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use portwatch_model::{
+    AgentState, Answer, Change, ChangeKind, Clocks, FindingKey, History, Inherited, Moment,
+    NodeMap, NodeStats, ObjectKey, Observation, Owner, PortRange, Query, Reply, Severity, Silenced,
+};
+
+use super::cap::{self, Capped};
+use super::conflicts::FailedBinds;
+use super::peers::PeerBook;
+use super::schedule::Schedule;
+use super::silencers::Silencers;
+use crate::findings::port_map_changed::MapChanges;
+use crate::findings::{Needs, RULES, port_shadowing};
+use crate::runners::history;
+use crate::views::binds::verdict::Ruling;
+use crate::views::node::NodeView;
+use crate::views::node::map;
+use crate::{Draft, Ledger, Silence, Topic};
+
+/// How long the rules wait for the first list of pods, and for what the last agent left open.
+const API_PATIENCE: Duration = Duration::from_secs(10);
+
+/// How an agent is set up.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub node: String,
+    pub node_ports: PortRange,
+    pub silence: Silence,
+    /// A watch will tell of the node's pods.
+    pub has_cluster: bool,
+    /// The node's stored map will tell what the last agent left open.
+    pub has_port_map: bool,
+    pub has_tracer: bool,
+    pub map_events: bool,
+    pub pod_listeners: bool,
+    /// The map is to tell who is connected to each server.
+    pub peers: bool,
+}
+
+/// What one observation led to.
+#[derive(Debug, Default)]
+pub struct Step {
+    pub changes: Vec<Change>,
+    /// What the Event publisher is to hear.
+    pub events: Vec<Change>,
+    pub rulings: Vec<Ruling>,
+    /// The next step must come at once, with their answers.
+    pub queries: Vec<Query>,
+    /// What to read from the API server, for a later observation.
+    pub workloads: Vec<ObjectKey>,
+    pub wake: Moment,
+    /// The map or the figures may have changed.
+    pub has_news: bool,
+}
+
+/// How far the last agent's findings have been taken over.
+enum Inheritance {
+    Awaited,
+    /// They wait for the first sweep and the pods.
+    Received(Inherited),
+    /// Some have yet to be found again, or found to be over.
+    Checking,
+    Settled,
+}
+
+/// Follows one node.
+pub struct Tracker {
+    settings: Settings,
+    started: Clocks,
+    view: NodeView,
+    schedule: Schedule,
+    binds: FailedBinds,
+    ledger: Ledger,
+    silencers: Silencers,
+    history: History,
+    peers: Option<PeerBook>,
+    inheritance: Inheritance,
+    map_changes: MapChanges,
+    /// The rules' latest findings, by what they need.
+    of_sockets: Capped,
+    of_live_pods: Capped,
+    /// The rules have not seen the latest facts.
+    is_stale: bool,
+    /// Events that wait until the watch can say which pods they are about.
+    withheld: BTreeMap<FindingKey, Change>,
+}
+
+impl Tracker {
+    pub fn new(settings: Settings, now: Clocks) -> Tracker {
+        Tracker {
+            started: now,
+            view: NodeView::new(settings.node.clone(), settings.node_ports, now),
+            schedule: Schedule::default(),
+            binds: FailedBinds::new(
+                settings.has_cluster,
+                settings.has_tracer.then_some(now.time),
+            ),
+            ledger: Ledger::default(),
+            silencers: Silencers {
+                settings: settings.silence.clone(),
+                workloads: Default::default(),
+            },
+            history: History {
+                began: now.time,
+                ..History::default()
+            },
+            peers: settings.peers.then(PeerBook::default),
+            inheritance: if settings.has_port_map {
+                Inheritance::Awaited
+            } else {
+                Inheritance::Settled
+            },
+            map_changes: MapChanges::default(),
+            of_sockets: Capped::default(),
+            of_live_pods: Capped::default(),
+            is_stale: false,
+            withheld: BTreeMap::new(),
+            settings,
+        }
+    }
+
+    pub fn step(&mut self, now: Clocks, observation: Observation) -> Step {
+        let has_pod_news = !observation.pods.is_empty();
+        self.observe(now, observation);
+        let may_have_traffic = has_pod_news || self.is_stale || self.view.traffic.wake().is_some();
+        self.is_stale |= may_have_traffic && self.view.follow_restarts() || has_pod_news;
+        self.binds.advance(&self.view);
+
+        let was_busy = !self.schedule.is_resting();
+        let mut queries = self.queries();
+        // A tick's end is when time alone can make a rule true.
+        let has_ticked = was_busy && self.schedule.is_resting();
+        let has_resumed = self.resume();
+        self.is_stale |= has_ticked || has_resumed;
+        if (has_pod_news || has_ticked || has_resumed) && self.is_ready() {
+            self.binds.infer(&self.view);
+        }
+        if queries.is_empty() {
+            queries.extend(self.binds.query(&self.view));
+        }
+
+        let runs_rules = self.is_stale && self.schedule.is_resting() && self.is_ready();
+        let changes = self.judge(runs_rules);
+        history::record(
+            &mut self.history,
+            history::closed_by(&changes),
+            now.time,
+            History::MAX_CLOSED,
+        );
+        let (has_settled, rulings) = (self.settle(), self.binds.take_rulings());
+        let has_changed = changes
+            .iter()
+            .any(|change| change.kind != ChangeKind::Recurred);
+        let workloads = self.silencers.workloads.due(now.moment);
+        let wakes = [
+            self.binds.wake(now.moment),
+            self.view.traffic.wake(),
+            self.silencers.workloads.deadline(),
+        ];
+        Step {
+            events: self.events(&changes),
+            changes,
+            rulings,
+            queries,
+            workloads,
+            wake: wakes
+                .into_iter()
+                .flatten()
+                .fold(self.schedule.wake(), Moment::min),
+            has_news: runs_rules || has_settled || has_changed,
+        }
+    }
+
+    fn observe(&mut self, now: Clocks, observation: Observation) {
+        self.view.now = now;
+        if !observation.pods.is_empty() {
+            for change in observation.pods {
+                self.view.pods.apply(change, now.moment);
+            }
+            self.view.pods.forget_long_finished();
+        }
+        // The answers are to questions from before these traces.
+        for answer in observation.answers {
+            self.schedule.hear(&answer);
+            self.binds.hear(&answer, &self.view);
+            match (answer.query, answer.reply, &mut self.peers) {
+                (_, Reply::Refusals(calls), _) => self.view.hear_refusals(calls),
+                (Query::Accepted(id), reply, Some(peers)) => {
+                    peers.hear(id, reply, answer.cost, &self.view)
+                }
+                (_, reply, _) => self.view.learn(Answer { reply, ..answer }),
+            }
+        }
+        if self
+            .silencers
+            .workloads
+            .hear(observation.lineages, now.moment)
+        {
+            self.is_stale = true;
+            self.binds.touch();
+        }
+        let is_silenced = |topic: Topic| self.silencers.rule(&self.view, topic).is_some();
+        observation
+            .traces
+            .into_iter()
+            .for_each(|trace| self.binds.trace(trace, &self.view, &is_silenced));
+        if let Some(inherited) = observation.inherited {
+            self.inheritance = Inheritance::Received(inherited);
+        }
+    }
+
+    /// A failed bind's question goes before all routine work.
+    fn queries(&mut self) -> Vec<Query> {
+        if let Some(query) = self.binds.query(&self.view) {
+            return vec![query];
+        }
+        let samples = self
+            .view
+            .traffic
+            .queries(self.view.now.moment, self.view.host_id);
+        if samples.is_empty() {
+            self.schedule.queries(&self.view, self.peers.as_mut())
+        } else {
+            samples
+        }
+    }
+
+    /// Takes over the last agent's findings, once they can be judged. True if it has just done so.
+    fn resume(&mut self) -> bool {
+        let can_judge = self.schedule.sweeps > 0
+            && self.schedule.is_resting()
+            && self.view.pods.live_since.is_some();
+        let (Inheritance::Received(inherited), true) = (&mut self.inheritance, can_judge) else {
+            return false;
+        };
+        let Inherited {
+            findings,
+            silenced,
+            refusals,
+            history,
+        } = std::mem::take(inherited);
+        if let Some(earlier) = history {
+            history::inherit(
+                &mut self.history,
+                earlier,
+                self.view.now.time,
+                History::MAX_CLOSED,
+            );
+        }
+        refusals.iter().for_each(|it| self.view.recall_refusal(it));
+        for (findings, were_silenced) in [(findings, false), (silenced, true)] {
+            for open in &findings {
+                RULES
+                    .iter()
+                    .for_each(|rule| (rule.resume)(&mut self.view, open));
+            }
+            self.binds.inherit(&findings, self.started, &self.view);
+            self.ledger.inherit(findings, were_silenced);
+        }
+        self.inheritance = Inheritance::Checking;
+        true
+    }
+
+    /// True if the last of the inherited findings has just been continued or dropped.
+    fn settle(&mut self) -> bool {
+        let is_done = matches!(self.inheritance, Inheritance::Checking)
+            && !self.binds.is_checking(&self.view)
+            && !self.is_stale
+            && self.silencers.workloads.deadline().is_none();
+        if is_done {
+            let closed = history::closed_before(self.started.time, self.ledger.forget_inherited());
+            history::record(
+                &mut self.history,
+                closed,
+                self.view.now.time,
+                History::MAX_CLOSED,
+            );
+            self.inheritance = Inheritance::Settled;
+        }
+        is_done
+    }
+
+    /// Whether the first sweep is done, and the API server has told what it knows or is long in doing so.
+    pub fn is_ready(&self) -> bool {
+        let has_heard = self.view.pods.was_listed
+            && matches!(
+                self.inheritance,
+                Inheritance::Checking | Inheritance::Settled
+            );
+        let has_waited = self.view.now.moment.since(self.started.moment) >= API_PATIENCE;
+        self.schedule.sweeps > 0 && (has_heard || has_waited || !self.settings.has_cluster)
+    }
+
+    /// Whether the map knows the node's pods, and has all that is still true of the stored one.
+    pub fn may_replace_map(&self) -> bool {
+        self.view.pods.was_listed && matches!(self.inheritance, Inheritance::Settled)
+    }
+
+    fn judge(&mut self, runs_rules: bool) -> Vec<Change> {
+        let mut notices = self.binds.take_notices();
+        if runs_rules {
+            self.run_rules();
+            notices.extend(
+                self.settings
+                    .map_events
+                    .then(|| self.map_changes.notice(&self.view))
+                    .flatten(),
+            );
+        }
+        let (now, mut changes) = (self.view.now.time, Vec::new());
+        if self.binds.take_has_changed() || runs_rules {
+            let of_binds = self.admit(self.binds.drafts(&self.view));
+            let all = [&of_binds, &self.of_sockets, &self.of_live_pods]
+                .into_iter()
+                .flat_map(|it| &it.drafts);
+            let silencer = |draft: &Draft| self.silencers.rule(&self.view, Topic::of(draft));
+            changes = self.ledger.reconcile(now, all, silencer);
+        }
+        changes.extend(notices.iter().map(|draft| Change {
+            kind: ChangeKind::Opened,
+            at: now,
+            since: now,
+            finding: draft.worded().into(),
+            silenced: self.silencers.cover(&self.view, draft),
+        }));
+        changes
+    }
+
+    /// Those that may reach the ledger, with the notices for their holders.
+    fn admit(&mut self, drafts: Vec<Draft>) -> Capped {
+        let is_silenced = |draft: &Draft| self.silencers.cover(&self.view, draft);
+        let mut capped = cap::apply(drafts, |key| self.ledger.has(key), is_silenced);
+        self.silencers
+            .hold_back(&mut capped.drafts, &self.view, &self.ledger);
+        let notices = capped.drafts.iter().filter_map(|draft| {
+            let notice = port_shadowing::of_holder(draft)?;
+            (!self.silencers.cover(&self.view, draft)).then_some(notice)
+        });
+        let mut notices = notices.collect();
+        self.silencers
+            .hold_back(&mut notices, &self.view, &self.ledger);
+        capped.drafts.extend(notices);
+        capped
+    }
+
+    fn drafts(&self, needs: Needs) -> Vec<Draft> {
+        let rules = RULES.iter().filter(|rule| rule.needs == needs);
+        let drafts = rules.flat_map(|rule| {
+            let mut drafts = (rule.on_node)(&self.view);
+            let open = self.ledger.all().map(|it| &*it.finding);
+            let kept = Vec::from_iter(open.filter(|it| {
+                (rule.is_in_abeyance)(&self.view, it)
+                    && drafts.iter().all(|draft| draft.key() != it.key())
+            }));
+            drafts.extend(kept.into_iter().map(Draft::from));
+            drafts
+        });
+        drafts.collect()
+    }
+
+    fn run_rules(&mut self) {
+        self.view.review_refusals();
+        self.view.detours.follow(&self.view.pods, self.view.now);
+        self.of_sockets = self.admit(self.drafts(Needs::SocketsAndSpecs));
+        if self.view.pods.live_since.is_some() {
+            self.of_live_pods = self.admit(self.drafts(Needs::LivePods));
+        } else {
+            // Their workloads are still wanted.
+            self.silencers
+                .hold_back(&mut self.of_live_pods.drafts, &self.view, &self.ledger);
+        }
+        self.view.forget_departed();
+        self.is_stale = false;
+    }
+
+    /// A risk's Event is the controller's to publish.
+    fn events(&mut self, changes: &[Change]) -> Vec<Change> {
+        let mut events = Vec::new();
+        let is_blind = self.settings.has_cluster && self.view.pods.live_since.is_none();
+        for change in changes
+            .iter()
+            .filter(|it| !it.silenced && it.finding.reason.severity() != Severity::Risk)
+        {
+            let (finding, key) = (&change.finding, change.finding.key());
+            let is_vague = finding
+                .holder
+                .iter()
+                .chain([&finding.owner])
+                .any(|it| matches!(it, Owner::UnlistedPod { .. }));
+            match change.kind {
+                ChangeKind::Opened
+                    if is_blind && is_vague && finding.reason.severity() == Severity::Warning =>
+                {
+                    self.withheld.insert(key, change.clone());
+                }
+                ChangeKind::Closed if self.withheld.remove(&key).is_some() => {}
+                ChangeKind::Recurred if self.withheld.contains_key(&key) => {}
+                _ => events.push(change.clone()),
+            }
+        }
+        if !is_blind && !self.is_stale {
+            events.extend(std::mem::take(&mut self.withheld).into_values());
+        }
+        events
+    }
+
+    pub fn map(&self, agent: AgentState) -> NodeMap {
+        let findings_cut = self.of_sockets.cut + self.of_live_pods.cut;
+        let findings = self.ledger.open().cloned().collect();
+        let silenced = Silenced {
+            findings: self.ledger.silenced_findings().collect(),
+            ..self.settings.silence.recorded()
+        };
+        NodeMap {
+            silenced: Some(map::capped(silenced)),
+            history: Some(self.history.clone()),
+            peers: self.peers.as_ref().map(|it| it.peers(&self.view)),
+            ..map::of_node(&self.view, findings, findings_cut, agent)
+        }
+    }
+
+    /// The tracer's own counts are the caller's to add.
+    pub fn stats(&self) -> NodeStats {
+        let connections = self.view.host().and_then(|host| host.connections.as_ref());
+        let pods = self
+            .view
+            .namespaces
+            .values()
+            .filter(|it| self.settings.pod_listeners && it.pod().is_some());
+        NodeStats {
+            probes_missed: 0,
+            connections: connections
+                .map(|it| it.accepted.clone())
+                .unwrap_or_default(),
+            pod_listeners: map::listeners(&self.view, pods).listeners,
+            queues: map::queues(&self.view),
+            bind_failures: BTreeMap::new(),
+            verdicts: self.binds.verdicts.clone(),
+            busiest_peer: connections
+                .and_then(|it| it.busiest_peer.as_ref())
+                .map_or(0, |peer| peer.ports),
+            silenced: self.ledger.silenced(),
+            reports_dropped: self.binds.dropped,
+            scan_time: self.schedule.sweep_cost,
+            scan_interval: self.schedule.sweep_interval(),
+        }
+    }
+
+    /// How many sweeps of all namespaces are done.
+    pub fn sweeps(&self) -> u64 {
+        self.schedule.sweeps
+    }
+}
