@@ -6,7 +6,9 @@ use anyhow::Context;
 use futures::future::OptionFuture;
 use portwatch_cluster::{Cluster, LogWriter, Publisher, Reporter, connect};
 use portwatch_diagnose::answers::agents_wanted;
-use portwatch_diagnose::{Found, Judge, continued_findings, lost_without_maps, unnamed_callers};
+use portwatch_diagnose::{
+    ClusterDraft, Judge, continued_findings, lost_without_maps, unnamed_callers,
+};
 use portwatch_model::cluster::ClusterView;
 use portwatch_telemetry::{ClusterState, Dropped, Role, Telemetry};
 use tokio::signal::unix::{SignalKind, signal};
@@ -119,7 +121,12 @@ pub(crate) async fn run(Args { common, pod_name }: Args) -> anyhow::Result<()> {
 
 impl Controller {
     /// `began` moves past any wait for the API server, which is no work.
-    async fn find(&self, cluster: &Cluster, view: &ClusterView, began: &mut Instant) -> Vec<Found> {
+    async fn find(
+        &self,
+        cluster: &Cluster,
+        view: &ClusterView,
+        began: &mut Instant,
+    ) -> Vec<ClusterDraft> {
         let found = continued_findings(view, self.judge.ledger(), &[]);
         let unnamed = unnamed_callers(&found, self.judge.ledger());
         if unnamed.is_empty() {
@@ -131,7 +138,7 @@ impl Controller {
     }
 
     /// Returns how soon to judge again if nothing changes.
-    fn judge(&mut self, view: &ClusterView, found: &[Found]) -> Duration {
+    fn judge(&mut self, view: &ClusterView, found: &[ClusterDraft]) -> Duration {
         for change in self.judge.pass(view, found) {
             log::change(&change);
             if let Some(publisher) = self.publisher.as_ref().filter(|_| !change.silenced) {

@@ -15,7 +15,7 @@ pub use facts::bind_rule::blockers;
 pub use facts::idle::idle_workloads;
 pub use facts::silence::{Ignore, IgnoreProcess, Silence, Topic};
 pub use facts::silencing::Silencing;
-pub use findings::common::draft::{Draft, Found, Problem};
+pub use findings::common::draft::{ClusterDraft, Draft, Problem};
 pub use findings::invalid_ignore::complaint;
 pub use runners::cluster::{
     Judge, cluster_findings, continued_findings, lost_without_maps, unnamed_callers,

@@ -282,8 +282,8 @@ impl Memory {
     }
 
     /// The tracer has seen a port open.
-    pub(crate) fn stir(&mut self) {
-        self.still.stir();
+    pub(crate) fn note_new_port(&mut self) {
+        self.still.note_new_port();
         self.ephemeral = None;
     }
 

@@ -47,7 +47,7 @@ impl StillListeners {
         (self.tally, self.skips) = (tally.map(Tally::of_first_file), 0);
     }
 
-    pub(crate) fn stir(&mut self) {
+    pub(crate) fn note_new_port(&mut self) {
         self.tally = None;
     }
 

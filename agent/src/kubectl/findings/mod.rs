@@ -1,7 +1,7 @@
 //! `portwatch findings [NAME]`
 
+mod answer;
 mod question;
-mod reading;
 mod rows;
 mod tenant;
 mod watch;
@@ -12,8 +12,8 @@ use std::time::Duration;
 use anyhow::bail;
 use serde_json::{Value, json};
 
+use self::answer::Answer;
 use self::question::Question;
-use self::reading::Reading;
 use self::rows::Layout;
 use super::flags::{FailOn, Listing};
 use super::source::duration;
@@ -80,37 +80,37 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.watch {
         return watch::run(&cluster, question, layout, output.format).await;
     }
-    let reading = Reading::take(&cluster, &question).await?;
-    let mut severities = reading
+    let answer = Answer::take(&cluster, &question).await?;
+    let mut severities = answer
         .rows
         .iter()
         .map(|it| it.fault.found.draft.reason.severity());
     let fails = args.exit_code && severities.any(|it| args.fail_on.covers(it));
     if args.exit_code && !fails {
-        if let Some(miss) = &reading.miss {
+        if let Some(miss) = &answer.miss {
             bail!("{miss}");
         }
         if !args.allow_unseen {
-            refuse_gaps(&reading.sight, "give an all-clear")?;
+            refuse_gaps(&answer.sight, "give an all-clear")?;
         }
     }
     let data = || {
         let mut json =
-            json!({"findings": Value::from_iter(reading.rows.iter().map(|it| layout.json(it)))});
-        json["source"] = json!(reading.basis.as_str());
-        if let Some(objects) = &reading.matched {
+            json!({"findings": Value::from_iter(answer.rows.iter().map(|it| layout.json(it)))});
+        json["source"] = json!(answer.basis.as_str());
+        if let Some(objects) = &answer.matched {
             json["matched"] = objects.iter().map(object_json).collect();
         }
         json
     };
-    let text = || match reading.rows[..] {
-        _ if output.format == Some(Format::Csv) => layout.spreadsheet(&reading.rows, true),
-        [] => Ok(reading
+    let text = || match answer.rows[..] {
+        _ if output.format == Some(Format::Csv) => layout.spreadsheet(&answer.rows, true),
+        [] => Ok(answer
             .all_clear(&question)
             .map(|it| nothing(&it))
             .unwrap_or_default()),
-        _ => Ok(layout.table(&reading.rows, reading.now, true)),
+        _ => Ok(layout.table(&answer.rows, answer.now, true)),
     };
-    output.print(&reading.sight, data, text)?;
+    output.print(&answer.sight, data, text)?;
     Ok(status::of(fails))
 }

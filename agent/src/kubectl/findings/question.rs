@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use portwatch_diagnose::answers::{Fault, Named};
+use portwatch_diagnose::answers::{ListedFinding, Named};
 use portwatch_diagnose::{Ignore, Topic};
 use portwatch_model::{ObjectKey, ObjectKind, SilenceSource, printable};
 
@@ -22,7 +22,7 @@ pub(super) struct Question<'a> {
 
 impl Question<'_> {
     /// Keeps the faults that are silenced, or else the others.
-    pub(super) fn choose(&self, faults: &mut Vec<Fault>) {
+    pub(super) fn choose(&self, faults: &mut Vec<ListedFinding>) {
         for fault in faults.iter_mut().filter(|it| it.silenced.is_none()) {
             let topic = Topic::of(&fault.found.draft);
             fault.silenced = self.ignore.rule(topic, || SilenceSource::Flag);

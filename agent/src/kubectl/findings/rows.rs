@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use portwatch_diagnose::answers::Fault;
+use portwatch_diagnose::answers::ListedFinding;
 use portwatch_diagnose::{Audience, name_nodes, span};
 use portwatch_model::{ObjectKind, Severity, Time};
 use serde_json::{Value, json};
@@ -34,12 +34,12 @@ impl State {
 /// One finding.
 #[derive(Clone)]
 pub(super) struct Row {
-    pub(super) fault: Fault,
+    pub(super) fault: ListedFinding,
     pub(super) state: State,
 }
 
-impl From<Fault> for Row {
-    fn from(fault: Fault) -> Row {
+impl From<ListedFinding> for Row {
+    fn from(fault: ListedFinding) -> Row {
         let state = fault.closed.map_or(State::Open, |_| State::Closed);
         Row { fault, state }
     }

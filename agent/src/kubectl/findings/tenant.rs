@@ -3,7 +3,7 @@
 use anyhow::bail;
 use futures::future::join_all;
 use portwatch_cluster::{CRON_JOBS, Cluster, WORKLOAD_RESOURCES};
-use portwatch_diagnose::answers::{Fault, Sight, Weight, published_findings};
+use portwatch_diagnose::answers::{ListedFinding, Sight, Weight, published_findings};
 use portwatch_model::Pod;
 use portwatch_model::cluster::{ClusterView, Coverage};
 
@@ -13,7 +13,7 @@ use crate::kubectl::source::{explain, namespace_of};
 pub(super) struct Tenancy {
     pub(super) view: ClusterView,
     pub(super) pods: Vec<Pod>,
-    pub(super) faults: Vec<Fault>,
+    pub(super) faults: Vec<ListedFinding>,
 }
 
 /// The other lists only tell more of what has closed or is silenced, so one that fails is passed over.

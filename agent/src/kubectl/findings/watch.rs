@@ -9,8 +9,8 @@ use portwatch_cluster::Cluster;
 use portwatch_diagnose::answers::Weight;
 use portwatch_model::FindingKey;
 
+use super::answer::{Answer, Basis};
 use super::question::Question;
-use super::reading::{Basis, Reading};
 use super::rows::{Layout, Row, State};
 use crate::output::{Format, note, progress, remark};
 
@@ -29,21 +29,21 @@ pub(super) async fn run(
     let mut is_first = true;
     loop {
         let began = Instant::now();
-        let sight = match Reading::take(cluster, &question).await {
-            Ok(reading) => {
+        let sight = match Answer::take(cluster, &question).await {
+            Ok(answer) => {
                 progress::end();
-                let rows = changes(&mut open, &reading);
+                let rows = changes(&mut open, &answer);
                 if !rows.is_empty() || is_first && format == Some(Format::Csv) {
                     std::io::stdout()
-                        .write_all(text(&rows, &reading, layout, format, has_titles)?.as_bytes())?;
+                        .write_all(text(&rows, &answer, layout, format, has_titles)?.as_bytes())?;
                     has_titles = false;
                 } else if is_first {
-                    reading
+                    answer
                         .all_clear(&question)
                         .iter()
                         .for_each(|line| remark(line));
                 }
-                reading.sight.notes(Weight::Remark).cloned().collect()
+                answer.sight.notes(Weight::Remark).cloned().collect()
             }
             Err(error) if is_first => return Err(error),
             Err(error) => vec![format!(
@@ -67,13 +67,13 @@ struct RowKey {
 }
 
 /// Brings `open` up to date. A finding that went out of sight with its node has not closed.
-fn changes(open: &mut BTreeMap<RowKey, Row>, reading: &Reading) -> Vec<Row> {
+fn changes(open: &mut BTreeMap<RowKey, Row>, answer: &Answer) -> Vec<Row> {
     let (mut before, mut rows) = (std::mem::take(open), Vec::new());
-    for row in &reading.rows {
+    for row in &answer.rows {
         let finding = &row.fault.found.draft;
         let key = RowKey {
             finding: finding.key(),
-            note: (reading.basis == Basis::Events).then(|| finding.worded().problem.message),
+            note: (answer.basis == Basis::Events).then(|| finding.worded().problem.message),
         };
         if row.state == State::Closed
             || before.remove(&key).is_none_or(|it| it.state != State::Open)
@@ -82,15 +82,15 @@ fn changes(open: &mut BTreeMap<RowKey, Row>, reading: &Reading) -> Vec<Row> {
         }
         open.extend((row.state == State::Open).then(|| (key, row.clone())));
     }
-    let unseen = BTreeSet::from_iter(reading.sight.unseen.iter().map(|it| &it.node));
-    let is_blind = |node: &String| unseen.contains(node) && !reading.seen.contains(node);
+    let unseen = BTreeSet::from_iter(answer.sight.unseen.iter().map(|it| &it.node));
+    let is_blind = |node: &String| unseen.contains(node) && !answer.seen.contains(node);
     for (key, mut row) in before {
         if row.fault.found.nodes.iter().any(is_blind) {
             let was = std::mem::replace(&mut row.state, State::Unseen);
             rows.extend((was != State::Unseen).then(|| row.clone()));
             open.insert(key, row);
         } else {
-            (row.state, row.fault.closed) = (State::Closed, Some(reading.now));
+            (row.state, row.fault.closed) = (State::Closed, Some(answer.now));
             rows.push(row);
         }
     }
@@ -99,7 +99,7 @@ fn changes(open: &mut BTreeMap<RowKey, Row>, reading: &Reading) -> Vec<Row> {
 
 fn text(
     rows: &[Row],
-    reading: &Reading,
+    answer: &Answer,
     layout: Layout,
     format: Option<Format>,
     has_titles: bool,
@@ -111,6 +111,6 @@ fn text(
             .map(|it| Ok(format!("---\n{}", serde_saphyr::to_string(&it)?)))
             .collect(),
         Some(Format::Csv) => layout.spreadsheet(rows, has_titles),
-        _ => Ok(layout.table(rows, reading.now, has_titles)),
+        _ => Ok(layout.table(rows, answer.now, has_titles)),
     }
 }

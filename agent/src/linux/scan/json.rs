@@ -13,7 +13,7 @@ use crate::linux::log;
 struct Scan<'a> {
     node: &'a str,
     ports: Vec<Socket<'a>>,
-    findings: Vec<Found<'a>>,
+    findings: Vec<FindingJson<'a>>,
     limits: Vec<Limit<'a>>,
 }
 
@@ -64,7 +64,7 @@ struct Pod<'a> {
 }
 
 #[derive(Serialize)]
-struct Found<'a> {
+struct FindingJson<'a> {
     reason: &'static str,
     severity: &'static str,
     object: String,
@@ -163,8 +163,8 @@ fn pod<'a>(report: &'a Report, uid: &'a PodUid) -> Pod<'a> {
     }
 }
 
-fn found(finding: &Finding) -> Found<'_> {
-    Found {
+fn found(finding: &Finding) -> FindingJson<'_> {
+    FindingJson {
         reason: finding.reason.as_str(),
         severity: finding.reason.severity().as_str(),
         object: log::object(&finding.on),

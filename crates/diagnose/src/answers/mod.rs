@@ -2,8 +2,8 @@
 
 mod check;
 mod diff;
-mod faults;
 mod free;
+mod listed;
 mod named;
 mod narrow;
 mod overlays;
@@ -15,8 +15,8 @@ mod why;
 
 pub use self::check::{Given, Objected, check};
 pub use self::diff::{Difference, differences};
-pub use self::faults::{Fault, FaultKey, closed_findings, open_findings};
 pub use self::free::{Objection, Offer, Safety};
+pub use self::listed::{ListedFinding, ListedKey, closed_findings, open_findings};
 pub use self::named::Named;
 pub use self::narrow::narrow;
 pub use self::peers::{Connected, Peer, PeerName, Server, Unread};

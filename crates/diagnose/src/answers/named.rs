@@ -7,7 +7,7 @@ use portwatch_model::{
     Finding, ObjectKey, ObjectKind, ObjectRef, Owner, PodRef, Workload, WorkloadKind,
 };
 
-use crate::Found;
+use crate::ClusterDraft;
 use crate::facts::ownership::cron_job_by_name;
 
 /// What a name has matched.
@@ -166,7 +166,7 @@ impl<'a> Named<'a> {
     }
 
     /// Whether it affects one of the objects, is their doing, or holds on one of the nodes.
-    pub fn are_concerned_by(&self, Found { draft, nodes, .. }: &Found) -> bool {
+    pub fn are_concerned_by(&self, ClusterDraft { draft, nodes, .. }: &ClusterDraft) -> bool {
         let is_named = |lineage: Lineage| lineage.iter().any(|key| self.objects.contains(key));
         let is_party = |owner: &Owner| match owner {
             Owner::Pod { pod, .. } => {

@@ -6,8 +6,8 @@ use std::time::Duration;
 use portwatch_model::cluster::{ClusterView, Published};
 use portwatch_model::{Finding, ObjectKind, Owner, Pod, Reason, Severity};
 
-use super::faults::{Fault, silence, sort};
-use crate::{Draft, Found};
+use super::listed::{ListedFinding, silence, sort};
+use crate::{ClusterDraft, Draft};
 
 /// For a renewal that has had to wait.
 const LATE: Duration = Duration::from_secs(120);
@@ -17,7 +17,7 @@ pub fn published_findings(
     events: &[Published],
     view: &ClusterView,
     pods: Option<&[Pod]>,
-) -> Vec<Fault> {
+) -> Vec<ListedFinding> {
     let pods = pods.map(|all| BTreeMap::from_iter(all.iter().map(|it| (it.id.uid.0.as_str(), it))));
     let place = |it: &Finding| Some((it.on.uid.clone()?, it.protocol?, it.port?));
     let mut resolved = BTreeMap::new();
@@ -52,9 +52,11 @@ pub fn published_findings(
             owner: pod.map_or_else(|| finding.owner.clone(), |it| Owner::in_pod(&it.id, None)),
             ..finding.clone()
         };
-        Fault {
+        ListedFinding {
             closed: won.or((is_gone || is_placed || has_lapsed).then_some(event.last)),
-            ..Fault::from(Found::from(Draft::from(&with_owner).since(event.first)))
+            ..ListedFinding::from(ClusterDraft::from(
+                Draft::from(&with_owner).since(event.first),
+            ))
         }
     };
     let findings = events

@@ -21,10 +21,10 @@ const STALE_RULE: &str = "stale-rule";
 
 struct Broken {
     port: HostPort,
-    fault: Fault,
+    breakage: Breakage,
 }
 
-enum Fault {
+enum Breakage {
     /// With the address that is called.
     NoRule(IpAddr, TurnedAway),
     /// With the dead address.
@@ -36,8 +36,8 @@ fn on_node(node: &NodeView) -> Vec<Draft> {
     let mut drafts = Vec::new();
     for (claim, pod) in node.pods.called_claims().filter(|(_, pod)| pod.is_ready()) {
         let port = claim.wanted;
-        let draft = |fault| {
-            Draft::on_node(&node.name, claim.owner(), Broken { port, fault })
+        let draft = |breakage| {
+            Draft::on_node(&node.name, claim.owner(), Broken { port, breakage })
                 .port(port.protocol, port.port)
         };
         let refused = node
@@ -45,15 +45,15 @@ fn on_node(node: &NodeView) -> Vec<Draft> {
             .filter(|_| !pod.host_network)
             .and_then(|host| node.turned_away(host, pod, port.protocol, port.port));
         drafts.extend(
-            refused.map(|(called, callers)| draft(Fault::NoRule(called.address.ip(), callers))),
+            refused.map(|(called, callers)| draft(Breakage::NoRule(called.address.ip(), callers))),
         );
         for detour in node.detours.of(port, &pod.id.uid) {
-            let fault = if detour.has_new_flows {
-                Fault::StaleRule
+            let breakage = if detour.has_new_flows {
+                Breakage::StaleRule
             } else {
-                Fault::StaleConntrack
+                Breakage::StaleConntrack
             };
-            drafts.push(draft(fault(detour.dead)).once(detour.has_lasted()));
+            drafts.push(draft(breakage(detour.dead)).once(detour.has_lasted()));
         }
         drafts.extend(
             node.detours
@@ -81,10 +81,10 @@ impl Problem for Broken {
     }
 
     fn cause(&self) -> &str {
-        match self.fault {
-            Fault::NoRule(..) => NO_RULE,
-            Fault::StaleRule(_) => STALE_RULE,
-            Fault::StaleConntrack(_) => "stale-conntrack",
+        match self.breakage {
+            Breakage::NoRule(..) => NO_RULE,
+            Breakage::StaleRule(_) => STALE_RULE,
+            Breakage::StaleConntrack(_) => "stale-conntrack",
         }
     }
 
@@ -97,21 +97,21 @@ impl Problem for Broken {
             Protocol::Udp => format!(" Then run {} on the node.", flush(end, ip)),
             _ => String::new(),
         };
-        let what = match &self.fault {
-            Fault::NoRule(called, callers) => format!(
+        let what = match &self.breakage {
+            Breakage::NoRule(called, callers) => format!(
                 "the node itself refuses it, so its NAT rule is missing. {} A new pod gets a new rule{}.{} If that does not help, the network \
          plugin lacks portmap.",
                 callers.sentence(to),
                 replacing(&about.owner),
                 then_flush("orig-dst", called),
             ),
-            Fault::StaleRule(dead) => format!(
+            Breakage::StaleRule(dead) => format!(
                 "a stale NAT rule leads it to {dead}, which no pod has. On the node, run `{}`, or where portmap uses nftables `{}`.{}",
                 delete_by_iptables(self.port, *dead),
                 delete_by_nft(self.port, *dead),
                 then_flush("reply-src", dead),
             ),
-            Fault::StaleConntrack(dead) => format!(
+            Breakage::StaleConntrack(dead) => format!(
                 "stale conntrack entries lead its senders to {dead}, which no pod has. On the node, run {}.",
                 flush("reply-src", dead)
             ),

@@ -11,7 +11,7 @@ use crate::facts::scheduling::may_stack;
 use crate::views::node::{Listening, NodeView};
 use crate::views::plan::{Crowding, Plan, Subject};
 use crate::views::survey::Survey;
-use crate::{Audience, Draft, Found, Problem};
+use crate::{Audience, ClusterDraft, Draft, Problem};
 
 pub(super) const RULE: Rule = Rule {
     on_node,
@@ -64,7 +64,7 @@ fn of_listener(node: &NodeView, listener: &Listening) -> Option<Draft> {
     Some(draft.binding(binding).once(node.is_settled(listener)))
 }
 
-fn in_cluster(survey: &Survey) -> Vec<Found> {
+fn in_cluster(survey: &Survey) -> Vec<ClusterDraft> {
     risks::gather(survey, Reason::HostPortUndeclared, |risk| {
         risks::is_for_a_service(survey, risk)
     })

@@ -7,7 +7,7 @@ use super::Rule;
 use crate::views::node::NodeView;
 use crate::views::plan::Plan;
 use crate::views::survey::Survey;
-use crate::{Audience, Draft, Found, Ignore, Problem};
+use crate::{Audience, ClusterDraft, Draft, Ignore, Problem};
 
 pub(super) const RULE: Rule = Rule {
     on_node,
@@ -37,12 +37,15 @@ fn on_node(node: &NodeView) -> Vec<Draft> {
     complaints.map(|draft| draft.node(&node.name)).collect()
 }
 
-fn in_cluster(survey: &Survey) -> Vec<Found> {
+fn in_cluster(survey: &Survey) -> Vec<ClusterDraft> {
     let complaints = survey
         .workloads()
         .filter_map(|workload| of_workload(workload, &workload.ignore));
     let of_services = survey.view.services.values().filter_map(of_service);
-    complaints.chain(of_services).map(Found::from).collect()
+    complaints
+        .chain(of_services)
+        .map(ClusterDraft::from)
+        .collect()
 }
 
 fn in_plan(plan: &Plan) -> Vec<Draft> {

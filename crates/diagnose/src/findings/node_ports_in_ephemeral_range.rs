@@ -5,7 +5,7 @@ use portwatch_model::{ObjectRef, PortRange, Reason};
 use super::Rule;
 use crate::facts::ranges::Ranges;
 use crate::views::survey::Survey;
-use crate::{Audience, Draft, Found, Problem};
+use crate::{Audience, ClusterDraft, Draft, Problem};
 
 pub(super) const RULE: Rule = Rule {
     in_cluster,
@@ -19,7 +19,7 @@ struct Overlap {
     command: String,
 }
 
-fn in_cluster(survey: &Survey) -> Vec<Found> {
+fn in_cluster(survey: &Survey) -> Vec<ClusterDraft> {
     let at_risk = survey
         .view
         .live_maps()

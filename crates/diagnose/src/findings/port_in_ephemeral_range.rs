@@ -7,7 +7,7 @@ use super::common::risks;
 use crate::views::node::NodeView;
 use crate::views::plan::{Plan, Subject};
 use crate::views::survey::Survey;
-use crate::{Audience, Draft, Found, Problem};
+use crate::{Audience, ClusterDraft, Draft, Problem};
 
 pub(super) const RULE: Rule = Rule {
     on_node,
@@ -81,7 +81,7 @@ fn on_node(node: &NodeView) -> Vec<Draft> {
     listeners.chain(mapped).chain(pools).collect()
 }
 
-fn in_cluster(survey: &Survey) -> Vec<Found> {
+fn in_cluster(survey: &Survey) -> Vec<ClusterDraft> {
     risks::gather(survey, Reason::PortInEphemeralRange, |_| false)
 }
 

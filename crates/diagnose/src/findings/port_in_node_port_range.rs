@@ -8,7 +8,7 @@ use crate::facts::programs::is_any_placeholder;
 use crate::views::node::NodeView;
 use crate::views::plan::Plan;
 use crate::views::survey::Survey;
-use crate::{Audience, Draft, Found, Problem};
+use crate::{Audience, ClusterDraft, Draft, Problem};
 
 pub(super) const RULE: Rule = Rule {
     on_node,
@@ -65,7 +65,7 @@ fn on_node(node: &NodeView) -> Vec<Draft> {
     listeners.chain(mapped).chain(pools).collect()
 }
 
-fn in_cluster(survey: &Survey) -> Vec<Found> {
+fn in_cluster(survey: &Survey) -> Vec<ClusterDraft> {
     risks::gather(survey, Reason::PortInNodePortRange, |risk| {
         risks::is_for_a_service(survey, risk)
     })

@@ -21,7 +21,7 @@ use crate::{Audience, Draft, Problem};
 pub(super) const RULE: Rule = Rule {
     on_node,
     needs: Needs::LivePods,
-    is_in_abeyance,
+    stays_open,
     ..Rule::NONE
 };
 
@@ -68,7 +68,7 @@ fn on_node(node: &NodeView) -> Vec<Draft> {
 }
 
 /// A container that its probe restarts has no socket in its back-off, nor at the start of its next run.
-fn is_in_abeyance(node: &NodeView, finding: &Finding) -> bool {
+fn stays_open(node: &NodeView, finding: &Finding) -> bool {
     let is_of_probe = finding.reason == Reason::PortUnreachable && finding.cause != HOST_PORT;
     let Some((pod, container)) = node
         .pods

@@ -14,7 +14,7 @@ use crate::facts::routes::{Backend, Route};
 use crate::facts::serving::{Gap, Miss, listener_for, miss};
 use crate::views::node::{ClosedPort, Idleness, Namespace, NodeView};
 use crate::views::survey::Survey;
-use crate::{Audience, Draft, Found, Problem};
+use crate::{Audience, ClusterDraft, Draft, Problem};
 
 pub(super) const RULE: Rule = Rule {
     on_node,
@@ -87,7 +87,7 @@ fn unserved(node: &NodeView, namespace: &Namespace, closed: &ClosedPort) -> Opti
 }
 
 /// A port that never opened may be a standby's, which only the Services tell.
-fn in_cluster(survey: &Survey) -> Vec<Found> {
+fn in_cluster(survey: &Survey) -> Vec<ClusterDraft> {
     let mut routes = BTreeMap::<_, Vec<&Route>>::new();
     for route in survey.troubled_routes() {
         for backend in route.refusing() {
@@ -186,7 +186,7 @@ fn behind_services(
     refusal: &Refusal,
     miss: Miss,
     routes: &[&Route],
-) -> Option<Found> {
+) -> Option<ClusterDraft> {
     // That is the Service's fault, and its Event.
     if routes.iter().any(|route| {
         route.refused_mismatch().is_some()
@@ -220,7 +220,7 @@ fn never_opened(
     refusal: &Refusal,
     miss: Miss,
     among_servers_of: Option<Owner>,
-) -> Option<Found> {
+) -> Option<ClusterDraft> {
     let owner = Owner::in_pod(refusal.pod.as_ref()?, miss.declarer.as_deref());
     let callers = survey.caller_names().turned_away(refusal, &map.node);
     let draft = Draft::on_node(

@@ -10,7 +10,7 @@ use crate::facts::scheduling::{exclusive_ports, only_node, rivals};
 use crate::views::plan::{Plan, Subject};
 use crate::views::survey::Survey;
 use crate::wording::phrases::counted;
-use crate::{Audience, Draft, Found, Problem};
+use crate::{Audience, ClusterDraft, Draft, Problem};
 
 pub(super) const RULE: Rule = Rule {
     in_cluster,
@@ -28,7 +28,7 @@ struct Stall {
     room: Option<usize>,
 }
 
-fn in_cluster(survey: &Survey) -> Vec<Found> {
+fn in_cluster(survey: &Survey) -> Vec<ClusterDraft> {
     let (view, listening) = (survey.view, exclusive_ports(survey.view));
     let stalls = survey
         .workloads()
@@ -52,7 +52,7 @@ fn in_cluster(survey: &Survey) -> Vec<Found> {
                 Some(room),
             )
         });
-    stalls.map(Found::from).collect()
+    stalls.map(ClusterDraft::from).collect()
 }
 
 fn in_plan(plan: &Plan) -> Vec<Draft> {

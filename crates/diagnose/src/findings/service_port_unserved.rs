@@ -10,7 +10,7 @@ use crate::facts::serving::{Gap, Miss};
 use crate::views::plan::Plan;
 use crate::views::survey::Survey;
 use crate::wording::phrases::{capitalised, declared_port};
-use crate::{Audience, Draft, Found, Problem};
+use crate::{Audience, ClusterDraft, Draft, Problem};
 
 pub(super) const RULE: Rule = Rule {
     in_cluster,
@@ -46,7 +46,7 @@ enum NearMiss {
     },
 }
 
-fn in_cluster(survey: &Survey) -> Vec<Found> {
+fn in_cluster(survey: &Survey) -> Vec<ClusterDraft> {
     let mut found = Vec::new();
     for routes in survey.troubled_services() {
         // A port that is simply closed may be idle on purpose. If every one is, that is one slip.
@@ -65,7 +65,7 @@ fn in_cluster(survey: &Survey) -> Vec<Found> {
                 Gap::Closed | Gap::Nowhere => false,
             });
             if is_near {
-                found.extend(draft(survey, route, miss).map(Found::from));
+                found.extend(draft(survey, route, miss).map(ClusterDraft::from));
             }
         }
     }

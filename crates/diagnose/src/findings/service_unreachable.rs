@@ -13,7 +13,7 @@ use crate::facts::routes::{Route, turned_away};
 use crate::facts::serving::{Gap, Miss};
 use crate::views::survey::Survey;
 use crate::wording::phrases::{capitalised, counted};
-use crate::{Audience, Draft, Found, Problem};
+use crate::{Audience, ClusterDraft, Draft, Problem};
 
 pub(super) const RULE: Rule = Rule {
     in_cluster,
@@ -39,7 +39,7 @@ struct TooWide {
     callers: TurnedAway,
 }
 
-fn in_cluster(survey: &Survey) -> Vec<Found> {
+fn in_cluster(survey: &Survey) -> Vec<ClusterDraft> {
     let mut broken: Vec<_> = survey
         .troubled_routes()
         .filter_map(|route| Some((route, route.refused_mismatch()?)))
@@ -65,7 +65,7 @@ fn in_cluster(survey: &Survey) -> Vec<Found> {
         .collect()
 }
 
-fn too_wide(survey: &Survey, route: &Route) -> Option<Found> {
+fn too_wide(survey: &Survey, route: &Route) -> Option<ClusterDraft> {
     let refusing = Vec::from_iter(
         route
             .bystanders()
@@ -80,7 +80,7 @@ fn too_wide(survey: &Survey, route: &Route) -> Option<Found> {
         callers,
     };
     let nodes = BTreeSet::from_iter(refusing.iter().map(|it| it.node.to_owned()));
-    Some(Found {
+    Some(ClusterDraft {
         draft: Draft::on_object(&route.service.object, problem)
             .port(called.protocol, called.port)
             .since(since),
@@ -102,7 +102,7 @@ fn is_sure(survey: &Survey, route: &Route, miss: &Miss) -> bool {
     !may_be_standbys || is_never_meant || route.is_all_known() && route.is_settled(survey.view)
 }
 
-fn found(survey: &Survey, route: &Route, miss: &Miss) -> Option<Found> {
+fn found(survey: &Survey, route: &Route, miss: &Miss) -> Option<ClusterDraft> {
     let callers = turned_away(route.refusing(), survey.caller_names())?;
     let since = callers.since;
     let problem = Unreachable {
@@ -116,7 +116,7 @@ fn found(survey: &Survey, route: &Route, miss: &Miss) -> Option<Found> {
     let draft = Draft::on_object(&route.service.object, problem)
         .port(miss.called.protocol, miss.called.port);
     let nodes: BTreeSet<_> = route.refusing().map(|it| it.node.to_owned()).collect();
-    Some(Found {
+    Some(ClusterDraft {
         draft: draft.since(since).once(is_sure(survey, route, miss)),
         nodes: nodes.into_iter().collect(),
     })

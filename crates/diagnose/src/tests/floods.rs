@@ -29,7 +29,7 @@ fn a_flood_of_failed_binds_gets_ten_findings_and_leaves_room_for_others() {
 }
 
 #[test]
-fn dear_queries_for_one_loser_stay_within_its_budget() {
+fn costly_queries_for_one_loser_stay_within_its_budget() {
     let mut stage = Stage::new();
     let flooder = stage.pod("flooder", on_host);
     stage.cost = Duration::from_millis(40);
@@ -230,7 +230,7 @@ fn settled_pods_are_polled_less_and_less_often_on_a_crowded_node() {
 }
 
 #[test]
-fn after_one_dear_batch_the_rest_of_the_sweep_shares_one_search() {
+fn after_one_costly_batch_the_rest_of_the_sweep_shares_one_search() {
     for (microseconds, expected) in [(100, 32), (5000, 201 - 32)] {
         let mut stage = Stage::new();
         stage

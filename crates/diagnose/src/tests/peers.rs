@@ -106,7 +106,7 @@ fn a_port_that_strangers_call_all_day_is_bounded_and_soon_no_news() {
 }
 
 #[test]
-fn dear_readings_keep_to_their_share_and_a_pod_that_waits_for_one_is_unread() {
+fn costly_readings_keep_to_their_share_and_a_pod_that_waits_for_one_is_unread() {
     let mut stage = Stage::new();
     stage.cost = Duration::from_millis(40);
     for index in 0..210 {
@@ -150,7 +150,7 @@ fn with_peers_off_none_are_read() {
 }
 
 #[test]
-fn a_dear_count_of_connections_stands_until_their_number_moves_far() {
+fn a_costly_count_of_connections_stands_until_their_number_moves_far() {
     let mut stage = Stage::new();
     stage.cost = Duration::from_millis(30);
     let sshd = stage.daemon("sshd", None);

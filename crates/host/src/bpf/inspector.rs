@@ -7,7 +7,7 @@ use aya::programs::Iter;
 use aya::{Btf, Ebpf};
 use portwatch_model::NetnsId;
 
-use super::record::{self, Found};
+use super::record::{self, FoundSocket};
 use super::{Unavailable, map, program};
 
 /// The sizes of the maps `wanted` and `spared`.
@@ -49,7 +49,7 @@ impl Inspector {
         &mut self,
         inodes: &[u64],
         spared: &[NetnsId],
-        each: &mut dyn FnMut(Found),
+        each: &mut dyn FnMut(FoundSocket),
     ) -> Result<(), Unavailable> {
         let spared = &spared[..spared.len().min(MAX_SPARED)];
         let result = spared
@@ -64,7 +64,7 @@ impl Inspector {
     }
 
     /// The options of TCP sockets with these cookies, in the calling thread's network namespace.
-    pub(crate) fn leftovers(&mut self, cookies: &[u64]) -> Result<Vec<Found>, Unavailable> {
+    pub(crate) fn leftovers(&mut self, cookies: &[u64]) -> Result<Vec<FoundSocket>, Unavailable> {
         let mut all = Vec::new();
         if self.has_leftovers {
             self.search("leftovers", cookies, &mut |found| all.push(found))?;
@@ -76,7 +76,7 @@ impl Inspector {
         &mut self,
         name: &str,
         keys: &[u64],
-        each: &mut dyn FnMut(Found),
+        each: &mut dyn FnMut(FoundSocket),
     ) -> Result<(), Unavailable> {
         for keys in keys.chunks(MAX_WANTED) {
             let result = self.pass(name, keys, each);
@@ -92,7 +92,7 @@ impl Inspector {
         &mut self,
         name: &str,
         keys: &[u64],
-        each: &mut dyn FnMut(Found),
+        each: &mut dyn FnMut(FoundSocket),
     ) -> Result<(), Unavailable> {
         for key in keys {
             self.wanted.insert(key, 1, 0)?;

@@ -98,7 +98,7 @@ fn until_nul(bytes: &[u8]) -> &[u8] {
 
 /// A descriptor that leads to a wanted socket.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Found {
+pub(crate) struct FoundSocket {
     pub(crate) key: u64,
     pub(crate) pid: u32,
     /// The thread in whose table it is.
@@ -107,11 +107,11 @@ pub(crate) struct Found {
     pub(crate) options: Option<Options>,
 }
 
-pub(crate) fn found(bytes: &[u8]) -> Option<Found> {
+pub(crate) fn found(bytes: &[u8]) -> Option<FoundSocket> {
     let mut fields = Fields(bytes);
     let key = u64::from_ne_bytes(fields.take()?);
     let (pid, tid, fd) = (fields.u32()?, fields.u32()?, fields.u32()?);
-    Some(Found {
+    Some(FoundSocket {
         key,
         pid,
         tid,

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use portwatch_model::{Holders, LimitKind, NetnsId, Options, Process, Socket};
 
 use self::sieve::Sieve;
-use crate::bpf::record::Found;
+use crate::bpf::record::FoundSocket;
 use crate::bpf::{Inspector, Unavailable};
 use crate::census::{Census, Member, ProcessId};
 use crate::limits::Limits;
@@ -249,7 +249,7 @@ impl Search {
         )
     }
 
-    fn attribute(mut found: Vec<Found>, census: &Census) -> Search {
+    fn attribute(mut found: Vec<FoundSocket>, census: &Census) -> Search {
         // systemd keeps a copy of each socket that it hands to a service, so it comes last.
         found.sort_unstable_by_key(|it| (it.key, it.pid == 1, it.pid, it.tid));
         found.dedup_by_key(|it| (it.key, it.pid));
@@ -319,7 +319,7 @@ impl Search {
 }
 
 /// None unless the process had its PID before the search, and has it still.
-fn describe(found: &Found, census: &Census) -> Option<(ProcessId, Process)> {
+fn describe(found: &FoundSocket, census: &Census) -> Option<(ProcessId, Process)> {
     let process_id = census.member(found.pid)?.process_id;
     let mut process = census
         .dir(process_id)?
@@ -337,7 +337,7 @@ fn iterate_in(
     inspector: &mut Inspector,
     inodes: &[u64],
     mut sieve: Sieve,
-) -> Result<Vec<Found>, Unavailable> {
+) -> Result<Vec<FoundSocket>, Unavailable> {
     let spared = match scope {
         Scope::Nearby { other_pods, .. } => other_pods,
         Scope::All | Scope::Fresh => &[],
@@ -355,7 +355,7 @@ fn walk_in<'a>(
     census: &Census,
     inodes: &[u64],
     sieve: &(impl Fn() -> Sieve<'a> + Sync),
-) -> Vec<Found> {
+) -> Vec<FoundSocket> {
     let (first, rest): (Vec<_>, Vec<_>) = census.members().partition(|member| match scope {
         Scope::All => true,
         Scope::Nearby { namespaces, .. } => member

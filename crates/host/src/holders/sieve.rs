@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use portwatch_model::Origin;
 
-use crate::bpf::record::Found;
+use crate::bpf::record::FoundSocket;
 use crate::census::Census;
 use crate::purpose::Purpose;
 
@@ -17,7 +17,7 @@ const ORIGINS: usize = 4;
 pub(super) struct Sieve<'a> {
     /// How many holders each socket may have, whatever they are.
     share: usize,
-    pub(super) kept: Vec<Found>,
+    pub(super) kept: Vec<FoundSocket>,
     sockets: HashMap<u32, Tally>,
     origins: Origins<'a>,
 }
@@ -68,7 +68,7 @@ impl<'a> Sieve<'a> {
         self.sockets.contains_key(&(inode as u32))
     }
 
-    pub(super) fn take(&mut self, found: Found) {
+    pub(super) fn take(&mut self, found: FoundSocket) {
         let tally = self.sockets.entry(found.key as u32).or_default();
         if std::mem::replace(&mut tally.last_pid, found.pid) == found.pid && tally.holders > 0 {
             return;

@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::sieve::Sieve;
-use crate::bpf::record::Found;
+use crate::bpf::record::FoundSocket;
 use crate::process::{link_number, numbered_entries, open_dir};
 
 const MAX_THREADS: usize = 4;
@@ -18,7 +18,7 @@ pub(super) fn search<'a>(
     pids: &[u32],
     inodes: &[u64],
     sieve: &(impl Fn() -> Sieve<'a> + Sync),
-) -> Vec<Found> {
+) -> Vec<FoundSocket> {
     let wanted: HashSet<u64> = inodes.iter().copied().collect();
     let next = AtomicUsize::new(0);
     let work = || {
@@ -60,7 +60,7 @@ fn search_process(
             if let Ok(Some(inode)) = link_number(&table, name, "socket:[")
                 && wanted.contains(&inode.into())
             {
-                found.take(Found {
+                found.take(FoundSocket {
                     key: inode.into(),
                     pid,
                     tid,

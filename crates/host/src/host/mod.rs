@@ -321,7 +321,9 @@ impl Host {
             self.recount(thorough, |member| movers.contains(&member.process_id.pid));
         }
         for netns in changed.keys() {
-            self.memories.entry(*netns).and_modify(Memory::stir);
+            self.memories
+                .entry(*netns)
+                .and_modify(Memory::note_new_port);
         }
         for memory in self
             .memories

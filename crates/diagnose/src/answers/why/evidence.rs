@@ -7,7 +7,7 @@ use portwatch_model::cluster::{ClusterView, Service};
 use portwatch_model::{Pod, PodPorts, Protocol, Reason, Severity};
 
 use super::walk::{Health, Walk, look_at_unready};
-use crate::answers::faults::{Fault, open_findings};
+use crate::answers::listed::{ListedFinding, open_findings};
 use crate::facts::callers::CallerNames;
 use crate::facts::idle_ports::IdlePorts;
 use crate::facts::routes::{
@@ -24,7 +24,7 @@ pub struct Evidence<'a> {
     /// The namespace's.
     pub(super) pods: &'a [Pod],
     /// Its open Warnings. Silencing stops an Event, and makes nothing well.
-    warnings: Vec<Fault>,
+    warnings: Vec<ListedFinding>,
     names: CallerNames,
     idle_ports: IdlePorts<'a>,
 }
@@ -32,7 +32,7 @@ pub struct Evidence<'a> {
 impl<'a> Evidence<'a> {
     pub fn new(view: &'a ClusterView, namespace: &str, pods: &'a [Pod]) -> Evidence<'a> {
         let mut warnings = open_findings(view);
-        warnings.retain(|Fault { found, .. }| {
+        warnings.retain(|ListedFinding { found, .. }| {
             found.draft.reason.severity() == Severity::Warning
                 && found.draft.on.namespace.as_deref() == Some(namespace)
         });
@@ -277,7 +277,7 @@ impl<'a> Evidence<'a> {
             _ => false,
         };
         let mut told = BTreeSet::new();
-        for Fault {
+        for ListedFinding {
             found, silenced, ..
         } in &self.warnings
         {

@@ -196,17 +196,17 @@ impl Draft {
     }
 }
 
-/// A finding in a cluster.
+/// A draft of a rule for the cluster, which can hold on many nodes.
 #[derive(Clone)]
-pub struct Found {
+pub struct ClusterDraft {
     pub draft: Draft,
     /// Every node that it holds on.
     pub nodes: Rc<[String]>,
 }
 
-impl From<Draft> for Found {
-    fn from(draft: Draft) -> Found {
-        Found {
+impl From<Draft> for ClusterDraft {
+    fn from(draft: Draft) -> ClusterDraft {
+        ClusterDraft {
             nodes: draft.node.iter().cloned().collect(),
             draft,
         }

@@ -7,7 +7,7 @@ use portwatch_model::{Finding, FindingKey, ObjectRef, OpenFinding, Owner, Reason
 
 use crate::views::survey::Survey;
 use crate::wording::phrases::counted;
-use crate::{Draft, Found};
+use crate::{ClusterDraft, Draft};
 
 /// One risk on the nodes that have it.
 struct Shared {
@@ -21,7 +21,7 @@ pub(crate) fn gather(
     survey: &Survey,
     reason: Reason,
     explain: impl Fn(&Finding) -> bool,
-) -> Vec<Found> {
+) -> Vec<ClusterDraft> {
     let all = survey.view.recent_maps().flat_map(|(_, map)| &map.findings);
     let risks = all.filter(|open| open.finding.reason == reason && !explain(&open.finding));
     by_workload(survey.view, risks)
@@ -31,7 +31,7 @@ pub(crate) fn gather(
 pub(crate) fn by_workload<'a>(
     view: &ClusterView,
     risks: impl IntoIterator<Item = &'a OpenFinding>,
-) -> Vec<Found> {
+) -> Vec<ClusterDraft> {
     let mut all: BTreeMap<FindingKey, Shared> = BTreeMap::new();
     for open in risks {
         let Some(node) = &open.finding.node else {
@@ -66,7 +66,7 @@ pub(crate) fn is_for_a_service(survey: &Survey, risk: &Finding) -> bool {
 }
 
 impl Shared {
-    fn into_found(self) -> Found {
+    fn into_found(self) -> ClusterDraft {
         let Shared {
             mut finding,
             since,
@@ -86,7 +86,7 @@ impl Shared {
                 .for_each(|it| *it += &others);
             finding.node = None;
         }
-        Found {
+        ClusterDraft {
             draft: Draft::from(&finding).since(since),
             nodes: nodes.into(),
         }

@@ -5,7 +5,7 @@ use portwatch_model::{Finding, OpenFinding};
 use crate::views::node::NodeView;
 use crate::views::plan::Plan;
 use crate::views::survey::Survey;
-use crate::{Draft, Found};
+use crate::{ClusterDraft, Draft};
 
 /// When one reason holds.
 pub(crate) struct Rule {
@@ -13,11 +13,11 @@ pub(crate) struct Rule {
     pub(crate) on_node: fn(&NodeView) -> Vec<Draft>,
     pub(crate) needs: Needs,
     /// Whether an open finding stays so, though `on_node` has nothing to judge it by for now.
-    pub(crate) is_in_abeyance: fn(&NodeView, &Finding) -> bool,
+    pub(crate) stays_open: fn(&NodeView, &Finding) -> bool,
     /// Restores the history that a new agent lacks, from each finding that the last one left open.
     pub(crate) resume: fn(&mut NodeView, &OpenFinding),
     /// For the controller and `findings`.
-    pub(crate) in_cluster: fn(&Survey) -> Vec<Found>,
+    pub(crate) in_cluster: fn(&Survey) -> Vec<ClusterDraft>,
     /// What that form cannot judge without PortMaps, if no agent judges it either.
     pub(crate) needs_maps: Option<&'static str>,
     /// For `check`.
@@ -37,7 +37,7 @@ impl Rule {
     pub(crate) const NONE: Rule = Rule {
         on_node: |_| Vec::new(),
         needs: Needs::SocketsAndSpecs,
-        is_in_abeyance: |_, _| false,
+        stays_open: |_, _| false,
         resume: |_, _| {},
         in_cluster: |_| Vec::new(),
         needs_maps: None,

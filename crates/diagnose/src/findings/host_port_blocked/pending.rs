@@ -11,7 +11,7 @@ use crate::facts::scheduling::rivals;
 use crate::findings::common::advice;
 use crate::views::survey::Survey;
 use crate::wording::phrases::{counted, listed};
-use crate::{Audience, Draft, Found, Problem};
+use crate::{Audience, ClusterDraft, Draft, Problem};
 
 /// So many of the claims are named.
 const NAMED: usize = 3;
@@ -45,7 +45,7 @@ enum Cause {
     Claimed,
 }
 
-pub(super) fn in_cluster(survey: &Survey) -> Vec<Found> {
+pub(super) fn in_cluster(survey: &Survey) -> Vec<ClusterDraft> {
     let view = survey.view;
     let overdue = view.pending.values().filter(|it| is_overdue(view, it));
     let overdue = Vec::from_iter(overdue);
@@ -84,14 +84,14 @@ struct Blockade {
 }
 
 impl Blockade {
-    fn of(&self, PendingPod { pod, since, .. }: &PendingPod) -> Found {
+    fn of(&self, PendingPod { pod, since, .. }: &PendingPod) -> ClusterDraft {
         let draft = Draft::new(pod.object(), Owner::in_pod(pod, None), self.problem.clone());
         let mut draft = draft.port(self.wanted.protocol, self.wanted.port);
         // Among several nodes the claimants come and go, and the finding stays the same.
         if let [Blocker { node, claim }] = &self.problem.blockers[..] {
             draft = draft.node(node).holder(claim.owner());
         }
-        Found {
+        ClusterDraft {
             draft: draft.since(*since),
             nodes: self.nodes.clone(),
         }

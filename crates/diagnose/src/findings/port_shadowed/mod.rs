@@ -15,7 +15,7 @@ use crate::facts::shadowing::{ServiceMapping, ServicePorts, shadows, takes};
 use crate::views::node::NodeView;
 use crate::views::plan::{Plan, Subject};
 use crate::views::survey::Survey;
-use crate::{Draft, Found};
+use crate::{ClusterDraft, Draft};
 
 pub(super) const RULE: Rule = Rule {
     on_node,
@@ -53,7 +53,7 @@ fn on_node(node: &NodeView) -> Vec<Draft> {
     drafts
 }
 
-fn in_cluster(survey: &Survey) -> Vec<Found> {
+fn in_cluster(survey: &Survey) -> Vec<ClusterDraft> {
     let mut found = Vec::new();
     for (node, map) in survey.view.live_maps() {
         for &Listener {
@@ -83,7 +83,7 @@ fn in_cluster(survey: &Survey) -> Vec<Found> {
     found.extend(
         among_services(survey.view, &survey.service_ports)
             .into_iter()
-            .map(Found::from),
+            .map(ClusterDraft::from),
     );
     found
 }

@@ -7,8 +7,8 @@ use portwatch_model::{Change, FindingLog, History, OpenFinding, Time};
 
 use crate::facts::shares::share_out;
 use crate::runners::history;
+use crate::{ClusterDraft, Silencing};
 use crate::{Draft, Ledger, Silence, Topic};
-use crate::{Found, Silencing};
 
 /// So long may the last controller's findings take to be found again. A Pending pod waits for its namespace's Events.
 const RESUMING: Duration = Duration::from_secs(30);
@@ -56,7 +56,7 @@ impl Judge {
     }
 
     /// `found` is all that holds in the view.
-    pub fn pass(&mut self, view: &ClusterView, found: &[Found]) -> Vec<Change> {
+    pub fn pass(&mut self, view: &ClusterView, found: &[ClusterDraft]) -> Vec<Change> {
         let started = *self.started.get_or_insert(view.now);
         self.history.began = self.history.began.min(started);
         let silencing = Silencing::of(view);

@@ -9,19 +9,23 @@ use portwatch_model::Pod;
 use portwatch_model::cluster::ClusterView;
 
 pub use self::judge::Judge;
-use crate::Found;
+use crate::ClusterDraft;
 use crate::Ledger;
 use crate::findings::RULES;
 use crate::views::survey::Survey;
 
 /// All that a controller which has just started publishes.
-pub fn cluster_findings(view: &ClusterView) -> Vec<Found> {
+pub fn cluster_findings(view: &ClusterView) -> Vec<ClusterDraft> {
     continued_findings(view, &Ledger::default(), &[])
 }
 
 /// The same, with the ledger's findings that still seem to hold, though too much is in flux for them to open now.
 /// `callers` are pods that the view may not know yet.
-pub fn continued_findings(view: &ClusterView, ledger: &Ledger, callers: &[Pod]) -> Vec<Found> {
+pub fn continued_findings(
+    view: &ClusterView,
+    ledger: &Ledger,
+    callers: &[Pod],
+) -> Vec<ClusterDraft> {
     let survey = Survey::of(view, callers);
     RULES
         .iter()
@@ -31,7 +35,7 @@ pub fn continued_findings(view: &ClusterView, ledger: &Ledger, callers: &[Pod]) 
 }
 
 /// The addresses that are worth asking the API server about: those in the findings that are still to be worded.
-pub fn unnamed_callers(found: &[Found], ledger: &Ledger) -> BTreeSet<IpAddr> {
+pub fn unnamed_callers(found: &[ClusterDraft], ledger: &Ledger) -> BTreeSet<IpAddr> {
     let new = found.iter().filter(|it| !ledger.has(&it.draft.key()));
     new.flat_map(|it| it.draft.problem.unnamed_callers())
         .collect()

@@ -32,7 +32,7 @@ const MAX_CALLERS: usize = 1000;
 /// The callers of each namespace.
 #[derive(Default)]
 pub(super) struct PeerBook {
-    namespaces: BTreeMap<NetnsId, Reading>,
+    namespaces: BTreeMap<NetnsId, NamespacePeers>,
     /// When the cost of all readings so far has been earned.
     paid: Moment,
     head_start_used: Duration,
@@ -40,7 +40,7 @@ pub(super) struct PeerBook {
     revision: u64,
 }
 
-struct Reading {
+struct NamespacePeers {
     /// Whose namespace it was. The kernel reuses their numbers.
     pod: Option<PodUid>,
     asked: Count,
@@ -55,12 +55,12 @@ struct Reading {
 struct Callers {
     now: Vec<(Caller, u32)>,
     others: u32,
-    familiar: BTreeMap<Caller, Acquaintance>,
+    familiar: BTreeMap<Caller, KnownCaller>,
     /// Until then it counts as a port that strangers call all the time, and has no news.
     public_until: Moment,
 }
 
-struct Acquaintance {
+struct KnownCaller {
     seen: Moment,
     has_left_before: bool,
 }
@@ -86,7 +86,7 @@ impl Callers {
                 self.public_until = now + FAMILIAR;
             }
             if self.familiar.len() < MAX_CALLERS_PER_PORT {
-                let new = Acquaintance {
+                let new = KnownCaller {
                     seen: now,
                     has_left_before: false,
                 };
@@ -174,7 +174,7 @@ impl PeerBook {
             cost,
             sockets_in_use: namespace.sockets_in_use,
         };
-        let reading = self.namespaces.entry(id).or_insert_with(|| Reading {
+        let reading = self.namespaces.entry(id).or_insert_with(|| NamespacePeers {
             pod: namespace.pod().cloned(),
             asked,
             read: None,
@@ -213,7 +213,7 @@ impl PeerBook {
             })
         });
         let is_unread = |id: Option<NetnsId>| {
-            let is_read = |it: &Reading| it.read.is_some() && !it.is_cut;
+            let is_read = |it: &NamespacePeers| it.read.is_some() && !it.is_cut;
             id.is_some_and(|id| {
                 node.namespaces.get(&id).is_some_and(has_servers)
                     && !self.namespaces.get(&id).is_some_and(is_read)
@@ -240,7 +240,7 @@ fn largest_share(lengths: impl Iterator<Item = usize> + Clone) -> usize {
     (1..=MAX_CALLERS_PER_PORT).rfind(fits).unwrap_or(0)
 }
 
-impl Reading {
+impl NamespacePeers {
     /// True if that is news.
     fn replace(
         &mut self,

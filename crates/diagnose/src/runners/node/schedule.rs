@@ -6,7 +6,7 @@ use std::time::Duration;
 use portwatch_model::{Answer, Depth, Detail, Moment, NetnsId, Network, Query, Reply};
 
 use super::peers::PeerBook;
-use crate::views::node::{Namespace, NodeView, Sight};
+use crate::views::node::{Namespace, NodeView, Visibility};
 
 /// For the host, and for pods that are young or not Ready.
 const TICK: Duration = Duration::from_secs(5);
@@ -18,8 +18,8 @@ const YOUNG: Duration = Duration::from_secs(60);
 const CORE_SHARE: u32 = 150;
 /// A failed bind waits for at most this many namespaces to be read.
 const BATCH: usize = 32;
-/// A batch this dear has searched every descriptor of a crowded node, and so might each that follows.
-const DEAR_BATCH: Duration = Duration::from_millis(50);
+/// A batch this costly has searched every descriptor of a crowded node, and so might each that follows.
+const COSTLY_BATCH: Duration = Duration::from_millis(50);
 /// Sweeps that skip their dumps alternate with one that does not, so the interval follows the mean of this many.
 const SWEEPS_IN_MEAN: usize = 4;
 
@@ -104,7 +104,7 @@ impl Schedule {
                     if is_due(self.swept, self.sweep_interval(), now) {
                         (self.swept, self.sweeping) = (self.ticked, Some(Duration::ZERO));
                     }
-                    let depth = if self.sweeping.is_some() || is_stirring(node) {
+                    let depth = if self.sweeping.is_some() || has_starting_pod(node) {
                         Depth::New
                     } else {
                         Depth::Hinted
@@ -124,7 +124,7 @@ impl Schedule {
                         .filter(|(_, it)| wants_listeners(node, it, self.sweeping.is_some()));
                     self.queue.extend(due.map(|(&netns, it)| Query::Listeners {
                         netns,
-                        detail: if it.sight == Sight::Lost {
+                        detail: if it.visibility == Visibility::Lost {
                             Detail::Full
                         } else {
                             Detail::Changes
@@ -161,7 +161,7 @@ impl Schedule {
                         .unwrap_or_default();
                     // They tell the node's own calls from others'.
                     let has_callers = !of_peers.is_empty()
-                        || node.namespaces.values().any(|it| it.spells.are_forming());
+                        || node.namespaces.values().any(|it| it.streaks.are_forming());
                     if has_callers && is_due(self.addressed, SWEEP, now) {
                         self.addressed = Some(now);
                         self.queue.extend(node.host_id.map(Query::Addresses));
@@ -184,9 +184,9 @@ impl Schedule {
             };
         }
         // Each batch with a new socket costs a search of every descriptor, so the first sweep is one batch.
-        let was_dear = std::mem::take(&mut self.batch_cost) >= DEAR_BATCH;
+        let was_costly = std::mem::take(&mut self.batch_cost) >= COSTLY_BATCH;
         let size = match self.phase {
-            Phase::Listeners if self.sweeps == 0 || was_dear => usize::MAX,
+            Phase::Listeners if self.sweeps == 0 || was_costly => usize::MAX,
             Phase::Listeners => BATCH,
             Phase::Reviews | Phase::Flows => usize::MAX,
             _ => 1,
@@ -196,7 +196,7 @@ impl Schedule {
 }
 
 /// Whether a pod has just come or restarted, and so may have a namespace that is not known.
-fn is_stirring(node: &NodeView) -> bool {
+fn has_starting_pod(node: &NodeView) -> bool {
     node.pods.all().any(|pod| {
         let starts = pod
             .containers

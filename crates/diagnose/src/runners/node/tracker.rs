@@ -353,7 +353,7 @@ impl Tracker {
             let mut drafts = (rule.on_node)(&self.view);
             let open = self.ledger.all().map(|it| &*it.finding);
             let kept = Vec::from_iter(open.filter(|it| {
-                (rule.is_in_abeyance)(&self.view, it)
+                (rule.stays_open)(&self.view, it)
                     && drafts.iter().all(|draft| draft.key() != it.key())
             }));
             drafts.extend(kept.into_iter().map(Draft::from));

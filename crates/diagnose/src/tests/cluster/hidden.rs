@@ -269,7 +269,7 @@ fn refuse_list(view: &mut ClusterView, resource: &str) {
     view.coverage.unlisted.push(resource.into());
 }
 
-fn warned(view: &ClusterView, wanted: impl Fn(&Fault) -> bool) -> BTreeSet<String> {
+fn warned(view: &ClusterView, wanted: impl Fn(&ListedFinding) -> bool) -> BTreeSet<String> {
     let faults = open_findings(view)
         .into_iter()
         .filter(wanted)

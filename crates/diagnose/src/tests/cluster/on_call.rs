@@ -6,9 +6,9 @@ use super::fleet::{address_on, web};
 use super::why::pods;
 use super::*;
 use crate::answers::*;
-use crate::{Draft, Found};
+use crate::{ClusterDraft, Draft};
 
-fn found(node: u8, owner: Owner, holder: Option<Owner>) -> Found {
+fn found(node: u8, owner: Owner, holder: Option<Owner>) -> ClusterDraft {
     let on = match &owner {
         Owner::Object(object) => object.clone(),
         _ => owner
@@ -60,7 +60,7 @@ fn a_name_stands_for_what_it_makes_and_what_leads_to_it() {
 fn findings_are_one_fault_if_only_their_pods_and_nodes_differ() {
     let key = |node, victim: &str, holder: &str| {
         let victim = in_pod("DaemonSet", &format!("{victim}-{node}"));
-        Fault {
+        ListedFinding {
             silenced: None,
             found: found(node, victim, Some(on_host(holder))),
             closed: None,

@@ -11,7 +11,7 @@ use super::NodeView;
 use super::listening::Listening;
 use super::namespace::Namespace;
 use super::pods::Pods;
-use super::refusals::{Spell, without_scans};
+use super::refusals::{RefusalStreak, without_scans};
 use crate::facts::callers::{CallerName, TurnedAway};
 use crate::facts::declared;
 use crate::facts::serving::{silent_server, takes};
@@ -62,7 +62,7 @@ impl NodeView {
                 namespace.has_changed |= is_open(namespace, calls.called);
                 let is_from_local_pod = self.pods.at(calls.caller).is_some();
                 namespace
-                    .spells
+                    .streaks
                     .hear(calls, is_from_local_pod, pod, is_declared, self.now);
             }
         }
@@ -75,35 +75,35 @@ impl NodeView {
             .map_or(self.host_id, |pod| self.netns_of(pod));
         if let Some(namespace) = netns.and_then(|netns| self.namespaces.get_mut(&netns)) {
             let is_declared = is_declared(pod, &namespace.network, refusal.called);
-            namespace.spells.recall(refusal, is_declared, self.now);
+            namespace.streaks.recall(refusal, is_declared, self.now);
         }
     }
 
-    /// Ends the spells that are over, and marks those that have lasted.
+    /// Ends the streaks that are over, and marks those that have lasted.
     pub(crate) fn review_refusals(&mut self) {
         for namespace in self.namespaces.values_mut() {
-            let mut spells = std::mem::take(&mut namespace.spells);
-            spells.keep(self.now.moment, |spell| {
-                let pod = callee(&self.pods, &namespace.network, spell.called);
-                let is_served = is_open(namespace, spell.called) && !namespace.has_changed;
-                pod.map(|pod| &pod.id.uid) == spell.pod.as_ref()
+            let mut streaks = std::mem::take(&mut namespace.streaks);
+            streaks.keep(self.now.moment, |streak| {
+                let pod = callee(&self.pods, &namespace.network, streak.called);
+                let is_served = is_open(namespace, streak.called) && !namespace.has_changed;
+                pod.map(|pod| &pod.id.uid) == streak.pod.as_ref()
                     && pod.is_none_or(Pod::is_ready)
                     && !is_served
             });
-            spells.ripen(|uid| self.pods.get(uid), &self.addresses, self.now.time);
-            namespace.spells = spells;
+            streaks.mark_lasting(|uid| self.pods.get(uid), &self.addresses, self.now.time);
+            namespace.streaks = streaks;
         }
     }
 
-    pub(crate) fn refusal(&self, namespace: &Namespace, spell: &Spell) -> Refusal {
-        let pod = spell.pod.as_ref().and_then(|uid| self.pods.get(uid));
+    pub(crate) fn refusal(&self, namespace: &Namespace, streak: &RefusalStreak) -> Refusal {
+        let pod = streak.pod.as_ref().and_then(|uid| self.pods.get(uid));
         Refusal {
             pod: pod.map(|pod| pod.id.clone()),
             is_host_port: namespace.network == Network::Host
                 && pod.is_some_and(|pod| !pod.host_network),
-            called: spell.called,
-            since: spell.since,
-            callers: spell.callers(),
+            called: streak.called,
+            since: streak.since,
+            callers: streak.callers(),
         }
     }
 
@@ -115,11 +115,11 @@ impl NodeView {
         protocol: Protocol,
         port: Port,
     ) -> Option<(Binding, TurnedAway)> {
-        let is_it = |it: &&Spell| {
+        let is_it = |it: &&RefusalStreak| {
             (it.called.protocol, it.called.port) == (protocol, port)
                 && it.pod.as_ref() == Some(&pod.id.uid)
         };
-        let spell = namespace.spells.lasting().find(is_it)?;
+        let streak = namespace.streaks.lasting().find(is_it)?;
         let name_of = |ip| {
             let caller = &self.pods.at(ip)?.id;
             Some(CallerName::Pod {
@@ -129,8 +129,8 @@ impl NodeView {
             })
         };
         Some((
-            spell.called,
-            TurnedAway::of(&self.refusal(namespace, spell), &self.name, name_of),
+            streak.called,
+            TurnedAway::of(&self.refusal(namespace, streak), &self.name, name_of),
         ))
     }
 

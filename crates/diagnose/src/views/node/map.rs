@@ -9,7 +9,7 @@ use portwatch_model::{
     OpenFinding, Owner, OwnerKey, Pod, Pool, Protocol, Refusal, Silenced, SilencedFinding,
 };
 
-use super::{Listening, Namespace, NodeView, Sight, is_sandboxed};
+use super::{Listening, Namespace, NodeView, Visibility, is_sandboxed};
 use crate::facts::declared;
 use crate::facts::shares::share_out;
 use crate::wording::phrases::some_of;
@@ -58,7 +58,9 @@ pub(crate) fn of_node(
         kind: LimitKind::ApiServer,
         detail: format!("No pod of the Node {} runs on this machine, so no orphans are judged. Check --node-name.", node.name),
     }));
-    agent.misses_listeners |= node.host().is_none_or(|host| host.sight != Sight::Whole);
+    agent.misses_listeners |= node
+        .host()
+        .is_none_or(|host| host.visibility != Visibility::Whole);
     NodeMap {
         node: node.name.clone(),
         ephemeral: node.ephemeral_of(node.host_id),
@@ -190,17 +192,17 @@ fn pods(node: &NodeView) -> Vec<MappedPod> {
 }
 
 fn refusals(node: &NodeView) -> Vec<Refusal> {
-    let spells = node
+    let streaks = node
         .namespaces
         .values()
-        .flat_map(|it| it.spells.lasting().map(move |spell| (it, spell)));
-    let mut spells: Vec<_> = spells.collect();
-    spells.sort_by_key(|(_, it)| (&it.pod, !it.is_declared, it.since, it.called));
-    let few = spells
+        .flat_map(|it| it.streaks.lasting().map(move |streak| (it, streak)));
+    let mut streaks: Vec<_> = streaks.collect();
+    streaks.sort_by_key(|(_, it)| (&it.pod, !it.is_declared, it.since, it.called));
+    let few = streaks
         .chunk_by(|(_, a), (_, b)| a.pod == b.pod)
         .flat_map(|own| own.iter().take(MAX_REFUSALS_PER_POD));
     let mut refusals: Vec<_> = few
-        .map(|(namespace, spell)| node.refusal(namespace, spell))
+        .map(|(namespace, streak)| node.refusal(namespace, streak))
         .collect();
     share_out(&mut refusals, MAX_MAPPED_REFUSALS, |it| {
         it.pod

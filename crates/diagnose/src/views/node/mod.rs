@@ -25,7 +25,7 @@ use portwatch_model::{
 pub(crate) use self::closed::{ClosedPort, Idleness};
 use self::detours::Detours;
 pub(crate) use self::listening::Listening;
-pub(crate) use self::namespace::{Count, Namespace, Sight};
+pub(crate) use self::namespace::{Count, Namespace, Visibility};
 pub(crate) use self::overflows::Acceptance;
 use self::pods::Pods;
 use self::pools::PortPool;

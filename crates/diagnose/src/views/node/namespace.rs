@@ -14,11 +14,11 @@ use super::listening::{Listening, on_binding, serves_from};
 use super::overflows::Overflows;
 use super::pods::Pods;
 use super::pools::Pools;
-use super::refusals::Spells;
+use super::refusals::RefusalStreaks;
 use crate::facts::declared;
 
 /// A count that took this long is repeated seldom, unless the number of sockets moves by a tenth.
-const DEAR_COUNT: Duration = Duration::from_millis(10);
+const COSTLY_COUNT: Duration = Duration::from_millis(10);
 
 /// What is known of one network namespace.
 pub(crate) struct Namespace {
@@ -28,7 +28,7 @@ pub(crate) struct Namespace {
     /// When its listeners were last asked for, and what that took.
     pub(crate) polled: Option<Moment>,
     pub(crate) cost: Duration,
-    pub(crate) sight: Sight,
+    pub(crate) visibility: Visibility,
     /// The tracer has seen a port open since.
     pub(crate) has_changed: bool,
     /// In the order of their bindings. Sockets whose holders nobody has looked for are not among them.
@@ -36,7 +36,7 @@ pub(crate) struct Namespace {
     pub(crate) pools: Pools,
     pub(crate) cuts: BTreeMap<OwnerKey, LeftOut>,
     pub(crate) closed: ClosedPorts,
-    pub(crate) spells: Spells,
+    pub(crate) streaks: RefusalStreaks,
     pub(crate) overflows: Overflows,
     /// When each UDP socket was first seen, whether or not it is among the listeners.
     udp_since: HashMap<u64, Moment>,
@@ -51,7 +51,7 @@ pub(crate) struct Namespace {
 
 /// How much the last poll showed.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Sight {
+pub(crate) enum Visibility {
     /// It failed, or there has been none. The listeners are those of the last that worked.
     Lost,
     Partial,
@@ -70,7 +70,7 @@ impl Count {
     /// How long a count stands that no finding waits for. Each walks a table of all the node's connections.
     pub(crate) fn stands_for(self, namespace: &Namespace) -> Duration {
         let moved = namespace.sockets_in_use.abs_diff(self.sockets_in_use);
-        if self.cost < DEAR_COUNT || moved > self.sockets_in_use / 10 + 10 {
+        if self.cost < COSTLY_COUNT || moved > self.sockets_in_use / 10 + 10 {
             (self.cost * 3000).min(Duration::from_secs(120))
         } else {
             (self.cost * 20_000).min(Duration::from_secs(900))
@@ -85,13 +85,13 @@ impl Namespace {
             appeared,
             polled: None,
             cost: Duration::ZERO,
-            sight: Sight::Lost,
+            visibility: Visibility::Lost,
             has_changed: false,
             listeners: Vec::new(),
             pools: Pools::default(),
             cuts: BTreeMap::new(),
             closed: ClosedPorts::default(),
-            spells: Spells::default(),
+            streaks: RefusalStreaks::default(),
             overflows: Overflows::default(),
             udp_since: HashMap::new(),
             review_at: None,
@@ -127,7 +127,7 @@ impl Namespace {
 
     /// Whether the owner may have listeners here that are not known.
     pub(crate) fn may_hide(&self, owner: &OwnerKey) -> bool {
-        self.sight != Sight::Whole || self.cuts.contains_key(owner)
+        self.visibility != Visibility::Whole || self.cuts.contains_key(owner)
     }
 
     /// Whether the last poll showed that every socket's holder is needed.
@@ -153,8 +153,12 @@ impl Namespace {
     }
 
     pub(super) fn lose_sight(&mut self, now: Moment) {
-        (self.polled, self.sight, self.has_changed, self.review_at) =
-            (Some(now), Sight::Lost, false, None);
+        (
+            self.polled,
+            self.visibility,
+            self.has_changed,
+            self.review_at,
+        ) = (Some(now), Visibility::Lost, false, None);
         self.closed.doubt(now);
     }
 
@@ -183,15 +187,15 @@ impl Namespace {
         now: Clocks,
         keep_all: bool,
     ) {
-        let last_poll = self.polled.filter(|_| self.sight == Sight::Whole);
+        let last_poll = self.polled.filter(|_| self.visibility == Visibility::Whole);
         let is_older_than_agent = self.polled.is_none() && self.appeared.is_none();
         self.overflows
             .hear(reply.queues, self.polled.or(self.appeared), now.moment);
         (self.polled, self.has_changed) = (Some(now.moment), false);
-        self.sight = if reply.is_partial {
-            Sight::Partial
+        self.visibility = if reply.is_partial {
+            Visibility::Partial
         } else {
-            Sight::Whole
+            Visibility::Whole
         };
         (self.ephemeral, self.sockets_in_use) = (reply.ephemeral, reply.sockets_in_use);
         self.has_nat = reply.has_nat;

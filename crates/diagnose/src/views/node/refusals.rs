@@ -14,17 +14,17 @@ use crate::facts::declared;
 /// Callers are turned away once that has gone on for this long, and for so many tries.
 pub(super) const LASTING: Duration = Duration::from_secs(10);
 const LASTING_TRIES: u32 = 3;
-/// Tries this far apart are of one spell, as those of a scraper that comes once a minute.
+/// Tries this far apart are of one streak, as those of a scraper that comes once a minute.
 const LONGEST_PAUSE: Duration = Duration::from_secs(70);
-/// A spell that has lasted is over after three of its longest pauses, and no sooner than this.
+/// A streak that has lasted is over after three of its longest pauses, and no sooner than this.
 const SHORTEST_END: Duration = Duration::from_secs(20);
-const MAX_SPELLS: usize = 32;
+const MAX_STREAKS: usize = 32;
 const MAX_CALLERS: usize = 8;
 /// A caller who has not tried for this long is no longer named.
 const CALLER_MEMORY: Duration = LONGEST_PAUSE.saturating_mul(3);
 
 /// Calls to one closed port, with no long pause between them.
-pub(crate) struct Spell {
+pub(crate) struct RefusalStreak {
     pub(crate) called: Binding,
     /// Whom the calls are for. None for a port of the host that no pod declares.
     pub(crate) pod: Option<PodUid>,
@@ -38,14 +38,14 @@ pub(crate) struct Spell {
     callers: Vec<Calling>,
 }
 
-/// One caller of a spell.
+/// One caller of a streak.
 struct Calling {
     /// None for the node or the pod itself, where the last agent's map tells of them.
     ip: Option<IpAddr>,
     is_local_pod: bool,
     tries: u32,
     last: Moment,
-    /// As the map has it. One who comes after the spell has lasted must come back first, so that passers-by cause no writes.
+    /// As the map has it. One who comes after the streak has lasted must come back first, so that passers-by cause no writes.
     name: Option<Caller>,
 }
 
@@ -66,9 +66,9 @@ impl Calling {
     }
 }
 
-/// The spells of one namespace.
+/// The streaks of one namespace.
 #[derive(Default)]
-pub(crate) struct Spells(Vec<Spell>);
+pub(crate) struct RefusalStreaks(Vec<RefusalStreak>);
 
 /// A scan tries all its ports about equally often, so a real caller at the scanner's address shows as more.
 fn stands_out(tries: u32, mut of_all_ports: Vec<u32>) -> bool {
@@ -98,15 +98,15 @@ pub(super) fn without_scans(calls: Vec<RefusedCalls>) -> Vec<RefusedCalls> {
     real.collect()
 }
 
-impl Spells {
-    pub(crate) fn lasting(&self) -> impl Iterator<Item = &Spell> {
-        self.0.iter().filter(|spell| spell.has_lasted)
+impl RefusalStreaks {
+    pub(crate) fn lasting(&self) -> impl Iterator<Item = &RefusalStreak> {
+        self.0.iter().filter(|streak| streak.has_lasted)
     }
 
     pub(crate) fn are_forming(&self) -> bool {
         self.0
             .iter()
-            .any(|spell| !spell.has_lasted && spell.tries > 1)
+            .any(|streak| !streak.has_lasted && streak.tries > 1)
     }
 
     /// `pod` is whom the calls are for, and must be Ready.
@@ -128,24 +128,24 @@ impl Spells {
         let uid = pod.map(|pod| &pod.id.uid);
         if !self.0.iter().any(|it| it.called == calls.called) {
             self.make_room();
-            self.0.push(Spell::new(
+            self.0.push(RefusalStreak::new(
                 calls.called,
                 uid.cloned(),
                 is_declared,
                 now.at(first),
             ));
         }
-        if let Some(spell) = self
+        if let Some(streak) = self
             .0
             .iter_mut()
             .find(|it| it.called == calls.called && it.pod.as_ref() == uid)
         {
-            spell.add(calls, is_from_local_pod);
+            streak.add(calls, is_from_local_pod);
         }
     }
 
     fn make_room(&mut self) {
-        let worth = |(_, it): &(usize, &Spell)| {
+        let worth = |(_, it): &(usize, &RefusalStreak)| {
             (
                 it.is_declared,
                 it.has_lasted,
@@ -158,7 +158,7 @@ impl Spells {
             .iter()
             .enumerate()
             .min_by_key(worth)
-            .filter(|_| self.0.len() >= MAX_SPELLS)
+            .filter(|_| self.0.len() >= MAX_STREAKS)
         {
             self.0.remove(least);
         }
@@ -167,7 +167,7 @@ impl Spells {
     pub(super) fn recall(&mut self, refusal: &Refusal, is_declared: bool, now: Clocks) {
         self.0.retain(|it| it.called != refusal.called);
         self.make_room();
-        self.0.push(Spell {
+        self.0.push(RefusalStreak {
             has_lasted: true,
             since: refusal.since,
             // How often its callers come is not known.
@@ -177,7 +177,7 @@ impl Spells {
                 .iter()
                 .map(|&caller| Calling::recalled(caller, now.moment))
                 .collect(),
-            ..Spell::new(
+            ..RefusalStreak::new(
                 refusal.called,
                 refusal.pod.as_ref().map(|pod| pod.uid.clone()),
                 is_declared,
@@ -187,19 +187,19 @@ impl Spells {
     }
 
     /// Ends those whose callers have gone, and those that no longer hold.
-    pub(super) fn keep(&mut self, now: Moment, holds: impl Fn(&Spell) -> bool) {
-        self.0.retain(|spell| {
-            let end = if spell.has_lasted {
-                SHORTEST_END.max(3 * spell.longest_pause)
+    pub(super) fn keep(&mut self, now: Moment, holds: impl Fn(&RefusalStreak) -> bool) {
+        self.0.retain(|streak| {
+            let end = if streak.has_lasted {
+                SHORTEST_END.max(3 * streak.longest_pause)
             } else {
                 LONGEST_PAUSE
             };
-            now.since(spell.last) <= end && holds(spell)
+            now.since(streak.last) <= end && holds(streak)
         });
     }
 
     /// Marks those that have lasted by now. `own` are the node's addresses.
-    pub(super) fn ripen<'a>(
+    pub(super) fn mark_lasting<'a>(
         &mut self,
         pod_of: impl Fn(&PodUid) -> Option<&'a Pod>,
         own: &[IpAddr],
@@ -210,16 +210,16 @@ impl Spells {
             let at = self
                 .0
                 .iter()
-                .filter(|spell| spell.callers.iter().any(|it| it.ip == ip));
-            Vec::from_iter(at.map(|spell| spell.tries))
+                .filter(|streak| streak.callers.iter().any(|it| it.ip == ip));
+            Vec::from_iter(at.map(|streak| streak.tries))
         };
-        let is_ripe = |spell: &&Spell| {
-            let pod = spell.pod.as_ref().and_then(&pod_of);
-            spell.is_long_enough(pod, now)
-                && spell
+        let is_ripe = |streak: &&RefusalStreak| {
+            let pod = streak.pod.as_ref().and_then(&pod_of);
+            streak.is_long_enough(pod, now)
+                && streak
                     .callers
                     .iter()
-                    .any(|it| stands_out(spell.tries, tries_of(it.ip)))
+                    .any(|it| stands_out(streak.tries, tries_of(it.ip)))
         };
         let ripe: BTreeSet<_> = self
             .0
@@ -228,27 +228,32 @@ impl Spells {
             .filter(is_ripe)
             .map(|it| it.called)
             .collect();
-        for spell in &mut self.0 {
-            let has_ripened = ripe.contains(&spell.called);
-            spell.has_lasted |= has_ripened;
+        for streak in &mut self.0 {
+            let has_ripened = ripe.contains(&streak.called);
+            streak.has_lasted |= has_ripened;
             let is_due =
-                |it: &Calling| has_ripened || spell.has_lasted && it.tries >= LASTING_TRIES;
-            for calling in spell
+                |it: &Calling| has_ripened || streak.has_lasted && it.tries >= LASTING_TRIES;
+            for calling in streak
                 .callers
                 .iter_mut()
                 .filter(|it| it.name.is_none() && is_due(it))
             {
                 calling.name = calling
                     .ip
-                    .map(|ip| Caller::of(ip, spell.called.address.ip(), own));
+                    .map(|ip| Caller::of(ip, streak.called.address.ip(), own));
             }
         }
     }
 }
 
-impl Spell {
-    fn new(called: Binding, pod: Option<PodUid>, is_declared: bool, first: Clocks) -> Spell {
-        Spell {
+impl RefusalStreak {
+    fn new(
+        called: Binding,
+        pod: Option<PodUid>,
+        is_declared: bool,
+        first: Clocks,
+    ) -> RefusalStreak {
+        RefusalStreak {
             called,
             pod,
             is_declared,

@@ -13,7 +13,7 @@ use crate::facts::ownership::{Relation, relation};
 use crate::views::binds::failure::Failure;
 use crate::views::binds::harm::ROUNDING;
 use crate::views::binds::tries::{Ending, Loser};
-use crate::views::node::{NodeView, Sight, is_sandboxed};
+use crate::views::node::{NodeView, Visibility, is_sandboxed};
 
 /// A bind fails as a program starts.
 pub(super) const LONGEST_RUN: Duration = Duration::from_secs(90);
@@ -40,7 +40,7 @@ impl Inference {
         {
             let polled = node
                 .namespace_of(pod)
-                .filter(|it| it.sight != Sight::Lost)
+                .filter(|it| it.visibility != Visibility::Lost)
                 .and_then(|it| it.polled);
             let Some((netns, polled)) = node.netns_of(pod).zip(polled) else {
                 continue;

@@ -208,7 +208,7 @@ impl FailedBinds {
             failure.reason(),
             Want::of(failure),
         );
-        let is_hushed = |want: &Want| {
+        let is_want_silenced = |want: &Want| {
             is_silenced(Topic {
                 reason,
                 owner: &owner,
@@ -224,9 +224,9 @@ impl FailedBinds {
         let wants = unjudged
             .map(|it| Want::of(&it.failure))
             .chain(open.map(|it| it.want.clone()));
-        let (is_conflict, is_silent) = (reason == Reason::PortConflict, is_hushed(&ours));
+        let (is_conflict, is_silent) = (reason == Reason::PortConflict, is_want_silenced(&ours));
         let alike = wants.filter(|want| {
-            (want.error == BindError::InUse) == is_conflict && is_hushed(want) == is_silent
+            (want.error == BindError::InUse) == is_conflict && is_want_silenced(want) == is_silent
         });
         let (same_address, others): (Vec<_>, Vec<_>) =
             alike.partition(|want| want.lacks_address_of(&ours));

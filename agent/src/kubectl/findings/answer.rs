@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::bail;
 use portwatch_cluster::{Cluster, MapPart, NodeFilter};
 use portwatch_diagnose::answers::{
-    Asked, Fault, Named, Sight, Weight, closed_findings, open_findings,
+    Asked, ListedFinding, Named, Sight, Weight, closed_findings, open_findings,
 };
 use portwatch_diagnose::name_nodes;
 use portwatch_model::cluster::ClusterView;
@@ -34,7 +34,7 @@ impl Basis {
 }
 
 /// The answer to a [`Question`].
-pub(super) struct Reading {
+pub(super) struct Answer {
     pub(super) basis: Basis,
     pub(super) rows: Vec<Row>,
     pub(super) sight: Sight,
@@ -47,19 +47,16 @@ pub(super) struct Reading {
     pub(super) seen: BTreeSet<String>,
 }
 
-impl Reading {
-    pub(super) async fn take(
-        cluster: &Cluster,
-        question: &Question<'_>,
-    ) -> anyhow::Result<Reading> {
+impl Answer {
+    pub(super) async fn take(cluster: &Cluster, question: &Question<'_>) -> anyhow::Result<Answer> {
         // Whether a rollout or a Pending pod has room depends on every node, so the selector applies afterwards.
         match (
             read_ports(cluster, NodeFilter::default()).await,
             &question.scope.namespace,
         ) {
-            (Ok(view), _) => Reading::of_maps(cluster, question, view).await,
+            (Ok(view), _) => Answer::of_maps(cluster, question, view).await,
             (Err(error), Some(namespace)) if error.is::<Forbidden>() => {
-                Reading::of_events(cluster, question, namespace).await
+                Answer::of_events(cluster, question, namespace).await
             }
             (Err(error), _) => Err(error),
         }
@@ -69,7 +66,7 @@ impl Reading {
         cluster: &Cluster,
         question: &Question<'_>,
         namespace: &str,
-    ) -> anyhow::Result<Reading> {
+    ) -> anyhow::Result<Answer> {
         if question.is_of_silenced || question.source.selector.is_some() {
             bail!(
                 "--silenced and --selector need the port maps and the nodes, which you may not list"
@@ -102,7 +99,7 @@ impl Reading {
             (miss, matched) = (question.miss(&named), Some(named.objects));
         }
         note_miss(miss.as_deref(), &mut sight);
-        Ok(Reading {
+        Ok(Answer {
             basis: Basis::Events,
             rows: faults.into_iter().map(Row::from).collect(),
             sight,
@@ -117,7 +114,7 @@ impl Reading {
         cluster: &Cluster,
         question: &Question<'_>,
         mut view: ClusterView,
-    ) -> anyhow::Result<Reading> {
+    ) -> anyhow::Result<Answer> {
         read_for_findings(cluster, None, &mut view).await?;
         let mut faults = open_findings(&view);
         if let Some(since) = question.since {
@@ -155,7 +152,7 @@ impl Reading {
             let chosen = chosen.await.map_err(|error| explain(error, "nodes"))?;
             anyhow::ensure!(!chosen.is_empty(), "no node matches {selector:?}");
             nodes = chosen.into_iter().map(|node| node.name).collect();
-            faults.retain(|Fault { found, .. }| {
+            faults.retain(|ListedFinding { found, .. }| {
                 found.nodes.is_empty() || found.nodes.iter().any(|node| nodes.contains(node))
             });
         }
@@ -172,7 +169,7 @@ impl Reading {
         };
         let mut sight = Sight::of_nodes(&view, asked, |node| nodes.contains(&node.name));
         note_miss(miss.as_deref(), &mut sight);
-        Ok(Reading {
+        Ok(Answer {
             basis: Basis::PortMaps,
             rows: faults.into_iter().map(Row::from).collect(),
             sight,

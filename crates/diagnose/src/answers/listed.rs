@@ -7,19 +7,19 @@ use portwatch_model::{Finding, OpenFinding, Port, Protocol, Reason, Severity, Si
 
 use super::who::Party;
 use crate::findings::common::risks::by_workload;
-use crate::{Draft, Found, Ledger, Silencing, Topic, continued_findings};
+use crate::{ClusterDraft, Draft, Ledger, Silencing, Topic, continued_findings};
 
 /// A finding that is open, or has been.
 #[derive(Clone)]
-pub struct Fault {
-    pub found: Found,
+pub struct ListedFinding {
+    pub found: ClusterDraft,
     pub closed: Option<Time>,
     pub silenced: Option<Silencer>,
 }
 
-impl From<Found> for Fault {
-    fn from(found: Found) -> Fault {
-        Fault {
+impl From<ClusterDraft> for ListedFinding {
+    fn from(found: ClusterDraft) -> ListedFinding {
+        ListedFinding {
             found,
             closed: None,
             silenced: None,
@@ -29,7 +29,7 @@ impl From<Found> for Fault {
 
 /// Equal for the findings that differ only in their pods and nodes.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct FaultKey {
+pub struct ListedKey {
     reason: Reason,
     pub victim: Party,
     holder: Option<Party>,
@@ -39,8 +39,8 @@ pub struct FaultKey {
     silenced: Option<Silencer>,
 }
 
-impl Fault {
-    pub fn key(&self) -> FaultKey {
+impl ListedFinding {
+    pub fn key(&self) -> ListedKey {
         let finding = &self.found.draft;
         // Whether a pod's process is known depends on how its fault was seen.
         let party = |owner| {
@@ -48,7 +48,7 @@ impl Fault {
             let process = party.process.clone().filter(|_| party.name.is_none());
             Party { process, ..party }
         };
-        FaultKey {
+        ListedKey {
             reason: finding.reason,
             victim: party(&finding.owner),
             holder: finding.holder.as_ref().map(party),
@@ -60,7 +60,7 @@ impl Fault {
     }
 }
 
-fn quoted(finding: &Finding, since: Time) -> Found {
+fn quoted(finding: &Finding, since: Time) -> ClusterDraft {
     Draft::from(finding).since(since).into()
 }
 
@@ -68,7 +68,7 @@ fn quoted(finding: &Finding, since: Time) -> Found {
 fn of_agents<'a>(
     view: &ClusterView,
     all: impl IntoIterator<Item = &'a OpenFinding>,
-) -> impl Iterator<Item = Found> {
+) -> impl Iterator<Item = ClusterDraft> {
     let is_risk = |it: &&OpenFinding| it.finding.reason.severity() == Severity::Risk;
     let (risks, warnings): (Vec<_>, Vec<_>) = all.into_iter().partition(is_risk);
     let warnings = warnings.into_iter().map(|it| quoted(&it.finding, it.since));
@@ -76,19 +76,19 @@ fn of_agents<'a>(
 }
 
 /// With the ages in its log, and with those that it keeps open though they could not open now.
-fn of_controller(view: &ClusterView) -> Vec<Found> {
+fn of_controller(view: &ClusterView) -> Vec<ClusterDraft> {
     let mut ledger = Ledger::default();
     view.log.iter().for_each(|log| ledger.inherit_ages(log));
     let ages = BTreeMap::from_iter(ledger.awaited().map(|(it, _)| (it.finding.key(), it.since)));
     let mut all = continued_findings(view, &ledger, &[]);
-    for Found { draft, .. } in &mut all {
+    for ClusterDraft { draft, .. } in &mut all {
         draft.since = draft.since.or(ages.get(&draft.key()).copied());
     }
     all
 }
 
 /// The agents' findings, and what the controller's rules make of the same view, silenced or not.
-pub fn open_findings(view: &ClusterView) -> Vec<Fault> {
+pub fn open_findings(view: &ClusterView) -> Vec<ListedFinding> {
     let maps = || view.recent_maps().map(|(_, map)| map);
     // The controller's rules pass on the risks that they know.
     let has_no_rule = |it: &&OpenFinding| {
@@ -99,7 +99,7 @@ pub fn open_findings(view: &ClusterView) -> Vec<Fault> {
         view,
         maps().flat_map(|map| &map.findings).filter(has_no_rule),
     );
-    let mut all = Vec::from_iter(open.chain(of_controller(view)).map(Fault::from));
+    let mut all = Vec::from_iter(open.chain(of_controller(view)).map(ListedFinding::from));
     let mut by_rule = BTreeMap::<_, Vec<_>>::new();
     for it in maps()
         .flat_map(|map| &map.silenced)
@@ -108,7 +108,7 @@ pub fn open_findings(view: &ClusterView) -> Vec<Fault> {
         by_rule.entry(&it.by).or_default().push(&it.open);
     }
     for (rule, findings) in by_rule {
-        all.extend(of_agents(view, findings).map(|found| Fault {
+        all.extend(of_agents(view, findings).map(|found| ListedFinding {
             silenced: Some(rule.clone()),
             ..found.into()
         }));
@@ -121,7 +121,7 @@ pub fn open_findings(view: &ClusterView) -> Vec<Fault> {
 }
 
 /// Marks those that the view's annotations and settings silence.
-pub(super) fn silence(view: &ClusterView, faults: &mut [Fault]) {
+pub(super) fn silence(view: &ClusterView, faults: &mut [ListedFinding]) {
     let silencing = Silencing::of(view);
     for fault in faults.iter_mut().filter(|it| it.silenced.is_none()) {
         fault.silenced = silencing.rule(Topic::of(&fault.found.draft));
@@ -129,7 +129,7 @@ pub(super) fn silence(view: &ClusterView, faults: &mut [Fault]) {
 }
 
 /// Warnings come first.
-pub(super) fn sort(faults: &mut [Fault]) {
+pub(super) fn sort(faults: &mut [ListedFinding]) {
     faults.sort_by_cached_key(|it| {
         let finding = &it.found.draft;
         let on = (finding.on.namespace.clone(), finding.on.name.clone());
@@ -138,13 +138,13 @@ pub(super) fn sort(faults: &mut [Fault]) {
 }
 
 /// The Warnings that closed at `since` or later, the latest first. A stale map's count too.
-pub fn closed_findings(view: &ClusterView, since: Time) -> Vec<Fault> {
+pub fn closed_findings(view: &ClusterView, since: Time) -> Vec<ListedFinding> {
     let histories = view.last_maps().filter_map(|(_, map)| map.history.as_ref());
     let recent = histories
         .chain(view.log.as_ref().map(|it| &it.history))
         .flat_map(|it| &it.closed)
         .filter(|it| it.closed >= since);
-    let mut all = Vec::from_iter(recent.map(|it| Fault {
+    let mut all = Vec::from_iter(recent.map(|it| ListedFinding {
         closed: Some(it.closed),
         ..quoted(&it.finding, it.since).into()
     }));
