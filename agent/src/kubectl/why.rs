@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::bail;
 use portwatch_cluster::MapPart;
-use portwatch_diagnose::answers::{Asked, Evidence, Health, Sight, Walk, Why, why};
+use portwatch_diagnose::answers::{Asked, Evidence, Health, Sight, Walk, WalkCause, Why, why};
 use portwatch_model::cluster::ClusterView;
 use portwatch_model::{ObjectKind, ObjectRef, Severity};
 use serde_json::{Value, json};
@@ -133,7 +133,7 @@ fn to_json(walk: &Walk) -> Value {
         "protocol": walk.port.map(|(protocol, _)| protocol.as_str()),
         "port": walk.port.map(|(_, port)| port.get()),
         "health": walk.health.as_str(),
-        "cause": walk.cause,
+        "cause": walk.cause.map_or("", WalkCause::as_str),
         "facts": walk.facts,
         "fix": walk.fix,
     })

@@ -18,7 +18,7 @@ pub(crate) fn finding_json(finding: &Finding) -> Value {
         "object": {"kind": finding.on.kind.as_str(), "namespace": finding.on.namespace, "name": finding.on.name},
         "protocol": finding.protocol.map(Protocol::as_str),
         "port": finding.port.map(Port::get),
-        "cause": finding.cause,
+        "cause": finding.cause.as_str(),
         "holder": finding.holder.as_ref().map(|holder| Audience::EVERYTHING.owner(holder)),
         "message": finding.problem.message,
     })

@@ -15,7 +15,10 @@ pub use facts::bind_rule::blockers;
 pub use facts::idle::idle_workloads;
 pub use facts::silence::{Ignore, IgnoreProcess, Silence, Topic};
 pub use facts::silencing::Silencing;
+pub use findings::REASONS;
+pub use findings::common::causes::{Brief, CauseEntry};
 pub use findings::common::draft::{ClusterDraft, Draft, Problem};
+pub use findings::common::rule::Rule;
 pub use findings::invalid_ignore::complaint;
 pub use runners::cluster::{
     Judge, cluster_findings, continued_findings, lost_without_maps, unnamed_callers,

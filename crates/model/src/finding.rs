@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use crate::{ObjectRef, Owner, OwnerKey, PodRef, Port, Protocol, Reason, Time};
+use crate::{CauseName, ObjectRef, Owner, OwnerKey, PodRef, Port, Protocol, Reason, Time};
 
 /// Something that portwatch reports. The rules hold its problem as data, and it has [`Words`] once it leaves them.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,8 +21,7 @@ pub struct Finding<Problem = Words> {
     pub protocol: Option<Protocol>,
     pub address: Option<IpAddr>,
     pub port: Option<Port>,
-    /// A stable word for the cause, such as `replica`. It may be empty.
-    pub cause: String,
+    pub cause: CauseName,
     /// When it last happened, for what happens again and again rather than holds.
     pub occurred: Option<Time>,
     pub problem: Problem,
@@ -111,7 +110,7 @@ pub struct FindingKey {
     owner: Option<OwnerKey>,
     protocol: Option<Protocol>,
     port: Option<Port>,
-    cause: String,
+    cause: CauseName,
     holder: Option<OwnerKey>,
 }
 

@@ -1,5 +1,6 @@
 //! Plain data that the other crates share. Nothing here does I/O or reads a clock.
 
+mod cause;
 pub mod cluster;
 mod finding;
 mod finished;
@@ -26,6 +27,7 @@ mod trace;
 mod trimming;
 mod unix;
 
+pub use cause::*;
 pub use finding::*;
 pub use finished::*;
 pub use history::*;

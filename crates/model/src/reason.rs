@@ -35,9 +35,44 @@ impl Severity {
     }
 }
 
+/// The table of reasons. It passes its rows to the macro `$reader`.
+///
+/// A row has the reason's name, which also heads its section of `docs/findings.md`; its type, and for a notice the Warning that
+/// it goes with; and its file in `diagnose`'s `findings/`, which has its causes and its rule. Findings are listed in this order.
+#[macro_export]
 macro_rules! reasons {
-    ($($reason:ident: $severity:ident,)*) => {
-        /// The `reason` of an Event. `docs/findings.md` has a section for each.
+    ($reader:ident) => {
+        $reader! {
+            PortConflict: Warning, port_conflict;
+            BindFailed: Warning, bind_failed;
+            PortShadowed: Warning, port_shadowed;
+            PortShared: Warning, port_shared;
+            PortOrphaned: Warning, port_orphaned;
+            HostPortBlocked: Warning, host_port_blocked;
+            TrafficBeforeReady: Warning, traffic_before_ready;
+            ReadyWithoutListener: Warning, ready_without_listener;
+            PortUnreachable: Warning, port_unreachable;
+            EphemeralPortsLow: Warning, ephemeral_ports_low;
+            ServiceUnreachable: Warning, service_unreachable;
+            HostPortBroken: Warning, host_port_broken;
+            AcceptQueueFull: Warning, accept_queue_full;
+            InvalidIgnore: Warning, invalid_ignore;
+            PortInEphemeralRange: Risk, port_in_ephemeral_range;
+            PortInNodePortRange: Risk, port_in_node_port_range;
+            HostPortUndeclared: Risk, host_port_undeclared;
+            RolloutWillConflict: Risk, rollout_will_conflict;
+            ServicePortUnserved: Risk, service_port_unserved;
+            NodePortsInEphemeralRange: Risk, node_ports_in_ephemeral_range;
+            PortConflictResolved: Notice of PortConflict, port_conflict_resolved;
+            PortMapChanged: Notice, port_map_changed;
+            PortShadowing: Notice of PortShadowed, port_shadowing;
+        }
+    };
+}
+
+macro_rules! define_reason {
+    ($($reason:ident: $severity:ident $(of $warning:ident)?, $file:ident;)*) => {
+        /// The `reason` of an Event.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum Reason {
             $($reason,)*
@@ -61,37 +96,26 @@ macro_rules! reasons {
                     Reason::Later { severity, .. } => severity,
                 }
             }
+
+            /// The Warning that a notice goes with. To silence that one silences both.
+            pub fn notice_of(self) -> Option<Reason> {
+                match self {
+                    $($(Reason::$reason => Some(Reason::$warning),)?)*
+                    _ => None,
+                }
+            }
         }
     };
 }
 
-reasons! {
-    PortConflict: Warning,
-    BindFailed: Warning,
-    PortShadowed: Warning,
-    PortShared: Warning,
-    PortOrphaned: Warning,
-    HostPortBlocked: Warning,
-    TrafficBeforeReady: Warning,
-    ReadyWithoutListener: Warning,
-    PortUnreachable: Warning,
-    EphemeralPortsLow: Warning,
-    ServiceUnreachable: Warning,
-    HostPortBroken: Warning,
-    AcceptQueueFull: Warning,
-    InvalidIgnore: Warning,
-    PortInEphemeralRange: Risk,
-    PortInNodePortRange: Risk,
-    HostPortUndeclared: Risk,
-    RolloutWillConflict: Risk,
-    ServicePortUnserved: Risk,
-    NodePortsInEphemeralRange: Risk,
-    PortConflictResolved: Notice,
-    PortMapChanged: Notice,
-    PortShadowing: Notice,
-}
+reasons!(define_reason);
 
 impl Reason {
+    /// The anchor of its section in `docs/findings.md`.
+    pub fn section(self) -> String {
+        self.as_str().to_ascii_lowercase()
+    }
+
     /// Whether its Event is kept from expiring while it holds.
     pub fn is_renewed(self) -> bool {
         self.severity() == Severity::Warning || self == Reason::PortShadowing

@@ -157,7 +157,7 @@ impl Attributes {
         let attributes = self
             .text("finding.reason", finding.reason.as_str())
             .text("finding.severity", finding.reason.severity().as_str())
-            .text("finding.cause", &finding.cause)
+            .text("finding.cause", finding.cause.as_str())
             .port(finding.protocol, finding.address, port)
             .party(OWNER, &finding.owner);
         finding

@@ -50,7 +50,7 @@ impl Facts {
         Facts {
             protocol: finding.protocol.map(|it| it.to_string()),
             port: finding.port.map(|it| it.to_string()),
-            cause: Some(finding.cause.clone()).filter(|it| !it.is_empty()),
+            cause: Some(finding.cause.to_string()).filter(|it| !it.is_empty()),
         }
     }
 }

@@ -91,7 +91,7 @@ impl Event {
                 protocol: facts.protocol.and_then(|it| it.parse().ok()),
                 address: None,
                 port: facts.port.and_then(|it| it.parse().ok()),
-                cause: facts.cause.map(text).unwrap_or_default(),
+                cause: facts.cause.map(text).unwrap_or_default().into(),
                 occurred: None,
                 problem: Words::plain(message),
             },

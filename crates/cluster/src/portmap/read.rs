@@ -377,7 +377,7 @@ impl Pods {
             protocol: stored.protocol.and_then(|name| name.parse().ok()),
             address: stored.address,
             port: stored.port.and_then(Port::new),
-            cause: text(stored.cause),
+            cause: text(stored.cause).into(),
             problem,
             occurred: stored.occurred.map(|stamp| stamp.0),
         };

@@ -196,7 +196,7 @@ fn finding(finding: &Finding, since: Time, pods: &mut Pods) -> stored::Finding {
         protocol: finding.protocol.map(|protocol| protocol.to_string()),
         address: finding.address,
         port: finding.port.map(Port::get),
-        cause: finding.cause.clone(),
+        cause: finding.cause.to_string(),
         message: note(&words.message),
         redacted: has_secrets.then(|| note(&words.redacted)),
         without_strangers: words

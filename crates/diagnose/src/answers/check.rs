@@ -9,7 +9,7 @@ use super::overlays::Overlays;
 use crate::Topic;
 use crate::facts::silence::by_workload;
 use crate::facts::silencing::by_service;
-use crate::findings::RULES;
+use crate::findings::rules;
 use crate::views::plan::Plan;
 
 /// The most objects that are judged, counting each once for every overlay that it is in.
@@ -55,7 +55,7 @@ pub fn check(
         let indexes: BTreeMap<_, _> = members().map(|index| (key(index), index)).collect();
         let planned = members().map(|index| &input[index].planned);
         let plan = Plan::new(view, planned, &replacing, node_ports);
-        for draft in RULES.iter().flat_map(|rule| (rule.in_plan)(&plan)) {
+        for draft in rules().flat_map(|rule| (rule.in_plan)(&plan)) {
             let Owner::Object(object) = &draft.owner else {
                 continue;
             };

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use portwatch_model::cluster::ClusterView;
-use portwatch_model::{Finding, OpenFinding, Port, Protocol, Reason, Severity, Silencer, Time};
+use portwatch_model::{
+    CauseName, Finding, OpenFinding, Port, Protocol, Reason, Severity, Silencer, Time,
+};
 
 use super::who::Party;
 use crate::findings::common::risks::by_workload;
@@ -34,7 +36,7 @@ pub struct ListedKey {
     pub victim: Party,
     holder: Option<Party>,
     port: Option<(Protocol, Option<Port>)>,
-    cause: String,
+    cause: CauseName,
     is_closed: bool,
     silenced: Option<Silencer>,
 }

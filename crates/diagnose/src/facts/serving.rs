@@ -26,15 +26,6 @@ pub(crate) enum Gap {
 }
 
 impl Gap {
-    pub(crate) fn as_str(self) -> &'static str {
-        match self {
-            Gap::Loopback => "loopback",
-            Gap::OtherFamily => "other-family",
-            Gap::OtherProtocol => "other-protocol",
-            Gap::Elsewhere | Gap::Closed | Gap::Nowhere => "no-listener",
-        }
-    }
-
     /// Whether this run has had no such port at all, as with one that is idle on purpose.
     pub(crate) fn is_never_opened(self) -> bool {
         matches!(self, Gap::OtherProtocol | Gap::Elsewhere | Gap::Nowhere)

@@ -59,12 +59,7 @@ impl Entry {
     }
 
     fn covers(&self, topic: Topic) -> bool {
-        // Whoever has silenced a Warning wants none of the notices that go with it.
-        let also = match topic.reason {
-            Reason::PortConflictResolved => Some(Reason::PortConflict),
-            Reason::PortShadowing => Some(Reason::PortShadowed),
-            _ => None,
-        };
+        let also = topic.reason.notice_of();
         self.reason
             .is_none_or(|reason| reason == topic.reason || Some(reason) == also)
             && self

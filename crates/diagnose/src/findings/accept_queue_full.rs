@@ -10,7 +10,12 @@ use crate::{Audience, Draft, Problem};
 pub(super) const RULE: Rule = Rule {
     on_node,
     resume,
-    ..Rule::NONE
+    #[cfg(test)]
+    incident: Some(tests::incident),
+    ..Rule::new(
+        "A server's accept queue overflows.",
+        "Restart it if it hangs, or raise its backlog.",
+    )
 };
 
 struct Full {
@@ -103,5 +108,40 @@ impl Problem for Full {
             self.binding,
             self.backlog,
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::tests::incidents::Scene;
+    use crate::tests::stage::*;
+
+    pub(super) fn incident(
+        Scene {
+            stage,
+            victim,
+            app,
+            other,
+            ..
+        }: Scene,
+    ) {
+        let called = format!("tcp {}:8080", victim.address());
+        let binding = stage.listen(app, "tcp 0.0.0.0:8080").binding;
+        stage
+            .connect(app, &called, &format!("{}:4000", other.address()))
+            .inode = 0;
+        for drops in 1..=12 {
+            let all = stage.kernel.queues.entry(app.netns).or_default();
+            all.queues.insert(
+                binding,
+                AcceptQueue {
+                    waiting: 129,
+                    backlog: 128,
+                    drops,
+                },
+            );
+            all.overflows = drops.into();
+            stage.pass(10.0);
+        }
     }
 }

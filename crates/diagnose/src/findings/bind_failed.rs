@@ -2,14 +2,28 @@
 
 use std::net::IpAddr;
 
-use portwatch_model::{BindError, Port, Reason};
+use portwatch_model::{BindError, CauseName, Finding, Port, Reason};
 
 use super::common::failed_call::{self, FailedCall};
+use super::{Rule, causes, fix};
 use crate::views::binds::failure::Failure;
 use crate::views::binds::harm::Harm;
 use crate::views::node::NodeView;
 use crate::wording::phrases::some_of;
 use crate::{Audience, Draft, Problem};
+
+/// The Tracker drafts it when a bind fails.
+pub(super) const RULE: Rule = Rule {
+    causes: Cause::ALL,
+    ..Rule::new("A program may not bind its port.", fix::SEE_EVENT)
+};
+
+causes! {
+    BindFailed:
+    Denied = "EACCES" ("No right to bind a low port.", "Use a high one, or lower ip_unprivileged_port_start."),
+    NoSuchAddress = "EADDRNOTAVAIL" ("It binds an address that is not there.", "Bind the wildcard."),
+    Forbidden = "EPERM" ("A policy refused the bind.", "Use another port."),
+}
 
 /// So many of the addresses are named.
 const NAMED: usize = 5;
@@ -40,9 +54,19 @@ pub(crate) fn draft(node: &NodeView, failure: &Failure, harm: Harm) -> Draft {
 
 /// The address that is not there. However many ports are tried on it, that is one fault.
 pub(crate) fn missing_address(draft: &Draft) -> Option<IpAddr> {
-    let is_missing =
-        draft.reason == Reason::BindFailed && draft.cause == BindError::NoSuchAddress.as_str();
-    draft.address.filter(|_| is_missing)
+    match Cause::of(draft)? {
+        Cause::NoSuchAddress => draft.address,
+        _ => None,
+    }
+}
+
+/// What the bind of a stored finding failed with. None if it is of another reason.
+pub(crate) fn error_of(finding: &Finding) -> Option<BindError> {
+    Some(match Cause::of(finding)? {
+        Cause::Denied => BindError::Denied,
+        Cause::NoSuchAddress => BindError::NoSuchAddress,
+        Cause::Forbidden => BindError::Forbidden,
+    })
 }
 
 impl Problem for Denied {
@@ -54,8 +78,13 @@ impl Problem for Denied {
         self.call.is_on_host
     }
 
-    fn cause(&self) -> &str {
-        self.error.as_str()
+    fn cause(&self) -> CauseName {
+        let cause = match self.error {
+            BindError::Denied => Cause::Denied,
+            BindError::NoSuchAddress => Cause::NoSuchAddress,
+            BindError::Forbidden | BindError::InUse => Cause::Forbidden,
+        };
+        cause.into()
     }
 
     fn sentence(&self, about: &Draft, to: &Audience) -> String {

@@ -1,15 +1,24 @@
 //! Connections to one peer each need a port of their own, and so does each socket that binds before it connects.
 
-use portwatch_model::{ObjectRef, Owner, PodUid, PortUse, Reason};
+use portwatch_model::{CauseName, ObjectRef, Owner, PodUid, PortUse, Reason};
 
-use super::Rule;
+use super::{Rule, causes};
 use crate::views::node::{Namespace, NodeView};
 use crate::{Audience, Draft, Problem};
 
 pub(super) const RULE: Rule = Rule {
+    causes: Cause::ALL,
     on_node,
-    ..Rule::NONE
+    #[cfg(test)]
+    incident: Some(tests::incident),
+    ..Rule::new("Ephemeral ports are running out.", "Pool connections.")
 };
+
+causes! {
+    EphemeralPortsLow:
+    OnePeer = "one-peer",
+    BoundSockets = "bound-sockets",
+}
 
 struct PortsLow {
     high: PortUse,
@@ -64,11 +73,10 @@ impl Problem for PortsLow {
         self.pod.is_none()
     }
 
-    fn cause(&self) -> &str {
-        if self.high.peer.is_some() {
-            "one-peer"
-        } else {
-            "bound-sockets"
+    fn cause(&self) -> CauseName {
+        match self.high.peer {
+            Some(_) => Cause::OnePeer.into(),
+            None => Cause::BoundSockets.into(),
         }
     }
 
@@ -102,5 +110,32 @@ impl Problem for PortsLow {
              net.ipv4.ip_local_port_range{but}.",
             self.high.ports, self.range_size,
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::tests::incidents::Scene;
+    use crate::tests::stage::*;
+
+    pub(super) fn incident(
+        Scene {
+            stage, app, other, ..
+        }: Scene,
+    ) {
+        let peer = format!("{}:9999", other.address()).parse().ok();
+        let busiest_peer = Some(PortUse {
+            protocol: Protocol::Tcp,
+            peer,
+            ports: 28_000,
+        });
+        stage.kernel.connections.insert(
+            app.netns,
+            Connections {
+                busiest_peer,
+                ..Connections::default()
+            },
+        );
+        stage.pass(300.0);
     }
 }

@@ -2,22 +2,30 @@
 
 use std::net::IpAddr;
 
-use portwatch_model::{HostPort, OpenFinding, Owner, Protocol, Reason};
+use portwatch_model::{CauseName, HostPort, OpenFinding, Owner, Protocol, Reason};
 
-use super::{Needs, Rule};
+use super::{Needs, Rule, causes};
 use crate::facts::callers::TurnedAway;
 use crate::views::node::NodeView;
 use crate::{Audience, Draft, Problem};
 
 pub(super) const RULE: Rule = Rule {
+    causes: Cause::ALL,
     on_node,
     needs: Needs::LivePods,
     resume,
-    ..Rule::NONE
+    ..Rule::new(
+        "Calls to a hostPort do not reach its pod.",
+        "Its Event has the command.",
+    )
 };
 
-const NO_RULE: &str = "no-rule";
-const STALE_RULE: &str = "stale-rule";
+causes! {
+    HostPortBroken:
+    NoRule = "no-rule" ("Its hostPort has lost its NAT rule.", "Replace the pod."),
+    StaleRule = "stale-rule" ("Its hostPort leads to a dead pod.", "Delete the old rule."),
+    StaleConntrack = "stale-conntrack" ("Old flows to its hostPort lead to a dead pod.", "Delete them from conntrack."),
+}
 
 struct Broken {
     port: HostPort,
@@ -66,13 +74,13 @@ fn on_node(node: &NodeView) -> Vec<Draft> {
 
 /// The map has the refusals, and conntrack must be read again.
 fn resume(node: &mut NodeView, OpenFinding { finding, .. }: &OpenFinding) {
-    if finding.reason == Reason::HostPortBroken && finding.cause != NO_RULE {
-        node.detours.recall(
-            finding.clone(),
-            finding.cause == STALE_RULE,
-            node.now.moment,
-        );
-    }
+    let has_new_flows = match Cause::of(finding) {
+        Some(Cause::StaleRule) => true,
+        Some(Cause::StaleConntrack) => false,
+        Some(Cause::NoRule) | None => return,
+    };
+    node.detours
+        .recall(finding.clone(), has_new_flows, node.now.moment);
 }
 
 impl Problem for Broken {
@@ -80,11 +88,11 @@ impl Problem for Broken {
         Reason::HostPortBroken
     }
 
-    fn cause(&self) -> &str {
+    fn cause(&self) -> CauseName {
         match self.breakage {
-            Breakage::NoRule(..) => NO_RULE,
-            Breakage::StaleRule(_) => STALE_RULE,
-            Breakage::StaleConntrack(_) => "stale-conntrack",
+            Breakage::NoRule(..) => Cause::NoRule.into(),
+            Breakage::StaleRule(_) => Cause::StaleRule.into(),
+            Breakage::StaleConntrack(_) => Cause::StaleConntrack.into(),
         }
     }
 

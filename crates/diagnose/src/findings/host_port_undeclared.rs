@@ -17,7 +17,10 @@ pub(super) const RULE: Rule = Rule {
     on_node,
     in_cluster,
     in_plan,
-    ..Rule::NONE
+    ..Rule::new(
+        "Two replicas can land on one node.",
+        "Declare the containerPort.",
+    )
 };
 
 enum Undeclared {

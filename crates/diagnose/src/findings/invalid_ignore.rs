@@ -13,7 +13,10 @@ pub(super) const RULE: Rule = Rule {
     on_node,
     in_cluster,
     in_plan,
-    ..Rule::NONE
+    ..Rule::new(
+        "An ignore annotation is malformed, and silences nothing.",
+        "Correct it.",
+    )
 };
 
 struct Malformed(Invalid);

@@ -1,4 +1,4 @@
-//! One file for each reason: when it holds on a node, in the cluster and in a plan, and its wording.
+//! One file for each reason: its causes, its wording, and when it holds on a node, in the cluster and in a plan.
 
 mod accept_queue_full;
 pub(crate) mod bind_failed;
@@ -25,27 +25,21 @@ mod service_port_unserved;
 mod service_unreachable;
 mod traffic_before_ready;
 
+use portwatch_model::Reason;
+
+pub(crate) use self::common::causes::{causes, fix};
 pub(crate) use self::common::rule::{Needs, Rule};
 
-/// Warnings come first. Failed binds and notices come of what happens and not of what holds, so they need no rule.
-pub(crate) const RULES: &[Rule] = &[
-    invalid_ignore::RULE,
-    host_port_blocked::RULE,
-    port_conflict::RULE,
-    port_shadowed::RULE,
-    port_shared::RULE,
-    port_orphaned::RULE,
-    ephemeral_ports_low::RULE,
-    traffic_before_ready::RULE,
-    ready_without_listener::RULE,
-    port_unreachable::RULE,
-    service_unreachable::RULE,
-    host_port_broken::RULE,
-    accept_queue_full::RULE,
-    host_port_undeclared::RULE,
-    rollout_will_conflict::RULE,
-    port_in_ephemeral_range::RULE,
-    port_in_node_port_range::RULE,
-    service_port_unserved::RULE,
-    node_ports_in_ephemeral_range::RULE,
-];
+macro_rules! define_rules {
+    ($($reason:ident: $severity:ident $(of $warning:ident)?, $file:ident;)*) => {
+        /// The table of reasons, with what each one's file says of it.
+        pub const REASONS: &[(Reason, Rule)] = &[$((Reason::$reason, $file::RULE),)*];
+    };
+}
+
+portwatch_model::reasons!(define_rules);
+
+/// In the table's order.
+pub(crate) fn rules() -> impl Iterator<Item = &'static Rule> {
+    REASONS.iter().map(|(_, rule)| rule)
+}

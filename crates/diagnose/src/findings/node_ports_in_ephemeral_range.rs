@@ -10,7 +10,10 @@ use crate::{Audience, ClusterDraft, Draft, Problem};
 pub(super) const RULE: Rule = Rule {
     in_cluster,
     needs_maps: Some("NodePortsInEphemeralRange"),
-    ..Rule::NONE
+    ..Rule::new(
+        "The NodePort and ephemeral ranges overlap.",
+        "Reserve the NodePorts.",
+    )
 };
 
 struct Overlap {

@@ -1,13 +1,17 @@
 //! The loser of a conflict has its port at last.
 
-use portwatch_model::{Binding, Reason};
+use portwatch_model::{Binding, CauseName, Reason};
 
+use super::Rule;
 use crate::{Audience, Draft, Problem};
+
+/// The Tracker drafts it when a conflict ends.
+pub(super) const RULE: Rule = Rule::new("The loser of a conflict has its port now.", "");
 
 struct Resolved {
     binding: Binding,
     /// The conflict's.
-    cause: String,
+    cause: CauseName,
     is_among_rivals: bool,
 }
 
@@ -33,8 +37,8 @@ impl Problem for Resolved {
         self.is_among_rivals
     }
 
-    fn cause(&self) -> &str {
-        &self.cause
+    fn cause(&self) -> CauseName {
+        self.cause.clone()
     }
 
     fn sentence(&self, about: &Draft, to: &Audience) -> String {

@@ -2,8 +2,8 @@
 
 use portwatch_model::{Binding, HostPort, PortRange, Protocol, Reason};
 
-use super::Rule;
 use super::common::risks;
+use super::{Rule, fix};
 use crate::views::node::NodeView;
 use crate::views::plan::{Plan, Subject};
 use crate::views::survey::Survey;
@@ -13,7 +13,7 @@ pub(super) const RULE: Rule = Rule {
     on_node,
     in_cluster,
     in_plan,
-    ..Rule::NONE
+    ..Rule::new("An outgoing connection can take this port.", fix::RESERVE)
 };
 
 const TAKES_SOCKET: &str = "an outgoing connection can take it first";

@@ -14,7 +14,10 @@ pub(super) const RULE: Rule = Rule {
     on_node,
     in_cluster,
     in_plan,
-    ..Rule::NONE
+    ..Rule::new(
+        "A new Service can take this port.",
+        "Leave the NodePort range.",
+    )
 };
 
 struct AtRisk {

@@ -3,12 +3,18 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use portwatch_model::{Binding, Listener, Moment, ObjectRef, Owner, OwnerKey, Protocol, Reason};
+use portwatch_model::{
+    Binding, CauseName, Listener, Moment, ObjectRef, Owner, OwnerKey, Protocol, Reason,
+};
 
+use super::Rule;
 use crate::views::node::NodeView;
 use crate::views::node::map;
 use crate::wording::phrases::some_of;
 use crate::{Audience, Draft, Problem};
+
+/// The Tracker drafts it from [`MapChanges`].
+pub(super) const RULE: Rule = Rule::new("Host ports have opened or closed.", "");
 
 const AT_MOST_EVERY: Duration = Duration::from_secs(60);
 /// UDP ports enter the map late, so those of the agent's first moments are no news.
@@ -91,8 +97,8 @@ impl Problem for Changed {
         true
     }
 
-    fn cause(&self) -> &str {
-        &self.time
+    fn cause(&self) -> CauseName {
+        self.time.clone().into()
     }
 
     fn sentence(&self, _: &Draft, to: &Audience) -> String {

@@ -11,7 +11,10 @@ use crate::{Audience, Draft, Problem};
 pub(super) const RULE: Rule = Rule {
     on_node,
     needs: Needs::LivePods,
-    ..Rule::NONE
+    ..Rule::new(
+        "A deleted pod's container still holds a port.",
+        "Stop the container.",
+    )
 };
 
 /// The default, for a pod that was gone before the agent saw it.

@@ -3,7 +3,11 @@
 use portwatch_model::{Port, Protocol, Reason};
 
 use super::common::advice::MOVE;
+use super::{Rule, fix};
 use crate::{Audience, Draft, Problem};
+
+/// The Tracker drafts it for each PortShadowed.
+pub(super) const RULE: Rule = Rule::new("A pod's hostPort takes a listener's traffic.", fix::MOVE);
 
 struct Taking {
     protocol: Protocol,

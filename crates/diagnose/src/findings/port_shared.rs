@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use portwatch_model::{Binding, Network, Owner, Protocol, Reason, Socket};
+use portwatch_model::{Binding, CauseName, Network, Owner, Protocol, Reason, Socket};
 
-use super::Rule;
+use super::{Rule, causes, fix};
 use crate::facts::ownership::{Relation, relation};
 use crate::facts::reachability::is_local_only;
 use crate::views::node::{Listening, NodeView};
@@ -12,9 +12,18 @@ use crate::wording::phrases::process;
 use crate::{Audience, Draft, Problem};
 
 pub(super) const RULE: Rule = Rule {
+    causes: Cause::ALL,
     on_node,
-    ..Rule::NONE
+    ..Rule::new(
+        "Unrelated programs share a port and its traffic.",
+        fix::MOVE,
+    )
 };
+
+causes! {
+    PortShared:
+    SamePod = "same-pod",
+}
 
 /// Shorter sharing is a handover.
 const HANDOVER: Duration = Duration::from_secs(10);
@@ -134,8 +143,12 @@ impl Problem for Shared {
         !self.is_within_pod
     }
 
-    fn cause(&self) -> &str {
-        if self.is_within_pod { "same-pod" } else { "" }
+    fn cause(&self) -> CauseName {
+        if self.is_within_pod {
+            Cause::SamePod.into()
+        } else {
+            CauseName::NONE
+        }
     }
 
     fn sentence(&self, about: &Draft, to: &Audience) -> String {

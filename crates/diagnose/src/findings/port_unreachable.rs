@@ -4,11 +4,11 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use portwatch_model::{
-    Binding, Claim, Container, ContainerKind, Exit, Finding, Owner, Pod, PodPorts, Port, Probe,
-    ProbeKind, Protocol, Reason,
+    Binding, CauseName, Claim, Container, ContainerKind, Exit, Finding, Owner, Pod, PodPorts, Port,
+    Probe, ProbeKind, Protocol, Reason,
 };
 
-use super::{Needs, Rule};
+use super::{Needs, Rule, causes, fix};
 use crate::facts::callers::TurnedAway;
 use crate::facts::declared;
 use crate::facts::idle_ports::may_be_idle;
@@ -19,17 +19,23 @@ use crate::views::node::{Listening, NodeView};
 use crate::{Audience, Draft, Problem};
 
 pub(super) const RULE: Rule = Rule {
+    causes: Cause::ALL,
     on_node,
     needs: Needs::LivePods,
     stays_open,
-    ..Rule::NONE
+    ..Rule::new("A probe or a hostPort reaches no listener.", fix::SEE_EVENT)
 };
+
+causes! {
+    PortUnreachable:
+    Loopback = "loopback" ("The probed port is open only on loopback.", fix::LISTEN_ON_ALL),
+    OtherFamily = "other-family" ("The probed port is open only in the other IP family.", fix::LISTEN_IN_BOTH),
+    OtherPort = "other-port" ("The probed port is closed, and another is open.", "Correct the probe."),
+    HostPort = "host-port" ("Its hostPort leads to no listener.", "Correct the port or the address."),
+}
 
 /// A container that no probe has restarted may be starting slowly for this long.
 const SLOW_START: Duration = Duration::from_secs(300);
-
-/// The cause of the one form that no probe is behind.
-pub(crate) const HOST_PORT: &str = "host-port";
 
 struct OtherPort {
     probe: ProbeKind,
@@ -69,7 +75,8 @@ fn on_node(node: &NodeView) -> Vec<Draft> {
 
 /// A container that its probe restarts has no socket in its back-off, nor at the start of its next run.
 fn stays_open(node: &NodeView, finding: &Finding) -> bool {
-    let is_of_probe = finding.reason == Reason::PortUnreachable && finding.cause != HOST_PORT;
+    let is_of_probe =
+        finding.reason == Reason::PortUnreachable && Cause::of(finding) != Some(Cause::HostPort);
     let Some((pod, container)) = node
         .pods
         .container_named(&finding.owner)
@@ -253,8 +260,8 @@ impl Problem for OtherPort {
         Reason::PortUnreachable
     }
 
-    fn cause(&self) -> &str {
-        "other-port"
+    fn cause(&self) -> CauseName {
+        Cause::OtherPort.into()
     }
 
     fn sentence(&self, about: &Draft, to: &Audience) -> String {
@@ -277,8 +284,8 @@ impl Problem for BehindHostPort {
         Reason::PortUnreachable
     }
 
-    fn cause(&self) -> &str {
-        HOST_PORT
+    fn cause(&self) -> CauseName {
+        Cause::HostPort.into()
     }
 
     fn sentence(&self, about: &Draft, to: &Audience) -> String {
@@ -299,11 +306,11 @@ impl Problem for Unreachable {
         Reason::PortUnreachable
     }
 
-    fn cause(&self) -> &str {
+    fn cause(&self) -> CauseName {
         if self.open.address.ip().is_loopback() {
-            "loopback"
+            Cause::Loopback.into()
         } else {
-            "other-family"
+            Cause::OtherFamily.into()
         }
     }
 

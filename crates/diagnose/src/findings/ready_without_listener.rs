@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use portwatch_model::{
-    Address, Binding, MappedPod, NodeMap, OpenFinding, Owner, Reason, Refusal, Time, WorkloadKind,
+    Address, Binding, CauseName, MappedPod, NodeMap, OpenFinding, Owner, Reason, Refusal, Time,
+    WorkloadKind,
 };
 
-use super::{Needs, Rule};
+use super::{Needs, Rule, causes};
 use crate::facts::callers::TurnedAway;
 use crate::facts::routes::{Backend, Route};
 use crate::facts::serving::{Gap, Miss, listener_for, miss};
@@ -17,13 +18,22 @@ use crate::views::survey::Survey;
 use crate::{Audience, ClusterDraft, Draft, Problem};
 
 pub(super) const RULE: Rule = Rule {
+    causes: Cause::ALL,
     on_node,
     needs: Needs::LivePods,
     resume,
     in_cluster,
     needs_maps: Some("ReadyWithoutListener for a port that never opened"),
-    ..Rule::NONE
+    ..Rule::new(
+        "A Ready pod has closed its port.",
+        "Restart it, and add a readiness probe.",
+    )
 };
+
+causes! {
+    ReadyWithoutListener:
+    NeverOpened = "never-opened" ("A Ready pod has not opened its port.", "Add a readiness probe."),
+}
 
 struct Closed {
     binding: Binding,
@@ -245,8 +255,8 @@ impl Problem for NeverOpened {
         Reason::ReadyWithoutListener
     }
 
-    fn cause(&self) -> &str {
-        "never-opened"
+    fn cause(&self) -> CauseName {
+        Cause::NeverOpened.into()
     }
 
     fn unnamed_callers(&self) -> Vec<IpAddr> {

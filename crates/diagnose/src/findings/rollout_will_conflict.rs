@@ -1,10 +1,10 @@
 //! The new pod needs the old pod's port, and the old pod stays until the new one is ready.
 
 use portwatch_model::cluster::{Repels, Replicas, Template, WorkloadSpec};
-use portwatch_model::{HostPort, Reason, WorkloadKind};
+use portwatch_model::{CauseName, HostPort, Reason, WorkloadKind};
 
-use super::Rule;
 use super::common::advice;
+use super::{Rule, causes, fix};
 use crate::facts::ownership::runs;
 use crate::facts::scheduling::{exclusive_ports, only_node, rivals};
 use crate::views::plan::{Plan, Subject};
@@ -13,11 +13,18 @@ use crate::wording::phrases::counted;
 use crate::{Audience, ClusterDraft, Draft, Problem};
 
 pub(super) const RULE: Rule = Rule {
+    causes: Cause::ALL,
     in_cluster,
     in_plan,
     needs_maps: Some("RolloutWillConflict on an undeclared port"),
-    ..Rule::NONE
+    ..Rule::new("The next rollout cannot finish.", fix::OLD_PODS_FIRST)
 };
+
+causes! {
+    RolloutWillConflict:
+    Pending = "pending",
+    Crash = "crash",
+}
 
 struct Stall {
     kind: WorkloadKind,
@@ -114,8 +121,12 @@ impl Problem for Stall {
         Reason::RolloutWillConflict
     }
 
-    fn cause(&self) -> &str {
-        if self.is_declared { "pending" } else { "crash" }
+    fn cause(&self) -> CauseName {
+        if self.is_declared {
+            Cause::Pending.into()
+        } else {
+            Cause::Crash.into()
+        }
     }
 
     fn sentence(&self, _: &Draft, _: &Audience) -> String {

@@ -1,10 +1,10 @@
 //! No Ready pod serves a Service's port, and it looks like a slip. Nobody has been seen calling yet.
 
 use portwatch_model::cluster::{Outline, Service, ServicePort, TargetPort};
-use portwatch_model::{DeclaredPort, Port, Reason, printable};
+use portwatch_model::{CauseName, DeclaredPort, Port, Reason, printable};
 
-use super::Rule;
 use super::common::advice::{lacking_name, name_the_port};
+use super::{Rule, causes, fix};
 use crate::facts::routes::{Naming, Route};
 use crate::facts::serving::{Gap, Miss};
 use crate::views::plan::Plan;
@@ -13,11 +13,24 @@ use crate::wording::phrases::{capitalised, declared_port};
 use crate::{Audience, ClusterDraft, Draft, Problem};
 
 pub(super) const RULE: Rule = Rule {
+    causes: Cause::ALL,
     in_cluster,
     needs_maps: Some("ServicePortUnserved"),
     in_plan,
-    ..Rule::NONE
+    ..Rule::new(
+        "A Service's port reaches no listener.",
+        "Correct targetPort.",
+    )
 };
+
+causes! {
+    ServicePortUnserved:
+    Loopback = "loopback" ("A Service's pods listen only on loopback.", fix::LISTEN_ON_ALL),
+    OtherFamily = "other-family" ("A Service's pods listen in the other IP family.", fix::LISTEN_IN_BOTH),
+    OtherProtocol = "other-protocol" ("A Service's pods listen in the other protocol.", "Correct its protocol."),
+    PortName = "port-name" ("No pod has the port that a Service names.", "Correct targetPort."),
+    NoListener = "no-listener",
+}
 
 /// How the names begin of the ports that meshes and Dapr add to a pod as it is created.
 const INJECTED: [&str; 3] = ["http-envoy-prom", "linkerd-", "dapr-"];
@@ -196,10 +209,15 @@ impl Problem for Unserved {
         Reason::ServicePortUnserved
     }
 
-    fn cause(&self) -> &str {
-        match &self.near_miss {
-            NearMiss::Listener { miss, .. } => miss.gap.as_str(),
-            NearMiss::Name { .. } | NearMiss::Sidecar { .. } => "port-name",
+    fn cause(&self) -> CauseName {
+        let NearMiss::Listener { miss, .. } = &self.near_miss else {
+            return Cause::PortName.into();
+        };
+        match miss.gap {
+            Gap::Loopback => Cause::Loopback.into(),
+            Gap::OtherFamily => Cause::OtherFamily.into(),
+            Gap::OtherProtocol => Cause::OtherProtocol.into(),
+            Gap::Elsewhere | Gap::Closed | Gap::Nowhere => Cause::NoListener.into(),
         }
     }
 

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use portwatch_model::Reason;
+use portwatch_model::{CauseName, Reason};
 
-use super::Rule;
+use super::{Rule, causes, fix};
 use crate::facts::callers::TurnedAway;
 use crate::facts::routes::{Route, turned_away};
 use crate::facts::serving::{Gap, Miss};
@@ -16,10 +16,19 @@ use crate::wording::phrases::{capitalised, counted};
 use crate::{Audience, ClusterDraft, Draft, Problem};
 
 pub(super) const RULE: Rule = Rule {
+    causes: Cause::ALL,
     in_cluster,
     needs_maps: Some("ServiceUnreachable"),
-    ..Rule::NONE
+    ..Rule::new("A Service's callers are turned away.", fix::SEE_EVENT)
 };
+
+causes! {
+    ServiceUnreachable:
+    NoListener = "no-listener" ("Callers are turned away: the pods listen elsewhere.", "Correct targetPort."),
+    Loopback = "loopback" ("Callers are turned away: the pods listen on loopback.", fix::LISTEN_ON_ALL),
+    OtherFamily = "other-family" ("Callers are turned away: the pods have the other IP family.", fix::LISTEN_IN_BOTH),
+    Selector = "selector" ("Callers are turned away: the selector takes in pods that never serve.", "Narrow it."),
+}
 
 /// The node counts refusals at a port that no pod declares whether or not a pod is Ready, so they may be of a rollout.
 const HOST_ROLLOUT: Duration = Duration::from_secs(30);
@@ -127,10 +136,13 @@ impl Problem for Unreachable {
         Reason::ServiceUnreachable
     }
 
-    fn cause(&self) -> &str {
+    fn cause(&self) -> CauseName {
         match self.miss.gap {
-            Gap::OtherProtocol => Gap::Elsewhere.as_str(),
-            gap => gap.as_str(),
+            Gap::Loopback => Cause::Loopback.into(),
+            Gap::OtherFamily => Cause::OtherFamily.into(),
+            Gap::OtherProtocol | Gap::Elsewhere | Gap::Closed | Gap::Nowhere => {
+                Cause::NoListener.into()
+            }
         }
     }
 
@@ -162,8 +174,8 @@ impl Problem for TooWide {
         Reason::ServiceUnreachable
     }
 
-    fn cause(&self) -> &str {
-        "selector"
+    fn cause(&self) -> CauseName {
+        Cause::Selector.into()
     }
 
     fn unnamed_callers(&self) -> Vec<IpAddr> {

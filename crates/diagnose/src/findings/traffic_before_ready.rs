@@ -14,7 +14,10 @@ pub(super) const RULE: Rule = Rule {
     on_node,
     needs: Needs::LivePods,
     resume,
-    ..Rule::NONE
+    ..Rule::new(
+        "A restarted container gets traffic before it is Ready.",
+        "Open the port later.",
+    )
 };
 
 struct TooEarly {

@@ -6,7 +6,7 @@ use super::stage::*;
 pub(super) fn verdict(stage: &Stage) -> String {
     assert_eq!(stage.said(Reason::PortConflict).len(), 1);
     let finding = stage.finding(Reason::PortConflict);
-    format!("{} | {}", finding.cause, finding.problem.message)
+    format!("{} | {}", finding.cause.as_str(), finding.problem.message)
 }
 
 /// A host-network pod loses port 5000 to a pod of this shape.

@@ -227,7 +227,10 @@ fn a_stranger_among_the_holders_is_named_before_the_losers_own_container() {
     stage.listen(&stranger, "tcp 192.0.2.10:9100");
     stage.fail(&worker, "tcp 0.0.0.0:9100");
     assert_conflict(&mut stage);
-    assert_eq!(stage.finding(Reason::PortConflict).cause, "host-process");
+    assert_eq!(
+        stage.finding(Reason::PortConflict).cause.as_str(),
+        "host-process"
+    );
 }
 
 #[test]

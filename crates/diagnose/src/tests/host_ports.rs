@@ -211,7 +211,7 @@ fn a_stale_entry_is_found_for_a_successor_on_the_host_network() {
     on_host_network(&mut stage);
     lead_to(&mut stage, DEAD, 60, |_| (1, 30));
     assert_eq!(
-        stage.finding(Reason::HostPortBroken).cause,
+        stage.finding(Reason::HostPortBroken).cause.as_str(),
         "stale-conntrack"
     );
 }

@@ -196,7 +196,10 @@ fn a_probed_port_on_loopback_is_unreachable_once_the_threshold_has_passed() {
     );
     let (mut stage, _) = probed("tcp [::]:8080 v6only", ProbeKind::Readiness, |_| {});
     stage.pass(30.0);
-    assert_eq!(stage.finding(Reason::PortUnreachable).cause, "other-family");
+    assert_eq!(
+        stage.finding(Reason::PortUnreachable).cause.as_str(),
+        "other-family"
+    );
 }
 
 #[test]

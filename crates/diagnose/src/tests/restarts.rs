@@ -1,7 +1,9 @@
 use super::conflict_life::{WANTED, conflict_with};
+use super::incidents::{Incident, Party, play};
 use super::readiness::{closing_server, probed, restart_under_traffic};
 use super::silent_faults::share;
 use super::stage::*;
+use crate::cluster_findings;
 
 #[test]
 fn a_restarted_agent_continues_an_open_conflict_under_its_key() {
@@ -38,8 +40,8 @@ fn a_conflict_that_ended_while_no_agent_ran_is_not_opened_again() {
     }
 }
 
-/// A node with an open finding of this reason.
-fn with_open(reason: Reason) -> Stage {
+/// A node with an open finding of this reason. None if its own incident shows it to be the controller's.
+fn with_open(reason: Reason) -> Option<Stage> {
     let mut stage = match reason {
         Reason::PortConflict => conflict_with(settings()).0,
         Reason::ReadyWithoutListener => closing_server(|_| {}).0,
@@ -70,20 +72,6 @@ fn with_open(reason: Reason) -> Stage {
             stage.listen(&app, "tcp 0.0.0.0:9000");
             stage.delete(&app);
         }
-        Reason::EphemeralPortsLow => {
-            let busiest_peer = Some(PortUse {
-                protocol: Protocol::Tcp,
-                peer: "10.96.0.7:5432".parse().ok(),
-                ports: 28_000,
-            });
-            stage.kernel.connections.insert(
-                HOST,
-                Connections {
-                    busiest_peer,
-                    ..Connections::default()
-                },
-            );
-        }
         Reason::InvalidIgnore => stage.edit(&app, |pod| {
             std::sync::Arc::make_mut(&mut pod.id).ignore = Some("x".into())
         }),
@@ -92,10 +80,27 @@ fn with_open(reason: Reason) -> Stage {
             (31000..31020).for_each(|it| _ = stage.listen(&daemon, &format!("udp 0.0.0.0:{it}")))
         }
         Reason::HostPortUndeclared => _ = stage.listen(&app, "udp 0.0.0.0:8125"),
-        _ => {}
+        Reason::PortConflict
+        | Reason::ReadyWithoutListener
+        | Reason::TrafficBeforeReady
+        | Reason::PortUnreachable
+        | Reason::AcceptQueueFull => {}
+        _ => {
+            let view = play(
+                Incident::Own(reason),
+                &mut stage,
+                &Party::VICTIM,
+                &Party::OTHER,
+            );
+            let is_controllers = stage.open(reason) == 0
+                && cluster_findings(&view)
+                    .iter()
+                    .any(|it| it.draft.reason == reason);
+            return (!is_controllers).then_some(stage);
+        }
     }
     stage.pass(60.0);
-    stage
+    Some(stage)
 }
 
 fn ages(findings: &[OpenFinding]) -> Vec<(FindingKey, Time, &str)> {
@@ -126,7 +131,9 @@ fn a_restarted_agent_continues_a_finding_of_every_reason_in_every_map_that_it_st
         .iter()
         .filter(|it| it.severity() != Severity::Notice && !passed_over.contains(it))
     {
-        let mut stage = with_open(reason);
+        let Some(mut stage) = with_open(reason) else {
+            continue;
+        };
         let before = stage.map().findings;
         assert!(stage.open(reason) > 0, "{reason}");
         stage.restart_agent(settings(), before.clone());
@@ -160,7 +167,7 @@ fn a_finding_that_was_mended_while_no_agent_ran_is_in_no_map_that_the_next_store
         Reason::PortUnreachable,
         Reason::PortInEphemeralRange,
     ] {
-        let mut stage = with_open(reason);
+        let mut stage = with_open(reason).unwrap();
         let before = stage.map().findings;
         stage.kernel.sockets.clear();
         stage.restart_agent(settings(), before);
@@ -190,7 +197,7 @@ fn a_port_that_opened_again_or_whose_container_restarted_is_not_continued_as_clo
 
 #[test]
 fn a_stored_map_that_comes_late_still_gives_the_finding_its_age_and_is_not_replaced_before() {
-    let mut stage = with_open(Reason::PortShared);
+    let mut stage = with_open(Reason::PortShared).unwrap();
     let before = stage.map().findings;
     stage.start_agent(settings());
     stage.list_pods();

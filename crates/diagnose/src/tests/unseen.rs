@@ -77,7 +77,10 @@ fn many_addresses_of_one_port_hide_neither_the_holder_of_one_nor_its_other_ports
     stage.listen(&holder, "tcp 0.0.0.0:9000");
     stage.lose(&loser, "tcp 127.1.2.80:443");
     stage.pass(5.0);
-    assert_eq!(stage.finding(Reason::PortConflict).cause, "host-process");
+    assert_eq!(
+        stage.finding(Reason::PortConflict).cause.as_str(),
+        "host-process"
+    );
     assert_eq!(
         (
             stage.map().listeners.last().unwrap().binding.port,

@@ -90,7 +90,7 @@ fn finding(reason: Reason, port: u16) -> OpenFinding {
         protocol: Some(Protocol::Tcp),
         address: None,
         port: Port::new(port),
-        cause: "unrelated".into(),
+        cause: portwatch_model::CauseName::new("unrelated"),
         problem: Words::default(),
         occurred: None,
     };

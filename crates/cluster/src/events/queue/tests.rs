@@ -26,7 +26,7 @@ pub(crate) fn finding(namespace: &str, pod: &str, port: u16) -> Finding {
         protocol: Some(Protocol::Tcp),
         address: None,
         port: Port::new(port),
-        cause: String::new(),
+        cause: Default::default(),
         problem: Default::default(),
         occurred: None,
     }

@@ -1,11 +1,10 @@
 //! What the maps leave out of pods.
 
 use portwatch_model::cluster::{ClusterView, Node};
-use portwatch_model::{MAX_MAPPED_FINDINGS, NodeMap, Owner, Pod};
+use portwatch_model::{CauseName, MAX_MAPPED_FINDINGS, NodeMap, Owner, Pod};
 
 use super::{Sight, Weight};
 use crate::facts::declared;
-use crate::findings::common::draft::MANY_PORTS;
 
 impl Sight {
     pub(super) fn note_pod_ports(&mut self, view: &ClusterView, nodes: &[&Node]) {
@@ -32,7 +31,11 @@ impl Sight {
 
 /// A map also counts as cut the findings for which another of the same owner stands. Those hide nobody's fault.
 fn may_lack_findings(map: &NodeMap) -> bool {
-    let has_stand_in = || map.findings.iter().any(|it| it.finding.cause == MANY_PORTS);
+    let has_stand_in = || {
+        map.findings
+            .iter()
+            .any(|it| it.finding.cause == CauseName::MANY_PORTS)
+    };
     let is_cut =
         map.findings_cut > 0 && (map.findings.len() >= MAX_MAPPED_FINDINGS || !has_stand_in());
     is_cut || map.silenced.as_ref().is_some_and(|it| it.cut > 0)

@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use portwatch_model::cluster::{ClusterView, Service};
 use portwatch_model::{Pod, PodPorts, Protocol, Reason, Severity};
 
+use super::cause::WalkCause;
 use super::walk::{Health, Walk, look_at_unready};
 use crate::answers::listed::{ListedFinding, open_findings};
 use crate::facts::callers::CallerNames;
@@ -14,7 +15,7 @@ use crate::facts::routes::{
     Backend, MAP_LAG, Outcome, Route, SETTLING, called_routes, routes, turned_away,
 };
 use crate::facts::serving::{Gap, Miss, describe, listener_for, miss};
-use crate::findings::port_unreachable::HOST_PORT;
+use crate::findings::port_unreachable;
 use crate::wording::phrases::{listed, name_nodes};
 use crate::{Audience, Draft};
 
@@ -96,7 +97,7 @@ impl<'a> Evidence<'a> {
         let are_idle = backends.iter().all(is_idle);
         if are_idle {
             walk.facts.push("Its other ports are served, and no pod calls this one. It may be idle on purpose, with only a balancer's health checks calling.".into());
-            walk.conclude(Health::Unknown, "idle-port", None);
+            walk.conclude(Health::Unknown, WalkCause::IdlePort, None);
         }
         are_idle
     }
@@ -109,7 +110,7 @@ impl<'a> Evidence<'a> {
                 .first()
                 .map(|pod| format!("See why with `kubectl describe node {}`.", pod.node)),
         };
-        walk.conclude(Health::Broken, "none-ready", fix);
+        walk.conclude(Health::Broken, WalkCause::NoneReady, fix);
     }
 
     /// Says which of the pods' nodes are not Ready.
@@ -210,38 +211,39 @@ impl<'a> Evidence<'a> {
         nearest
     }
 
-    fn doubt(&self, first: &Backend, all: &[&Backend]) -> (&'static str, String) {
+    fn doubt(&self, first: &Backend, all: &[&Backend]) -> (WalkCause, String) {
         let nodes = Vec::from_iter(all.iter().map(|it| it.node));
         match first.outcome {
-            _ if first.called.protocol == Protocol::Sctp => {
-                ("unseen", "portwatch does not read SCTP sockets".into())
-            }
+            _ if first.called.protocol == Protocol::Sctp => (
+                WalkCause::Unseen,
+                "portwatch does not read SCTP sockets".into(),
+            ),
             _ if nodes.iter().any(|it| self.is_silent(it)) => {
-                ("unseen", self.unmapped(first.pod, &nodes))
+                (WalkCause::Unseen, self.unmapped(first.pod, &nodes))
             }
             _ if first.pod.is_empty() => (
-                "unseen",
+                WalkCause::Unseen,
                 format!("{} is no pod of this namespace", first.called.address.ip()),
             ),
             Outcome::Redirected => (
-                "mesh",
+                WalkCause::Mesh,
                 format!(
                     "pod {} has no listener for it, but a mesh's proxy that may pass calls on",
                     first.pod
                 ),
             ),
             Outcome::Forwarded => (
-                "nat",
+                WalkCause::Nat,
                 format!(
                     "pod {} has no listener for it, but NAT rules of its own that may pass calls on",
                     first.pod
                 ),
             ),
             Outcome::Unseen if first.ports.is_some() => (
-                "unseen",
+                WalkCause::Unseen,
                 format!("pod {} has more ports than its node's map holds", first.pod),
             ),
-            _ => ("unseen", self.unmapped(first.pod, &nodes)),
+            _ => (WalkCause::Unseen, self.unmapped(first.pod, &nodes)),
         }
     }
 
@@ -273,7 +275,9 @@ impl<'a> Evidence<'a> {
         let is_broken = walks.iter().any(|it| it.health == Health::Broken);
         let is_of_ports = |it: &Draft| match it.reason {
             Reason::ServiceUnreachable | Reason::ReadyWithoutListener => true,
-            Reason::PortUnreachable => it.cause == HOST_PORT,
+            Reason::PortUnreachable => {
+                port_unreachable::Cause::of(it) == Some(port_unreachable::Cause::HostPort)
+            }
             _ => false,
         };
         let mut told = BTreeSet::new();
@@ -296,7 +300,7 @@ impl<'a> Evidence<'a> {
             let mut walk = walk.with(
                 it.worded().problem.message,
                 Health::Broken,
-                it.reason.as_str(),
+                WalkCause::Finding(it.reason),
                 None,
             );
             walk.facts.extend(

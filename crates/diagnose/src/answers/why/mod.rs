@@ -1,5 +1,6 @@
 //! Why a Service or some pods turn callers away: each port, from the caller to the socket.
 
+mod cause;
 mod evidence;
 mod pods;
 mod service;
@@ -8,6 +9,7 @@ mod walk;
 
 use portwatch_model::{ObjectKey, ObjectKind, ObjectRef, Pod};
 
+pub use self::cause::WalkCause;
 pub use self::evidence::Evidence;
 pub use self::walk::{Health, Walk};
 use super::sight::{Asked, Sight, doubt_about};
@@ -42,7 +44,7 @@ pub fn why(evidence: &Evidence, object: &ObjectRef) -> Option<Why> {
         && let Some((doubt, first)) = doubt(evidence, &pods).zip(why.walks.first_mut())
     {
         first.facts.push(format!("It cannot be judged: {doubt}."));
-        first.conclude(Health::Unknown, "unseen", None);
+        first.conclude(Health::Unknown, WalkCause::Unseen, None);
     }
     Some(why)
 }
@@ -63,7 +65,7 @@ impl Why {
         let walk = Walk::of(&workload, String::new(), None).with(
             "It has no pod.".into(),
             Health::Broken,
-            "no-pods",
+            WalkCause::NoPods,
             Some(fix),
         );
         Why {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use portwatch_model::{Binding, ClaimKind, ObjectRef, Owner, Pod, Port, Protocol};
 
+use super::cause::WalkCause;
 use super::evidence::Evidence;
 use super::service::{STANDBY, along};
 use super::walk::{Health, Walk, readiness};
@@ -149,7 +150,11 @@ fn of_port(
                 Some(_) => "containerPort",
                 None => "the callers' port",
             };
-            walk.conclude(Health::Broken, miss.gap.as_str(), Some(miss.fix(field)));
+            walk.conclude(
+                Health::Broken,
+                WalkCause::of(miss.gap),
+                Some(miss.fix(field)),
+            );
         }
         Some(_) => walk
             .facts
@@ -192,7 +197,7 @@ fn of_services(evidence: &Evidence, pods: &[&Pod]) -> Vec<Walk> {
             walks.push(walk.with(
                 "Its EndpointSlices cannot be read.".into(),
                 Health::Unknown,
-                "unseen",
+                WalkCause::Unseen,
                 None,
             ));
         }

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use portwatch_model::cluster::Service;
-use portwatch_model::{Pod, Reason};
+use portwatch_model::{CauseName, Pod, Reason};
 
+use super::cause::WalkCause;
 use super::evidence::Evidence;
 use super::traffic_policy;
 use super::walk::{Health, Walk, look_at_unready, readiness};
@@ -12,7 +13,6 @@ use crate::Draft;
 use crate::facts::routes::{Backend, Route};
 use crate::facts::serving::{Gap, Miss};
 use crate::findings::common::advice::{lacking_name, name_the_port};
-use crate::findings::common::draft::MANY_PORTS;
 use crate::wording::phrases::{capitalised, listed, selector};
 
 pub(super) const STANDBY: &str =
@@ -66,7 +66,7 @@ pub(super) fn walks<'a>(
         );
         routes.is_empty()
             || !is_aside
-                && (finding.cause == MANY_PORTS
+                && (finding.cause == CauseName::MANY_PORTS
                     || backends().any(|it| it.pod == pod.id.name && is_on_port(it)))
     };
     evidence.add_warnings(&mut walks, |finding| {
@@ -91,7 +91,7 @@ fn without_routes(evidence: &Evidence, service: &Service, selected: &[&Pod]) -> 
                 selector(&service.selector)
             );
             let fix = "Correct the selector or the pods' labels, or start the pods.".into();
-            return walk.with(fact, Health::Broken, "no-pods", Some(fix));
+            return walk.with(fact, Health::Broken, WalkCause::NoPods, Some(fix));
         }
         _ if selected.iter().all(|it| !it.is_ready()) => {
             walk.facts.push(readiness(0, selected.len(), "endpoint"));
@@ -102,7 +102,7 @@ fn without_routes(evidence: &Evidence, service: &Service, selected: &[&Pod]) -> 
         _ if evidence.view.slices.is_none() => "Its EndpointSlices cannot be read.",
         _ => "It has Ready pods that its EndpointSlices do not list yet.",
     };
-    walk.with(doubt.into(), Health::Unknown, "unseen", None)
+    walk.with(doubt.into(), Health::Unknown, WalkCause::Unseen, None)
 }
 
 /// Follows the route to those of its pods that are `wanted`. The Service selects `selected` pods.
@@ -142,7 +142,7 @@ pub(super) fn along(
             return walk.with(
                 format!("Its EndpointSlices have no port named {name}."),
                 Health::Broken,
-                "port-name",
+                WalkCause::PortName,
                 Some(fix),
             );
         };
@@ -150,7 +150,7 @@ pub(super) fn along(
         return walk.with(
             fact,
             Health::Broken,
-            "port-name",
+            WalkCause::PortName,
             Some(name_the_port(&name, &naming)),
         );
     }
@@ -176,19 +176,31 @@ fn judge(evidence: &Evidence, route: &Route, backends: &[&Backend], miss: &Miss,
     let bystanders = route.bystanders();
     let is_of_bystander = missing().any(|it| bystanders.iter().any(|other| other.pod == it.pod));
     let (health, cause, fix) = match unready {
-        _ if is_of_bystander => (Health::Broken, "selector", route.blame_selector()),
+        _ if is_of_bystander => (Health::Broken, WalkCause::Selector, route.blame_selector()),
         // Peers find each other this way before they are Ready.
-        Some(pod) if route.service.is_headless && route.is_served() => {
-            (Health::Unknown, "not-ready", Some(look_at_unready(pod)))
-        }
-        Some(pod) => (Health::Broken, "not-ready", Some(look_at_unready(pod))),
+        Some(pod) if route.service.is_headless && route.is_served() => (
+            Health::Unknown,
+            WalkCause::NotReady,
+            Some(look_at_unready(pod)),
+        ),
+        Some(pod) => (
+            Health::Broken,
+            WalkCause::NotReady,
+            Some(look_at_unready(pod)),
+        ),
         None if route.allows_standby(miss) && route.is_served() => {
             return walk.facts.push(STANDBY.into());
         }
-        None if route.is_served() && matches!(miss.gap, Gap::Elsewhere | Gap::Nowhere) => {
-            (Health::Broken, miss.gap.as_str(), Some(miss.add_probe()))
-        }
-        None => (Health::Broken, miss.gap.as_str(), Some(route.fix(miss))),
+        None if route.is_served() && matches!(miss.gap, Gap::Elsewhere | Gap::Nowhere) => (
+            Health::Broken,
+            WalkCause::of(miss.gap),
+            Some(miss.add_probe()),
+        ),
+        None => (
+            Health::Broken,
+            WalkCause::of(miss.gap),
+            Some(route.fix(miss)),
+        ),
     };
     walk.conclude(health, cause, fix);
 }

@@ -4,12 +4,11 @@ use std::collections::BTreeSet;
 
 use portwatch_model::cluster::{Node, Service};
 
+use super::cause::WalkCause;
 use super::evidence::Evidence;
 use super::walk::{Health, Walk};
 use crate::facts::routes::Route;
 use crate::wording::phrases::name_nodes;
-
-const NO_LOCAL_POD: &str = "no-local-pod";
 
 pub(super) fn walks(evidence: &Evidence, service: &Service, routes: &[Route]) -> Vec<Walk> {
     let with_pod = BTreeSet::from_iter(routes.iter().flat_map(|it| &it.backends).map(|it| it.node));
@@ -56,7 +55,7 @@ fn internal(evidence: &Evidence, service: &Service, without: &[&Node]) -> Walk {
         walk = walk.with(
             format!("It has no Ready pod on {nodes}, so calls from there are dropped."),
             Health::Broken,
-            NO_LOCAL_POD,
+            WalkCause::NoLocalPod,
             Some(fix),
         );
     }
@@ -91,7 +90,7 @@ fn external(service: &Service, without: &[&Node]) -> Walk {
             walk.with(
                 dropped(Some(nodes)),
                 Health::Broken,
-                NO_LOCAL_POD,
+                WalkCause::NoLocalPod,
                 Some(fix),
             )
         }
@@ -100,14 +99,17 @@ fn external(service: &Service, without: &[&Node]) -> Walk {
                 "{} Its health check tells the balancer to avoid them.",
                 dropped(names(without))
             );
-            walk.with(fact, Health::Well, "", None)
+            Walk {
+                facts: vec![fact],
+                ..walk
+            }
         }
         None => {
             let fact = format!(
                 "{} Which nodes its callers use cannot be seen.",
                 dropped(names(without))
             );
-            walk.with(fact, Health::Unknown, NO_LOCAL_POD, None)
+            walk.with(fact, Health::Unknown, WalkCause::NoLocalPod, None)
         }
     }
 }

@@ -2,6 +2,8 @@
 
 use portwatch_model::{ObjectKey, Pod, Port, Protocol};
 
+use super::cause::WalkCause;
+
 /// Whether calls get through. The worst comes last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Health {
@@ -28,8 +30,8 @@ pub struct Walk {
     pub title: String,
     pub port: Option<(Protocol, Port)>,
     pub health: Health,
-    /// A stable word. Empty if it is well.
-    pub cause: String,
+    /// None if it is well.
+    pub cause: Option<WalkCause>,
     pub facts: Vec<String>,
     pub fix: Option<String>,
 }
@@ -41,16 +43,16 @@ impl Walk {
             title,
             port,
             health: Health::Well,
-            cause: String::new(),
+            cause: None,
             facts: Vec::new(),
             fix: None,
         }
     }
 
     /// The worst conclusion stands, and of equals the first.
-    pub(super) fn conclude(&mut self, health: Health, cause: &str, fix: Option<String>) {
+    pub(super) fn conclude(&mut self, health: Health, cause: WalkCause, fix: Option<String>) {
         if health > self.health {
-            (self.health, self.cause, self.fix) = (health, cause.into(), fix);
+            (self.health, self.cause, self.fix) = (health, Some(cause), fix);
         }
     }
 
@@ -58,7 +60,7 @@ impl Walk {
         mut self,
         fact: String,
         health: Health,
-        cause: &str,
+        cause: WalkCause,
         fix: Option<String>,
     ) -> Walk {
         self.facts.push(fact);

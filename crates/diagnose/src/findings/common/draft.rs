@@ -5,22 +5,19 @@ use std::ops::Deref;
 use std::rc::Rc;
 
 use portwatch_model::{
-    Binding, Finding, HostPort, ObjectRef, Owner, Port, Protocol, Reason, Time, Words,
+    Binding, CauseName, Finding, HostPort, ObjectRef, Owner, Port, Protocol, Reason, Time, Words,
 };
 
 use crate::Audience;
 use crate::views::plan::Subject;
 
-/// The cause of a finding that stands for many.
-pub(crate) const MANY_PORTS: &str = "many-ports";
-
 /// What is wrong, in the terms of one reason.
 pub trait Problem {
     fn reason(&self) -> Reason;
 
-    /// A stable word, where the reason has several causes.
-    fn cause(&self) -> &str {
-        ""
+    /// One of its reason's `Cause`, where that has any.
+    fn cause(&self) -> CauseName {
+        CauseName::NONE
     }
 
     /// Whether all whom it names hold or want a port of the node. Only then may its Event name another namespace's pod.
@@ -71,7 +68,7 @@ impl Draft {
             protocol: None,
             address: None,
             port: None,
-            cause: problem.cause().into(),
+            cause: problem.cause(),
             occurred: None,
             problem: Rc::new(problem),
         })
@@ -152,7 +149,7 @@ impl Draft {
             protocol: None,
             address: None,
             port: None,
-            cause: MANY_PORTS.into(),
+            cause: CauseName::MANY_PORTS,
             ..self.with(problem)
         };
         Draft {

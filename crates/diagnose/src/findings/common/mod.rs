@@ -1,6 +1,7 @@
 //! What the reasons share.
 
 pub(crate) mod advice;
+pub(crate) mod causes;
 pub(crate) mod draft;
 pub(crate) mod failed_call;
 pub(crate) mod risks;

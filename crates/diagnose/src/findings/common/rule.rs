@@ -1,14 +1,17 @@
-//! The forms that a reason can have.
+//! What a reason's file gives to the table of reasons.
 
 use portwatch_model::{Finding, OpenFinding};
 
+use super::causes::{Brief, CauseEntry};
 use crate::views::node::NodeView;
 use crate::views::plan::Plan;
 use crate::views::survey::Survey;
 use crate::{ClusterDraft, Draft};
 
-/// When one reason holds.
-pub(crate) struct Rule {
+/// What one reason means, and when it holds.
+pub struct Rule {
+    pub brief: Brief,
+    pub causes: &'static [CauseEntry],
     /// For the agent and `scan`.
     pub(crate) on_node: fn(&NodeView) -> Vec<Draft>,
     pub(crate) needs: Needs,
@@ -22,6 +25,9 @@ pub(crate) struct Rule {
     pub(crate) needs_maps: Option<&'static str>,
     /// For `check`.
     pub(crate) in_plan: fn(&Plan) -> Vec<Draft>,
+    /// Brings the finding about, where none of the shared incidents does. The tests of leaks and of restarts play it.
+    #[cfg(test)]
+    pub(crate) incident: Option<fn(crate::tests::incidents::Scene)>,
 }
 
 /// What the form for a node goes by.
@@ -33,14 +39,20 @@ pub(crate) enum Needs {
 }
 
 impl Rule {
-    /// Holds nowhere.
-    pub(crate) const NONE: Rule = Rule {
-        on_node: |_| Vec::new(),
-        needs: Needs::SocketsAndSpecs,
-        stays_open: |_, _| false,
-        resume: |_, _| {},
-        in_cluster: |_| Vec::new(),
-        needs_maps: None,
-        in_plan: |_| Vec::new(),
-    };
+    /// It has no causes and holds nowhere, until the other fields say so.
+    pub(crate) const fn new(what: &'static str, fix: &'static str) -> Rule {
+        Rule {
+            brief: Brief { what, fix },
+            causes: &[],
+            on_node: |_| Vec::new(),
+            needs: Needs::SocketsAndSpecs,
+            stays_open: |_, _| false,
+            resume: |_, _| {},
+            in_cluster: |_| Vec::new(),
+            needs_maps: None,
+            in_plan: |_| Vec::new(),
+            #[cfg(test)]
+            incident: None,
+        }
+    }
 }

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use portwatch_model::cluster::{ClusterView, PendingPod, Placement, Replicas};
-use portwatch_model::{Claim, ClaimKind, HostPort, Owner, PodRef, Reason, WorkloadKind};
+use portwatch_model::{CauseName, Claim, ClaimKind, HostPort, Owner, PodRef, Reason, WorkloadKind};
 
+use super::cause::Cause;
 use crate::facts::ownership::{Runs, are_siblings, runs_of_one_template};
 use crate::facts::scheduling::rivals;
 use crate::findings::common::advice;
@@ -23,7 +24,7 @@ struct Pending {
     blockers: Vec<Blocker>,
     blocked: usize,
     candidates: usize,
-    cause: Cause,
+    obstacle: Obstacle,
 }
 
 #[derive(Clone)]
@@ -33,7 +34,7 @@ struct Blocker {
 }
 
 #[derive(Clone)]
-enum Cause {
+enum Obstacle {
     Rollout(WorkloadKind),
     Replica(WorkloadKind),
     /// By pods on the host network that listen on nothing there.
@@ -149,7 +150,7 @@ fn explain(survey: &Survey, pending: &PendingPod) -> Option<Blockade> {
         blockers: named.collect(),
         blocked: blockers.len(),
         candidates,
-        cause: cause(view, pod, &claims)?,
+        obstacle: obstacle(view, pod, &claims)?,
     };
     let nodes = blockers.iter().map(|(node, _)| (*node).into()).collect();
     Some(Blockade {
@@ -160,7 +161,7 @@ fn explain(survey: &Survey, pending: &PendingPod) -> Option<Blockade> {
 }
 
 /// None for a surge pod of a rollout that may take old pods down, which is only waiting its turn.
-fn cause(view: &ClusterView, pod: &PodRef, claims: &[&Claim]) -> Option<Cause> {
+fn obstacle(view: &ClusterView, pod: &PodRef, claims: &[&Claim]) -> Option<Obstacle> {
     let siblings: Vec<_> = claims
         .iter()
         .map(|claim| &claim.pod)
@@ -172,7 +173,7 @@ fn cause(view: &ClusterView, pod: &PodRef, claims: &[&Claim]) -> Option<Cause> {
         .cloned()
     else {
         if let Some(runs) = earlier_runs(view, pod, claims) {
-            return Some(Cause::Runs(runs));
+            return Some(Obstacle::Runs(runs));
         }
         let is_unbound = claims.iter().all(|claim| !claim.bound);
         return Some(
@@ -180,9 +181,9 @@ fn cause(view: &ClusterView, pod: &PodRef, claims: &[&Claim]) -> Option<Cause> {
                 .iter()
                 .all(|claim| claim.kind == ClaimKind::HostNetwork)
             {
-                true if is_unbound => Cause::Lock,
-                false if is_unbound => Cause::Unbound,
-                _ => Cause::Claimed,
+                true if is_unbound => Obstacle::Lock,
+                false if is_unbound => Obstacle::Unbound,
+                _ => Obstacle::Claimed,
             },
         );
     };
@@ -202,12 +203,12 @@ fn cause(view: &ClusterView, pod: &PodRef, claims: &[&Claim]) -> Option<Cause> {
         }
     };
     if !is_surplus {
-        return Some(Cause::Replica(kind));
+        return Some(Obstacle::Replica(kind));
     }
     let can_progress = workload
         .and_then(|workload| workload.rollout)
         .is_some_and(|rollout| rollout.unavailable > 0);
-    (!can_progress).then_some(Cause::Rollout(kind))
+    (!can_progress).then_some(Obstacle::Rollout(kind))
 }
 
 /// One node that an earlier run will leave is enough.
@@ -234,12 +235,15 @@ impl Problem for Pending {
         true
     }
 
-    fn cause(&self) -> &str {
-        match self.cause {
-            Cause::Rollout(_) => "rollout",
-            Cause::Replica(_) => "replica",
-            Cause::Lock | Cause::Unbound | Cause::Runs(_) | Cause::Claimed => "claimed",
-        }
+    fn cause(&self) -> CauseName {
+        let cause = match self.obstacle {
+            Obstacle::Rollout(_) => Cause::Rollout,
+            Obstacle::Replica(_) => Cause::Replica,
+            Obstacle::Lock | Obstacle::Unbound | Obstacle::Runs(_) | Obstacle::Claimed => {
+                Cause::Claimed
+            }
+        };
+        cause.into()
     }
 
     fn sentence(&self, _: &Draft, to: &Audience) -> String {
@@ -259,17 +263,17 @@ impl Problem for Pending {
                 bound_note(claim.bound)
             )
         });
-        let fix = match &self.cause {
-            Cause::Rollout(kind) => {
+        let fix = match &self.obstacle {
+            Obstacle::Rollout(kind) => {
                 format!("No old pod stops until this one is ready. {}.", advice::stop_old_pods_first(kind, true))
             }
-            Cause::Replica(WorkloadKind::Job) => "A node has room for one. Lower the parallelism, or add a node.".into(),
-            Cause::Replica(_) => "A node has room for one replica. Lower the replicas, or add a node.".into(),
-            Cause::Lock => "Nothing listens there, so the claim only acts as a lock. If both pods should run, give \
+            Obstacle::Replica(WorkloadKind::Job) => "A node has room for one. Lower the parallelism, or add a node.".into(),
+            Obstacle::Replica(_) => "A node has room for one replica. Lower the replicas, or add a node.".into(),
+            Obstacle::Lock => "Nothing listens there, so the claim only acts as a lock. If both pods should run, give \
                             one another port.".into(),
-            Cause::Unbound => format!("No socket is behind that claim, but its pod may forward by NAT. {MOVE}"),
-            Cause::Runs(runs) => advice::wait_for_run(runs),
-            Cause::Claimed => MOVE.into(),
+            Obstacle::Unbound => format!("No socket is behind that claim, but its pod may forward by NAT. {MOVE}"),
+            Obstacle::Runs(runs) => advice::wait_for_run(runs),
+            Obstacle::Claimed => MOVE.into(),
         };
         format!(
             "This pod is Pending because a host port is taken on {scope}: {}. {fix}",

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use portwatch_model::cluster::Replicas;
-use portwatch_model::{Claim, HostPort, Reason};
+use portwatch_model::{CauseName, Claim, HostPort, Reason};
 
+use super::cause::Cause;
 use super::pending::{MOVE, bound_note};
 use crate::facts::ownership::Family;
 use crate::facts::scheduling::{contested, only_node};
@@ -139,11 +140,10 @@ impl Problem for NoRoom {
         Reason::HostPortBlocked
     }
 
-    fn cause(&self) -> &str {
-        if matches!(self, NoRoom::Replicas { .. }) {
-            "replica"
-        } else {
-            "claimed"
+    fn cause(&self) -> CauseName {
+        match self {
+            NoRoom::Replicas { .. } => Cause::Replica.into(),
+            _ => Cause::Claimed.into(),
         }
     }
 

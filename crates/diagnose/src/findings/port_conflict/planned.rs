@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::net::SocketAddr;
 
 use portwatch_model::cluster::{Node, Service};
-use portwatch_model::{Address, HostPort, Listener, Owner, Port, Reason};
+use portwatch_model::{Address, CauseName, HostPort, Listener, Owner, Port, Reason};
 
+use super::cause::Cause;
 use crate::facts::scheduling::may_stack;
 use crate::findings::common::advice::{MOVE, may_meet};
 use crate::views::plan::{Crowding, Plan, Subject};
@@ -157,14 +158,15 @@ impl Problem for Foreseen {
         Reason::PortConflict
     }
 
-    fn cause(&self) -> &str {
-        match self {
-            Foreseen::ClaimedTwice(_) => "same-pod",
-            Foreseen::Replicas { .. } => "replica",
-            Foreseen::Listener { .. } => "listener",
-            Foreseen::Planned { .. } => "planned",
-            Foreseen::NodePort(_) => "node-port",
-        }
+    fn cause(&self) -> CauseName {
+        let cause = match self {
+            Foreseen::ClaimedTwice(_) => Cause::SamePod,
+            Foreseen::Replicas { .. } => Cause::Replica,
+            Foreseen::Listener { .. } => Cause::Listener,
+            Foreseen::Planned { .. } => Cause::Planned,
+            Foreseen::NodePort(_) => Cause::NodePort,
+        };
+        cause.into()
     }
 
     fn sentence(&self, about: &Draft, to: &Audience) -> String {

@@ -1,7 +1,8 @@
 //! PortConflict on a Unix socket. Whether the failed bind is a fault is for `views::binds` to say.
 
-use portwatch_model::{Owner, Reason, UnixHolder, UnixName};
+use portwatch_model::{CauseName, Finding, Owner, Reason, UnixHolder, UnixName};
 
+use super::cause::Cause;
 use crate::views::node::NodeView;
 use crate::wording::phrases::process;
 use crate::{Audience, Draft, Problem};
@@ -28,16 +29,24 @@ pub(crate) fn draft(
     Draft::on_node(&node.name, loser, NameTaken { name, is_stale }).holder(holder)
 }
 
+/// Whether a stored finding is one of these.
+pub(crate) fn is_about_a_name(finding: &Finding) -> bool {
+    matches!(
+        Cause::of(finding),
+        Some(Cause::UnixName | Cause::UnixStaleFile | Cause::UnixFile)
+    )
+}
+
 impl Problem for NameTaken {
     fn reason(&self) -> Reason {
         Reason::PortConflict
     }
 
-    fn cause(&self) -> &str {
+    fn cause(&self) -> CauseName {
         match (self.name.is_abstract(), self.is_stale) {
-            (true, _) => "unix-name",
-            (false, true) => "unix-stale-file",
-            (false, false) => "unix-file",
+            (true, _) => Cause::UnixName.into(),
+            (false, true) => Cause::UnixStaleFile.into(),
+            (false, false) => Cause::UnixFile.into(),
         }
     }
 

@@ -1,8 +1,8 @@
-//! The message of a conflict that has happened: who holds the port, and the fix that suits the cause.
+//! The message of a conflict that has happened: who holds the port, and the fix that suits the explanation.
 
-use portwatch_model::{Ephemeral, Owner, Port, Protocol, Reason, Socket, State};
+use portwatch_model::{CauseName, Ephemeral, Owner, Port, Protocol, Reason, Socket, State};
 
-use super::cause::{Cause, Declared, Siblings};
+use super::explanation::{Declared, Explanation, Siblings};
 use crate::facts::reachability::is_local_only;
 use crate::findings::common::advice::{MOVE, declare, stop_old_pods_first, wait_for_run};
 use crate::findings::common::failed_call::{self, Binder, FailedCall};
@@ -14,7 +14,7 @@ use crate::{Audience, Draft, Problem};
 
 struct Taken {
     call: FailedCall,
-    cause: Cause,
+    explanation: Explanation,
     blocker: Option<Socket>,
     /// Every socket in the way has a loopback or link-local address.
     is_held_locally: bool,
@@ -29,7 +29,7 @@ pub(crate) fn draft(node: &NodeView, failure: &Failure, harm: Harm) -> Draft {
         .map(|socket| node.holder(&socket.holders));
     let problem = Taken {
         call: FailedCall::of(failure, harm),
-        cause: Cause::of(node, failure, harm),
+        explanation: Explanation::of(node, failure, harm),
         blocker,
         is_held_locally: failure.scene.is_held_locally,
         ephemeral: node.ephemeral_of(Some(failure.netns)),
@@ -46,8 +46,8 @@ impl Problem for Taken {
         self.call.is_on_host
     }
 
-    fn cause(&self) -> &str {
-        self.cause.as_str()
+    fn cause(&self) -> CauseName {
+        self.explanation.cause().into()
     }
 
     fn sentence(&self, about: &Draft, to: &Audience) -> String {
@@ -63,15 +63,15 @@ impl Problem for Taken {
 impl Taken {
     fn holding(&self, about: &Draft, to: &Audience) -> String {
         let Some(socket) = &self.blocker else {
-            return match self.cause {
-                Cause::Exhausted => format!(
+            return match self.explanation {
+                Explanation::Exhausted => format!(
                     "every port in the ephemeral range {} is taken",
                     self.ephemeral.range
                 ),
-                Cause::Gone => {
+                Explanation::Gone => {
                     "the port was in use, and its holder had gone when portwatch looked".into()
                 }
-                Cause::NodePort => {
+                Explanation::NodePort => {
                     "no socket holds the port, but Cilium runs here, and refuses binds \
                      to a Service's NodePort"
                         .into()
@@ -89,18 +89,22 @@ impl Taken {
             .and_then(Owner::program)
             .map(process)
             .unwrap_or_default();
-        let what = match (&self.cause, holder) {
-            (Cause::TimeWait { .. }, _) => format!("a closed connection to {peer}, in TIME_WAIT"),
-            (Cause::Outgoing, Some(_)) => format!("an outgoing connection to {peer} from {name}"),
-            (Cause::Connection, Some(_)) => {
+        let what = match (&self.explanation, holder) {
+            (Explanation::TimeWait { .. }, _) => {
+                format!("a closed connection to {peer}, in TIME_WAIT")
+            }
+            (Explanation::Outgoing, Some(_)) => {
+                format!("an outgoing connection to {peer} from {name}")
+            }
+            (Explanation::Connection, Some(_)) => {
                 format!("a connection with {peer} that {name} keeps open")
             }
-            (Cause::Outgoing | Cause::Connection, None) => {
+            (Explanation::Outgoing | Explanation::Connection, None) => {
                 format!("a connection with {peer} that is closing")
             }
-            (Cause::Kernel, _) => "a kernel socket, which no process owns".into(),
-            (Cause::SameContainer { .. }, _) => format!("the same container ({program})"),
-            (Cause::SamePod { .. }, _) => match holder.and_then(Owner::container) {
+            (Explanation::Kernel, _) => "a kernel socket, which no process owns".into(),
+            (Explanation::SameContainer { .. }, _) => format!("the same container ({program})"),
+            (Explanation::SamePod { .. }, _) => match holder.and_then(Owner::container) {
                 Some(container) => format!("container {container} of the same pod ({program})"),
                 None => format!("another container of the same pod ({program})"),
             },
@@ -119,30 +123,30 @@ impl Taken {
 
     fn advice(&self, about: &Draft, to: &Audience) -> String {
         let is_host_pod = self.call.is_on_host && about.owner.pod_uid().is_some();
-        match &self.cause {
-            Cause::Exhausted => "Close sockets that are not in use, or widen net.ipv4.ip_local_port_range.".into(),
-            Cause::Gone => "If it happens again, look for a short-lived process or connection on that port.".into(),
-            Cause::NodePort => format!(
+        match &self.explanation {
+            Explanation::Exhausted => "Close sockets that are not in use, or widen net.ipv4.ip_local_port_range.".into(),
+            Explanation::Gone => "If it happens again, look for a short-lived process or connection on that port.".into(),
+            Explanation::NodePort => format!(
                 "`kubectl portwatch who {}` names the Service. Give it another nodePort, or use a port outside the NodePort range.",
                 about.port.map_or(0, Port::get)
             ),
-            Cause::Unknown => "Its holder is out of portwatch's sight. Use another port, or look with `ss -tuap` as root.".into(),
-            Cause::Kernel => "VXLAN and WireGuard devices and NFS hold ports in this way. Use another port, or move \
+            Explanation::Unknown => "Its holder is out of portwatch's sight. Use another port, or look with `ss -tuap` as root.".into(),
+            Explanation::Kernel => "VXLAN and WireGuard devices and NFS hold ports in this way. Use another port, or move \
                               the device's.".into(),
-            Cause::TimeWait { was_handed_out } => format!("That ends within a minute. {}", self.after_time_wait(about, *was_handed_out)),
-            Cause::Outgoing if about.holder.is_none() => self.reserve(about, None),
-            Cause::Outgoing => self.reserve(about, Some("end that connection")),
-            Cause::KernelChosen => self.reserve(about, Some("restart the holder")),
-            Cause::Connection => self.with_connection(about).into(),
-            Cause::SameContainer { is_leftover: true } | Cause::SamePod { is_leftover: true, .. } | Cause::HostProcess { is_leftover: true } => format!(
+            Explanation::TimeWait { was_handed_out } => format!("That ends within a minute. {}", self.after_time_wait(about, *was_handed_out)),
+            Explanation::Outgoing if about.holder.is_none() => self.reserve(about, None),
+            Explanation::Outgoing => self.reserve(about, Some("end that connection")),
+            Explanation::KernelChosen => self.reserve(about, Some("restart the holder")),
+            Explanation::Connection => self.with_connection(about).into(),
+            Explanation::SameContainer { is_leftover: true } | Explanation::SamePod { is_leftover: true, .. } | Explanation::HostProcess { is_leftover: true } => format!(
                 "That is the same program and user, and what started it has ended, so it is most likely a leftover of an \
                  earlier start. {}, and stop each copy before the next one starts.",
                 end_holder(about)
             ),
-            Cause::SameContainer { .. } => self.within_container().into(),
-            Cause::SamePod { is_of_earlier_run: true, .. } => "That process has outlived an earlier run of the container.".into(),
-Cause::SamePod { .. } => "The containers of a pod share one network. Give one of them another port.".into(),
-            Cause::Terminating { grace, declared } => {
+            Explanation::SameContainer { .. } => self.within_container().into(),
+            Explanation::SamePod { is_of_earlier_run: true, .. } => "That process has outlived an earlier run of the container.".into(),
+Explanation::SamePod { .. } => "The containers of a pod share one network. Give one of them another port.".into(),
+            Explanation::Terminating { grace, declared } => {
                 let may_tell = to.may_name(about.holder.as_ref().and_then(Owner::pod).map(|pod| &*pod.namespace));
                 let bound = grace.filter(|_| may_tell).map(|grace| format!(", for up to {} s", grace.as_secs()));
                 let fix = match (grace, declared) {
@@ -152,18 +156,18 @@ Cause::SamePod { .. } => "The containers of a pod share one network. Give one of
                 };
                 format!("That pod is terminating, and keeps the port until it exits{}. {fix}.", bound.unwrap_or_default())
             }
-            Cause::OldRevision(Siblings { workload, kind, .. }) => format!(
+            Explanation::OldRevision(Siblings { workload, kind, .. }) => format!(
                 "That pod is another revision of {workload}, and stays until this one is Ready. {}, so that the old \
                  pod stops first.",
                 stop_old_pods_first(kind, false)
             ),
-            Cause::Replica(siblings) => {
+            Explanation::Replica(siblings) => {
                 format!("Both are replicas of {} on the host network. {}", siblings.workload, keep_apart(about, siblings))
             }
-            Cause::OtherRun(runs) => wait_for_run(runs),
-            Cause::OtherPod if is_host_pod => format!("Both use the host network. {}", self.make_way()),
-            Cause::HostProcess { .. } if is_host_pod => format!("The pod uses the host network. {}", self.make_way()),
-            Cause::OtherPod | Cause::HostProcess { .. } => self.make_way().into(),
+            Explanation::OtherRun(runs) => wait_for_run(runs),
+            Explanation::OtherPod if is_host_pod => format!("Both use the host network. {}", self.make_way()),
+            Explanation::HostProcess { .. } if is_host_pod => format!("The pod uses the host network. {}", self.make_way()),
+            Explanation::OtherPod | Explanation::HostProcess { .. } => self.make_way().into(),
         }
     }
 

@@ -1,5 +1,6 @@
 //! A hostPort, a NodePort, an external IP and a LoadBalancer's address are NAT rules, which take a host listener's traffic with no error.
 
+mod cause;
 mod wording;
 
 use std::collections::BTreeMap;
@@ -9,8 +10,9 @@ use portwatch_model::{
     Binding, Claim, ClaimKind, Families, HostPort, Listener, Mapping, MappingKind, NodeMap, Owner,
 };
 
+use self::cause::Cause;
 use self::wording::Shadow;
-use super::Rule;
+use super::{Rule, fix};
 use crate::facts::shadowing::{ServiceMapping, ServicePorts, shadows, takes};
 use crate::views::node::NodeView;
 use crate::views::plan::{Plan, Subject};
@@ -18,11 +20,12 @@ use crate::views::survey::Survey;
 use crate::{ClusterDraft, Draft};
 
 pub(super) const RULE: Rule = Rule {
+    causes: Cause::ALL,
     on_node,
     in_cluster,
     needs_maps: Some("PortShadowed by a NodePort or an external IP"),
     in_plan,
-    ..Rule::NONE
+    ..Rule::new("A NAT rule takes a listener's traffic.", fix::MOVE)
 };
 
 fn on_node(node: &NodeView) -> Vec<Draft> {

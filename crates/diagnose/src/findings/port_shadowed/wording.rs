@@ -2,8 +2,9 @@
 
 use std::net::SocketAddr;
 
-use portwatch_model::{Binding, HostPort, Mapping, MappingKind, Reason};
+use portwatch_model::{Binding, CauseName, HostPort, Mapping, MappingKind, Reason};
 
+use super::cause::Cause;
 use crate::findings::common::advice::{MOVE, may_meet};
 use crate::{Audience, Draft, Problem};
 
@@ -74,22 +75,19 @@ impl Problem for Shadow {
         true
     }
 
-    fn cause(&self) -> &str {
-        let (Shadow::Now { mapping, .. }
-        | Shadow::WouldTake { mapping, .. }
-        | Shadow::WouldLose { mapping, .. }) = self
-        else {
-            return if matches!(self, Shadow::Twice(_)) {
-                "other-service"
-            } else {
-                "planned"
-            };
+    fn cause(&self) -> CauseName {
+        let mapping = match self {
+            Shadow::Now { mapping, .. }
+            | Shadow::WouldTake { mapping, .. }
+            | Shadow::WouldLose { mapping, .. } => mapping,
+            Shadow::Twice(_) => return Cause::OtherService.into(),
+            Shadow::Planned { .. } => return Cause::Planned.into(),
         };
         match mapping.kind {
-            MappingKind::HostPort(_) => "host-port",
-            MappingKind::NodePort => "node-port",
-            MappingKind::ExternalIp(_) => "external-ip",
-            MappingKind::BalancerIp(_) => "load-balancer",
+            MappingKind::HostPort(_) => Cause::HostPort.into(),
+            MappingKind::NodePort => Cause::NodePort.into(),
+            MappingKind::ExternalIp(_) => Cause::ExternalIp.into(),
+            MappingKind::BalancerIp(_) => Cause::LoadBalancer.into(),
         }
     }
 

@@ -11,7 +11,7 @@ use portwatch_model::cluster::ClusterView;
 pub use self::judge::Judge;
 use crate::ClusterDraft;
 use crate::Ledger;
-use crate::findings::RULES;
+use crate::findings::rules;
 use crate::views::survey::Survey;
 
 /// All that a controller which has just started publishes.
@@ -27,8 +27,7 @@ pub fn continued_findings(
     callers: &[Pod],
 ) -> Vec<ClusterDraft> {
     let survey = Survey::of(view, callers);
-    RULES
-        .iter()
+    rules()
         .flat_map(|rule| (rule.in_cluster)(&survey))
         .filter(|found| !found.draft.is_early || ledger.has(&found.draft.key()))
         .collect()
@@ -43,5 +42,5 @@ pub fn unnamed_callers(found: &[ClusterDraft], ledger: &Ledger) -> BTreeSet<IpAd
 
 /// What cannot be judged without PortMaps, each by its reason.
 pub fn lost_without_maps() -> impl Iterator<Item = &'static str> {
-    RULES.iter().filter_map(|rule| rule.needs_maps)
+    rules().filter_map(|rule| rule.needs_maps)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use portwatch_model::{Answer, Clocks, Finding, Pod, PodChange, PodRef, Port, PortRange};
 
 use super::cap;
-use crate::findings::{Needs, RULES};
+use crate::findings::{Needs, rules};
 use crate::views::node::NodeView;
 use crate::{Silence, Topic};
 
@@ -31,9 +31,7 @@ impl Snapshot {
 
     /// Those on `port`, if one is given. Warnings come first.
     pub fn findings(&self, port: Option<Port>, silence: &Silence) -> Vec<Finding> {
-        let rules = RULES
-            .iter()
-            .filter(|rule| rule.needs == Needs::SocketsAndSpecs);
+        let rules = rules().filter(|rule| rule.needs == Needs::SocketsAndSpecs);
         let drafts = rules.flat_map(|rule| (rule.on_node)(&self.0));
         let wanted = drafts.filter(|draft| {
             (port.is_none() || draft.port == port) && silence.rule(Topic::of(draft)).is_none()

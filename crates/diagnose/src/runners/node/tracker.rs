@@ -14,7 +14,7 @@ use super::peers::PeerBook;
 use super::schedule::Schedule;
 use super::silencers::Silencers;
 use crate::findings::port_map_changed::MapChanges;
-use crate::findings::{Needs, RULES, port_shadowing};
+use crate::findings::{Needs, port_shadowing, rules};
 use crate::runners::history;
 use crate::views::binds::verdict::Ruling;
 use crate::views::node::NodeView;
@@ -254,9 +254,7 @@ impl Tracker {
         refusals.iter().for_each(|it| self.view.recall_refusal(it));
         for (findings, were_silenced) in [(findings, false), (silenced, true)] {
             for open in &findings {
-                RULES
-                    .iter()
-                    .for_each(|rule| (rule.resume)(&mut self.view, open));
+                rules().for_each(|rule| (rule.resume)(&mut self.view, open));
             }
             self.binds.inherit(&findings, self.started, &self.view);
             self.ledger.inherit(findings, were_silenced);
@@ -348,7 +346,7 @@ impl Tracker {
     }
 
     fn drafts(&self, needs: Needs) -> Vec<Draft> {
-        let rules = RULES.iter().filter(|rule| rule.needs == needs);
+        let rules = rules().filter(|rule| rule.needs == needs);
         let drafts = rules.flat_map(|rule| {
             let mut drafts = (rule.on_node)(&self.view);
             let open = self.ledger.all().map(|it| &*it.finding);

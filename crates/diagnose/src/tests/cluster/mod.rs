@@ -256,7 +256,7 @@ impl Cluster {
             protocol: Some(Protocol::Tcp),
             address: None,
             port: Port::new(number),
-            cause: String::new(),
+            cause: Default::default(),
             occurred: None,
             problem: words,
         });

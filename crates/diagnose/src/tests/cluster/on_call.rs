@@ -24,7 +24,7 @@ fn found(node: u8, owner: Owner, holder: Option<Owner>) -> ClusterDraft {
         protocol: Some(Protocol::Tcp),
         address: None,
         port: Port::new(80),
-        cause: String::new(),
+        cause: Default::default(),
         occurred: None,
         problem: Words::default(),
     };

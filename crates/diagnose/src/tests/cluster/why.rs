@@ -2,7 +2,7 @@
 
 use super::fleet::{address_on, headless, web};
 use super::*;
-use crate::answers::{Evidence, Health, Walk, why};
+use crate::answers::{Evidence, Health, Walk, WalkCause, why};
 
 /// The fleet's pods, as the API server has them.
 pub(super) fn pods(cluster: &Cluster) -> Vec<Pod> {
@@ -51,7 +51,7 @@ pub(super) fn of_service(cluster: &Cluster, pods: &[Pod]) -> Vec<Walk> {
 pub(super) fn verdict(walks: &[Walk]) -> (Health, String) {
     walks
         .iter()
-        .map(|it| (it.health, it.cause.clone()))
+        .map(|it| (it.health, it.cause.map_or("", WalkCause::as_str).to_owned()))
         .max()
         .unwrap()
 }

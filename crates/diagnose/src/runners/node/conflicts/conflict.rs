@@ -144,10 +144,7 @@ impl Conflict {
         let finding = &open.finding;
         let error = match finding.reason {
             Reason::PortConflict => BindError::InUse,
-            Reason::BindFailed => BindError::ALL
-                .into_iter()
-                .find(|error| error.as_str() == finding.cause)?,
-            _ => return None,
+            _ => bind_failed::error_of(finding)?,
         };
         let (owner, address) = (finding.owner.key(), finding.address.map(Address::from));
         Some(Conflict {

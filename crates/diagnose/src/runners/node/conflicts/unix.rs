@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use portwatch_model::{
     Answer, Clocks, Exit, FailedUnixBind, Moment, NetnsId, OpenFinding, Owner, OwnerKey, Query,
-    Reason, Reply, UnixHolder, UnixName,
+    Reply, UnixHolder, UnixName,
 };
 
 use super::conflict::{FORGET_AFTER, NAMING_PATIENCE};
@@ -56,21 +56,18 @@ pub(super) struct UnixBinds {
 
 impl UnixBinds {
     pub(super) fn inherit(&mut self, findings: &[OpenFinding], started: Clocks) {
-        let ours = findings.iter().filter(|it| {
-            it.finding.reason == Reason::PortConflict && it.finding.protocol.is_none()
-        });
-        self.open.extend(
-            ours.filter(|it| it.finding.cause.starts_with("unix-"))
-                .map(|open| UnixConflict {
-                    owner: open.finding.owner.key(),
-                    failure: None,
-                    tried: started.moment,
-                    may_be_a_lock: false,
-                    ends_container: true,
-                    look: None,
-                    draft: Some(Draft::from(&*open.finding).occurred(open.since)),
-                }),
-        );
+        let ours = findings
+            .iter()
+            .filter(|it| port_conflict::unix::is_about_a_name(&it.finding));
+        self.open.extend(ours.map(|open| UnixConflict {
+            owner: open.finding.owner.key(),
+            failure: None,
+            tried: started.moment,
+            may_be_a_lock: false,
+            ends_container: true,
+            look: None,
+            draft: Some(Draft::from(&*open.finding).occurred(open.since)),
+        }));
     }
 
     pub(super) fn fail(&mut self, report: FailedUnixBind, node: &NodeView) {

@@ -1,10 +1,11 @@
-//! Incidents of every reason, each between two pods.
+//! Incidents between two pods. Together with those in the reasons' own files, they give every reason.
 
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use portwatch_model::cluster::*;
 
+use crate::REASONS;
 use crate::tests::host_ports::lead_to;
 use crate::tests::silent_faults::share;
 use crate::tests::stage::*;
@@ -13,16 +14,30 @@ const NODE_IP: &str = "192.0.2.10";
 
 /// A pod, whose container, process, workload and labels have its name too.
 #[derive(Clone, Debug)]
-pub(super) struct Party {
-    pub(super) name: &'static str,
-    pub(super) namespace: &'static str,
-    pub(super) ip: &'static str,
+pub(crate) struct Party {
+    pub(crate) name: &'static str,
+    pub(crate) namespace: &'static str,
+    pub(crate) ip: &'static str,
     /// Where the incident leaves that open.
-    pub(super) prefers_host: bool,
-    pub(super) kind: &'static str,
+    pub(crate) prefers_host: bool,
+    pub(crate) kind: &'static str,
 }
 
 impl Party {
+    pub(crate) const VICTIM: Party = Party {
+        name: "alder",
+        namespace: "northern",
+        ip: "10.244.0.5",
+        prefers_host: false,
+        kind: "Deployment",
+    };
+    pub(crate) const OTHER: Party = Party {
+        name: "birch",
+        namespace: "southern",
+        ip: "10.244.0.9",
+        ..Party::VICTIM
+    };
+
     fn start(&self, stage: &mut Stage, is_on_host: bool, shape: impl FnOnce(&mut Pod)) -> Actor {
         let mut actor = stage.pod(self.name, |pod| {
             let id = Arc::make_mut(&mut pod.id);
@@ -45,7 +60,7 @@ impl Party {
         [("app".into(), self.name.into())].into()
     }
 
-    fn address(&self) -> &'static str {
+    pub(crate) fn address(&self) -> &'static str {
         if self.prefers_host { NODE_IP } else { self.ip }
     }
 
@@ -58,7 +73,13 @@ impl Party {
     }
 
     /// A Service's name is no secret.
-    fn serve(&self, view: &mut ClusterView, target: u16, node_port: Option<Port>, ip: &str) {
+    pub(crate) fn serve(
+        &self,
+        view: &mut ClusterView,
+        target: u16,
+        node_port: Option<Port>,
+        ip: &str,
+    ) {
         let (name, protocol) = (String::new(), Protocol::Tcp);
         let service = Service {
             selector: self.labels(),
@@ -113,8 +134,22 @@ impl Party {
     }
 }
 
+/// What a reason's own incident is played on. Both pods run, and the victim's listens nowhere yet.
+pub(crate) struct Scene<'a> {
+    pub(crate) stage: &'a mut Stage,
+    /// For the Services and workloads. The node and its map are added afterwards.
+    #[allow(dead_code, reason = "only the controller's reasons need it")]
+    pub(crate) cluster: &'a mut ClusterView,
+    pub(crate) victim: &'a Party,
+    /// The victim's process.
+    pub(crate) app: &'a Actor,
+    pub(crate) other: &'a Party,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Incident {
+pub(crate) enum Incident {
+    /// The one in this reason's file.
+    Own(Reason),
     LostPort,
     LostUnixName,
     LostToAConnection,
@@ -131,14 +166,40 @@ pub(super) enum Incident {
     WrongContainerPort,
     LostRule,
     StaleRule,
-    FullQueue,
-    PortsRunOut,
     Risks,
 }
 
 impl Incident {
+    pub(crate) fn all() -> Vec<Incident> {
+        use Incident::*;
+        let shared = [
+            LostPort,
+            LostUnixName,
+            LostToAConnection,
+            MissingAddress,
+            ShadowedByHostPort,
+            ShadowedByService,
+            Shared,
+            Orphaned,
+            Blocked,
+            EarlyTraffic,
+            ClosedPort,
+            ProbedElsewhere,
+            WrongTarget,
+            WrongContainerPort,
+            LostRule,
+            StaleRule,
+            Risks,
+        ];
+        let own = REASONS.iter().filter(|(_, rule)| rule.incident.is_some());
+        shared
+            .into_iter()
+            .chain(own.map(|(reason, _)| Own(*reason)))
+            .collect()
+    }
+
     /// Whether both want one port of the host.
-    pub(super) fn is_a_contest(self) -> bool {
+    pub(crate) fn is_a_contest(self) -> bool {
         use Incident::*;
         matches!(
             self,
@@ -154,8 +215,38 @@ fn call(stage: &mut Stage, netns: NetnsId, called: &str, caller: &Party) {
     }
 }
 
-/// Plays the incident, in which `victim` suffers beside `other`.
-pub(super) fn play(incident: Incident, stage: &mut Stage, victim: &Party, other: &Party) {
+/// Plays the incident, in which `victim` suffers beside `other`, and gives the cluster as it then is.
+pub(crate) fn play(
+    incident: Incident,
+    stage: &mut Stage,
+    victim: &Party,
+    other: &Party,
+) -> ClusterView {
+    let mut view = objects(incident, victim, other);
+    on_node(incident, stage, &mut view, victim, other);
+    let node = Node {
+        name: "node-a".into(),
+        addresses: vec![NODE_IP.parse::<IpAddr>().unwrap()],
+        ..Node::default()
+    };
+    let stored = StoredMap {
+        has_stopped: false,
+        map: stage.map(),
+        heartbeat: stage.now,
+    };
+    view.now = stage.now;
+    view.maps.insert(node.name.clone(), Ok(stored));
+    view.nodes.insert(node.name.clone(), node);
+    view
+}
+
+fn on_node(
+    incident: Incident,
+    stage: &mut Stage,
+    cluster: &mut ClusterView,
+    victim: &Party,
+    other: &Party,
+) {
     use Incident::*;
     let is_on_host = matches!(
         incident,
@@ -268,40 +359,15 @@ pub(super) fn play(incident: Incident, stage: &mut Stage, victim: &Party, other:
             stage.delete(&stranger);
             return lead_to(stage, other.ip, 70, |second| (100 + second, 120));
         }
-        FullQueue => {
-            let binding = stage.listen(&app, wanted).binding;
-            stage
-                .connect(&app, &called, &format!("{}:4000", other.address()))
-                .inode = 0;
-            for drops in 1..=12 {
-                let all = stage.kernel.queues.entry(app.netns).or_default();
-                all.queues.insert(
-                    binding,
-                    AcceptQueue {
-                        waiting: 129,
-                        backlog: 128,
-                        drops,
-                    },
-                );
-                all.overflows = drops.into();
-                stage.pass(10.0);
-            }
-        }
-        PortsRunOut => {
-            let peer = format!("{}:9999", other.address()).parse().ok();
-            let busiest_peer = Some(PortUse {
-                protocol: Protocol::Tcp,
-                peer,
-                ports: 28_000,
+        Own(reason) => {
+            let (_, rule) = REASONS.iter().find(|(it, _)| *it == reason).unwrap();
+            rule.incident.expect("its file has no incident")(Scene {
+                stage,
+                cluster,
+                victim,
+                app: &app,
+                other,
             });
-            stage.kernel.connections.insert(
-                app.netns,
-                Connections {
-                    busiest_peer,
-                    ..Connections::default()
-                },
-            );
-            stage.pass(300.0);
         }
         Risks => [49500, 31001, 8125]
             .iter()
@@ -311,29 +377,9 @@ pub(super) fn play(incident: Incident, stage: &mut Stage, victim: &Party, other:
     stage.pass(70.0);
 }
 
-/// With what the API server has of the incident.
-pub(super) fn view(
-    incident: Incident,
-    stage: &Stage,
-    victim: &Party,
-    other: &Party,
-) -> ClusterView {
-    let node = Node {
-        name: "node-a".into(),
-        addresses: vec![NODE_IP.parse::<IpAddr>().unwrap()],
-        ..Node::default()
-    };
-    let stored = StoredMap {
-        has_stopped: false,
-        map: stage.map(),
-        heartbeat: stage.now,
-    };
-    let mut view = ClusterView {
-        now: stage.now,
-        maps: [(node.name.clone(), Ok(stored))].into(),
-        nodes: [(node.name.clone(), node)].into(),
-        ..ClusterView::default()
-    };
+/// What the API server has of the incident.
+fn objects(incident: Incident, victim: &Party, other: &Party) -> ClusterView {
+    let mut view = ClusterView::default();
     match incident {
         Incident::WrongTarget | Incident::ClosedPort => {
             victim.serve(&mut view, 8080, None, victim.address())

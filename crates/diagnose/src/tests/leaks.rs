@@ -1,15 +1,13 @@
 //! What Events tell of other namespaces. Two pods meet in an incident, and all that is a pod's is named after it.
 
-mod incidents;
-
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use self::incidents::{Incident, Party, play, view};
 use super::drawn::holds;
+use super::incidents::{Incident, Party, play};
 use super::stage::*;
 use crate::facts::declared;
 use crate::{Settings, cluster_findings};
@@ -29,44 +27,19 @@ fn tells_of(finding: &Finding, redact: bool, party: &Party) -> bool {
 #[test]
 fn an_event_names_nothing_of_another_namespace_but_its_rival_for_a_host_port() {
     use Incident::*;
-    let incidents = select(
-        &[
-            LostPort,
-            LostUnixName,
-            LostToAConnection,
-            MissingAddress,
-            ShadowedByHostPort,
-            ShadowedByService,
-            Shared,
-            Orphaned,
-            Blocked,
-            EarlyTraffic,
-            ClosedPort,
-            ProbedElsewhere,
-            WrongTarget,
-            WrongContainerPort,
-            LostRule,
-            StaleRule,
-            FullQueue,
-            PortsRunOut,
-            Risks,
-        ][..],
-    );
-    let party = |name, namespace, ip| {
+    let party = |usual: Party| {
         let kinds = select(&["Deployment", "DaemonSet", "StatefulSet"][..]);
         (any::<bool>(), kinds).prop_map(move |(prefers_host, kind)| Party {
-            name,
-            namespace,
-            ip,
             prefers_host,
             kind,
+            ..usual
         })
     };
     let reasons = RefCell::new(BTreeSet::new());
     let draws = (
-        incidents,
-        party("alder", "northern", "10.244.0.5"),
-        party("birch", "southern", "10.244.0.9"),
+        select(Incident::all()),
+        party(Party::VICTIM),
+        party(Party::OTHER),
         any::<bool>(),
     );
     holds(draws, |(incident, victim, other, has_tracer)| {
@@ -78,8 +51,7 @@ fn an_event_names_nothing_of_another_namespace_but_its_rival_for_a_host_port() {
         if incident == Risks {
             stage.kernel.ephemeral.range = "20000-60999".parse().unwrap();
         }
-        play(incident, &mut stage, &victim, &other);
-        let of_controller = cluster_findings(&view(incident, &stage, &victim, &other));
+        let of_controller = cluster_findings(&play(incident, &mut stage, &victim, &other));
         let of_agent = stage.events.iter().map(|it| Finding::clone(&it.finding));
         let mut has_withheld = false;
         for finding in of_agent.chain(of_controller.iter().map(|it| it.draft.worded())) {
@@ -111,5 +83,9 @@ fn an_event_names_nothing_of_another_namespace_but_its_rival_for_a_host_port() {
         }
         Ok(has_withheld)
     });
-    assert_eq!(Vec::from_iter(reasons.into_inner()), Reason::ALL);
+    assert_eq!(
+        Vec::from_iter(reasons.into_inner()),
+        Reason::ALL,
+        "each reason needs an incident"
+    );
 }

@@ -1,0 +1,57 @@
+//! Why a step of `why` is broken, or cannot be judged.
+
+use portwatch_model::Reason;
+
+use crate::facts::serving::Gap;
+
+/// `docs/commands.md` says what each means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WalkCause {
+    Loopback,
+    OtherFamily,
+    OtherProtocol,
+    NoListener,
+    PortName,
+    NoPods,
+    NoneReady,
+    NotReady,
+    Selector,
+    NoLocalPod,
+    IdlePort,
+    Unseen,
+    Mesh,
+    Nat,
+    /// A finding of this reason is open.
+    Finding(Reason),
+}
+
+impl WalkCause {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            WalkCause::Loopback => "loopback",
+            WalkCause::OtherFamily => "other-family",
+            WalkCause::OtherProtocol => "other-protocol",
+            WalkCause::NoListener => "no-listener",
+            WalkCause::PortName => "port-name",
+            WalkCause::NoPods => "no-pods",
+            WalkCause::NoneReady => "none-ready",
+            WalkCause::NotReady => "not-ready",
+            WalkCause::Selector => "selector",
+            WalkCause::NoLocalPod => "no-local-pod",
+            WalkCause::IdlePort => "idle-port",
+            WalkCause::Unseen => "unseen",
+            WalkCause::Mesh => "mesh",
+            WalkCause::Nat => "nat",
+            WalkCause::Finding(reason) => reason.as_str(),
+        }
+    }
+
+    pub(super) fn of(gap: Gap) -> WalkCause {
+        match gap {
+            Gap::Loopback => WalkCause::Loopback,
+            Gap::OtherFamily => WalkCause::OtherFamily,
+            Gap::OtherProtocol => WalkCause::OtherProtocol,
+            Gap::Elsewhere | Gap::Closed | Gap::Nowhere => WalkCause::NoListener,
+        }
+    }
+}
