@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use portwatch_diagnose::blockers;
 use portwatch_host::EbpfMode;
-use portwatch_model::{Address, Attempt, Options, Port, Protocol, Query, Reply, State};
+use portwatch_model::{Address, AskPort, Attempt, Options, Port, Protocol, State};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
@@ -235,17 +235,14 @@ fn the_blockers_are_what_makes_the_kernel_refuse() {
                     return Ok(());
                 }
                 let attempt = newcomer.attempt(port);
-                let query = Query::Port {
+                let query = AskPort {
                     netns,
                     protocol: attempt.protocol,
                     port: attempt.port.unwrap(),
                     address: attempt.address,
                     listeners_only: false,
                 };
-                let Reply::Sockets { sockets, .. } = super::ask(&mut host.borrow_mut(), query)
-                else {
-                    panic!()
-                };
+                let sockets = host.borrow_mut().ask(query).unwrap().sockets;
                 let blockers = blockers(&attempt, &sockets);
                 let named = blockers
                     .first()

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use portwatch_host::{EbpfMode, Host};
 use portwatch_model::{
-    Detail, NetnsId, Query, RefusedCalls, Reply, SCANNED_PORTS, Trace, UnixHolder,
+    AskListeners, AskRefusals, AskUnixHolder, Detail, NetnsId, RefusedCalls, SCANNED_PORTS, Trace,
+    UnixHolder,
 };
 use socket2::{Domain, Socket, Type};
 
@@ -28,7 +29,7 @@ fn host_with_addresses() -> (Host, NetnsId) {
 
 /// The counter sees every namespace of the machine.
 fn refused(host: &mut Host, netns: NetnsId) -> Vec<RefusedCalls> {
-    let Reply::Refusals(mut all) = super::ask(host, Query::Refusals) else {
+    let Some(mut all) = host.ask(AskRefusals {}) else {
         panic!("{:?}", host.limits())
     };
     all.retain(|it| it.netns == netns);
@@ -111,15 +112,13 @@ fn a_queue_is_reported_once_it_has_dropped_a_connection() {
         let address: SocketAddr = "127.0.0.1:8080".parse().unwrap();
         let server = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
         server.bind(&address.into()).and(server.listen(2)).unwrap();
-        let mut queues = || match super::ask(
-            &mut host,
-            Query::Listeners {
+        let mut queues = || {
+            host.ask(AskListeners {
                 netns,
                 detail: Detail::Changes,
-            },
-        ) {
-            Reply::Listeners(listeners) => listeners.queues,
-            other => panic!("{other:?}"),
+            })
+            .unwrap()
+            .queues
         };
         let _waiting = [(); 3].map(|()| TcpStream::connect(address).unwrap());
         assert!(queues().is_none());
@@ -158,10 +157,7 @@ fn a_unix_name_in_use_is_traced_with_its_holder_and_a_file_can_be_stale() {
             (taken.name.to_string().as_str(), taken.netns, *bound),
             ("@a name@\\xff", netns, stale.name)
         );
-        let mut holder = |name| match super::ask(&mut host, Query::UnixHolder { netns, name }) {
-            Reply::UnixHolder(holder) => holder,
-            other => panic!("{other:?}"),
-        };
+        let mut holder = |name| host.ask(AskUnixHolder { netns, name }).unwrap();
         assert!(
             matches!(holder(taken.name), UnixHolder::Here(it) if it.processes()[0].pid == std::process::id())
         );

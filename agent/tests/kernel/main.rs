@@ -13,7 +13,7 @@ mod tracking;
 use std::process::Command;
 
 use portwatch_host::{EbpfMode, Host, Purpose};
-use portwatch_model::{Depth, NetnsId, Network, Query, Reply};
+use portwatch_model::{AskNamespaces, Depth, NetnsId, Network};
 
 const MARK: &str = "PORTWATCH_TEST_IS_SEALED";
 
@@ -52,9 +52,7 @@ fn sealed(test: impl FnOnce()) {
 
 fn open_host(ebpf: EbpfMode) -> (Host, NetnsId) {
     let mut host = Host::open(Purpose::Watch, ebpf, None).unwrap();
-    let Reply::Namespaces { all, .. } = ask(&mut host, Query::Namespaces(Depth::All)) else {
-        panic!()
-    };
+    let all = host.ask(AskNamespaces { depth: Depth::All }).unwrap().all;
     (
         host,
         all.into_iter()
@@ -62,8 +60,4 @@ fn open_host(ebpf: EbpfMode) -> (Host, NetnsId) {
             .unwrap()
             .0,
     )
-}
-
-fn ask(host: &mut Host, query: Query) -> Reply {
-    host.answer(&[query]).remove(0).reply
 }

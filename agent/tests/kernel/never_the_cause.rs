@@ -3,7 +3,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
 use portwatch_host::EbpfMode;
-use portwatch_model::{Detail, Query, Reply};
+use portwatch_model::{AskListeners, Detail};
 
 /// The server binds again within microseconds of closing, so any reference that a scan took would show.
 #[test]
@@ -15,15 +15,12 @@ fn a_server_restarts_10000_times_under_a_flat_out_scan() {
             let scanner = scope.spawn(|| {
                 let (mut host, netns) = super::open_host(EbpfMode::On);
                 while !is_done.load(Ordering::Relaxed) {
-                    let Reply::Listeners(listeners) = super::ask(
-                        &mut host,
-                        Query::Listeners {
+                    let listeners = host
+                        .ask(AskListeners {
                             netns,
                             detail: Detail::Full,
-                        },
-                    ) else {
-                        panic!()
-                    };
+                        })
+                        .unwrap();
                     let is_seen = listeners
                         .sockets
                         .iter()

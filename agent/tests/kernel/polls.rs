@@ -3,7 +3,9 @@ use std::net::{TcpListener, TcpStream};
 use std::process::{Command, Stdio};
 
 use portwatch_host::EbpfMode;
-use portwatch_model::{Address, Detail, Holders, Port, Protocol, Query, Reply};
+use portwatch_model::{
+    Address, AskAccepted, AskConnections, AskListeners, AskPort, Detail, Holders, Port, Protocol,
+};
 
 #[test]
 #[ignore = "needs root"]
@@ -24,9 +26,7 @@ fn connections_of_both_families_are_counted_once_for_their_listener() {
                 servers[server].accept().unwrap(),
             )
         });
-        let Reply::Connections(counts) = super::ask(&mut host, Query::Connections(netns)) else {
-            panic!()
-        };
+        let counts = host.ask(AskConnections { netns }).unwrap();
         assert_eq!(
             counts
                 .accepted
@@ -49,9 +49,7 @@ fn peers_are_the_established_callers_of_either_family() {
     super::sealed(|| {
         let (mut host, netns) = super::open_host(EbpfMode::Off);
         let mut peers = || {
-            let Reply::Accepted(accepted) = super::ask(&mut host, Query::Accepted(netns)) else {
-                panic!()
-            };
+            let accepted = host.ask(AskAccepted { netns }).unwrap();
             let pairs = accepted.iter().flat_map(|(binding, it)| {
                 let callers = it.by_peer.iter();
                 callers.map(|(ip, count)| format!("{} {ip} {count}", binding.port))
@@ -106,16 +104,14 @@ fn a_socket_that_its_holder_has_just_let_go_is_not_yet_the_kernels() {
             let mut orders = server.stdin.take().unwrap();
             let mut replies = BufReader::new(server.stdout.take().unwrap());
             let mut holders = || {
-                let query = Query::Port {
+                let query = AskPort {
                     netns,
                     protocol: Protocol::Tcp,
                     port: Port::new(80).unwrap(),
                     address: Address::ANY,
                     listeners_only: true,
                 };
-                let Reply::Sockets { sockets, .. } = super::ask(&mut host, query) else {
-                    panic!()
-                };
+                let sockets = host.ask(query).unwrap().sockets;
                 sockets[0].holders.clone()
             };
             replies.read_line(&mut String::new()).unwrap();
@@ -156,11 +152,7 @@ fn workers_that_inherit_many_listeners_are_not_all_kept_and_their_parent_is_name
         for ebpf in [EbpfMode::On, EbpfMode::Off] {
             let (mut host, netns) = super::open_host(ebpf);
             let detail = Detail::Full;
-            let Reply::Listeners(listeners) =
-                super::ask(&mut host, Query::Listeners { netns, detail })
-            else {
-                panic!()
-            };
+            let listeners = host.ask(AskListeners { netns, detail }).unwrap();
             let sockets = listeners.sockets.unwrap();
             assert_eq!(sockets.len(), 2000);
             for holders in sockets.iter().map(|it| it.holders.processes()) {

@@ -5,19 +5,20 @@ use std::net::TcpListener;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use portwatch_host::{EbpfMode, Host};
-use portwatch_model::{Depth, Detail, NetnsId, Network, Query, Reply, Socket};
+use portwatch_model::{
+    AskAccepted, AskListeners, AskNamespaces, Depth, Detail, NetnsId, Network, Socket,
+};
 
 fn ports(host: &mut Host, netns: NetnsId) -> Option<Vec<u16>> {
-    super::ask(host, Query::Namespaces(Depth::Hinted));
-    let Reply::Listeners(listeners) = super::ask(
-        host,
-        Query::Listeners {
+    host.ask(AskNamespaces {
+        depth: Depth::Hinted,
+    });
+    let listeners = host
+        .ask(AskListeners {
             netns,
             detail: Detail::Changes,
-        },
-    ) else {
-        panic!()
-    };
+        })
+        .unwrap();
     listeners.sockets.map(|sockets| {
         sockets
             .iter()
@@ -74,9 +75,7 @@ impl Drop for Pod {
 }
 
 fn pod_netns(host: &mut Host) -> NetnsId {
-    let Reply::Namespaces { all, .. } = super::ask(host, Query::Namespaces(Depth::New)) else {
-        panic!()
-    };
+    let all = host.ask(AskNamespaces { depth: Depth::New }).unwrap().all;
     let mut pods = all.into_iter();
     let pod = pods.find(|(_, network)| matches!(network, Network::Pod(_)));
     pod.unwrap().0
@@ -130,9 +129,7 @@ fn peers_that_are_remembered_give_way_to_a_caller_who_takes_anothers_place_or_ha
             ("ends[0].shutdown(socket.SHUT_WR)", ""),
         ] {
             pod.run(line);
-            let Reply::Accepted(all) = super::ask(&mut host, Query::Accepted(netns)) else {
-                panic!()
-            };
+            let all = host.ask(AskAccepted { netns }).unwrap();
             let peers = all.values().flat_map(|it| it.by_peer.keys());
             assert_eq!(String::from_iter(peers.map(ToString::to_string)), wanted);
         }
@@ -149,10 +146,7 @@ fn a_holder_in_another_pod_is_found_though_a_search_puts_such_pods_off() {
         pod.run("enter(os.open('/proc/1/ns/net', 0)); held = listen(81); enter(home)");
         pod_netns(&mut host);
         let detail = Detail::Full;
-        let Reply::Listeners(listeners) = super::ask(&mut host, Query::Listeners { netns, detail })
-        else {
-            panic!()
-        };
+        let listeners = host.ask(AskListeners { netns, detail }).unwrap();
         let sockets = listeners.sockets.unwrap();
         let is_in_a_pod = |it: &Socket| it.process().unwrap().origin.pod().is_some();
         let mut seen = Vec::from_iter(

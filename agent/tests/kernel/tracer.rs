@@ -2,7 +2,7 @@ use std::net::{SocketAddr, TcpListener, UdpSocket};
 use std::process::Command;
 
 use portwatch_host::EbpfMode;
-use portwatch_model::{BindError, Detail, Exit, FailedBind, Holders, Query, Reply, Trace};
+use portwatch_model::{AskListeners, BindError, Detail, Exit, FailedBind, Holders, Trace};
 use socket2::{Domain, Protocol, Socket, Type};
 
 fn address(text: &str) -> socket2::SockAddr {
@@ -195,15 +195,12 @@ fn whether_a_port_was_chosen_is_read_from_sockets_older_than_the_agent() {
             go("127.0.0.4:0"),
         );
         let (mut host, netns) = super::open_host(EbpfMode::On);
-        let Reply::Listeners(listeners) = super::ask(
-            &mut host,
-            Query::Listeners {
+        let listeners = host
+            .ask(AskListeners {
                 netns,
                 detail: Detail::Full,
-            },
-        ) else {
-            panic!()
-        };
+            })
+            .unwrap();
         let mut sockets = listeners.sockets.unwrap();
         sockets.sort_by_key(|socket| socket.binding.address);
         assert!(sockets.iter().all(

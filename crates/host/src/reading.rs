@@ -4,9 +4,9 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use portwatch_model::{
-    AcceptQueues, Address, Connections, Detail, Ephemeral, Holders, LimitKind, ListenerIntake,
-    ListenerUsage, Listeners, Network, PortIntake, Protocol, Query, Reply, Socket, State,
-    looks_like_client,
+    AcceptQueues, Address, AskConnections, AskListeners, AskPeers, AskPort, Connections, Detail,
+    Ephemeral, Exchange, Holders, LimitKind, ListenerIntake, ListenerUsage, Listeners, Network,
+    PortIntake, PortSockets, Protocol, Query, Socket, State, looks_like_client,
 };
 
 use crate::bpf::Inspector;
@@ -41,23 +41,25 @@ pub(crate) struct Memory {
 
 /// An answer that may still lack its holders.
 pub(crate) enum Reading {
-    Done(Reply),
+    Done(Exchange),
     /// Sorted by cookie.
     Listeners {
+        query: AskListeners,
         entries: Vec<Entry>,
         usage: ListenerUsage,
         is_partial: bool,
         ephemeral: Ephemeral,
         sockets_in_use: u32,
         queues: Option<AcceptQueues>,
-        detail: Detail,
     },
     /// `leftovers` need no holder.
     Port {
+        query: AskPort,
         entries: Vec<Entry>,
         leftovers: Vec<Socket>,
     },
     Connections {
+        query: AskConnections,
         counts: Connections,
         sample: Vec<Entry>,
     },
@@ -75,14 +77,16 @@ pub(crate) struct Reader<'a> {
 impl Reader<'_> {
     pub(crate) fn read(&mut self, query: Query) -> io::Result<Reading> {
         match query {
-            Query::Listeners { detail, .. } => self.listeners(detail),
-            Query::Port {
-                protocol,
-                port,
-                address,
-                listeners_only,
-                ..
-            } => {
+            Query::Listeners(query) => self.listeners(query),
+            Query::Port(
+                query @ AskPort {
+                    protocol,
+                    port,
+                    address,
+                    listeners_only,
+                    ..
+                },
+            ) => {
                 let kinds = if listeners_only {
                     &[Kind::Listeners][..]
                 } else {
@@ -99,11 +103,12 @@ impl Reader<'_> {
                 let (entries, leftovers): (Vec<_>, Vec<_>) =
                     entries.into_iter().partition(|entry| entry.inode != 0);
                 Ok(Reading::Port {
+                    query,
                     entries,
                     leftovers: self.with_options(&leftovers),
                 })
             }
-            Query::Peers { protocol, port, .. } => {
+            Query::Peers(query @ AskPeers { protocol, port, .. }) => {
                 let entries = self.capped(
                     Address::ANY,
                     [Selection {
@@ -116,39 +121,39 @@ impl Reader<'_> {
                     .iter()
                     .map(|entry| holders::socket(entry, Holders::Unsought))
                     .collect();
-                Ok(Reading::Done(Reply::Sockets {
-                    network: self.memory.network.clone(),
-                    sockets,
-                }))
+                Ok(Reading::Done(Exchange::Peers(query, Some(sockets))))
             }
-            Query::Connections(_) => {
+            Query::Connections(query) => {
                 self.memory.ephemeral = None;
                 let (ephemeral, reuse) = (self.ephemeral(), self.visit.sysctl("ipv4/tcp_tw_reuse"));
                 let mut sockets = Sockets::of(self.visit, self.limits);
                 let (counts, sample) =
                     connections::count(&mut sockets, &ephemeral, reuse.as_deref().map(str::trim))?;
-                Ok(Reading::Connections { counts, sample })
+                Ok(Reading::Connections {
+                    query,
+                    counts,
+                    sample,
+                })
             }
-            Query::Accepted(_) => {
+            Query::Accepted(query) => {
                 let mut sockets = Sockets::of(self.visit, self.limits);
                 let counters = Some(sockets.tally).zip(Traffic::of(self.visit.read("net/snmp")));
                 let read = || connections::accepted(&mut sockets);
                 let accepted = self.memory.peers.or_read(counters, read)?;
-                Ok(Reading::Done(Reply::Accepted(accepted)))
+                Ok(Reading::Done(Exchange::Accepted(query, Some(accepted))))
             }
-            Query::Addresses(_) => Ok(Reading::Done(
-                self.visit
-                    .addresses()
-                    .map_or(Reply::Nothing, Reply::Addresses),
-            )),
+            Query::Addresses(query) => Ok(Reading::Done(Exchange::Addresses(
+                query,
+                self.visit.addresses(),
+            ))),
             // These are not about the sockets of one namespace.
             Query::Namespaces(_)
             | Query::Containers(_)
-            | Query::PodNames
+            | Query::PodNames(_)
             | Query::Provenance(_)
-            | Query::Refusals
-            | Query::Flows { .. }
-            | Query::UnixHolder { .. } => Ok(Reading::Done(Reply::Nothing)),
+            | Query::Refusals(_)
+            | Query::Flows(_)
+            | Query::UnixHolder(_) => Ok(Reading::Done(query.unanswered())),
         }
     }
 
@@ -166,7 +171,7 @@ impl Reader<'_> {
         }
     }
 
-    fn listeners(&mut self, detail: Detail) -> io::Result<Reading> {
+    fn listeners(&mut self, query: AskListeners) -> io::Result<Reading> {
         let (ephemeral, mut entries) = (self.ephemeral(), Vec::new());
         let listed = &self.memory.listed;
         let mut intake = ListenerIntake::new(&self.memory.network, self.memory.usage);
@@ -215,7 +220,7 @@ impl Reader<'_> {
             ephemeral,
             sockets_in_use,
             queues,
-            detail,
+            query,
         })
     }
 
@@ -288,13 +293,13 @@ impl Memory {
     }
 
     /// The reply for a namespace whose counters and holders are what they were. `pid` is in it.
-    pub(crate) fn if_still(&mut self, census: &Census, pid: u32) -> Option<Reply> {
+    pub(crate) fn if_still(&mut self, census: &Census, pid: u32) -> Option<Listeners> {
         if self.has_news || !self.cache.all_live(census) {
             return None;
         }
         let tally = self.still.skip(&census.proc, pid)?;
         let (network, ephemeral) = (self.network.clone(), self.ephemeral.as_ref()?.0.clone());
-        Some(Reply::Listeners(Listeners {
+        Some(Listeners {
             network,
             sockets: None,
             is_partial: false,
@@ -302,7 +307,7 @@ impl Memory {
             sockets_in_use: tally.in_use(),
             has_nat: self.has_nat,
             queues: None,
-        }))
+        })
     }
 }
 
@@ -317,22 +322,32 @@ impl Reading {
 
     /// Whether the socket is reported without a search for its holders.
     pub(crate) fn spares(&self, entry: &Entry) -> bool {
-        matches!(self, Reading::Listeners { detail: Detail::Changes, ephemeral, .. } if looks_like_client(entry.binding, ephemeral))
+        let Reading::Listeners {
+            query, ephemeral, ..
+        } = self
+        else {
+            return false;
+        };
+        query.detail == Detail::Changes && looks_like_client(entry.binding, ephemeral)
     }
 
-    pub(crate) fn finish(self, memory: &mut Memory) -> Reply {
+    pub(crate) fn finish(self, memory: &mut Memory) -> Exchange {
         let network = memory.network.clone();
         match self {
-            Reading::Done(reply) => reply,
-            Reading::Connections { counts, .. } => Reply::Connections(counts),
-            Reading::Port { entries, leftovers } => {
+            Reading::Done(exchange) => exchange,
+            Reading::Connections { query, counts, .. } => {
+                Exchange::Connections(query, Some(counts))
+            }
+            Reading::Port {
+                query,
+                entries,
+                leftovers,
+            } => {
                 let held = entries
                     .iter()
                     .filter_map(|entry| memory.cache.socket(entry));
-                Reply::Sockets {
-                    network,
-                    sockets: held.chain(leftovers).collect(),
-                }
+                let sockets = held.chain(leftovers).collect();
+                Exchange::Port(query, Some(PortSockets { network, sockets }))
             }
             Reading::Listeners {
                 ref entries,
@@ -341,9 +356,9 @@ impl Reading {
                 ref ephemeral,
                 sockets_in_use,
                 ref queues,
-                detail,
+                query,
             } => {
-                let is_same = detail == Detail::Changes
+                let is_same = query.detail == Detail::Changes
                     && !memory.has_news
                     && entries.iter().map(|entry| &entry.cookie).eq(&memory.listed);
                 let socket = |entry: &Entry| {
@@ -360,7 +375,7 @@ impl Reading {
                 }
                 (memory.has_news, memory.usage) = (false, usage);
                 memory.cache.keep(entries);
-                Reply::Listeners(Listeners {
+                let listeners = Listeners {
                     network,
                     sockets,
                     is_partial,
@@ -368,7 +383,8 @@ impl Reading {
                     sockets_in_use,
                     queues: queues.clone(),
                     has_nat: memory.has_nat,
-                })
+                };
+                Exchange::Listeners(query, Some(listeners))
             }
         }
     }

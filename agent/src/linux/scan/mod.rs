@@ -10,7 +10,8 @@ use std::io::{BufWriter, Write};
 use portwatch_diagnose::Snapshot;
 use portwatch_host::{Host, Purpose};
 use portwatch_model::{
-    Address, Answer, Depth, Detail, NetnsId, Network, Port, Protocol, Query, Reply, Socket, State,
+    Address, Answer, AskConnections, AskListeners, AskNamespaces, AskPort, Depth, Detail, Exchange,
+    NetnsId, Network, Port, Protocol, Query, Socket, State,
 };
 
 use self::report::{Report, Row};
@@ -60,16 +61,18 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
 fn scan(args: &Args) -> anyhow::Result<Report> {
     let node = args.node.name()?;
     let mut host = Host::open(Purpose::Scan, args.node.ebpf(), None)?;
-    let mut answers = host.answer(&[Query::Namespaces(Depth::All)]);
-    let namespaces: Vec<NetnsId> = match answers.first().map(|answer| &answer.reply) {
-        Some(Reply::Namespaces { all, .. }) => all.keys().copied().collect(),
+    let mut answers = host.answer(&[AskNamespaces { depth: Depth::All }.into()]);
+    let namespaces: Vec<NetnsId> = match answers.first().map(|answer| &answer.exchange) {
+        Some(Exchange::Namespaces(_, Some(list))) => list.all.keys().copied().collect(),
         _ => Vec::new(),
     };
     let mut queries: Vec<_> = namespaces
         .iter()
-        .map(|&netns| Query::Listeners {
-            netns,
-            detail: Detail::Full,
+        .map(|&netns| {
+            Query::Listeners(AskListeners {
+                netns,
+                detail: Detail::Full,
+            })
         })
         .collect();
     for (port, protocol) in args
@@ -77,17 +80,20 @@ fn scan(args: &Args) -> anyhow::Result<Report> {
         .into_iter()
         .flat_map(|port| [(port, Protocol::Tcp), (port, Protocol::Udp)])
     {
-        queries.extend(namespaces.iter().map(|&netns| Query::Port {
-            netns,
-            protocol,
-            port,
-            address: Address::ANY,
-            listeners_only: false,
+        queries.extend(namespaces.iter().map(|&netns| {
+            Query::Port(AskPort {
+                netns,
+                protocol,
+                port,
+                address: Address::ANY,
+                listeners_only: false,
+            })
         }));
     }
     answers.extend(host.answer(&queries));
     let count = |answer: &Answer| {
-        let Reply::Listeners(listeners) = &answer.reply else {
+        let Exchange::Listeners(AskListeners { netns, .. }, Some(ref listeners)) = answer.exchange
+        else {
             return None;
         };
         let is_shown = |socket: &Socket| args.port.is_none_or(|port| port == socket.binding.port);
@@ -95,11 +101,7 @@ fn scan(args: &Args) -> anyhow::Result<Report> {
         let is_crowded = listeners
             .ephemeral
             .is_mostly_used_by(listeners.sockets_in_use);
-        answer
-            .query
-            .netns()
-            .filter(|_| is_asked_for || is_crowded)
-            .map(Query::Connections)
+        (is_asked_for || is_crowded).then_some(AskConnections { netns }.into())
     };
     answers.extend(host.answer(&answers.iter().filter_map(count).collect::<Vec<_>>()));
 
@@ -149,24 +151,19 @@ fn scan(args: &Args) -> anyhow::Result<Report> {
 fn rows(answers: &[Answer], args: &Args) -> Vec<Row> {
     let counts: BTreeMap<_, _> = answers
         .iter()
-        .filter_map(|it| {
-            if let Reply::Connections(counts) = &it.reply {
-                Some((it.query.netns()?, counts))
-            } else {
-                None
-            }
+        .filter_map(|it| match &it.exchange {
+            Exchange::Connections(query, Some(counts)) => Some((query.netns, counts)),
+            _ => None,
         })
         .collect();
     let mut rows = Vec::new();
     for answer in answers {
-        let (Some(netns), network, sockets) = (match &answer.reply {
-            Reply::Listeners(it) if args.port.is_none() => {
-                (answer.query.netns(), &it.network, it.sockets.as_ref())
+        let (netns, network, sockets) = match &answer.exchange {
+            Exchange::Listeners(query, Some(it)) if args.port.is_none() => {
+                (query.netns, &it.network, it.sockets.as_ref())
             }
-            Reply::Sockets { network, sockets } => (answer.query.netns(), network, Some(sockets)),
+            Exchange::Port(query, Some(it)) => (query.netns, &it.network, Some(&it.sockets)),
             _ => continue,
-        }) else {
-            continue;
         };
         rows.extend(sockets.into_iter().flatten().map(|socket| {
             let is_counted = args.connections

@@ -42,7 +42,7 @@ fn retries_are_one_finding_and_ask_the_kernel_every_five_seconds() {
     let asked = stage
         .asked
         .iter()
-        .filter(|(_, query)| matches!(query, Query::Port { .. }))
+        .filter(|(_, query)| matches!(query, Query::Port(_)))
         .count();
     assert!((6..=24).contains(&asked), "{asked}");
 }

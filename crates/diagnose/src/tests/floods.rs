@@ -43,7 +43,7 @@ fn costly_queries_for_one_loser_stay_within_its_budget() {
         * stage
             .asked
             .iter()
-            .filter(|(_, query)| matches!(query, Query::Port { .. }))
+            .filter(|(_, query)| matches!(query, Query::Port(_)))
             .count() as u32;
     assert!(spent < Duration::from_secs(2), "{spent:?} in five minutes");
 }
@@ -202,7 +202,7 @@ fn settled_pods_are_polled_less_and_less_often_on_a_crowded_node() {
             .asked
             .iter()
             .filter(
-                |(_, query)| matches!(query, Query::Listeners { netns: id, .. } if *id == netns),
+                |(_, query)| matches!(query, Query::Listeners(AskListeners { netns: id, .. }) if *id == netns),
             )
             .count()
     };

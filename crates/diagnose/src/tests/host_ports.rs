@@ -121,7 +121,7 @@ fn entries_that_only_linger_after_a_handover_are_no_fault() {
         stage
             .asked
             .iter()
-            .any(|(_, query)| matches!(query, Query::Flows { .. }))
+            .any(|(_, query)| matches!(query, Query::Flows(_)))
     );
     stage.assert_no_warning();
     // A TCP caller that began before the handover sends its SYN again.
@@ -224,6 +224,6 @@ fn a_port_that_never_had_a_rule_costs_one_reading_of_conntrack() {
     let readings = stage
         .asked
         .iter()
-        .filter(|(_, query)| matches!(query, Query::Flows { .. }));
+        .filter(|(_, query)| matches!(query, Query::Flows(_)));
     assert_eq!(readings.count(), 1);
 }

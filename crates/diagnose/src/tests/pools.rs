@@ -177,9 +177,9 @@ fn a_busy_resolver_has_no_pool_and_no_cut_and_costs_no_search_for_holders() {
     );
     assert!(!stage.asked.iter().any(|(_, query)| matches!(
         query,
-        Query::Listeners {
+        Query::Listeners(AskListeners {
             detail: Detail::Full,
             ..
-        }
+        })
     )));
 }

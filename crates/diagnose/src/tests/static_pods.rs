@@ -42,7 +42,7 @@ fn a_static_pod_with_a_uid_of_its_own_is_no_orphan_with_or_without_its_mirror() 
         let asked = stage
             .asked
             .iter()
-            .filter(|(_, query)| *query == Query::PodNames)
+            .filter(|(_, query)| matches!(query, Query::PodNames(_)))
             .count();
         assert_eq!(
             (stage.said(Reason::PortOrphaned).len(), asked),

@@ -74,7 +74,7 @@ fn removing_the_file_doing_without_and_finding_ones_own_twin_are_no_conflicts() 
         stage
             .asked
             .iter()
-            .filter(|(_, query)| matches!(query, Query::UnixHolder { .. }))
+            .filter(|(_, query)| matches!(query, Query::UnixHolder(_)))
             .count(),
         2
     );

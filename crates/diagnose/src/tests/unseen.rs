@@ -153,9 +153,8 @@ fn a_scan_of_one_port_shows_its_finding_however_many_its_owner_has() {
     let sockets = (40_000..40_050)
         .map(|number| stage.listen(&hog, &format!("tcp 0.0.0.0:{number}")).clone())
         .collect();
-    let answer = |query, reply| Answer {
-        query,
-        reply,
+    let answer = |exchange| Answer {
+        exchange,
         cost: Default::default(),
     };
     let listeners = Listeners {
@@ -167,21 +166,20 @@ fn a_scan_of_one_port_shows_its_finding_however_many_its_owner_has() {
         has_nat: false,
         sockets_in_use: 0,
     };
+    let list = NamespaceList {
+        all: stage.kernel.networks,
+        changed: Vec::new(),
+    };
+    let of_host = AskListeners {
+        netns: HOST,
+        detail: Detail::Full,
+    };
     let answers = vec![
-        answer(
-            Query::Namespaces(Depth::All),
-            Reply::Namespaces {
-                all: stage.kernel.networks,
-                changed: Vec::new(),
-            },
-        ),
-        answer(
-            Query::Listeners {
-                netns: HOST,
-                detail: Detail::Full,
-            },
-            Reply::Listeners(listeners),
-        ),
+        answer(Exchange::Namespaces(
+            AskNamespaces { depth: Depth::All },
+            Some(list),
+        )),
+        answer(Exchange::Listeners(of_host, Some(listeners))),
     ];
     let scan = crate::Snapshot::new("node-a", PortRange::NODE_PORTS, &[], answers);
     let ports = |only| {

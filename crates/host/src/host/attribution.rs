@@ -51,7 +51,7 @@ impl Host {
         };
         let mut is_known = |entry: &Entry| match job.query {
             _ if job.reading.spares(entry) && !memory.cache.has(entry) => true,
-            Query::Port { .. } => memory.cache.confirms(entry, &self.census),
+            Query::Port(_) => memory.cache.confirms(entry, &self.census),
             _ => memory.cache.knows(entry, &self.census),
         };
         job.reading
@@ -129,7 +129,7 @@ impl Host {
         let share = processor_time().saturating_sub(start) / sharers as u32;
         for (job, searched) in jobs.iter_mut().zip(searched) {
             job.cost += if searched { share } else { Duration::ZERO };
-            if let Reading::Connections { counts, sample } = &mut job.reading
+            if let Reading::Connections { counts, sample, .. } = &mut job.reading
                 && !sample.is_empty()
             {
                 let (start, nearby) = (processor_time(), job.query.netns().into_iter().collect());

@@ -11,8 +11,8 @@ use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 use portwatch_model::{
-    Address, Answer, Attempt, BindError, Depth, Detail, Ebpf, FailedBind, Launch, Limit, LimitKind,
-    NetnsId, Network, Options, Port, Protocol, Query, Reply, Trace,
+    Address, Answer, Ask, Attempt, BindError, Depth, Detail, Ebpf, Exchange, FailedBind, Launch,
+    Limit, LimitKind, NamespaceList, NetnsId, Network, Options, Port, Protocol, Query, Trace,
 };
 use rustix::event::{PollFd, PollFlags, Timespec};
 
@@ -161,14 +161,15 @@ impl Host {
                 .is_some_and(|init| init.netns.is_some())
     }
 
+    pub fn ask<Q: Ask>(&mut self, query: Q) -> Option<Q::Reply> {
+        Q::reply_in(self.answer(&[query.into()]).pop()?.exchange)
+    }
+
     pub fn answer(&mut self, queries: &[Query]) -> Vec<Answer> {
         let mut jobs = Vec::with_capacity(queries.len());
         let of_flows = self.flows(queries);
         let mut used = processor_time();
-        for &query in queries
-            .iter()
-            .filter(|it| !matches!(it, Query::Flows { .. }))
-        {
+        for &query in queries.iter().filter(|it| !matches!(it, Query::Flows(_))) {
             let reading = self.read(query);
             let start = std::mem::replace(&mut used, processor_time());
             jobs.push(Job {
@@ -181,21 +182,20 @@ impl Host {
         self.find_holders(&mut jobs);
         self.go_home();
         // A reply about listeners makes the cache forget every other socket.
-        jobs.sort_by_key(|job| matches!(job.query, Query::Listeners { .. }));
+        jobs.sort_by_key(|job| matches!(job.query, Query::Listeners(_)));
         let finish = |job: Job| {
-            let reply = match (
+            let exchange = match (
                 job.query
                     .netns()
                     .and_then(|netns| self.memories.get_mut(&netns)),
                 job.reading,
             ) {
                 (Some(memory), reading) => reading.finish(memory),
-                (None, Reading::Done(reply)) => reply,
-                (None, _) => Reply::Nothing,
+                (None, Reading::Done(exchange)) => exchange,
+                (None, _) => job.query.unanswered(),
             };
             Answer {
-                query: job.query,
-                reply,
+                exchange,
                 cost: job.cost,
             }
         };
@@ -236,34 +236,34 @@ impl Host {
     }
 
     fn read(&mut self, query: Query) -> Reading {
-        let netns = match query {
-            Query::Namespaces(depth) => return Reading::Done(self.list_namespaces(depth)),
-            Query::PodNames => return Reading::Done(Reply::PodNames(pod_names())),
-            Query::Provenance(pid) => {
+        let exchange = match query {
+            Query::Namespaces(it) => Exchange::Namespaces(it, Some(self.list_namespaces(it.depth))),
+            Query::PodNames(it) => Exchange::PodNames(it, Some(pod_names())),
+            Query::Provenance(it) => {
                 // A new thread would keep alive the namespace that this one is in.
                 self.go_home();
-                return Reading::Done(provenance(pid).map_or(Reply::Nothing, Reply::Provenance));
+                Exchange::Provenance(it, provenance(it.pid))
             }
-            Query::Refusals => return Reading::Done(self.refusals()),
-            Query::UnixHolder { netns, name } => {
-                return Reading::Done(self.unix_holder(netns, name));
-            }
-            Query::Containers(netns) => {
+            Query::Refusals(it) => Exchange::Refusals(it, self.refusals()),
+            Query::UnixHolder(it) => Exchange::UnixHolder(it, self.unix_holder(it)),
+            Query::Containers(it) => {
                 self.recount(false, |_| false);
-                return Reading::Done(Reply::Containers(Namespaces::containers(
-                    &self.census,
-                    netns,
-                )));
+                Exchange::Containers(it, Some(Namespaces::containers(&self.census, it.netns)))
             }
-            _ => query.netns().unwrap_or(self.visitor.home_id),
+            _ => return self.read_sockets(query),
         };
+        Reading::Done(exchange)
+    }
+
+    fn read_sockets(&mut self, query: Query) -> Reading {
+        let netns = query.netns().unwrap_or(self.visitor.home_id);
         // A bind can fail a millisecond after its pod was made.
         let network = self
             .namespaces
             .all
             .get(&netns)
             .map(|namespace| &namespace.network);
-        if !matches!(query, Query::Listeners { .. })
+        if !matches!(query, Query::Listeners(_))
             && matches!(network, Some(Network::Other | Network::Vacant))
         {
             self.recount(false, |member| member.netns == Some(netns));
@@ -275,11 +275,11 @@ impl Host {
         };
         let mut result = self.read_inside(netns, query);
         let is_known = self.namespaces.all.contains_key(&netns);
-        if is_gone(&result) && (is_known || !matches!(query, Query::Listeners { .. })) {
+        if is_gone(&result) && (is_known || !matches!(query, Query::Listeners(_))) {
             self.recount(false, |member| member.netns == Some(netns));
             result = self.read_inside(netns, query);
         }
-        if is_gone(&result) && matches!(query, Query::Port { .. }) {
+        if is_gone(&result) && matches!(query, Query::Port(_)) {
             self.recount(true, |_| true);
             result = self.read_inside(netns, query);
         }
@@ -293,7 +293,7 @@ impl Host {
                     format!("A network namespace's sockets cannot be read: {error}."),
                 ),
             }
-            Reading::Done(Reply::Nothing)
+            Reading::Done(query.unanswered())
         })
     }
 
@@ -303,7 +303,7 @@ impl Host {
         self.limits.note(LimitKind::Privileges, detail);
     }
 
-    fn list_namespaces(&mut self, depth: Depth) -> Reply {
+    fn list_namespaces(&mut self, depth: Depth) -> NamespaceList {
         let changed = self
             .programs
             .tracer
@@ -338,7 +338,7 @@ impl Host {
             .iter()
             .map(|(&id, namespace)| (id, namespace.network.clone()))
             .collect();
-        Reply::Namespaces {
+        NamespaceList {
             all,
             changed: changed.into_keys().collect(),
         }
@@ -351,14 +351,9 @@ impl Host {
             .get(&netns)
             .ok_or(ErrorKind::NotFound)?
             .clone();
-        if let (
-            Query::Listeners {
-                detail: Detail::Changes,
-                ..
-            },
-            Access::Process(process_id),
-            Network::Pod(_),
-        ) = (query, &namespace.access, &namespace.network)
+        if let (Query::Listeners(query), Access::Process(process_id), Network::Pod(_)) =
+            (query, &namespace.access, &namespace.network)
+            && query.detail == Detail::Changes
             && self.programs.tracer.is_some()
             && self.census.has(*process_id)
             && let Some(reply) = self
@@ -366,13 +361,13 @@ impl Host {
                 .get_mut(&netns)
                 .and_then(|it| it.if_still(&self.census, process_id.pid))
         {
-            return Ok(Reading::Done(reply));
+            return Ok(Reading::Done(Exchange::Listeners(query, Some(reply))));
         }
         let visit = self.visitor.enter(&self.census, netns, &namespace.access)?;
         if !visit.is_inside {
             self.note_no_entry();
         }
-        let wants_options = self.purpose == Purpose::Watch && matches!(query, Query::Port { .. });
+        let wants_options = self.purpose == Purpose::Watch && matches!(query, Query::Port(_));
         let inspector = wants_options
             .then(|| self.programs.inspector()?.ok())
             .flatten();

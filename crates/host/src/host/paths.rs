@@ -2,7 +2,7 @@
 
 use std::io::{self, BufReader, ErrorKind};
 
-use portwatch_model::{Answer, LimitKind, NetnsId, Query, Reply};
+use portwatch_model::{Answer, AskFlows, Exchange, LimitKind, NetnsId, Query, RefusedCalls};
 
 use super::Host;
 use crate::bpf::MAX_REFUSED;
@@ -12,7 +12,7 @@ use crate::process;
 use crate::routes::Routes;
 
 impl Host {
-    pub(super) fn refusals(&mut self) -> Reply {
+    pub(super) fn refusals(&mut self) -> Option<Vec<RefusedCalls>> {
         let why = match self.programs.tracer.as_mut().map(|it| &mut it.refusals) {
             Some(Ok(counter)) => {
                 let calls = counter.take();
@@ -20,32 +20,28 @@ impl Host {
                     let detail = "So many callers are refused in so many namespaces that some are not counted.";
                     self.limits.note(LimitKind::Refusals, detail);
                 }
-                return Reply::Refusals(calls);
+                return Some(calls);
             }
             Some(Err(why)) => why.0.as_str(),
             None => "that needs eBPF",
         };
         let detail = format!("Refused callers are not counted: {why}.");
         self.limits.note(LimitKind::Refusals, detail);
-        Reply::Nothing
+        None
     }
 
     /// Answers those of the queries that are about flows. They must all be about one namespace.
     pub(super) fn flows(&mut self, queries: &[Query]) -> Vec<Answer> {
         let asked = queries.iter().filter_map(|&query| match query {
-            Query::Flows {
-                netns,
-                protocol,
-                port,
-            } => Some((query, netns, (protocol, port))),
+            Query::Flows(query) => Some(query),
             _ => None,
         });
-        let Some((_, netns, _)) = asked.clone().next() else {
+        let Some(AskFlows { netns, .. }) = asked.clone().next() else {
             return Vec::new();
         };
         let mut wanted: FlowsByPort = asked
             .clone()
-            .map(|(_, _, port)| (port, Vec::new()))
+            .map(|it| ((it.protocol, it.port), Vec::new()))
             .collect();
         let start = processor_time();
         if let Err(error) = self.read_conntrack(netns, &mut wanted) {
@@ -58,9 +54,8 @@ impl Host {
             wanted.clear();
         }
         let cost = processor_time().saturating_sub(start);
-        let answer = |(query, _, port)| Answer {
-            query,
-            reply: wanted.remove(&port).map_or(Reply::Nothing, Reply::Flows),
+        let answer = |query: AskFlows| Answer {
+            exchange: Exchange::Flows(query, wanted.remove(&(query.protocol, query.port))),
             cost,
         };
         asked.map(answer).collect()

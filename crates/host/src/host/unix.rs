@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader};
 
-use portwatch_model::{NetnsId, Reply, UnixHolder, UnixName};
+use portwatch_model::{AskUnixHolder, NetnsId, UnixHolder};
 
 use super::Host;
 use crate::holders::Scope;
@@ -12,11 +12,14 @@ use crate::process;
 const CONNECTED: &[u8] = b"03";
 
 impl Host {
-    pub(super) fn unix_holder(&mut self, netns: NetnsId, name: UnixName) -> Reply {
+    pub(super) fn unix_holder(
+        &mut self,
+        AskUnixHolder { netns, name }: AskUnixHolder,
+    ) -> Option<UnixHolder> {
         self.recount(false, |member| member.netns == Some(netns));
         let wanted = name.listed();
         let holder = match self.unix_socket(netns, |path| path == wanted) {
-            Err(_) => return Reply::Nothing,
+            Err(_) => return None,
             Ok(Some(inode)) => {
                 let namespaces = &[netns].into();
                 let other_pods = &self.namespaces.pods_other_than(namespaces);
@@ -49,7 +52,7 @@ impl Host {
                 }
             }
         };
-        Reply::UnixHolder(holder)
+        Some(holder)
     }
 
     /// The inode of a socket whose path is wanted. One that is no connection comes first.

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use portwatch_model::{
-    AcceptedByListener, Caller, Clocks, Moment, NetnsId, Peers, Pod, PodName, PodUid, Port,
-    Protocol, Query, Reply, Served,
+    AcceptedByListener, AskAccepted, Caller, Clocks, Moment, NetnsId, Peers, Pod, PodName, PodUid,
+    Port, Protocol, Query, Served,
 };
 
 use crate::views::node::{Count, Namespace, NodeView};
@@ -155,10 +155,18 @@ impl PeerBook {
             };
             spent + self.last_cost * *ahead < savings
         });
-        affordable.map(|(_, (_, id))| Query::Accepted(id)).collect()
+        affordable
+            .map(|(_, (_, netns))| AskAccepted { netns }.into())
+            .collect()
     }
 
-    pub(super) fn hear(&mut self, id: NetnsId, reply: Reply, cost: Duration, node: &NodeView) {
+    pub(super) fn hear(
+        &mut self,
+        id: NetnsId,
+        reply: Option<AcceptedByListener>,
+        cost: Duration,
+        node: &NodeView,
+    ) {
         self.last_cost = cost;
         let free = match self.namespaces.get(&id) {
             None => cost.min(HEAD_START - self.head_start_used),
@@ -182,7 +190,7 @@ impl PeerBook {
             ports: BTreeMap::new(),
         });
         reading.asked = asked;
-        if let Reply::Accepted(accepted) = reply {
+        if let Some(accepted) = reply {
             // With no savings left the readings trickle in for hours, and must not each be a write.
             let has_savings = self.paid.since(node.now.moment) / CORE_SHARE < SAVINGS;
             self.revision += u64::from(reading.replace(accepted, namespace, node) && has_savings);

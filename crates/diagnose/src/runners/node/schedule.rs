@@ -3,7 +3,10 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use portwatch_model::{Answer, Depth, Detail, Moment, NetnsId, Network, Query, Reply};
+use portwatch_model::{
+    Answer, AskAddresses, AskConnections, AskListeners, AskNamespaces, AskPodNames, AskRefusals,
+    Depth, Detail, Exchange, Moment, NetnsId, Network, Query,
+};
 
 use super::peers::PeerBook;
 use crate::views::node::{Namespace, NodeView, Visibility};
@@ -75,11 +78,11 @@ impl Schedule {
     }
 
     pub(crate) fn hear(&mut self, answer: &Answer) {
-        if matches!(answer.query, Query::Listeners { .. }) {
+        if matches!(answer.exchange, Exchange::Listeners(..)) {
             self.batch_cost += answer.cost;
         }
-        if let (Some(total), Reply::Listeners(_) | Reply::Namespaces { .. }) =
-            (&mut self.sweeping, &answer.reply)
+        if let (Some(total), Exchange::Listeners(_, Some(_)) | Exchange::Namespaces(..)) =
+            (&mut self.sweeping, &answer.exchange)
         {
             *total += answer.cost;
         }
@@ -104,17 +107,15 @@ impl Schedule {
                     if is_due(self.swept, self.sweep_interval(), now) {
                         (self.swept, self.sweeping) = (self.ticked, Some(Duration::ZERO));
                     }
-                    let depth = if self.sweeping.is_some() || has_starting_pod(node) {
+                    let depth = if thorough {
+                        Depth::All
+                    } else if self.sweeping.is_some() || has_starting_pod(node) {
                         Depth::New
                     } else {
                         Depth::Hinted
                     };
-                    self.queue.push_back(Query::Namespaces(if thorough {
-                        Depth::All
-                    } else {
-                        depth
-                    }));
-                    self.queue.push_back(Query::Refusals);
+                    self.queue.push_back(AskNamespaces { depth }.into());
+                    self.queue.push_back(AskRefusals {}.into());
                     Phase::Namespaces
                 }
                 Phase::Namespaces => {
@@ -122,21 +123,25 @@ impl Schedule {
                         .namespaces
                         .iter()
                         .filter(|(_, it)| wants_listeners(node, it, self.sweeping.is_some()));
-                    self.queue.extend(due.map(|(&netns, it)| Query::Listeners {
-                        netns,
-                        detail: if it.visibility == Visibility::Lost {
-                            Detail::Full
-                        } else {
-                            Detail::Changes
-                        },
+                    self.queue.extend(due.map(|(&netns, it)| {
+                        Query::Listeners(AskListeners {
+                            netns,
+                            detail: if it.visibility == Visibility::Lost {
+                                Detail::Full
+                            } else {
+                                Detail::Changes
+                            },
+                        })
                     }));
                     Phase::Listeners
                 }
                 Phase::Listeners => {
                     let due = node.namespaces.iter().filter(|(_, it)| it.wants_review());
-                    self.queue.extend(due.map(|(&netns, _)| Query::Listeners {
-                        netns,
-                        detail: Detail::Full,
+                    self.queue.extend(due.map(|(&netns, _)| {
+                        Query::Listeners(AskListeners {
+                            netns,
+                            detail: Detail::Full,
+                        })
                     }));
                     Phase::Reviews
                 }
@@ -153,8 +158,10 @@ impl Schedule {
                             .iter()
                             .flat_map(|(&id, namespace)| follow_ups(id, namespace, now)),
                     );
-                    self.queue
-                        .extend(node.wants_pod_names().then_some(Query::PodNames));
+                    self.queue.extend(
+                        node.wants_pod_names()
+                            .then_some(Query::from(AskPodNames {})),
+                    );
                     let of_peers = peers
                         .as_mut()
                         .map(|it| it.queries(node))
@@ -164,7 +171,8 @@ impl Schedule {
                         || node.namespaces.values().any(|it| it.streaks.are_forming());
                     if has_callers && is_due(self.addressed, SWEEP, now) {
                         self.addressed = Some(now);
-                        self.queue.extend(node.host_id.map(Query::Addresses));
+                        self.queue
+                            .extend(node.host_id.map(|netns| AskAddresses { netns }.into()));
                     }
                     self.queue.extend(of_peers);
                     Phase::FollowUps
@@ -260,7 +268,7 @@ fn follow_ups(id: NetnsId, namespace: &Namespace, now: Moment) -> impl Iterator<
         .map(|polled| namespace.closed.queries(id, polled))
         .unwrap_or_default();
     counts
-        .then_some(Query::Connections(id))
+        .then_some(AskConnections { netns: id }.into())
         .into_iter()
         .chain(of_closed)
         .chain(namespace.overflows.queries(id, now))

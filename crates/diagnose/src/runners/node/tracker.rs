@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use portwatch_model::{
-    AgentState, Answer, Change, ChangeKind, Clocks, FindingKey, History, Inherited, Moment,
-    NodeMap, NodeStats, ObjectKey, Observation, Owner, PortRange, Query, Reply, Severity, Silenced,
+    AgentState, Answer, Change, ChangeKind, Clocks, Exchange, FindingKey, History, Inherited,
+    Moment, NodeMap, NodeStats, ObjectKey, Observation, Owner, PortRange, Query, Severity,
+    Silenced,
 };
 
 use super::cap::{self, Capped};
@@ -187,12 +188,11 @@ impl Tracker {
         for answer in observation.answers {
             self.schedule.hear(&answer);
             self.binds.hear(&answer, &self.view);
-            match (answer.query, answer.reply, &mut self.peers) {
-                (_, Reply::Refusals(calls), _) => self.view.hear_refusals(calls),
-                (Query::Accepted(id), reply, Some(peers)) => {
-                    peers.hear(id, reply, answer.cost, &self.view)
+            match (answer.exchange, &mut self.peers) {
+                (Exchange::Accepted(query, reply), Some(peers)) => {
+                    peers.hear(query.netns, reply, answer.cost, &self.view)
                 }
-                (_, reply, _) => self.view.learn(Answer { reply, ..answer }),
+                (exchange, _) => self.view.learn(Answer { exchange, ..answer }),
             }
         }
         if self

@@ -38,7 +38,7 @@ pub(super) struct Memory {
 }
 
 impl Kernel {
-    pub(super) fn reply(&mut self, query: Query, containers: Vec<String>) -> Reply {
+    pub(super) fn reply(&mut self, query: Query, containers: Vec<String>) -> Exchange {
         let netns = query
             .netns()
             .filter(|netns| !self.unreadable.contains(netns));
@@ -46,72 +46,53 @@ impl Kernel {
             query,
             netns.and_then(|netns| self.networks.get(&netns)).cloned(),
         ) {
-            (Query::Namespaces(_), _) => Reply::Namespaces {
-                all: self.networks.clone(),
-                changed: std::mem::take(&mut self.changed)
-                    .into_iter()
-                    .filter(|_| self.has_ebpf)
-                    .collect(),
-            },
-            (Query::PodNames, _) => Reply::PodNames(self.logged.clone()),
-            (Query::Refusals, _) if self.has_ebpf => {
-                Reply::Refusals(std::mem::take(&mut self.refused))
+            (Query::Namespaces(query), _) => {
+                let changed = std::mem::take(&mut self.changed).into_iter();
+                let list = NamespaceList {
+                    all: self.networks.clone(),
+                    changed: changed.filter(|_| self.has_ebpf).collect(),
+                };
+                Exchange::Namespaces(query, Some(list))
             }
-            (_, None) | (Query::Refusals | Query::Provenance(_), _) => Reply::Nothing,
-            (Query::Flows { port, .. }, _) => {
-                Reply::Flows(self.flows.get(&port).cloned().unwrap_or_default())
+            (Query::PodNames(query), _) => Exchange::PodNames(query, Some(self.logged.clone())),
+            (Query::Refusals(query), _) if self.has_ebpf => {
+                Exchange::Refusals(query, Some(std::mem::take(&mut self.refused)))
             }
-            (Query::UnixHolder { name, .. }, _) => Reply::UnixHolder(
-                self.unix_names
-                    .get(&name)
-                    .cloned()
-                    .unwrap_or(UnixHolder::Nobody),
+            (_, None) | (Query::Refusals(_) | Query::Provenance(_), _) => query.unanswered(),
+            (Query::Flows(query), _) => {
+                let flows = self.flows.get(&query.port).cloned();
+                Exchange::Flows(query, Some(flows.unwrap_or_default()))
+            }
+            (Query::UnixHolder(query), _) => {
+                let holder = self.unix_names.get(&query.name).cloned();
+                Exchange::UnixHolder(query, Some(holder.unwrap_or(UnixHolder::Nobody)))
+            }
+            (Query::Listeners(query), Some(network)) => Exchange::Listeners(
+                query,
+                Some(self.listeners(query.netns, network, query.detail)),
             ),
-            (Query::Listeners { netns, detail }, Some(network)) => {
-                self.listeners(netns, network, detail)
+            (Query::Port(it), Some(network)) => {
+                let is_wanted = |state| !it.listeners_only || state == State::Listening;
+                let sockets = self.on_port(it.netns, it.protocol, it.port, it.address, is_wanted);
+                Exchange::Port(it, Some(PortSockets { network, sockets }))
             }
-            (
-                Query::Port {
-                    netns,
-                    protocol,
-                    port,
-                    address,
-                    listeners_only,
-                },
-                Some(network),
-            ) => {
-                let is_wanted = |state| !listeners_only || state == State::Listening;
-                Reply::Sockets {
-                    network,
-                    sockets: self.on_port(netns, protocol, port, address, is_wanted),
-                }
+            (Query::Peers(it), _) => {
+                let is_wanted = |state| state != State::Listening;
+                let sockets = self.on_port(it.netns, it.protocol, it.port, Address::ANY, is_wanted);
+                Exchange::Peers(it, Some(sockets.into_iter().map(unsought).collect()))
             }
-            (
-                Query::Peers {
-                    netns,
-                    protocol,
-                    port,
-                },
-                Some(network),
-            ) => {
-                let sockets = self.on_port(netns, protocol, port, Address::ANY, |state| {
-                    state != State::Listening
-                });
-                Reply::Sockets {
-                    network,
-                    sockets: sockets.into_iter().map(unsought).collect(),
-                }
+            (Query::Connections(query), _) => {
+                let counts = self.connections.get(&query.netns).cloned();
+                Exchange::Connections(query, Some(counts.unwrap_or_default()))
             }
-            (Query::Connections(netns), _) => {
-                Reply::Connections(self.connections.get(&netns).cloned().unwrap_or_default())
+            (Query::Accepted(query), _) => {
+                Exchange::Accepted(query, Some(self.accepted(query.netns)))
             }
-            (Query::Accepted(netns), _) => Reply::Accepted(self.accepted(netns)),
-            (Query::Addresses(_), _) => Reply::Addresses(
-                ["127.0.0.1", "192.0.2.10"]
-                    .map(|ip| ip.parse().unwrap())
-                    .into(),
-            ),
-            (Query::Containers(_), _) => Reply::Containers(containers),
+            (Query::Addresses(query), _) => {
+                let own = ["127.0.0.1", "192.0.2.10"].map(|ip| ip.parse().unwrap());
+                Exchange::Addresses(query, Some(own.into()))
+            }
+            (Query::Containers(query), _) => Exchange::Containers(query, Some(containers)),
         }
     }
 
@@ -160,7 +141,7 @@ impl Kernel {
             .collect()
     }
 
-    fn listeners(&mut self, netns: NetnsId, network: Network, detail: Detail) -> Reply {
+    fn listeners(&mut self, netns: NetnsId, network: Network, detail: Detail) -> Listeners {
         let mut memory = self.memories.remove(&netns).unwrap_or_default();
         let listed: BTreeSet<u64> = memory
             .last
@@ -192,7 +173,7 @@ impl Kernel {
         let is_same = detail == Detail::Changes && memory.last.as_ref() == Some(&sockets);
         (memory.last, memory.usage) = (Some(sockets.clone()), intake.usage());
         self.memories.insert(netns, memory);
-        Reply::Listeners(Listeners {
+        Listeners {
             network,
             sockets: (!is_same).then_some(sockets),
             is_partial: intake.exceeded().is_some(),
@@ -204,7 +185,7 @@ impl Kernel {
             } else {
                 self.sockets_in(netns).count().min(100) as u32
             },
-        })
+        }
     }
 }
 

@@ -220,13 +220,15 @@ impl Stage {
             .filter_map(|container| container.id.clone());
         let living = ids.filter(|id| !self.dead.contains(id)).collect();
         Answer {
-            query,
-            reply: match query {
-                Query::Provenance(pid) => Reply::Provenance(Provenance {
-                    age: self.now.since(self.started[&pid]),
-                    executable_inode: self.executable_inode(pid),
-                    is_orphan: self.orphans.contains(&pid),
-                }),
+            exchange: match query {
+                Query::Provenance(query @ AskProvenance { pid }) => {
+                    let found = Provenance {
+                        age: self.now.since(self.started[&pid]),
+                        executable_inode: self.executable_inode(pid),
+                        is_orphan: self.orphans.contains(&pid),
+                    };
+                    Exchange::Provenance(query, Some(found))
+                }
                 _ => self.kernel.reply(query, living),
             },
             cost: self.cost,

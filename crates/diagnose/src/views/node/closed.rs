@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use portwatch_model::{
-    Binding, Clocks, Moment, NetnsId, PodUid, Port, Program, Protocol, Query, Socket, Time,
+    AskContainers, AskPeers, Binding, Clocks, Moment, NetnsId, PodUid, Port, Program, Protocol,
+    Query, Socket, Time,
 };
 
 use super::listening::Listening;
@@ -156,13 +157,15 @@ impl ClosedPorts {
             .filter(|closed| closed.is_due(polled))
             .map(|closed| closed.binding);
         let peers: Vec<_> = due
-            .map(|Binding { protocol, port, .. }| Query::Peers {
-                netns,
-                protocol,
-                port,
+            .map(|Binding { protocol, port, .. }| {
+                Query::Peers(AskPeers {
+                    netns,
+                    protocol,
+                    port,
+                })
             })
             .collect();
-        let containers = (!peers.is_empty()).then_some(Query::Containers(netns));
+        let containers = (!peers.is_empty()).then_some(AskContainers { netns }.into());
         containers.into_iter().chain(peers).collect()
     }
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use portwatch_model::{
-    Claim, ClaimKind, Clocks, Finding, Flows, HostPort, Moment, NetnsId, Pod, PodUid, Port,
-    Protocol, Query,
+    AskFlows, Claim, ClaimKind, Clocks, Finding, Flows, HostPort, Moment, NetnsId, Pod, PodUid,
+    Port, Protocol, Query,
 };
 
 use super::pods::{MAX_JUDGED_CLAIMS, Pods};
@@ -192,10 +192,12 @@ impl Detours {
             .ports
             .iter()
             .filter(move |(_, it)| is_due && it.wants_reading());
-        claimed.map(move |(&(protocol, port), _)| Query::Flows {
-            netns,
-            protocol,
-            port,
+        claimed.map(move |(&(protocol, port), _)| {
+            Query::Flows(AskFlows {
+                netns,
+                protocol,
+                port,
+            })
         })
     }
 

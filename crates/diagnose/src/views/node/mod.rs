@@ -18,8 +18,8 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use portwatch_model::{
-    Answer, Clocks, Ephemeral, Holders, NetnsId, Network, Owner, OwnerKey, Pod, PodUid, Port,
-    PortRange, Protocol, Query, Reply,
+    Answer, AskPeers, Clocks, Ephemeral, Exchange, Holders, NetnsId, Network, Owner, OwnerKey, Pod,
+    PodUid, Port, PortRange, Protocol,
 };
 
 pub(crate) use self::closed::{ClosedPort, Idleness};
@@ -72,32 +72,38 @@ impl NodeView {
         }
     }
 
-    pub(crate) fn learn(&mut self, Answer { query, reply, cost }: Answer) {
+    pub(crate) fn learn(&mut self, Answer { exchange, cost }: Answer) {
         let now = self.now.moment;
-        let namespace = query.netns().and_then(|id| self.namespaces.get_mut(&id));
-        match (query, reply, namespace) {
-            (_, Reply::Namespaces { all, changed }, _) => self.set_namespaces(all, &changed),
-            (_, Reply::Listeners(listeners), Some(namespace))
+        let netns = exchange.query().netns();
+        match (exchange, netns.and_then(|id| self.namespaces.get_mut(&id))) {
+            (Exchange::Namespaces(_, Some(list)), _) => {
+                self.set_namespaces(list.all, &list.changed)
+            }
+            (Exchange::Listeners(_, Some(listeners)), Some(namespace))
                 if listeners.network == namespace.network =>
             {
                 namespace.cost = cost;
                 namespace.set_listeners(listeners, &self.pods, self.now, self.is_snapshot);
             }
-            (Query::Listeners { .. }, _, Some(namespace)) => namespace.lose_sight(now),
-            (Query::Connections(_), reply, Some(namespace)) => {
-                namespace.set_connections(reply, now, cost)
+            (Exchange::Listeners(..), Some(namespace)) => namespace.lose_sight(now),
+            (Exchange::Connections(_, counts), Some(namespace)) => {
+                namespace.set_connections(counts, now, cost)
             }
-            (_, Reply::Containers(ids), Some(namespace)) => namespace.closed.keep_those_of(&ids),
-            (Query::Addresses(id), Reply::Addresses(addresses), _) if Some(id) == self.host_id => {
+            (Exchange::Containers(_, Some(ids)), Some(namespace)) => {
+                namespace.closed.keep_those_of(&ids)
+            }
+            (Exchange::Addresses(_, Some(addresses)), _) if netns == self.host_id => {
                 self.addresses = addresses
             }
             (
-                Query::Peers {
-                    netns,
-                    protocol,
-                    port,
-                },
-                Reply::Sockets { sockets, .. },
+                Exchange::Peers(
+                    AskPeers {
+                        netns,
+                        protocol,
+                        port,
+                    },
+                    Some(sockets),
+                ),
                 Some(namespace),
             ) => {
                 namespace.closed.hear_peers(protocol, port, &sockets, now);
@@ -109,16 +115,12 @@ impl NodeView {
                         .sample(netns, port, &sockets, &self.addresses, now, cost);
                 }
             }
-            (Query::Flows { protocol, port, .. }, reply, _) => {
-                let flows = if let Reply::Flows(flows) = reply {
-                    Some(flows)
-                } else {
-                    None
-                };
+            (Exchange::Flows(query, flows), _) => {
                 self.detours
-                    .hear((protocol, port), flows, &self.pods, now, cost);
+                    .hear((query.protocol, query.port), flows, &self.pods, now, cost)
             }
-            (_, Reply::PodNames(names), _) => {
+            (Exchange::Refusals(_, Some(calls)), _) => self.hear_refusals(calls),
+            (Exchange::PodNames(_, Some(names)), _) => {
                 let unlisted = self.unlisted_holders().cloned().collect();
                 self.pods.name_unlisted(unlisted, &names, &self.name);
             }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use portwatch_model::{
     Clocks, Connections, Ephemeral, Holders, Listeners, Moment, Network, OwnerKey, PodUid, Port,
-    Protocol, Reply, Socket,
+    Protocol, Socket,
 };
 
 use super::closed::{ClosedPort, ClosedPorts};
@@ -163,14 +163,19 @@ impl Namespace {
     }
 
     /// A count that failed leaves the last one standing.
-    pub(super) fn set_connections(&mut self, reply: Reply, at: Moment, cost: Duration) {
+    pub(super) fn set_connections(
+        &mut self,
+        counts: Option<Connections>,
+        at: Moment,
+        cost: Duration,
+    ) {
         self.counted = Some(Count {
             at,
             cost,
             sockets_in_use: self.sockets_in_use,
         });
-        if let Reply::Connections(counts) = reply {
-            self.connections = Some(counts);
+        if counts.is_some() {
+            self.connections = counts;
         }
     }
 

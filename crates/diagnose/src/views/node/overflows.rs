@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use portwatch_model::{
-    AcceptQueue, AcceptQueues, Binding, Moment, NetnsId, Port, Protocol, Query, Socket, State,
+    AcceptQueue, AcceptQueues, AskPeers, Binding, Moment, NetnsId, Port, Protocol, Query, Socket,
+    State,
 };
 
 /// Drops this close together are one burst: its callers send their SYNs again for some seconds.
@@ -159,10 +160,12 @@ impl Overflows {
             .filter(move |(_, it)| it.wants_sample(now));
         // Each walks every connection on the machine.
         due.take(1)
-            .map(move |(&Binding { protocol, port, .. }, _)| Query::Peers {
-                netns,
-                protocol,
-                port,
+            .map(move |(&Binding { protocol, port, .. }, _)| {
+                Query::Peers(AskPeers {
+                    netns,
+                    protocol,
+                    port,
+                })
             })
     }
 

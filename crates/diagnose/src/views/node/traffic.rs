@@ -5,8 +5,8 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use portwatch_model::{
-    Caller, Clocks, Container, Moment, NetnsId, Pod, PodUid, Port, ProbeKind, Protocol, Query,
-    Socket, State, Time,
+    AskAddresses, AskPeers, Caller, Clocks, Container, Moment, NetnsId, Pod, PodUid, Port,
+    ProbeKind, Protocol, Query, Socket, State, Time,
 };
 
 use super::pods::Pods;
@@ -172,11 +172,13 @@ impl Traffic {
         self.next_sample = now + SAMPLE_EVERY;
         let addresses = host
             .filter(|_| std::mem::take(&mut self.needs_addresses))
-            .map(Query::Addresses);
-        let peers = self.windows.iter().map(|(server, window)| Query::Peers {
-            netns: window.netns,
-            protocol: Protocol::Tcp,
-            port: server.port,
+            .map(|netns| AskAddresses { netns }.into());
+        let peers = self.windows.iter().map(|(server, window)| {
+            Query::Peers(AskPeers {
+                netns: window.netns,
+                protocol: Protocol::Tcp,
+                port: server.port,
+            })
         });
         addresses.into_iter().chain(peers).collect()
     }

@@ -4,8 +4,8 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use portwatch_model::{
-    Address, Answer, BindError, Clocks, Moment, NetnsId, OpenFinding, Owner, OwnerKey, Pod, Port,
-    Process, Protocol, Query, Reason, Reply,
+    Address, Answer, AskPort, BindError, Clocks, Exchange, Moment, NetnsId, OpenFinding, Owner,
+    OwnerKey, Pod, Port, PortSockets, Process, Protocol, Query, Reason,
 };
 
 use crate::Draft;
@@ -327,18 +327,18 @@ impl Conflict {
             address,
             ..
         } = self.want;
-        Some(Query::Port {
+        Some(Query::Port(AskPort {
             netns: self.netns(node)?,
             protocol,
             port: port?,
             address: address.unwrap_or(Address::ANY),
             listeners_only: false,
-        })
+        }))
     }
 
     /// A port that could not be read is not free.
     pub(super) fn hear(&mut self, answer: &Answer, now: Moment) {
-        let Reply::Sockets { sockets, .. } = &answer.reply else {
+        let Exchange::Port(_, Some(PortSockets { sockets, .. })) = &answer.exchange else {
             self.look = Some(Look {
                 at: now,
                 is_free: false,

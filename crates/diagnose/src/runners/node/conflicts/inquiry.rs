@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use portwatch_model::{Answer, BindError, Moment, Port, Protocol, Query, Reply, Socket};
+use portwatch_model::{
+    Answer, AskAddresses, AskPort, AskProvenance, BindError, Exchange, Moment, Port, PortSockets,
+    Protocol, Query, Socket,
+};
 
 use crate::views::binds::excuse::{Excuse, LONGEST_QUERY, is_in_scope};
 use crate::views::binds::failure::Failure;
@@ -111,50 +114,51 @@ impl Inquiry {
             attempt.address,
         );
         match self.phase {
-            Phase::Listeners | Phase::LastLook => Some(Query::Port {
+            Phase::Listeners | Phase::LastLook => Some(Query::Port(AskPort {
                 netns,
                 protocol,
                 port,
                 address,
                 listeners_only: true,
-            }),
-            Phase::AllSockets => Some(Query::Port {
+            })),
+            Phase::AllSockets => Some(Query::Port(AskPort {
                 netns,
                 protocol,
                 port,
                 address,
                 listeners_only: false,
-            }),
-            Phase::Addresses => Some(Query::Addresses(netns)),
-            Phase::HolderProvenance(pid) => Some(Query::Provenance(pid)),
+            })),
+            Phase::Addresses => Some(AskAddresses { netns }.into()),
+            Phase::HolderProvenance(pid) => Some(AskProvenance { pid }.into()),
             Phase::Waiting | Phase::Due | Phase::Excused { .. } => None,
         }
     }
 
+    /// Takes the answer to its query.
     pub(super) fn hear(&mut self, answer: &Answer, node: &NodeView) {
-        self.phase = match (self.phase, &answer.reply) {
-            (Phase::Listeners | Phase::AllSockets, reply) => self.hear_first_look(reply, node),
-            (Phase::Addresses, Reply::Addresses(addresses)) => {
+        self.phase = match &answer.exchange {
+            Exchange::Port(_, reply) if self.phase == Phase::LastLook => {
+                if let Some(reply) = reply {
+                    self.failure.scene.own_later =
+                        own_sockets(&self.failure.owner, &self.failure.attempt, &reply.sockets);
+                }
+                Phase::Due
+            }
+            Exchange::Port(_, reply) => self.hear_first_look(reply.as_ref(), node),
+            Exchange::Addresses(_, Some(addresses)) => {
                 self.failure.scene.addresses.clone_from(addresses);
                 Phase::Waiting
             }
-            (Phase::HolderProvenance(_), Reply::Provenance(found)) => {
+            Exchange::Provenance(_, Some(found)) => {
                 self.failure.scene.holder_started = Some(node.now.time.before(found.age));
                 self.failure.scene.holder_provenance = Some(*found);
                 Phase::Waiting
             }
-            (Phase::Addresses | Phase::HolderProvenance(_), _) => Phase::Waiting,
-            (Phase::LastLook, Reply::Sockets { sockets, .. }) => {
-                self.failure.scene.own_later =
-                    own_sockets(&self.failure.owner, &self.failure.attempt, sockets);
-                Phase::Due
-            }
-            (Phase::LastLook, _) => Phase::Due,
-            (phase, _) => phase,
+            _ => Phase::Waiting,
         };
     }
 
-    fn hear_first_look(&mut self, reply: &Reply, node: &NodeView) -> Phase {
+    fn hear_first_look(&mut self, reply: Option<&PortSockets>, node: &NodeView) -> Phase {
         let Failure {
             scene,
             attempt,
@@ -164,7 +168,7 @@ impl Inquiry {
             neighbour,
             ..
         } = &mut self.failure;
-        if let Reply::Sockets { network, sockets } = reply {
+        if let Some(PortSockets { network, sockets }) = reply {
             let sockets = &with_neighbour(sockets, neighbour.as_deref());
             scene.network = Some(network.clone());
             scene.own = own_sockets(owner, attempt, sockets);

@@ -278,7 +278,7 @@ impl FailedBinds {
         for inquiry in self
             .inquiries
             .iter_mut()
-            .filter(|inquiry| inquiry.query() == Some(answer.query))
+            .filter(|inquiry| inquiry.query() == Some(answer.query()))
         {
             inquiry.hear(answer, node);
             askers.insert(inquiry.failure.owner.clone());
@@ -289,7 +289,7 @@ impl FailedBinds {
         for conflict in self
             .open
             .iter_mut()
-            .filter(|conflict| conflict.query(node) == Some(answer.query))
+            .filter(|conflict| conflict.query(node) == Some(answer.query()))
         {
             conflict.hear(answer, node.now.moment);
             self.has_changed = true;

@@ -4,8 +4,8 @@
 use std::time::Duration;
 
 use portwatch_model::{
-    Answer, Clocks, Exit, FailedUnixBind, Moment, NetnsId, OpenFinding, Owner, OwnerKey, Query,
-    Reply, UnixHolder, UnixName,
+    Answer, AskUnixHolder, Clocks, Exchange, Exit, FailedUnixBind, Moment, NetnsId, OpenFinding,
+    Owner, OwnerKey, Query, UnixHolder, UnixName,
 };
 
 use super::conflict::{FORGET_AFTER, NAMING_PATIENCE};
@@ -182,14 +182,11 @@ impl UnixBinds {
         for conflict in self
             .open
             .iter_mut()
-            .filter(|it| it.query(now) == Some(answer.query))
+            .filter(|it| it.query(now) == Some(answer.query()))
         {
-            let holder = if let Reply::UnixHolder(holder) = &answer.reply {
-                Some(holder.clone())
-            } else {
-                None
-            };
-            conflict.look = Some((now, holder));
+            if let Exchange::UnixHolder(_, holder) = &answer.exchange {
+                conflict.look = Some((now, holder.clone()));
+            }
         }
     }
 
@@ -207,7 +204,7 @@ impl UnixConflict {
             .look
             .as_ref()
             .is_none_or(|(at, _)| now.since(*at) >= LOOK_AGAIN);
-        is_due.then_some(Query::UnixHolder { netns, name })
+        is_due.then_some(Query::UnixHolder(AskUnixHolder { netns, name }))
     }
 
     fn holder(&self, node: &NodeView) -> Option<Owner> {
