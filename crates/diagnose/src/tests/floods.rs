@@ -49,6 +49,41 @@ fn costly_queries_for_one_loser_stay_within_its_budget() {
 }
 
 #[test]
+fn many_losers_share_one_total_and_a_newcomer_is_still_explained_at_once() {
+    let mut stage = Stage::new();
+    let flooders = Vec::from_iter((0..40).map(|it| stage.pod(&format!("flooder-{it}"), on_host)));
+    stage.cost = Duration::from_millis(10);
+    let mut flood = |seconds| {
+        stage.asked.clear();
+        for _ in 0..seconds {
+            for flooder in &flooders {
+                let attempt = stage.child(flooder);
+                stage.fail(&attempt, "tcp 0.0.0.0:40000");
+                stage.exit(&attempt, Exit::Clean);
+            }
+            stage.pass(1.0);
+        }
+        stage.cost * stage.asked.len() as u32
+    };
+    flood(120);
+    // Their own shares come to 20% of a core, and the total is 2.5%.
+    let spent = flood(240);
+    assert!(
+        (5..7).contains(&spent.as_secs()),
+        "{spent:?} in four minutes"
+    );
+
+    let (holder, loser) = (stage.daemon("holder", None), stage.pod("loser", on_host));
+    stage.listen(&holder, "tcp 0.0.0.0:8080");
+    stage.lose(&loser, "tcp 0.0.0.0:8080");
+    let said = stage.said(Reason::PortConflict);
+    assert!(
+        said.iter().any(|it| it.contains("host process holder")),
+        "{said:?}"
+    );
+}
+
+#[test]
 fn a_pod_with_more_ports_than_are_kept_is_cut_and_partial() {
     let mut stage = Stage::new();
     let relay = stage.pod("relay", |pod| {

@@ -53,10 +53,11 @@ impl Host {
             self.limits.note(LimitKind::Conntrack, detail);
             wanted.clear();
         }
-        let cost = processor_time().saturating_sub(start);
+        // The first answer has the cost of the reading.
+        let mut cost = processor_time().saturating_sub(start);
         let answer = |query: AskFlows| Answer {
             exchange: Exchange::Flows(query, wanted.remove(&(query.protocol, query.port))),
-            cost,
+            cost: std::mem::take(&mut cost),
         };
         asked.map(answer).collect()
     }

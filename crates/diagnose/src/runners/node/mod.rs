@@ -1,5 +1,6 @@
 //! The Tracker: when a node is read, what came of its failed binds, and which findings it publishes.
 
+mod budget;
 mod cap;
 mod conflicts;
 mod peers;
@@ -7,6 +8,7 @@ mod schedule;
 mod silencers;
 mod snapshot;
 mod tracker;
+mod walks;
 mod workloads;
 
 pub use self::snapshot::Snapshot;

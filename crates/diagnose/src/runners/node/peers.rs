@@ -9,13 +9,14 @@ use portwatch_model::{
     Port, Protocol, Query, Served,
 };
 
+use super::budget::{Account, Budget};
+use super::walks::count_interval;
 use crate::views::node::{Count, Namespace, NodeView};
 
 /// A namespace is read again this soon if its number of sockets has moved, and else after the longer time.
 const IF_MOVED: Duration = Duration::from_secs(20);
 const IF_STILL: Duration = Duration::from_secs(300);
-/// Each reading walks a table of all the node's connections. They earn this share of the time, and may save up a second.
-const CORE_SHARE: u32 = 4000;
+/// How much of their share the readings may spend ahead.
 const SAVINGS: Duration = Duration::from_secs(1);
 const READINGS_PER_TICK: u32 = 8;
 /// First readings have this much besides, once, and go that much faster while it lasts.
@@ -33,8 +34,7 @@ const MAX_CALLERS: usize = 1000;
 #[derive(Default)]
 pub(super) struct PeerBook {
     namespaces: BTreeMap<NetnsId, NamespacePeers>,
-    /// When the cost of all readings so far has been earned.
-    paid: Moment,
+
     head_start_used: Duration,
     last_cost: Duration,
     revision: u64,
@@ -116,13 +116,13 @@ fn has_servers(namespace: &Namespace) -> bool {
 
 impl PeerBook {
     /// One tick's readings, those that have waited longest first.
-    pub(super) fn queries(&mut self, node: &NodeView) -> Vec<Query> {
+    pub(super) fn queries(&mut self, node: &NodeView, budget: &Budget) -> Vec<Query> {
         let now = node.now.moment;
         self.namespaces.retain(|id, reading| {
             let namespace = node.namespaces.get(id);
             namespace.is_some_and(|it| it.pod() == reading.pod.as_ref() && has_servers(it))
         });
-        let spent = self.paid.since(now) / CORE_SHARE;
+        let spent = budget.debt(&Account::Peers);
         if spent >= SAVINGS {
             return Vec::new();
         }
@@ -133,7 +133,7 @@ impl PeerBook {
             };
             let has_moved = last.asked.sockets_in_use != namespace.sockets_in_use;
             let interval = if has_moved { IF_MOVED } else { IF_STILL };
-            let interval = interval.max(last.asked.stands_for(namespace));
+            let interval = interval.max(count_interval(last.asked, namespace, budget));
             (now.since(last.asked.at) >= interval).then_some((Some(last.asked.at), id))
         });
         let mut due = Vec::from_iter(due);
@@ -166,6 +166,7 @@ impl PeerBook {
         reply: Option<AcceptedByListener>,
         cost: Duration,
         node: &NodeView,
+        budget: &mut Budget,
     ) {
         self.last_cost = cost;
         let free = match self.namespaces.get(&id) {
@@ -173,7 +174,7 @@ impl PeerBook {
             Some(_) => Duration::ZERO,
         };
         self.head_start_used += free;
-        self.paid = self.paid.max(node.now.moment) + (cost - free) * CORE_SHARE;
+        budget.charge(Account::Peers, cost - free);
         let Some(namespace) = node.namespaces.get(&id) else {
             return;
         };
@@ -192,7 +193,7 @@ impl PeerBook {
         reading.asked = asked;
         if let Some(accepted) = reply {
             // With no savings left the readings trickle in for hours, and must not each be a write.
-            let has_savings = self.paid.since(node.now.moment) / CORE_SHARE < SAVINGS;
+            let has_savings = budget.debt(&Account::Peers) < SAVINGS;
             self.revision += u64::from(reading.replace(accepted, namespace, node) && has_savings);
         }
     }

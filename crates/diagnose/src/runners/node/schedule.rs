@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use portwatch_model::{
     Answer, AskAddresses, AskConnections, AskListeners, AskNamespaces, AskPodNames, AskRefusals,
-    Depth, Detail, Exchange, Moment, NetnsId, Network, Query,
+    Depth, Detail, Exchange, Moment, NetnsId, Network, Protocol, Query,
 };
 
+use super::budget::{Budget, Work};
 use super::peers::PeerBook;
-use crate::views::node::{Namespace, NodeView, Visibility};
+use super::walks::{count_interval, is_conntrack_due};
+use crate::views::node::{Namespace, NodeView, RESTART_WINDOW, Visibility};
 
 /// For the host, and for pods that are young or not Ready.
 const TICK: Duration = Duration::from_secs(5);
@@ -17,8 +19,8 @@ const TICK: Duration = Duration::from_secs(5);
 const SWEEP: Duration = Duration::from_secs(30);
 const THOROUGH: Duration = Duration::from_secs(300);
 const YOUNG: Duration = Duration::from_secs(60);
-/// An interval stretches to this many times what its work took. With the rest, that holds 1% of a core.
-const CORE_SHARE: u32 = 150;
+/// For the connections of a container that has just restarted.
+const SAMPLE_EVERY: Duration = Duration::from_millis(250);
 /// A failed bind waits for at most this many namespaces to be read.
 const BATCH: usize = 32;
 /// A batch this costly has searched every descriptor of a crowded node, and so might each that follows.
@@ -28,7 +30,7 @@ const SWEEPS_IN_MEAN: usize = 4;
 
 /// The routine work of each tick.
 #[derive(Default)]
-pub(crate) struct Schedule {
+pub(super) struct Schedule {
     ticked: Option<Moment>,
     searched: Option<Moment>,
     swept: Option<Moment>,
@@ -39,10 +41,12 @@ pub(crate) struct Schedule {
     /// What the sweep in progress has taken so far.
     sweeping: Option<Duration>,
     batch_cost: Duration,
+    conntrack_cost: Duration,
+    next_sample: Moment,
     /// The first sweep is left out, since it finds every holder.
     recent_costs: VecDeque<Duration>,
-    pub(crate) sweep_cost: Duration,
-    pub(crate) sweeps: u64,
+    pub(super) sweep_cost: Duration,
+    pub(super) sweeps: u64,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -63,23 +67,47 @@ fn is_due(last: Option<Moment>, interval: Duration, now: Moment) -> bool {
 }
 
 impl Schedule {
-    pub(crate) fn sweep_interval(&self) -> Duration {
+    pub(super) fn sweep_interval(&self, budget: &Budget) -> Duration {
         let mean =
             self.recent_costs.iter().sum::<Duration>() / self.recent_costs.len().max(1) as u32;
-        SWEEP.max(mean * CORE_SHARE)
+        SWEEP.max(budget.pause(Work::Listeners, mean))
     }
 
-    pub(crate) fn is_resting(&self) -> bool {
+    pub(super) fn is_resting(&self) -> bool {
         self.phase == Phase::Resting
     }
 
-    pub(crate) fn wake(&self) -> Moment {
+    pub(super) fn wake(&self) -> Moment {
         self.ticked.map_or(Moment(0), |at| at + TICK)
     }
 
-    pub(crate) fn hear(&mut self, answer: &Answer) {
-        if matches!(answer.exchange, Exchange::Listeners(..)) {
-            self.batch_cost += answer.cost;
+    /// None while no restarted container is watched.
+    pub(super) fn next_sample(&self, node: &NodeView) -> Option<Moment> {
+        (node.traffic.watched() > 0).then_some(self.next_sample)
+    }
+
+    /// The queries about restarted containers, if they are due. They go before a tick's work.
+    pub(super) fn samples(&mut self, node: &mut NodeView) -> Vec<Query> {
+        let now = node.now.moment;
+        if self.next_sample(node).is_none_or(|due| now < due) {
+            return Vec::new();
+        }
+        self.next_sample = now + SAMPLE_EVERY;
+        node.traffic.queries(node.host_id)
+    }
+
+    pub(super) fn hear(&mut self, answer: &Answer, node: &NodeView, budget: &Budget) {
+        match answer.exchange {
+            Exchange::Listeners(..) => self.batch_cost += answer.cost,
+            Exchange::Flows(..) => self.conntrack_cost = self.conntrack_cost.max(answer.cost),
+            Exchange::Peers(query, Some(_)) if query.protocol == Protocol::Tcp => {
+                let pause =
+                    budget.pause(Work::Samples, answer.cost * node.traffic.watched() as u32);
+                self.next_sample = self
+                    .next_sample
+                    .max(node.now.moment + pause.min(RESTART_WINDOW));
+            }
+            _ => {}
         }
         if let (Some(total), Exchange::Listeners(_, Some(_)) | Exchange::Namespaces(..)) =
             (&mut self.sweeping, &answer.exchange)
@@ -92,6 +120,7 @@ impl Schedule {
     pub(super) fn queries(
         &mut self,
         node: &NodeView,
+        budget: &Budget,
         mut peers: Option<&mut PeerBook>,
     ) -> Vec<Query> {
         let now = node.now.moment;
@@ -104,7 +133,7 @@ impl Schedule {
                     let thorough = is_due(self.searched, THOROUGH, now);
                     self.ticked = Some(now);
                     self.searched = if thorough { self.ticked } else { self.searched };
-                    if is_due(self.swept, self.sweep_interval(), now) {
+                    if is_due(self.swept, self.sweep_interval(budget), now) {
                         (self.swept, self.sweeping) = (self.ticked, Some(Duration::ZERO));
                     }
                     let depth = if thorough {
@@ -119,10 +148,9 @@ impl Schedule {
                     Phase::Namespaces
                 }
                 Phase::Namespaces => {
-                    let due = node
-                        .namespaces
-                        .iter()
-                        .filter(|(_, it)| wants_listeners(node, it, self.sweeping.is_some()));
+                    let due = node.namespaces.iter().filter(|(_, it)| {
+                        wants_listeners(node, it, self.sweeping.is_some(), budget)
+                    });
                     self.queue.extend(due.map(|(&netns, it)| {
                         Query::Listeners(AskListeners {
                             netns,
@@ -156,7 +184,7 @@ impl Schedule {
                     self.queue.extend(
                         node.namespaces
                             .iter()
-                            .flat_map(|(&id, namespace)| follow_ups(id, namespace, now)),
+                            .flat_map(|(&id, namespace)| follow_ups(id, namespace, now, budget)),
                     );
                     self.queue.extend(
                         node.wants_pod_names()
@@ -164,25 +192,28 @@ impl Schedule {
                     );
                     let of_peers = peers
                         .as_mut()
-                        .map(|it| it.queries(node))
+                        .map(|it| it.queries(node, budget))
                         .unwrap_or_default();
                     // They tell the node's own calls from others'.
                     let has_callers = !of_peers.is_empty()
                         || node.namespaces.values().any(|it| it.streaks.are_forming());
                     if has_callers && is_due(self.addressed, SWEEP, now) {
                         self.addressed = Some(now);
-                        self.queue
-                            .extend(node.host_id.map(|netns| AskAddresses { netns }.into()));
+                        self.queue.extend(
+                            node.host_id
+                                .map(|netns| Query::from(AskAddresses { netns })),
+                        );
                     }
                     self.queue.extend(of_peers);
                     Phase::FollowUps
                 }
                 Phase::FollowUps => {
-                    self.queue.extend(
-                        node.host_id
-                            .into_iter()
-                            .flat_map(|host| node.detours.queries(host, now)),
-                    );
+                    if let Some(host) = node.host_id
+                        && is_conntrack_due(node, self.conntrack_cost, budget)
+                    {
+                        self.conntrack_cost = Duration::ZERO;
+                        self.queue.extend(node.detours.queries(host));
+                    }
                     Phase::Flows
                 }
                 Phase::Flows => {
@@ -216,7 +247,12 @@ fn has_starting_pod(node: &NodeView) -> bool {
     })
 }
 
-fn wants_listeners(node: &NodeView, namespace: &Namespace, is_sweep: bool) -> bool {
+fn wants_listeners(
+    node: &NodeView,
+    namespace: &Namespace,
+    is_sweep: bool,
+    budget: &Budget,
+) -> bool {
     let is_restless = namespace.pod().is_none_or(|uid| {
         let containers = node
             .pods
@@ -244,25 +280,38 @@ fn wants_listeners(node: &NodeView, namespace: &Namespace, is_sweep: bool) -> bo
     };
     let is_affordable = is_due(
         namespace.polled,
-        (cost * CORE_SHARE).clamp(TICK, SWEEP),
+        budget.pause(Work::Listeners, cost).clamp(TICK, SWEEP),
         node.now.moment,
     );
     namespace.polled.is_none() || is_sweep || is_affordable && (is_restless || has_news)
 }
 
-fn follow_ups(id: NetnsId, namespace: &Namespace, now: Moment) -> impl Iterator<Item = Query> {
+fn follow_ups(
+    id: NetnsId,
+    namespace: &Namespace,
+    now: Moment,
+    budget: &Budget,
+) -> impl Iterator<Item = Query> {
     let cost = namespace
         .counted
         .map(|count| count.cost)
         .unwrap_or_default();
-    let stands_for = namespace.counted.map(|count| count.stands_for(namespace));
+    let stands_for = namespace
+        .counted
+        .map(|count| count_interval(count, namespace, budget));
     let usual = match namespace.network {
         _ if namespace.is_crowded() => Some(TICK),
         Network::Host => Some(stands_for.unwrap_or_default().max(SWEEP)),
         _ => None,
     };
     let counted = namespace.counted.map(|count| count.at);
-    let counts = usual.is_some_and(|usual| is_due(counted, usual.max(cost * CORE_SHARE * 2), now));
+    let counts = usual.is_some_and(|usual| {
+        is_due(
+            counted,
+            usual.max(budget.pause(Work::UrgentWalk, cost)),
+            now,
+        )
+    });
     let of_closed = namespace
         .polled
         .map(|polled| namespace.closed.queries(id, polled))

@@ -9,6 +9,7 @@ use portwatch_model::{
     Silenced,
 };
 
+use super::budget::Budget;
 use super::cap::{self, Capped};
 use super::conflicts::FailedBinds;
 use super::peers::PeerBook;
@@ -74,6 +75,7 @@ pub struct Tracker {
     started: Clocks,
     view: NodeView,
     schedule: Schedule,
+    budget: Budget,
     binds: FailedBinds,
     ledger: Ledger,
     silencers: Silencers,
@@ -96,6 +98,7 @@ impl Tracker {
             started: now,
             view: NodeView::new(settings.node.clone(), settings.node_ports, now),
             schedule: Schedule::default(),
+            budget: Budget::default(),
             binds: FailedBinds::new(
                 settings.has_cluster,
                 settings.has_tracer.then_some(now.time),
@@ -127,7 +130,7 @@ impl Tracker {
     pub fn step(&mut self, now: Clocks, observation: Observation) -> Step {
         let has_pod_news = !observation.pods.is_empty();
         self.observe(now, observation);
-        let may_have_traffic = has_pod_news || self.is_stale || self.view.traffic.wake().is_some();
+        let may_have_traffic = has_pod_news || self.is_stale || self.view.traffic.watched() > 0;
         self.is_stale |= may_have_traffic && self.view.follow_restarts() || has_pod_news;
         self.binds.advance(&self.view);
 
@@ -138,10 +141,10 @@ impl Tracker {
         let has_resumed = self.resume();
         self.is_stale |= has_ticked || has_resumed;
         if (has_pod_news || has_ticked || has_resumed) && self.is_ready() {
-            self.binds.infer(&self.view);
+            self.binds.infer(&self.view, &self.budget);
         }
         if queries.is_empty() {
-            queries.extend(self.binds.query(&self.view));
+            queries.extend(self.binds.query(&self.view, &self.budget));
         }
 
         let runs_rules = self.is_stale && self.schedule.is_resting() && self.is_ready();
@@ -159,7 +162,7 @@ impl Tracker {
         let workloads = self.silencers.workloads.due(now.moment);
         let wakes = [
             self.binds.wake(now.moment),
-            self.view.traffic.wake(),
+            self.schedule.next_sample(&self.view),
             self.silencers.workloads.deadline(),
         ];
         Step {
@@ -178,6 +181,7 @@ impl Tracker {
 
     fn observe(&mut self, now: Clocks, observation: Observation) {
         self.view.now = now;
+        self.budget.advance(now.moment);
         if !observation.pods.is_empty() {
             for change in observation.pods {
                 self.view.pods.apply(change, now.moment);
@@ -186,12 +190,17 @@ impl Tracker {
         }
         // The answers are to questions from before these traces.
         for answer in observation.answers {
-            self.schedule.hear(&answer);
-            self.binds.hear(&answer, &self.view);
+            self.budget.spend(answer.cost);
+            self.schedule.hear(&answer, &self.view, &self.budget);
+            self.binds.hear(&answer, &self.view, &mut self.budget);
             match (answer.exchange, &mut self.peers) {
-                (Exchange::Accepted(query, reply), Some(peers)) => {
-                    peers.hear(query.netns, reply, answer.cost, &self.view)
-                }
+                (Exchange::Accepted(query, reply), Some(peers)) => peers.hear(
+                    query.netns,
+                    reply,
+                    answer.cost,
+                    &self.view,
+                    &mut self.budget,
+                ),
                 (exchange, _) => self.view.learn(Answer { exchange, ..answer }),
             }
         }
@@ -204,10 +213,10 @@ impl Tracker {
             self.binds.touch();
         }
         let is_silenced = |topic: Topic| self.silencers.rule(&self.view, topic).is_some();
-        observation
-            .traces
-            .into_iter()
-            .for_each(|trace| self.binds.trace(trace, &self.view, &is_silenced));
+        observation.traces.into_iter().for_each(|trace| {
+            self.binds
+                .trace(trace, &self.view, &self.budget, &is_silenced)
+        });
         if let Some(inherited) = observation.inherited {
             self.inheritance = Inheritance::Received(inherited);
         }
@@ -215,15 +224,13 @@ impl Tracker {
 
     /// A failed bind's question goes before all routine work.
     fn queries(&mut self) -> Vec<Query> {
-        if let Some(query) = self.binds.query(&self.view) {
+        if let Some(query) = self.binds.query(&self.view, &self.budget) {
             return vec![query];
         }
-        let samples = self
-            .view
-            .traffic
-            .queries(self.view.now.moment, self.view.host_id);
+        let samples = self.schedule.samples(&mut self.view);
         if samples.is_empty() {
-            self.schedule.queries(&self.view, self.peers.as_mut())
+            self.schedule
+                .queries(&self.view, &self.budget, self.peers.as_mut())
         } else {
             samples
         }
@@ -444,7 +451,7 @@ impl Tracker {
             silenced: self.ledger.silenced(),
             reports_dropped: self.binds.dropped,
             scan_time: self.schedule.sweep_cost,
-            scan_interval: self.schedule.sweep_interval(),
+            scan_interval: self.schedule.sweep_interval(&self.budget),
         }
     }
 

@@ -14,12 +14,8 @@ use super::pods::{MAX_JUDGED_CLAIMS, Pods};
 use super::refusals::LASTING;
 use crate::facts::declared;
 
-/// Conntrack is read this often while a claimant is new or some traffic goes astray, and else that often.
-const OFTEN: Duration = Duration::from_secs(4);
-const USUALLY: Duration = Duration::from_secs(29);
 const NEW_CLAIMANT: Duration = Duration::from_secs(60);
-/// Both stretch to so many times what a reading takes, which is a walk of the whole table.
-const COST_FACTORS: [u32; 2] = [300, 3000];
+
 /// A detour that no packet has taken for this long is over.
 const UNUSED: Duration = Duration::from_secs(40);
 /// Conntrack gives its times in whole seconds.
@@ -81,8 +77,8 @@ pub(crate) struct Detours {
     ports: BTreeMap<(Protocol, Port), WatchedPort>,
     recalled: Vec<Recalled>,
     has_new_claimant: bool,
-    read: Option<Moment>,
-    cost: Duration,
+    /// When conntrack was last read.
+    pub(crate) read: Option<Moment>,
 }
 
 /// The host ports at which the pod is to get calls, by a rule or by its own socket.
@@ -179,19 +175,14 @@ impl Detours {
         self.recalled.retain(|it| now.moment.since(it.at) <= UNUSED);
     }
 
-    pub(crate) fn queries(&self, netns: NetnsId, now: Moment) -> impl Iterator<Item = Query> {
-        let is_doubtful =
-            self.has_new_claimant || self.ports.values().any(|it| !it.detours.is_empty());
-        let interval = if is_doubtful {
-            OFTEN.max(self.cost * COST_FACTORS[0])
-        } else {
-            USUALLY.max(self.cost * COST_FACTORS[1])
-        };
-        let is_due = self.read.is_none_or(|at| now.since(at) >= interval);
-        let claimed = self
-            .ports
-            .iter()
-            .filter(move |(_, it)| is_due && it.wants_reading());
+    /// Whether a claimant is new, or some traffic goes astray.
+    pub(crate) fn are_in_doubt(&self) -> bool {
+        self.has_new_claimant || self.ports.values().any(|it| !it.detours.is_empty())
+    }
+
+    /// Those of one reading of conntrack.
+    pub(crate) fn queries(&self, netns: NetnsId) -> impl Iterator<Item = Query> {
+        let claimed = self.ports.iter().filter(|(_, it)| it.wants_reading());
         claimed.map(move |(&(protocol, port), _)| {
             Query::Flows(AskFlows {
                 netns,
@@ -208,10 +199,9 @@ impl Detours {
         all: Option<Vec<Flows>>,
         pods: &Pods,
         now: Moment,
-        cost: Duration,
     ) {
         let pause = self.read.map_or(Duration::ZERO, |at| now.since(at));
-        (self.read, self.cost) = (Some(now), cost);
+        self.read = Some(now);
         let Some(watched) = self.ports.get_mut(&port) else {
             return;
         };

@@ -30,7 +30,7 @@ pub(crate) use self::overflows::Acceptance;
 use self::pods::Pods;
 use self::pools::PortPool;
 use self::traffic::Traffic;
-pub(crate) use self::traffic::{EarlyTraffic, ServerPort};
+pub(crate) use self::traffic::{EarlyTraffic, RESTART_WINDOW, ServerPort};
 
 /// An undeclared UDP port is a risk only after two polls, by when a pool that it belongs to shows itself.
 const UDP_SETTLING: Duration = Duration::from_secs(14);
@@ -112,12 +112,12 @@ impl NodeView {
                     .hear_peers(protocol, port, &sockets, now);
                 if protocol == Protocol::Tcp {
                     self.traffic
-                        .sample(netns, port, &sockets, &self.addresses, now, cost);
+                        .sample(netns, port, &sockets, &self.addresses, now);
                 }
             }
             (Exchange::Flows(query, flows), _) => {
                 self.detours
-                    .hear((query.protocol, query.port), flows, &self.pods, now, cost)
+                    .hear((query.protocol, query.port), flows, &self.pods, now)
             }
             (Exchange::Refusals(_, Some(calls)), _) => self.hear_refusals(calls),
             (Exchange::PodNames(_, Some(names)), _) => {

@@ -17,9 +17,6 @@ use super::pools::Pools;
 use super::refusals::RefusalStreaks;
 use crate::facts::declared;
 
-/// A count that took this long is repeated seldom, unless the number of sockets moves by a tenth.
-const COSTLY_COUNT: Duration = Duration::from_millis(10);
-
 /// What is known of one network namespace.
 pub(crate) struct Namespace {
     pub(crate) network: Network,
@@ -64,18 +61,6 @@ pub(crate) struct Count {
     pub(crate) at: Moment,
     pub(crate) cost: Duration,
     pub(crate) sockets_in_use: u32,
-}
-
-impl Count {
-    /// How long a count stands that no finding waits for. Each walks a table of all the node's connections.
-    pub(crate) fn stands_for(self, namespace: &Namespace) -> Duration {
-        let moved = namespace.sockets_in_use.abs_diff(self.sockets_in_use);
-        if self.cost < COSTLY_COUNT || moved > self.sockets_in_use / 10 + 10 {
-            (self.cost * 3000).min(Duration::from_secs(120))
-        } else {
-            (self.cost * 20_000).min(Duration::from_secs(900))
-        }
-    }
 }
 
 impl Namespace {

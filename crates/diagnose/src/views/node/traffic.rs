@@ -12,10 +12,8 @@ use portwatch_model::{
 use super::pods::Pods;
 use crate::facts::reachability::is_local_only;
 
-const WINDOW: Duration = Duration::from_secs(30);
-const SAMPLE_EVERY: Duration = Duration::from_millis(250);
-/// Sampling takes at most this share of a core, for all windows together.
-const CORE_SHARE: u32 = 20;
+pub(crate) const RESTART_WINDOW: Duration = Duration::from_secs(30);
+
 /// A proxy can hear that a pod is Ready before the agent does, so a connection counts only this much later.
 const STATUS_LAG: Duration = Duration::from_secs(1);
 /// From this many connections, it is a finding.
@@ -36,7 +34,7 @@ pub(crate) struct ServerPort {
 pub(crate) struct Traffic {
     windows: BTreeMap<ServerPort, Window>,
     pub(crate) early: BTreeMap<ServerPort, EarlyTraffic>,
-    next_sample: Moment,
+
     needs_addresses: bool,
 }
 
@@ -66,7 +64,7 @@ fn watched_ports(pod: &Pod, container: &Container, now: Time) -> Option<(Time, B
         .find(|probe| probe.kind == ProbeKind::Readiness)?;
     let started = container
         .running_since
-        .filter(|&since| now.since(since) < WINDOW)?;
+        .filter(|&since| now.since(since) < RESTART_WINDOW)?;
     let declared = container
         .ports
         .iter()
@@ -161,15 +159,13 @@ impl Traffic {
         }
     }
 
-    pub(crate) fn wake(&self) -> Option<Moment> {
-        (!self.windows.is_empty()).then_some(self.next_sample)
+    /// How many ports are being watched.
+    pub(crate) fn watched(&self) -> usize {
+        self.windows.len()
     }
 
-    pub(crate) fn queries(&mut self, now: Moment, host: Option<NetnsId>) -> Vec<Query> {
-        if self.windows.is_empty() || now < self.next_sample {
-            return Vec::new();
-        }
-        self.next_sample = now + SAMPLE_EVERY;
+    /// Those of one sample.
+    pub(crate) fn queries(&mut self, host: Option<NetnsId>) -> Vec<Query> {
         let addresses = host
             .filter(|_| std::mem::take(&mut self.needs_addresses))
             .map(|netns| AskAddresses { netns }.into());
@@ -190,11 +186,7 @@ impl Traffic {
         sockets: &[Socket],
         node: &[IpAddr],
         now: Moment,
-        cost: Duration,
     ) {
-        self.next_sample = self
-            .next_sample
-            .max(now + (cost * CORE_SHARE * self.windows.len() as u32).min(WINDOW));
         for (_, window) in self
             .windows
             .iter_mut()

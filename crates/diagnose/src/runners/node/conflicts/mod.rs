@@ -1,6 +1,5 @@
 //! PortConflict and BindFailed: each failed bind gets an inquiry, and each that is a fault stays open as a conflict.
 
-mod budget;
 mod conflict;
 mod inference;
 mod inquiry;
@@ -14,12 +13,12 @@ use portwatch_model::{
     Answer, BindError, Clocks, Moment, OpenFinding, Query, Reason, Time, Trace, VerdictName,
 };
 
-use self::budget::Budgets;
 use self::conflict::{Conflict, Grounds, Want};
 use self::inference::Inference;
 use self::inquiry::{Inquiry, Phase};
 use self::recovery::Recovery;
 use self::unix::UnixBinds;
+use super::budget::{Account, Budget};
 use super::cap::MAX_PER_OWNER;
 use crate::findings::port_conflict_resolved;
 use crate::views::binds::deaths::Deaths;
@@ -51,7 +50,7 @@ pub(super) struct FailedBinds {
     deaths: Deaths,
     unix: UnixBinds,
     inference: Inference,
-    budgets: Budgets,
+
     notices: Vec<Draft>,
     rulings: Vec<Ruling>,
     /// Whether `drafts` would give something new.
@@ -71,7 +70,7 @@ impl FailedBinds {
             deaths: Deaths::default(),
             unix: UnixBinds::default(),
             inference: Inference::default(),
-            budgets: Budgets::default(),
+
             notices: Vec::new(),
             rulings: Vec::new(),
             has_changed: false,
@@ -106,11 +105,12 @@ impl FailedBinds {
         &mut self,
         trace: Trace,
         node: &NodeView,
+        budget: &Budget,
         is_silenced: &dyn Fn(Topic) -> bool,
     ) {
         match trace {
             Trace::Failed(report) => {
-                self.fail(Failure::traced(report, node.now), node, is_silenced)
+                self.fail(Failure::traced(report, node.now), node, budget, is_silenced)
             }
             Trace::Bound { pid, success } => {
                 let failures = self
@@ -151,12 +151,18 @@ impl FailedBinds {
             .find(|conflict| conflict.is_for(&want, loser.container()))
     }
 
-    fn fail(&mut self, failure: Failure, node: &NodeView, is_silenced: &dyn Fn(Topic) -> bool) {
+    fn fail(
+        &mut self,
+        failure: Failure,
+        node: &NodeView,
+        budget: &Budget,
+        is_silenced: &dyn Fn(Topic) -> bool,
+    ) {
         let now = node.now.moment;
         if Excuse::TestsForIpv6.covers(&failure, node) {
             return self.rule(Verdict::Excused(Excuse::TestsForIpv6), &failure, node);
         }
-        let may_ask = self.budgets.allow(&failure.owner, now);
+        let may_ask = budget.may_ask_for(&failure.owner);
         let mut is_known = false;
         if let Some(conflict) = self.conflict_of(&failure, node) {
             (conflict.tried, is_known) = (failure.last.moment, true);
@@ -259,20 +265,19 @@ impl FailedBinds {
     }
 
     /// One at a time, for the loser that has cost least: a flood then delays others by one query at most.
-    pub(super) fn query(&self, node: &NodeView) -> Option<Query> {
+    pub(super) fn query(&self, node: &NodeView, budget: &Budget) -> Option<Query> {
+        let debt = |it: &Inquiry| budget.debt(&Account::Loser(it.failure.owner.clone()));
         let asking = self
             .inquiries
             .iter()
-            .filter_map(|it| Some((it.query()?, self.budgets.whole_at(&it.failure.owner))));
-        let first = asking
-            .min_by_key(|(_, whole)| *whole)
-            .map(|(query, _)| query);
+            .filter_map(|it| Some((it.query()?, debt(it))));
+        let first = asking.min_by_key(|(_, debt)| *debt).map(|(query, _)| query);
         first
             .or_else(|| self.open.iter().find_map(|conflict| conflict.query(node)))
             .or_else(|| self.unix.query(node.now.moment))
     }
 
-    pub(super) fn hear(&mut self, answer: &Answer, node: &NodeView) {
+    pub(super) fn hear(&mut self, answer: &Answer, node: &NodeView, budget: &mut Budget) {
         self.unix.hear(answer, node.now.moment);
         let mut askers = BTreeSet::new();
         for inquiry in self
@@ -283,9 +288,9 @@ impl FailedBinds {
             inquiry.hear(answer, node);
             askers.insert(inquiry.failure.owner.clone());
         }
-        askers
-            .iter()
-            .for_each(|owner| self.budgets.charge(owner, answer.cost, node.now.moment));
+        for owner in askers {
+            budget.charge(Account::Loser(owner), answer.cost);
+        }
         for conflict in self
             .open
             .iter_mut()
@@ -296,9 +301,9 @@ impl FailedBinds {
         }
     }
 
-    pub(super) fn infer(&mut self, node: &NodeView) {
+    pub(super) fn infer(&mut self, node: &NodeView, budget: &Budget) {
         for failure in self.inference.failures(node, self.traced_since) {
-            if self.budgets.allow(&failure.owner, node.now.moment) && self.make_room(&failure) {
+            if budget.may_ask_for(&failure.owner) && self.make_room(&failure) {
                 self.inquiries.push(Inquiry::new(failure));
             }
         }
@@ -307,7 +312,7 @@ impl FailedBinds {
     /// Judges the failures that are due, judges again those that are excused, and closes the conflicts that are over.
     pub(super) fn advance(&mut self, node: &NodeView) {
         let now = node.now.moment;
-        self.budgets.forget_whole(now);
+
         self.deaths.forget_old(now);
         self.has_changed |= self.unix.advance(node);
         for mut inquiry in std::mem::take(&mut self.inquiries) {
