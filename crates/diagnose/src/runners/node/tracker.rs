@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use portwatch_model::{
-    AgentState, Answer, Change, ChangeKind, Clocks, Exchange, FindingKey, History, Inherited,
-    Moment, NodeMap, NodeStats, ObjectKey, Observation, Owner, PortRange, Query, Severity,
-    Silenced,
+    AgentState, Answer, Change, ChangeKind, Clocks, Exchange, History, Inherited, Moment, NodeMap,
+    NodeStats, ObjectKey, Observation, PortRange, Query, Silenced,
 };
 
 use super::budget::Budget;
 use super::cap::{self, Capped};
 use super::conflicts::FailedBinds;
+use super::outbox::Outbox;
 use super::peers::PeerBook;
 use super::schedule::Schedule;
 use super::silencers::Silencers;
@@ -88,8 +88,7 @@ pub struct Tracker {
     of_live_pods: Capped,
     /// The rules have not seen the latest facts.
     is_stale: bool,
-    /// Events that wait until the watch can say which pods they are about.
-    withheld: BTreeMap<FindingKey, Change>,
+    outbox: Outbox,
 }
 
 impl Tracker {
@@ -122,7 +121,7 @@ impl Tracker {
             of_sockets: Capped::default(),
             of_live_pods: Capped::default(),
             is_stale: false,
-            withheld: BTreeMap::new(),
+            outbox: Outbox::default(),
             settings,
         }
     }
@@ -382,33 +381,12 @@ impl Tracker {
         self.is_stale = false;
     }
 
-    /// A risk's Event is the controller's to publish.
+    /// While the pods' watch is broken, the Events that would name no pod wait for it.
     fn events(&mut self, changes: &[Change]) -> Vec<Change> {
-        let mut events = Vec::new();
         let is_blind = self.settings.has_cluster && self.view.pods.live_since.is_none();
-        for change in changes
-            .iter()
-            .filter(|it| !it.silenced && it.finding.reason.severity() != Severity::Risk)
-        {
-            let (finding, key) = (&change.finding, change.finding.key());
-            let is_vague = finding
-                .holder
-                .iter()
-                .chain([&finding.owner])
-                .any(|it| matches!(it, Owner::UnlistedPod { .. }));
-            match change.kind {
-                ChangeKind::Opened
-                    if is_blind && is_vague && finding.reason.severity() == Severity::Warning =>
-                {
-                    self.withheld.insert(key, change.clone());
-                }
-                ChangeKind::Closed if self.withheld.remove(&key).is_some() => {}
-                ChangeKind::Recurred if self.withheld.contains_key(&key) => {}
-                _ => events.push(change.clone()),
-            }
-        }
+        let mut events = self.outbox.pass(changes, is_blind);
         if !is_blind && !self.is_stale {
-            events.extend(std::mem::take(&mut self.withheld).into_values());
+            events.extend(self.outbox.release());
         }
         events
     }

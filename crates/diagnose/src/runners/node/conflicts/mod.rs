@@ -4,22 +4,23 @@ mod conflict;
 mod inference;
 mod inquiry;
 mod recovery;
+mod room;
 mod unix;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use portwatch_model::{
-    Answer, BindError, Clocks, Moment, OpenFinding, Query, Reason, Time, Trace, VerdictName,
+    Answer, BindError, Clocks, Moment, OpenFinding, Query, Time, Trace, VerdictName,
 };
 
 use self::conflict::{Conflict, Grounds, Want};
 use self::inference::Inference;
 use self::inquiry::{Inquiry, Phase};
 use self::recovery::Recovery;
+use self::room::{has_room_for, make_room};
 use self::unix::UnixBinds;
 use super::budget::{Account, Budget};
-use super::cap::MAX_PER_OWNER;
 use crate::findings::port_conflict_resolved;
 use crate::views::binds::deaths::Deaths;
 use crate::views::binds::excuse::Excuse;
@@ -33,9 +34,6 @@ use crate::{Draft, Topic};
 
 /// A repeat asks the kernel again at most this often.
 const ASK_AGAIN: Duration = Duration::from_secs(5);
-const MAX_INQUIRIES: usize = 512;
-/// Enough for a worker on each core.
-const MAX_INQUIRIES_PER_OWNER: usize = 64;
 const MAX_CONFLICTS: usize = 512;
 /// One owner's conflicts on one port, which differ in their address or container.
 const MAX_PER_PORT: usize = 4;
@@ -193,75 +191,13 @@ impl FailedBinds {
                 }
             }
         } else if may_ask
-            && (is_known || self.has_room_for(&failure, node, is_silenced))
-            && self.make_room(&failure)
+            && (is_known || has_room_for(&self.inquiries, &self.open, &failure, node, is_silenced))
+            && make_room(&mut self.inquiries, &failure)
         {
             self.inquiries.push(Inquiry::new(failure));
         } else if !is_known {
             self.dropped += 1;
         }
-    }
-
-    /// Whether a finding could come of it. Silenced ones have a cap of their own.
-    fn has_room_for(
-        &self,
-        failure: &Failure,
-        node: &NodeView,
-        is_silenced: &dyn Fn(Topic) -> bool,
-    ) -> bool {
-        let (owner, reason, ours) = (
-            failure.loser.owner(node),
-            failure.reason(),
-            Want::of(failure),
-        );
-        let is_want_silenced = |want: &Want| {
-            is_silenced(Topic {
-                reason,
-                owner: &owner,
-                protocol: Some(want.protocol),
-                port: want.port,
-            })
-        };
-        let unjudged = self
-            .inquiries
-            .iter()
-            .filter(|it| it.failure.owner == ours.owner && it.excused_at().is_none());
-        let open = self.open.iter().filter(|it| it.want.owner == ours.owner);
-        let wants = unjudged
-            .map(|it| Want::of(&it.failure))
-            .chain(open.map(|it| it.want.clone()));
-        let (is_conflict, is_silent) = (reason == Reason::PortConflict, is_want_silenced(&ours));
-        let alike = wants.filter(|want| {
-            (want.error == BindError::InUse) == is_conflict && is_want_silenced(want) == is_silent
-        });
-        let (same_address, others): (Vec<_>, Vec<_>) =
-            alike.partition(|want| want.lacks_address_of(&ours));
-        // A missing address is one fault on however many ports, so it leaves room for the owner's others.
-        let (wants, room) = if same_address.is_empty() {
-            (others, MAX_PER_OWNER)
-        } else {
-            (same_address, 1)
-        };
-        let ports: BTreeSet<_> = wants
-            .iter()
-            .map(|want| (want.protocol, want.port))
-            .collect();
-        ports.len() < room || ports.contains(&(ours.protocol, ours.port))
-    }
-
-    /// A new failure takes the place of the oldest that has been excused. False if there is no place.
-    fn make_room(&mut self, failure: &Failure) -> bool {
-        let is_own = |inquiry: &Inquiry| inquiry.failure.owner == failure.owner;
-        let is_owner_full =
-            self.inquiries.iter().filter(|it| is_own(it)).count() >= MAX_INQUIRIES_PER_OWNER;
-        if !is_owner_full && self.inquiries.len() < MAX_INQUIRIES {
-            return true;
-        }
-        let oldest = self
-            .inquiries
-            .iter()
-            .position(|it| it.excused_at().is_some() && (!is_owner_full || is_own(it)));
-        oldest.map(|index| self.inquiries.remove(index)).is_some()
     }
 
     /// One at a time, for the loser that has cost least: a flood then delays others by one query at most.
@@ -303,7 +239,7 @@ impl FailedBinds {
 
     pub(super) fn infer(&mut self, node: &NodeView, budget: &Budget) {
         for failure in self.inference.failures(node, self.traced_since) {
-            if budget.may_ask_for(&failure.owner) && self.make_room(&failure) {
+            if budget.may_ask_for(&failure.owner) && make_room(&mut self.inquiries, &failure) {
                 self.inquiries.push(Inquiry::new(failure));
             }
         }
