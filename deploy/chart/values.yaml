@@ -132,8 +132,6 @@ prometheus:
     labels: {}
     # Where your copy of docs/findings.md is served. Each alert, and each cause on a dashboard, links to its section.
     runbookUrl: docs/findings.md
-    # Make the five alerts of release 0.1.0 one for each fault too, and not one for each node.
-    groupNodes: false
     # For every alert, such as {team: platform}.
     alertLabels: {}
     # By name, such as {PortwatchPortShared: {enabled: false}, PortwatchPortConflict: {labels: {severity: critical}}}.

@@ -85,9 +85,9 @@ class Findings:
         return self.of("portwatch_finding_open", severity, matcher=matcher)
 
     def since(self, severity: str, labels: list[str]) -> str:
-        """In milliseconds. It is 0 for what release 0.1.0 reports."""
+        """In milliseconds."""
         times = f"{self.of('portwatch_finding_since_seconds', severity)} and {self.open(severity)}"
-        return f"1000 * {q.by('min', labels, times)} or 0 * {q.by('group', labels, self.open(severity))}"
+        return f"1000 * {q.by('min', labels, times)}"
 
     def count(self, title: str, description: str, severity: str, colour: str) -> Panel:
         query = f"count({q.by('group', FAULT, self.open(severity))}) or 0 * group({self.agents})"

@@ -17,5 +17,4 @@ chart = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parent.parent / "c
 (chart / "dashboards").mkdir(exist_ok=True)
 for name, dashboard in [("cluster", cluster_page.dashboard()), ("node", node_page.dashboard())]:
     (chart / "dashboards" / f"{name}.json").write_text(json.dumps(dashboard, indent=1) + "\n")
-(chart / "alerts.yaml").write_text(alerts.rules(is_grouped=False))
-(chart / "alerts-grouped.yaml").write_text(alerts.rules(is_grouped=True))
+(chart / "alerts.yaml").write_text(alerts.rules())

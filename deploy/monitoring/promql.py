@@ -97,9 +97,8 @@ def wanted(cluster: str = "") -> str:
 
 
 def judging(cluster: str = "") -> str:
-    """1 or 0 for each cluster that has a controller. One of release 0.1.0 does not say, and counts as judging."""
-    running = by("group", ["cluster"], live("portwatch_controller_info", cluster))
-    return f"{by('max', ['cluster'], series('portwatch_controller_judging', cluster))} or {running}"
+    """1 or 0 for each cluster that has a controller."""
+    return by("max", ["cluster"], series("portwatch_controller_judging", cluster))
 
 
 def missing_controllers(cluster: str = "") -> str:

@@ -14,7 +14,6 @@ Labels = dict[str, str]
 
 RULES, REASONS = sys.argv[1], sys.argv[2:]
 NODES = [f"node-{number}" for number in range(300)]
-ONE_FOR_EACH_NODE = [] if "grouped" in RULES else ["PortConflict", "PortShadowed", "EphemeralPortsLow", "AgentMissing", "AgentDegraded"]
 
 
 class Setting(NamedTuple):
@@ -36,12 +35,11 @@ class Setting(NamedTuple):
         """Of a sender that has died. What it pushed lingers."""
         return f"_x{minutes}" if self.is_pushed else f"stale _x{minutes - 1}"
 
-    def case(self, alert: str, series: list[Json], labels: Labels, nodes: int, minutes: tuple[int, int, int]) -> Json:
-        """The alert is silent at the first of the minutes, fires with these labels at the second, and has cleared at the third."""
+    def case(self, alert: str, series: list[Json], labels: Labels, minutes: tuple[int, int, int]) -> Json:
+        """The alert is silent at the first of the minutes, fires once with these labels at the second, and has cleared at the third."""
         firing = f'ALERTS{{alertname="Portwatch{alert}", alertstate="firing"}}'
         labels |= self.cluster
-        count = nodes if alert in ONE_FOR_EACH_NODE else 1
-        fires = [{"labels": selector(labels), "value": count}]
+        fires = [{"labels": selector(labels), "value": 1}]
         query = f"count by ({', '.join({*labels, 'cluster', 'namespace'})}) ({firing})"
         tests = [{"expr": query, "eval_time": f"{at}m", "exp_samples": it} for at, it in zip(minutes, [[], fires, []])]
         return {"name": f"{alert}, {self}", "interval": "1m", "input_series": series, "promql_expr_test": tests}
@@ -57,24 +55,24 @@ def cases(it: Setting) -> Iterator[Json]:
         fault = {"finding_reason": reason, "owner_namespace": "shop", "owner_kind": "DaemonSet", "owner_name": "web", "network_local_port": "80"}
         pods = [fault | {"k8s_node_name": node, "owner_pod": f"web-{node}"} for node in nodes]
         series = [it.series("portwatch_finding_open", pod, it.lasting(4)) for pod in pods]
-        yield it.case(reason, series, {"namespace": "shop", "owner_name": "web"}, len(nodes), (1, 3, 5))
+        yield it.case(reason, series, {"namespace": "shop", "owner_name": "web"}, (1, 3, 5))
 
     static = {"finding_reason": "PortShared", "owner_namespace": "kube-system", "owner_static_pod": "haproxy"}
     pods = [static | {"k8s_node_name": node, "owner_name": f"haproxy-{node}"} for node in NODES[:3]]
     series = [it.series("portwatch_finding_open", pod, it.lasting(4)) for pod in pods]
-    yield it.case("PortShared", series, {"namespace": "kube-system", "owner_name": "haproxy"}, 3, (1, 3, 5))
+    yield it.case("PortShared", series, {"namespace": "kube-system", "owner_name": "haproxy"}, (1, 3, 5))
 
     def agents(values: str, nodes: list[str]) -> list[Json]:
         return [it.series("portwatch_agent_info", {"k8s_node_name": node}, values) for node in nodes]
 
     away, there = f"1x4 {it.silence(20)} 1x5", "1x30"
-    yield it.case("AgentMissing", agents(away, NODES[:2]) + agents(there, ["last"]), {}, 2, (12, 22, 26))
-    yield it.case("AllAgentsMissing", agents(away, NODES[:2]), {}, 2, (12, 22, 26))
+    yield it.case("AgentMissing", agents(away, NODES[:2]) + agents(there, ["last"]), {}, (12, 22, 26))
+    yield it.case("AllAgentsMissing", agents(away, NODES[:2]), {}, (12, 22, 26))
     limits = [it.series("portwatch_agent_degraded", {"k8s_node_name": node, "limit_kind": "ebpf"}, it.lasting(12)) for node in NODES[:2]]
-    yield it.case("AgentDegraded", limits, {"limit_kind": "ebpf"}, 2, (9, 11, 14))
+    yield it.case("AgentDegraded", limits, {"limit_kind": "ebpf"}, (9, 11, 14))
     controller = [it.series("portwatch_controller_info", {}, there), it.series("portwatch_controller_judging", {}, "1 0x7 1x5")]
-    yield it.case("ControllerBlind", controller, {}, 1, (4, 7, 10))
-    yield it.case("ControllerMissing", [it.series("portwatch_controller_info", {}, away)], {}, 1, (12, 22, 26))
+    yield it.case("ControllerBlind", controller, {}, (4, 7, 10))
+    yield it.case("ControllerMissing", [it.series("portwatch_controller_info", {}, away)], {}, (12, 22, 26))
 
 
 clusters: list[Labels] = [{}, {"cluster": "east"}]

@@ -1,7 +1,7 @@
 {{- /* The rule file, without the alerts that are turned off, and with the labels that the values give. */}}
 {{- define "portwatch.alerts" -}}
 {{- $values := .Values.prometheus.rules -}}
-{{- $group := .Files.Get ($values.groupNodes | default false | ternary "alerts-grouped.yaml" "alerts.yaml") | fromYaml | dig "groups" list | first -}}
+{{- $group := .Files.Get "alerts.yaml" | fromYaml | dig "groups" list | first -}}
 {{- $settings := $values.alerts | default dict -}}
 {{- $names := list -}}
 {{- $rules := list -}}
