@@ -7,8 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail};
 use futures::future::join_all;
 use portwatch_cluster::{
-    ApiError, CRON_JOBS, Cluster, MapPart, NodeFilter, UserOptions, WORKLOAD_RESOURCES,
-    connect_as_user,
+    ApiError, Cluster, MapPart, NodeFilter, UserOptions, WORKLOAD_RESOURCES, connect_as_user,
 };
 use portwatch_diagnose::idle_workloads;
 use portwatch_model::cluster::{ClusterView, Coverage, Promises, WorkloadSpec};
@@ -206,15 +205,10 @@ async fn list_workloads(
     namespace: Option<&str>,
     coverage: &mut Coverage,
 ) -> anyhow::Result<Vec<WorkloadSpec>> {
-    let kinds = Vec::from_iter(WORKLOAD_RESOURCES.into_iter().chain([CRON_JOBS]));
-    let lists = join_all(
-        kinds
-            .iter()
-            .map(|kind| cluster.list_workloads(*kind, namespace)),
-    )
-    .await;
+    let lists =
+        join_all(WORKLOAD_RESOURCES.map(|kind| cluster.list_workloads(kind, namespace))).await;
     let mut workloads = Vec::new();
-    for (kind, list) in kinds.iter().zip(lists) {
+    for (kind, list) in WORKLOAD_RESOURCES.iter().zip(lists) {
         workloads.extend(
             optional(list, kind.resource, coverage)?
                 .into_iter()

@@ -57,5 +57,5 @@ pub use lineages::LineageReader;
 pub use manifest::{Located, MAX_INPUT, ManifestError, Manifests, read_manifests};
 pub use mirror::Mirror;
 pub use portmap::{LogWriter, MapWriter, load_snapshot, save_snapshot};
-pub use resources::{CRON_JOBS, MapPart, NodeFilter, WORKLOAD_RESOURCES, WorkloadResource};
+pub use resources::{MapPart, NodeFilter, WORKLOAD_RESOURCES, WorkloadResource};
 pub use watch::Watch;

@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 
 use crate::fault::Fault;
 use crate::raw::{Raw, resource};
-use crate::resources::{CRON_JOBS, WORKLOAD_RESOURCES};
+use crate::resources::WORKLOAD_RESOURCES;
 use crate::{ApiError, Cluster, Watch, objects};
 
 const AT_ONCE: usize = 4;
@@ -56,7 +56,7 @@ impl Cluster {
     }
 
     async fn workload(&self, key: Option<ObjectKey>) -> Result<Option<WorkloadSpec>, ApiError> {
-        let mut kinds = WORKLOAD_RESOURCES.into_iter().chain([CRON_JOBS]);
+        let mut kinds = WORKLOAD_RESOURCES.into_iter();
         let known = key.and_then(|key| {
             let kind = kinds.find(|it| key.kind.workload() == Some(&it.kind()))?;
             Some((kind.collection(), key))

@@ -12,16 +12,14 @@ use tokio::sync::mpsc;
 use crate::clock::ServerClock;
 use crate::fault::Fault;
 use crate::portmap::NamedMap;
-use crate::resources::{
-    self, CRON_JOBS, MapPart, NodeFilter, WORKLOAD_RESOURCES, WorkloadResource,
-};
+use crate::resources::{self, MapPart, NodeFilter, WORKLOAD_RESOURCES, WorkloadResource};
 use crate::watch::{Update, spawn};
 use crate::{Cluster, Watch};
 
 /// Maps lag behind the API server, and pods outlive their workload. So long is what was deleted remembered.
 const REMEMBER_DELETED: Duration = Duration::from_secs(5 * 60);
 /// A trial has one more.
-const WATCHES: usize = 6 + WORKLOAD_RESOURCES.len();
+const WATCHES: usize = 5 + WORKLOAD_RESOURCES.len();
 
 enum Change {
     Nodes(Update<Node>),
@@ -100,7 +98,7 @@ impl Cluster {
                 Change::Placed,
             );
         }
-        for kind in WORKLOAD_RESOURCES.into_iter().chain([CRON_JOBS]) {
+        for kind in WORKLOAD_RESOURCES {
             spawn(self, kind.collection(), sender.clone(), move |update| {
                 Change::Workloads(kind, update)
             });
@@ -154,8 +152,8 @@ impl Mirror {
         self.state.is_live.len() == WATCHES + usize::from(self.state.is_trial)
     }
 
-    /// None while a watch is broken, since rules would take old facts for new. Without the CRD there are no maps, and
-    /// under the role of release 0.1.0 no EndpointSlices or CronJobs.
+    /// None while a watch is broken, since rules would take old facts for new. The manual promises that the controller
+    /// works without the PortMap CRD, and without the right to read EndpointSlices.
     pub fn view(&mut self) -> Option<&ClusterView> {
         let State {
             view,
@@ -166,10 +164,6 @@ impl Mirror {
         let has_no_old_facts = |name| match name {
             "portmaps" => !has_dropped_maps,
             "endpointslices" => view.slices.is_none(),
-            "cronjobs" => view
-                .workloads
-                .keys()
-                .all(|it| it.kind.workload() != Some(&WorkloadKind::CronJob)),
             _ => false,
         };
         let is_whole = is_live
@@ -364,6 +358,30 @@ mod tests {
 
     use super::*;
     use crate::objects;
+    use crate::scripted::{self, Answer};
+
+    #[tokio::test(start_paused = true)]
+    async fn a_refused_list_gives_no_view_unless_the_manual_lets_the_controller_do_without() {
+        for (refused, has_view) in [
+            ("nothing", true),
+            ("endpointslices", true),
+            ("portmaps", true),
+            ("cronjobs", false),
+            ("services", false),
+        ] {
+            let (client, _) = scripted::server(move |request| {
+                if request.path.ends_with(refused) {
+                    return (403, json!({})).into();
+                }
+                Answer::watch(&[scripted::END_OF_LIST])
+            });
+            let mut mirror = Cluster::with(client).mirror(false);
+            while !mirror.has_started() {
+                mirror.changed().await;
+            }
+            assert_eq!(mirror.view().is_some(), has_view, "{refused}");
+        }
+    }
 
     #[test]
     fn a_health_check_port_is_remembered_for_a_while_after_its_service() {

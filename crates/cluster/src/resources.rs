@@ -37,15 +37,13 @@ macro_rules! workload_resource {
     };
 }
 
-pub const WORKLOAD_RESOURCES: [WorkloadResource; 4] = [
+pub const WORKLOAD_RESOURCES: [WorkloadResource; 5] = [
     workload_resource!("daemonsets", "DaemonSet", "apps"),
     workload_resource!("deployments", "Deployment", "apps"),
     workload_resource!("statefulsets", "StatefulSet", "apps"),
     workload_resource!("jobs", "Job", "batch"),
+    workload_resource!("cronjobs", "CronJob", "batch"),
 ];
-
-/// Apart from those, since the roles of release 0.1.0 lack it.
-pub const CRON_JOBS: WorkloadResource = workload_resource!("cronjobs", "CronJob", "batch");
 
 const UNSCHEDULED: &str = "spec.nodeName=,status.phase=Pending";
 

@@ -13,6 +13,14 @@ use tokio::time::Instant;
 use crate::client::{PATIENCE, guarded};
 use crate::lock::lock;
 
+/// The line of a watch that ends its streaming list.
+pub(crate) const END_OF_LIST: &str = r#"{"type":"BOOKMARK","object":{"kind":"Thing","apiVersion":"v1","metadata":{"resourceVersion":"7","annotations":{"k8s.io/initial-events-end":"true"}}}}"#;
+
+/// A line of a watch. kube needs the type before the object, and `json!` would sort them.
+pub(crate) fn line(kind: &str, object: Value) -> String {
+    format!(r#"{{"type":"{kind}","object":{object}}}"#)
+}
+
 /// What the scripted server was asked.
 pub(crate) struct Request {
     /// Since the server was made.
@@ -20,6 +28,7 @@ pub(crate) struct Request {
     pub(crate) method: String,
     pub(crate) path: String,
     pub(crate) query: String,
+    pub(crate) accept: String,
     pub(crate) body: Value,
 }
 
@@ -29,6 +38,17 @@ pub(crate) struct Answer {
     pub(crate) text: String,
     /// After the text it stays open, as a watch does.
     pub(crate) stays_open: bool,
+}
+
+impl Answer {
+    /// A watch that sends these lines, and then nothing.
+    pub(crate) fn watch(lines: &[&str]) -> Answer {
+        Answer {
+            status: 200,
+            text: lines.iter().map(|line| format!("{line}\n")).collect(),
+            stays_open: true,
+        }
+    }
 }
 
 impl From<(u16, Value)> for Answer {
@@ -54,11 +74,13 @@ pub(crate) fn server<A: Into<Answer>>(
         let (log, script, (head, body)) = (log.clone(), script.clone(), request.into_parts());
         async move {
             let body = body.collect_bytes().await.unwrap();
+            let accept = head.headers.get(http::header::ACCEPT);
             let request = Request {
                 second: start.elapsed().as_secs(),
                 method: head.method.to_string(),
                 path: head.uri.path().into(),
                 query: head.uri.query().unwrap_or_default().into(),
+                accept: accept.map_or("", |it| it.to_str().unwrap()).into(),
                 body: serde_json::from_slice(&body).unwrap_or_default(),
             };
             let answer: Answer = script(&request).into();

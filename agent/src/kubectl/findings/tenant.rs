@@ -2,7 +2,7 @@
 
 use anyhow::bail;
 use futures::future::join_all;
-use portwatch_cluster::{CRON_JOBS, Cluster, WORKLOAD_RESOURCES};
+use portwatch_cluster::{Cluster, WORKLOAD_RESOURCES};
 use portwatch_diagnose::answers::{Fault, Sight, Weight, published_findings};
 use portwatch_model::Pod;
 use portwatch_model::cluster::{ClusterView, Coverage};
@@ -23,12 +23,11 @@ pub(super) async fn read(
     sight: &mut Sight,
 ) -> anyhow::Result<Tenancy> {
     let namespace = namespace_of(Some(namespace.into()), cluster)?;
-    let kinds = WORKLOAD_RESOURCES.into_iter().chain([CRON_JOBS]);
     let (events, pods, services, workloads) = tokio::join!(
         cluster.list_published(&namespace),
         cluster.list_pods(&namespace),
         cluster.list_services(Some(&namespace)),
-        join_all(kinds.map(|kind| cluster.list_workloads(kind, Some(&namespace)))),
+        join_all(WORKLOAD_RESOURCES.map(|kind| cluster.list_workloads(kind, Some(&namespace)))),
     );
     let events = match events {
         Err(error) if error.code() == Some(403) => bail!(

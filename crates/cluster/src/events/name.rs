@@ -25,7 +25,7 @@ pub(super) fn name(reporter: Reporter, finding: &Finding) -> String {
         })
 }
 
-/// The annotations of an Event, for those who can read nothing else. Release 0.1.0 writes none.
+/// The annotations of an Event, for those who can read nothing else.
 #[derive(Default, Deserialize, Serialize)]
 pub(super) struct Facts {
     #[serde(

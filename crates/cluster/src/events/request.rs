@@ -82,7 +82,7 @@ impl Sender {
         note(finding.problem.for_event(self.redact))
     }
 
-    /// Release 0.1.0 gave a redacted Event the plain name. Such a one goes on, if it says no more than this one would.
+    /// An Event with the plain name goes on if it says no more than the redacted one would, so that `redact` does not double it.
     async fn name(&self, events: &Api<Raw>, finding: &Finding) -> Result<String, ApiError> {
         let plain = name(self.reporter, finding);
         if !self.redact {
