@@ -1421,7 +1421,7 @@ rules:
   - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [get]}
   - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [get]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
-  - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [create, update]}
+  - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [list, watch, create, update]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

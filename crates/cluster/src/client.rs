@@ -43,6 +43,11 @@ pub(crate) fn guarded(inner: Client, config: Config, patience: Duration) -> Clie
     Client::new(service, namespace)
 }
 
+/// kube marks each request with its verb.
+pub(crate) fn is_watch(request: &Request<Body>) -> bool {
+    request.extensions().get::<&str>() == Some(&"watch")
+}
+
 struct Guard {
     inner: Mutex<Client>,
     config: Config,
@@ -51,8 +56,7 @@ struct Guard {
 
 impl Guard {
     async fn send(self: Arc<Self>, request: Request<Body>) -> Result<Answer, ApiError> {
-        // kube marks each request with its verb.
-        let is_watch = request.extensions().get::<&str>() == Some(&"watch");
+        let is_watch = is_watch(&request);
         let client = lock(&self.inner).clone();
         let answer = tokio::time::timeout(self.patience, client.send(request)).await;
         let answer = answer.map_err(|_| ApiError::Silent)??;

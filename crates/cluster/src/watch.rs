@@ -4,12 +4,14 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use futures::{Stream, StreamExt};
+use http::{HeaderValue, Request, header};
+use kube::client::Body;
 use kube::runtime::watcher::{self, Event, InitialListStrategy, ListSemantic};
 use kube::{Api, Client};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::client::PATIENCE;
+use crate::client::{PATIENCE, is_watch};
 use crate::collection::Collection;
 use crate::fault::{Backoff, Fault, jittered};
 use crate::raw::Raw;
@@ -64,8 +66,9 @@ pub(crate) fn spawn<T: Send + 'static, U: Send + 'static>(
     wrap: impl Fn(Update<T>) -> U + Send + Sync + 'static,
 ) {
     let job = format!("watch {}", collection.resource.plural);
+    let client = paced(cluster.client.clone(), collection.is_metadata_only);
     let watcher = Watcher {
-        api: Api::all_with(paced(cluster.client.clone()), &collection.resource),
+        api: Api::all_with(client, &collection.resource),
         fault: cluster.fault(collection.limit_kind(), &job),
         cluster: cluster.clone(),
         collection,
@@ -80,14 +83,28 @@ pub(crate) fn spawn<T: Send + 'static, U: Send + 'static>(
     });
 }
 
-fn paced(client: Client) -> Client {
+fn paced(client: Client, is_metadata_only: bool) -> Client {
     let service = tower::ServiceBuilder::new()
         .rate_limit(BURST, STEADY)
-        .service_fn(move |request| {
+        .service_fn(move |mut request| {
+            if is_metadata_only {
+                ask_for_metadata(&mut request);
+            }
             let client = client.clone();
             async move { client.send(request).await }
         });
     Client::new(service, "")
+}
+
+/// kube does this for another type of object, which would put a second copy of its watcher in the binary.
+fn ask_for_metadata(request: &mut Request<Body>) {
+    let form = if is_watch(request) {
+        "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+    } else {
+        "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+    };
+    let headers = request.headers_mut();
+    headers.insert(header::ACCEPT, HeaderValue::from_static(form));
 }
 
 struct Watcher<T, U> {
@@ -151,11 +168,7 @@ impl<T, U> Watcher<T, U> {
             .as_ref()
             .filter(|_| objects.is_empty())
         {
-            match self.cluster.node_uid(node).await {
-                // A trial's role of release 0.1.0 may not look.
-                Err(error) if error.code() != Some(403) => return Err(error),
-                _ => {}
-            }
+            self.cluster.node_uid(node).await?;
         }
         Ok((objects, events))
     }

@@ -13,7 +13,7 @@ rules:
   - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [get]}
   {{- if .Values.events }}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
-  - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [create, update]}
+  - {apiGroups: [portwatch.kube], resources: [portmaps], verbs: [list, watch, create, update]}
   {{- end }}
   {{- if include "portwatch.isOpenShift" . }}
   - {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], resourceNames: [privileged], verbs: [use]}

@@ -95,6 +95,19 @@ works_without_the_crd() {
   eventually mapped 'any(.status.listeners[]; .port == 21300)'
 }
 
+restores_its_map() {
+  local uid
+  eventually requested 'GET [^ ]*/portmaps\?.*watch=true.*fieldSelector=metadata.name%3Dnode-a.* 200' 1
+  within 120 is_quiet
+  uid=$(kubectl get portmap node-a -o json | jq -e .metadata.uid)
+  kubectl delete portmap node-a
+  within 5 mapped ".metadata.uid != $uid and any(.status.listeners[]; .port == 21300)"
+  # A write that was due anyway would have been a PUT, and been refused.
+  not requested 'PUT [^ ]*/portmaps/node-a 4' 1
+  logged_times agent 'Cannot watch portmaps' 0
+}
+is_quiet() { mapped '.status.heartbeat | sub("[.].*"; "Z") | now - fromdate > 12'; }
+
 controllers_overlap() {
   start_controller new
   for name in old new; do eventually logged $name PortInEphemeralRange; done
@@ -211,6 +224,7 @@ rides_out_two_minutes() {
 
 check "a conflict begins before any agent" set_up
 check "with no CRD, the agent reports it, the controller works, and each says what is missing" works_without_the_crd
+check "the watch brings a deleted map back at once" restores_its_map
 check "two controllers make one Event" controllers_overlap
 check "a killed agent's successor continues one conflict and closes another" survives_a_kill
 check "429: the agent waits as long as it is told" refused '429 2' 21303 2

@@ -72,6 +72,8 @@ as_a_trial() {
   not kubectl -n portwatch get deployment portwatch-controller
   not may agent create events.events.k8s.io
   not may agent update portmaps
+  not may agent list portmaps
+  not may agent watch portmaps
   conflict trial 8889
   eventually eval 'agent_log | grep "PortConflict.*8889\|8889.*PortConflict"'
   not has_event Warning PortConflict Pod/trial

@@ -3,10 +3,11 @@
 mod callers;
 #[cfg(test)]
 mod crd;
-mod heartbeat;
 mod host_part;
 mod later;
 mod log;
+mod metadata;
+mod migration;
 mod pod_ports;
 mod read;
 mod silenced;
@@ -74,7 +75,7 @@ fn read_as<S: DeserializeOwned + Into<stored::Status>>(
                 .ok_or_else(|| "it has no status".into())
                 .and_then(|it| read::stored_map(&metadata.name, it.into()))
                 .map(|stored| StoredMap {
-                    heartbeat: metadata.true_time(stored.heartbeat),
+                    heartbeat: migration::heartbeat(&metadata, stored.heartbeat),
                     ..stored
                 });
             Ok((metadata.name, map))

@@ -7,14 +7,14 @@ use portwatch_model::cluster::StoredMap;
 use portwatch_model::{
     Address, AgentState, Binding, Claim, ClaimKind, ClosedFinding, Cut, Ebpf, Ephemeral, Finding,
     History, HostPort, Invalid, Limit, LimitKind, Listener, NodeMap, ObjectRef, OpenFinding, Owner,
-    PodRef, PodUid, Pool, Port, Program, Reason, Refusal, Severity, Silenced, SilencedFinding,
-    Words, Workload, WorkloadKind,
+    PodRef, PodUid, Pool, Port, Program, Refusal, Severity, Silenced, SilencedFinding, Words,
+    Workload,
 };
 
 use super::callers::{read_caller, read_peers};
 use super::silenced::read_rule;
 use super::text::text;
-use super::{later, pod_ports, stored};
+use super::{later, migration, pod_ports, stored};
 
 pub(super) fn known_format(format: u32) -> Result<(), Invalid> {
     if format == stored::FORMAT {
@@ -37,8 +37,9 @@ pub(super) fn stored_map(node: &str, status: stored::Status) -> Result<StoredMap
         .map_err(|why| why.0)
 }
 
-pub(super) fn map(node: &str, status: stored::Status) -> Result<NodeMap, Invalid> {
+pub(super) fn map(node: &str, mut status: stored::Status) -> Result<NodeMap, Invalid> {
     known_format(status.format)?;
+    migration::complete(node, &mut status);
     let pods = Pods::of(status.pods);
     let reserved = status
         .reserved_ports
@@ -63,7 +64,7 @@ pub(super) fn map(node: &str, status: stored::Status) -> Result<NodeMap, Invalid
         status
             .listeners
             .into_iter()
-            .filter_map(|listener| pods.listener(listener, &findings)),
+            .filter_map(|listener| pods.listener(listener)),
     );
     let mut claims: Vec<_> = status
         .claims
@@ -79,14 +80,7 @@ pub(super) fn map(node: &str, status: stored::Status) -> Result<NodeMap, Invalid
             "Its port map has ports with a protocol, number or pod that this portwatch cannot read."
                 .into(),
     });
-    let misses_listeners = unknown > 0
-        || status.agent.misses_listeners.unwrap_or_else(|| {
-            status
-                .agent
-                .limits
-                .iter()
-                .any(|it| hid_listeners(&it.detail))
-        });
+    let misses_listeners = unknown > 0 || status.agent.misses_listeners == Some(true);
     let limits = status
         .agent
         .limits
@@ -141,12 +135,11 @@ pub(super) fn map(node: &str, status: stored::Status) -> Result<NodeMap, Invalid
 }
 
 fn pod_ref(pod: stored::Pod) -> PodRef {
-    let uid = PodUid(text(pod.uid));
     PodRef {
         namespace: text(pod.namespace),
         name: text(pod.name),
-        is_static: pod.r#static || uid.is_config_hash(),
-        uid,
+        is_static: pod.r#static,
+        uid: PodUid(text(pod.uid)),
         workload: pod.workload.map(|it| Workload {
             kind: text(it.kind).as_str().into(),
             name: text(it.name),
@@ -168,59 +161,15 @@ fn object(object: stored::Object) -> ObjectRef {
     }
 }
 
-/// Release 0.1.0 did not store SO_REUSEPORT. Where a workload's listener lacked it, and no claim or anti-affinity made
-/// it moot, the agent stored a HostPortUndeclared, unless the workload was a DaemonSet.
-fn had_reuse_port(binding: Binding, owner: &Owner, findings: &[OpenFinding]) -> bool {
-    let is_its_risk = |OpenFinding { finding, .. }: &OpenFinding| {
-        (finding.reason, finding.protocol, finding.port)
-            == (
-                Reason::HostPortUndeclared,
-                Some(binding.protocol),
-                Some(binding.port),
-            )
-            && finding.owner.key() == owner.key()
-    };
-    let kind = owner.pod().and_then(|pod| pod.workload_kind());
-    kind.is_some_and(|kind| *kind != WorkloadKind::DaemonSet) && !findings.iter().any(is_its_risk)
-}
-
-/// Release 0.1.0 told only in a limit's words that listeners were hidden, and not whether they were the host's.
-pub(super) fn hid_listeners(detail: &str) -> bool {
-    const WORDS: [&str; 4] = [
-        "the rest are not read",
-        "sockets cannot be read",
-        "/proc cannot be listed",
-        "Run with hostPID",
-    ];
-    WORDS.iter().any(|words| detail.contains(words))
-}
-
-fn words(node: &str, stored: &stored::Finding) -> Words {
+fn words(stored: &stored::Finding) -> Words {
     let message = text(stored.message.clone());
     let Some(redacted) = stored.redacted.clone().map(text) else {
         return Words::plain(message);
     };
-    let without_strangers = match &stored.without_strangers {
-        Some(own) => Some(text(own.clone())),
-        None if stored.rivals || were_rivals(node, stored) => None,
-        None => Some(redacted.clone()),
-    };
     Words {
         message,
-        without_strangers,
+        without_strangers: stored.without_strangers.clone().map(text),
         redacted,
-    }
-}
-
-/// Before 0.2.0 a finding had no words for its own namespace. Only the message told that a bind was on the host network.
-fn were_rivals(node: &str, stored: &stored::Finding) -> bool {
-    match stored.reason.parse() {
-        Ok(Reason::PortShadowed | Reason::PortShared | Reason::PortOrphaned) => true,
-        Ok(Reason::PortConflict | Reason::BindFailed) => {
-            stored.protocol.is_some() && stored.message.contains(&format!(" on {node}: "))
-        }
-        Ok(Reason::EphemeralPortsLow) => stored.owner.pod_uid.is_none(),
-        _ => false,
     }
 }
 
@@ -266,22 +215,18 @@ impl Pods {
         }
     }
 
-    fn listener(&self, listener: stored::Listener, findings: &[OpenFinding]) -> Option<Listener> {
+    fn listener(&self, listener: stored::Listener) -> Option<Listener> {
         let address = Address::new(listener.address, listener.v6only);
         let binding = Binding {
             port: Port::new(listener.port)?,
             protocol: listener.protocol.parse().ok()?,
             address,
         };
-        let owner = self.owner(listener.owner);
-        let reuse_port = listener
-            .reuse_port
-            .unwrap_or_else(|| had_reuse_port(binding, &owner, findings));
         Some(Listener {
             binding,
-            owner,
+            owner: self.owner(listener.owner),
             fixed: !listener.kernel_chosen,
-            reuse_port,
+            reuse_port: listener.reuse_port == Some(true),
         })
     }
 
@@ -367,7 +312,7 @@ impl Pods {
         stored: stored::Finding,
         if_unknown: Severity,
     ) -> OpenFinding {
-        let problem = words(node.unwrap_or_default(), &stored);
+        let problem = words(&stored);
         let finding = Finding {
             reason: later::reason(&stored.reason, if_unknown),
             node: node.map(|it| text(it.into())),

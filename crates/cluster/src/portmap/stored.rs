@@ -8,7 +8,7 @@ use std::net::IpAddr;
 use portwatch_model::cluster::Labels;
 use serde::{Deserialize, Serialize};
 
-use super::heartbeat::MapMetadata;
+use super::metadata::MapMetadata;
 use crate::time::Stamp;
 
 pub(super) const FORMAT: u32 = 1;
@@ -106,7 +106,7 @@ pub(super) struct Agent {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) omissions: Vec<Limit>,
     /// One of the limits may hide listeners on the host network.
-    // Release 0.1.0 lacks it, so it is written even if false where a limit would make it seem true.
+    // The migration guesses it where it is absent, so it is written even if false where a limit would make it seem true.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) misses_listeners: Option<bool>,
     /// The agent wrote this map as it stopped.
@@ -227,7 +227,7 @@ pub(super) struct Listener {
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) kernel_chosen: bool,
     /// The socket is known to have SO_REUSEPORT.
-    // Release 0.1.0 lacks it, so for a workload's pod it is written even if false.
+    // The migration guesses it where it is absent, so for a workload's pod it is written even if false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) reuse_port: Option<bool>,
     /// Who holds the socket. Empty if unknown.

@@ -1,20 +1,13 @@
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
-
 use portwatch_model::cluster::{ClusterView, Node};
-use portwatch_model::{MappedPod, NodeMap, Owner, Time};
+use portwatch_model::{NodeMap, Owner, Time};
 use serde_json::{Value, json};
-use tokio::time::sleep;
 
 use super::*;
-use crate::lock::lock;
-use crate::time::Stamp;
-use crate::{Cluster, scripted};
 
 /// As release 0.1 stores it, with every field. It must never be edited.
-const FORMAT_1: &str = include_str!("../../samples/portmap-1.json");
+pub(super) const FORMAT_1: &str = include_str!("../../samples/portmap-1.json");
 
-fn read_edited(edit: impl FnOnce(&mut Value)) -> Result<StoredMap, String> {
+pub(super) fn read_edited(edit: impl FnOnce(&mut Value)) -> Result<StoredMap, String> {
     let mut json: Value = serde_json::from_str(FORMAT_1).unwrap();
     edit(&mut json["status"]);
     read_object(json.to_string().as_bytes()).unwrap().1
@@ -87,100 +80,6 @@ fn the_fields_added_to_format_1_are_read_and_written_without_loss() {
     );
 }
 
-/// Each value of `stored` is in `rewritten` too.
-fn assert_kept(stored: &Value, rewritten: &Value, path: &str) {
-    match stored {
-        Value::Object(fields) => fields
-            .iter()
-            .for_each(|(key, it)| assert_kept(it, &rewritten[key], &format!("{path}.{key}"))),
-        Value::Array(items) => items.iter().enumerate().for_each(|(index, it)| {
-            assert_kept(it, &rewritten[index], &format!("{path}[{index}]"))
-        }),
-        _ => assert_eq!(stored, rewritten, "{path}"),
-    }
-}
-
-/// Both are from the lab, and must never be edited.
-#[test]
-fn the_port_map_and_the_saved_map_of_452c73b_open_whole() {
-    let port_map = include_bytes!("../../samples/portmap-452c73b.json");
-    let read = read_object(port_map).unwrap().1.unwrap();
-    let stored: Value = serde_json::from_slice(port_map).unwrap();
-    assert_kept(
-        &stored["status"],
-        &json!(write::status(&read.map, read.heartbeat, read.has_stopped)),
-        "status",
-    );
-
-    let saved = include_bytes!("../../samples/maps-452c73b.json");
-    let mut stored: Value = serde_json::from_slice(saved).unwrap();
-    stored
-        .as_object_mut()
-        .unwrap()
-        .retain(|key, _| !["notes", "unseen"].contains(&key.as_str()));
-    assert_kept(
-        &stored,
-        &json!(save_snapshot(&load_snapshot(saved).unwrap())),
-        "",
-    );
-}
-
-#[test]
-fn an_earlier_finding_keeps_its_strangers_names_for_its_event_only_between_rivals() {
-    for (reason, opening, is_whole) in [
-        (
-            "PortConflict",
-            "Container main cannot bind tcp [::]:8888 on node-a: ",
-            true,
-        ),
-        (
-            "PortConflict",
-            "Container main cannot bind tcp [::]:8888: ",
-            false,
-        ),
-        ("PortShared", "", true),
-        ("ReadyWithoutListener", "", false),
-        ("EphemeralPortsLow", "", false),
-    ] {
-        let read = read_edited(|status| {
-            status["findings"][0]["reason"] = json!(reason);
-            status["findings"][0]["message"] = json!(format!("{opening}pod kube-system/metrics"));
-        });
-        let finding = read.unwrap().map.findings.remove(0).finding;
-        assert_eq!(
-            finding.problem.for_event(false).contains("kube-system"),
-            is_whole,
-            "{reason} {opening}"
-        );
-        assert_eq!(finding.related_pod(false).is_some(), is_whole);
-    }
-}
-
-#[test]
-fn release_0_1_told_of_so_reuseport_by_leaving_out_a_risk() {
-    for (kind, has_risk, stored, expected) in [
-        ("Deployment", false, None, true),
-        ("Deployment", true, None, false),
-        ("DaemonSet", false, None, false),
-        ("Deployment", false, Some(false), false),
-        ("DaemonSet", false, Some(true), true),
-    ] {
-        let read = read_edited(|status| {
-            status["pods"][0]["workload"]["kind"] = json!(kind);
-            status["listeners"][3]["owner"]["podUid"] = json!("1-1");
-            status["listeners"][3]["reusePort"] = json!(stored);
-            if has_risk {
-                status["findings"][0]["reason"] = json!("HostPortUndeclared");
-            }
-        });
-        assert_eq!(
-            read.unwrap().map.listeners[3].reuse_port,
-            expected,
-            "{kind} {has_risk} {stored:?}"
-        );
-    }
-}
-
 #[test]
 fn a_later_releases_fields_are_passed_over_and_its_reasons_are_kept() {
     for (warnings, risks, expected) in [(1, 1, "warning"), (0, 2, "risk"), (0, 1, "warning")] {
@@ -196,35 +95,6 @@ fn a_later_releases_fields_are_passed_over_and_its_reasons_are_kept() {
         assert_eq!(finding.reason.severity().as_str(), expected);
         let saved = json!(write::status(&map, Time(0), false));
         assert_eq!(saved["findings"][0]["reason"], "PortHaunted");
-    }
-}
-
-#[test]
-fn a_nodes_clock_neither_keeps_a_dead_map_alive_nor_makes_a_live_one_stale() {
-    let now = 1_800_000_000;
-    let at = |minutes: i64| Time((now + minutes * 60) as u64 * 1000);
-    for (heartbeat, manager, written, is_live) in [
-        (600, "portwatch", Some(-16), false),
-        (600, "portwatch", Some(-14), true),
-        (-600, "portwatch", Some(-14), true),
-        (-600, "velero", Some(0), false),
-        (600, "velero", Some(-16), false),
-        (600, "portwatch", None, false),
-        (-14, "portwatch", None, true),
-    ] {
-        let mut json: Value = serde_json::from_str(FORMAT_1).unwrap();
-        json["status"]["heartbeat"] = json!(Stamp(at(heartbeat)));
-        json["metadata"]["managedFields"] = json!([
-            {"manager": "kubectl-label", "time": Stamp(at(0)), "fieldsV1": {"f:metadata": {}}},
-            {"manager": manager, "time": written.map(|it| Stamp(at(it))), "fieldsV1": {"f:status": {"f:heartbeat": {}}}},
-        ]);
-        let view = ClusterView {
-            now: at(0),
-            maps: [read_object(json.to_string().as_bytes()).unwrap()].into(),
-            ..ClusterView::default()
-        };
-        let case = (heartbeat, manager, written);
-        assert_eq!(view.live_map("node-a").is_some(), is_live, "{case:?}");
     }
 }
 
@@ -308,139 +178,6 @@ fn a_saved_view_loads_as_it_was_also_from_release_0_1() {
     );
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_map_is_written_on_change_at_most_every_ten_seconds_and_else_only_as_a_heartbeat() {
-    let (client, requests) =
-        scripted::server(|_| (200, serde_json::from_str::<Value>(FORMAT_1).unwrap()));
-    let mut writer = Cluster::with(client).write_port_map("node-a");
-    let map = read_edited(|_| {}).unwrap().map;
-    assert_eq!(writer.inherited().await.findings, map.findings);
-    for second in 0..1300 {
-        writer.show(NodeMap {
-            findings_cut: second.min(15),
-            ..map.clone()
-        });
-        sleep(Duration::from_secs(1)).await;
-    }
-    let writes: Vec<_> = lock(&requests)
-        .iter()
-        .filter(|it| it.method != "GET")
-        .map(|it| it.second)
-        .collect();
-    assert!(
-        matches!(writes[..], [0, 10, 20, 610..=620, 1200..=1220]),
-        "{writes:?}"
-    );
-}
-
-#[tokio::test(start_paused = true)]
-async fn pods_alone_are_written_once_a_minute_and_go_along_with_any_other_change() {
-    let (client, requests) =
-        scripted::server(|_| (200, serde_json::from_str::<Value>(FORMAT_1).unwrap()));
-    let writer = Cluster::with(client).write_port_map("node-a");
-    let map = read_edited(|_| {}).unwrap().map;
-    for second in 0..200 {
-        let pods = vec![MappedPod {
-            second_ip: None,
-            name: format!("job-{second}").into(),
-            ip: None,
-            ports: Default::default(),
-        }];
-        writer.show(NodeMap {
-            pods,
-            findings_cut: u32::from(second >= 135),
-            ..map.clone()
-        });
-        sleep(Duration::from_secs(1)).await;
-    }
-    let writes = Vec::from_iter(
-        lock(&requests)
-            .iter()
-            .filter(|it| it.method != "GET")
-            .map(|it| it.second),
-    );
-    assert_eq!(writes, [0, 60, 120, 135, 195]);
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_quiet_nodes_map_that_went_with_its_node_is_back_within_a_minute_under_the_new_node() {
-    let is_stored = AtomicBool::new(false);
-    let (client, requests) = scripted::server(move |request| {
-        let is_old = request.second < 100;
-        match request.method.as_str() {
-            _ if request.path.contains("/nodes/") => (
-                200,
-                json!({"metadata": {"uid": if is_old { "old" } else { "new" }}}),
-            ),
-            "POST" => {
-                is_stored.store(!is_old, Ordering::Relaxed);
-                (201, json!({"metadata": {"resourceVersion": "1"}}))
-            }
-            _ if is_old && request.second > 0 || is_stored.load(Ordering::Relaxed) => {
-                (200, json!({"metadata": {"resourceVersion": "1"}}))
-            }
-            _ => (404, json!({})),
-        }
-    });
-    let writer = Cluster::with(client).write_port_map("node-a");
-    writer.show(read_edited(|_| {}).unwrap().map);
-    sleep(Duration::from_secs(500)).await;
-    let requests = lock(&requests);
-    let writes = Vec::from_iter(requests.iter().filter(|it| it.method != "GET").map(|it| {
-        let owner = &it.body["metadata"]["ownerReferences"][0]["uid"];
-        (it.second, owner.as_str().unwrap())
-    }));
-    assert!(
-        matches!(writes[..], [(0, "old"), (100..=140, "new")]),
-        "{writes:?}"
-    );
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_map_is_written_again_after_a_slow_predecessors_last_and_after_no_other_write() {
-    for (stopped, expected) in [(true, 2), (false, 1)] {
-        let (client, requests) = scripted::server(move |request| {
-            let mut map: Value = serde_json::from_str(FORMAT_1).unwrap();
-            let is_anothers = request.second > 0;
-            map["metadata"]["resourceVersion"] = json!(if is_anothers { "2" } else { "1" });
-            map["status"]["agent"]["stopped"] = json!(is_anothers && stopped);
-            (200, map)
-        });
-        let writer = Cluster::with(client).write_port_map("node-a");
-        writer.show(read_edited(|_| {}).unwrap().map);
-        sleep(Duration::from_secs(500)).await;
-        let writes = lock(&requests)
-            .iter()
-            .filter(|it| it.method == "PUT")
-            .count();
-        assert_eq!(writes, expected);
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn the_last_map_says_that_the_agent_stopped_even_if_nothing_else_changed() {
-    let (client, requests) =
-        scripted::server(|_| (200, serde_json::from_str::<Value>(FORMAT_1).unwrap()));
-    let writer = Cluster::with(client).write_port_map("node-a");
-    writer.show(read_edited(|_| {}).unwrap().map);
-    sleep(Duration::from_secs(1)).await;
-    writer
-        .finish(tokio::time::Instant::now() + Duration::from_secs(1))
-        .await;
-    let requests = lock(&requests);
-    let writes = requests.iter().filter(|it| it.method == "PUT");
-    let stored = writes.map(|it| {
-        read_object(it.body.to_string().as_bytes())
-            .unwrap()
-            .1
-            .unwrap()
-    });
-    assert_eq!(
-        Vec::from_iter(stored.map(|it| it.has_stopped)),
-        [false, true]
-    );
-}
-
 #[test]
 fn history_and_peers_are_written_as_they_were_read() {
     let time = "2026-01-02T03:04:05.000000Z";
@@ -477,37 +214,6 @@ fn the_host_part_of_a_map_has_all_its_host_ports() {
         ..whole
     };
     assert_eq!(part, rest);
-}
-
-#[test]
-fn only_an_old_maps_words_tell_whether_it_misses_listeners() {
-    let misses = |detail: &str, flag: Value| {
-        let stored = read_edited(|status| {
-            status["agent"]["limits"] = json!([{"kind": "sock-diag", "detail": detail}]);
-            status["agent"]["missesListeners"] = flag;
-        });
-        let map = stored.unwrap().map;
-        let again = read::map("node-a", write::status(&map, Time(0), false)).unwrap();
-        assert_eq!(again.agent, map.agent);
-        map.agent.misses_listeners
-    };
-    let hoard = "A network namespace has over 4096 listeners, and the rest are not read.";
-    assert!(misses(hoard, Value::Null) && !misses(hoard, json!(false)));
-    assert!(!misses("The kernel has no udp_diag.", Value::Null) && misses("", json!(true)));
-}
-
-#[test]
-fn an_old_saved_map_tells_in_a_note_that_it_lacks_services() {
-    let mut saved: Value = serde_json::from_str(include_str!("../../samples/maps-1.json")).unwrap();
-    let lacks = |saved: &Value| {
-        load_snapshot(saved.to_string().as_bytes())
-            .unwrap()
-            .coverage
-            .lacks_services()
-    };
-    assert!(!lacks(&saved));
-    saved["notes"] = json!(["NodePorts and external IPs are left out: you may not list services."]);
-    assert!(lacks(&saved));
 }
 
 #[test]

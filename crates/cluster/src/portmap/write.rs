@@ -8,7 +8,7 @@ use portwatch_model::{
 };
 
 use super::callers::{write_caller, write_peers};
-use super::read::hid_listeners;
+use super::migration::hid_listeners;
 use super::silenced::write_rule;
 use super::{pod_ports, stored};
 use crate::events::note;

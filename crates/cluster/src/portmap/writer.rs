@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::Api;
-use kube::api::{GetParams, PostParams};
+use kube::api::PostParams;
 use portwatch_model::cluster::{POD_WRITE_GAP, STALE_AFTER};
 use portwatch_model::{Inherited, LimitKind, NodeMap, Urgency};
 use serde::Serialize;
@@ -14,14 +14,15 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::{read, stored, write};
+use crate::collection::Collection;
 use crate::fault::{Backoff, Fault, jittered};
-use crate::raw::{Raw, RawMetadata};
+use crate::objects::Versioned;
+use crate::raw::Raw;
+use crate::watch::{Update, Watch, spawn};
 use crate::{ApiError, Cluster};
 
 pub(super) const GAP: Duration = Duration::from_secs(10);
 pub(super) const HEARTBEAT: Duration = Duration::from_secs(10 * 60);
-/// How often it looks whether the map is still there. A watch would need rights that the role of release 0.1.0 lacks.
-const LOOK: Duration = Duration::from_secs(45);
 
 #[derive(Default)]
 struct Wanted {
@@ -49,7 +50,8 @@ impl Cluster {
     fn keep_port_map(&self, node: &str, is_trial: bool) -> MapWriter {
         let (wanted, wishes) = watch::channel(Wanted::default());
         let (heir, inherited) = mpsc::channel(1);
-        let fault = self.fault(LimitKind::PortMap, "write this node's PortMap");
+        let verb = if is_trial { "read" } else { "write" };
+        let fault = self.fault(LimitKind::PortMap, &format!("{verb} this node's PortMap"));
         let task = Task {
             maps: Api::all_with(self.client.clone(), &stored::resource()),
             cluster: self.clone(),
@@ -121,19 +123,17 @@ struct Body<'a> {
     status: stored::Status,
 }
 
-fn next_look() -> Instant {
-    Instant::now() + LOOK - jittered(GAP)
-}
-
 impl Task {
     async fn run(mut self, mut wanted: watch::Receiver<Wanted>, heir: mpsc::Sender<Inherited>) {
         let _ = heir.send(self.inherit().await).await;
         if self.is_trial {
+            self.fault.clear();
             return;
         }
         let (mut written, mut backoff) = (None::<(Arc<NodeMap>, Instant)>, Backoff::default());
         let (mut earliest, mut heartbeat) = (Instant::now(), Instant::now());
-        let mut look = Instant::now();
+        let (sender, mut versions) = Watch::new();
+        let mut unused_sender = Some(sender);
         loop {
             let (map, is_last) = {
                 let wanted = wanted.borrow_and_update();
@@ -151,13 +151,15 @@ impl Task {
                 tokio::select! {
                     result = wanted.changed() => if result.is_ok() { continue } else { return },
                     () = sleep_until(due), if map.is_some() => {}
-                    () = sleep_until(look), if written.is_some() => {
+                    update = versions.next() => {
+                        if written.is_none() || !self.is_news(update) {
+                            continue;
+                        }
                         // The last write must not wait for a slow answer.
                         tokio::select! {
-                            is_lost = self.is_lost() => if is_lost.unwrap_or(false) { written = None },
+                            is_lost = self.is_lost() => if is_lost { written = None },
                             _ = wanted.wait_for(|it| it.is_last) => {}
                         }
-                        look = next_look();
                         continue;
                     }
                 }
@@ -170,7 +172,11 @@ impl Task {
                     backoff = Backoff::default();
                     earliest = Instant::now() + GAP;
                     heartbeat = Instant::now() + HEARTBEAT - jittered(GAP);
-                    (written, look) = (Some((map, Instant::now())), next_look());
+                    written = Some((map, Instant::now()));
+                    // Before the first write there is nothing to lose, and a missing CRD would be reported twice.
+                    if let Some(sender) = unused_sender.take() {
+                        spawn(&self.cluster, self.own_map(), sender, |update| update);
+                    }
                 }
                 Err(error) => {
                     self.fault.raise(&error);
@@ -188,23 +194,42 @@ impl Task {
         Ok(self.maps.get(&self.node).await?)
     }
 
+    /// The version of this node's map, and nothing of its content.
+    fn own_map(&self) -> Collection<String> {
+        let mut map = Collection::new(stored::resource(), |json| {
+            let Versioned { metadata } = serde_json::from_slice(json)?;
+            Ok(metadata.resource_version)
+        });
+        map.field_selector = Some(format!("metadata.name={}", self.node));
+        map.is_metadata_only = true;
+        map
+    }
+
+    /// Whether the watch tells of anything but the version that is known.
+    fn is_news(&self, update: Update<String>) -> bool {
+        match update {
+            Update::Listed(versions) => versions.first() != self.version.as_ref(),
+            Update::Applied(version) => Some(version) != self.version,
+            Update::Deleted(_) => true,
+            // A list follows, once the server answers again.
+            Update::Lost => false,
+        }
+    }
+
     /// Whether the map has been deleted, or a predecessor that was slow to stop has written its last over it.
-    async fn is_lost(&mut self) -> Result<bool, ApiError> {
-        let versions =
-            Api::<RawMetadata>::all_with(self.cluster.client.clone(), &stored::resource());
-        let cached = versions.get_with(&self.node, &GetParams::any()).await;
-        match cached.map_err(ApiError::from) {
-            Ok(it) if it.metadata.resource_version == self.version => Ok(false),
-            Ok(_) => {
-                let stored: stored::PortMap = self.get().await?.read()?;
+    /// It asks the server, since the watch can lag behind this agent's own writes.
+    async fn is_lost(&mut self) -> bool {
+        match self.get().await.and_then(|it| it.read::<stored::PortMap>()) {
+            Ok(stored) => {
                 self.version = Some(stored.metadata.resource_version);
-                Ok(stored.status.is_none_or(|status| status.agent.stopped))
+                stored.status.is_none_or(|status| status.agent.stopped)
             }
             Err(error) if error.code() == Some(404) => {
                 (self.version, self.node_uid) = (None, None);
-                Ok(true)
+                true
             }
-            Err(error) => Err(error),
+            // The watch will not tell of it again, and a needless write does no harm.
+            Err(_) => true,
         }
     }
 
@@ -238,8 +263,6 @@ impl Task {
                 Err(ApiError::Refused { code: 404, .. } | ApiError::Unreadable(_)) => {
                     return Inherited::default();
                 }
-                // A trial may have no right to it.
-                Err(_) if self.is_trial => return Inherited::default(),
                 Err(error) => {
                     self.fault.raise(&error);
                     sleep(backoff.after(&error)).await;
@@ -287,3 +310,6 @@ impl Task {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -7,9 +7,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::lock::lock;
 use crate::raw::resource;
-use crate::scripted::{self, Answer, Request};
-
-const END_OF_LIST: &str = r#"{"type":"BOOKMARK","object":{"kind":"Thing","apiVersion":"v1","metadata":{"resourceVersion":"7","annotations":{"k8s.io/initial-events-end":"true"}}}}"#;
+use crate::scripted::{self, Answer, END_OF_LIST, Request, line};
 
 fn things() -> Collection<u32> {
     #[derive(Deserialize)]
@@ -25,15 +23,10 @@ fn thing(size: impl Into<Value>) -> Value {
     json!({"metadata": {"name": "a", "resourceVersion": "7"}, "size": size.into()})
 }
 
-fn line(kind: &str, object: Value) -> String {
-    format!(r#"{{"type":"{kind}","object":{object}}}"#)
-}
-
 fn lines(lines: &[&str], stays_open: bool) -> Answer {
     Answer {
-        status: 200,
-        text: lines.iter().map(|line| format!("{line}\n")).collect(),
         stays_open,
+        ..Answer::watch(lines)
     }
 }
 
@@ -125,6 +118,31 @@ async fn a_server_that_cannot_stream_a_list_is_asked_for_a_plain_one_from_its_ca
 }
 
 #[tokio::test(start_paused = true)]
+async fn metadata_is_asked_for_in_the_form_that_each_verb_takes() {
+    let (client, requests) = scripted::server(|request| match verb(request) {
+        "stream" => (422, json!({})).into(),
+        "list" => plain_list(),
+        _ => lines(&[], true),
+    });
+    let (mut things, (sender, _watch)) = (things(), Watch::new());
+    things.is_metadata_only = true;
+    spawn(&Cluster::with(client), things, sender, |_| ());
+    sleep(Duration::from_secs(60)).await;
+    let requests = lock(&requests);
+    let forms = requests
+        .iter()
+        .map(|it| it.accept.split(';').nth(1).unwrap());
+    assert_eq!(
+        Vec::from_iter(forms),
+        [
+            "as=PartialObjectMetadata",
+            "as=PartialObjectMetadataList",
+            "as=PartialObjectMetadata"
+        ]
+    );
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_watch_that_goes_silent_is_resumed_with_no_loss() {
     let run = Run::of(150, |request| match verb(request) {
         "stream" => lines(&[END_OF_LIST], true),
@@ -198,7 +216,7 @@ async fn a_one_off_list_that_stalls_ends_at_its_timeout_or_else_after_a_silence(
 async fn no_pods_are_news_only_of_a_node_that_exists() {
     for (status, expected, is_told) in [
         (200, "Listed([])", false),
-        (403, "Listed([])", false),
+        (403, "Lost", false),
         (404, "Lost", true),
     ] {
         let (client, _) = scripted::server(move |request| match verb(request) {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use self::idle::Declared;
 use super::text::text;
-use super::{read, stored, write};
+use super::{migration, read, stored, write};
 use crate::manifest::{self, ManifestError};
 use crate::time::Stamp;
 
@@ -24,7 +24,7 @@ struct Snapshot {
     services: Vec<Service>,
     #[serde(default)]
     declared: Vec<Declared>,
-    /// Release 0.1.0 lacks it.
+    /// Where it is absent, the migration goes by the notes.
     left_out: Option<LeftOut>,
     /// The command adds these.
     #[serde(default, skip_serializing)]
@@ -44,19 +44,7 @@ struct LeftOut {
 impl Snapshot {
     fn coverage(&mut self) -> Coverage {
         let Some(left_out) = self.left_out.take() else {
-            // Release 0.1.0 saved no workloads, and told only in a note that it could not list Services.
-            let lacks_services = self
-                .notes
-                .iter()
-                .any(|it| it.starts_with("NodePorts and external IPs are left out"));
-            let unlisted = lacks_services.then_some(Coverage::SERVICES).into_iter();
-            return Coverage {
-                unlisted: unlisted
-                    .chain([Coverage::WORKLOADS])
-                    .map(String::from)
-                    .collect(),
-                ..Coverage::default()
-            };
+            return migration::coverage(&self.notes);
         };
         Coverage {
             namespace: left_out.outside_namespace.map(text),

@@ -1,14 +1,10 @@
-//! When a map was written. Release 0.1.0 goes by its node's clock, which may be wrong, and the API server keeps its own record.
+//! A stored map's metadata, with the API server's record of who wrote it.
 
 use portwatch_model::Time;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::clock::IN_STEP;
 use crate::time::Stamp;
-
-/// The server names a field's manager after its user agent.
-const AGENT: &str = "portwatch";
 
 /// A stored map's metadata.
 #[derive(Default, Deserialize)]
@@ -39,16 +35,19 @@ struct StatusFields {
     heartbeat: Option<IgnoredAny>,
 }
 
+/// Who last wrote a map's heartbeat, and when by the server's clock.
+pub(super) struct HeartbeatWrite<'a> {
+    pub(super) manager: &'a str,
+    pub(super) time: Time,
+}
+
 impl MapMetadata {
-    /// The heartbeat by the server's clock. A map that somebody else has put there, as from a backup, is as old as it says.
-    pub(super) fn true_time(&self, heartbeat: Time) -> Time {
+    pub(super) fn heartbeat_write(&self) -> Option<HeartbeatWrite<'_>> {
         let mut writes = self.managed_fields.iter();
-        let write = writes.find(|it| it.fields_v1.status.heartbeat.is_some());
-        match write.and_then(|it| Some((it.manager.as_str(), it.time?.0))) {
-            Some((_, stored)) if stored.apart_from(heartbeat) <= IN_STEP => heartbeat,
-            Some((AGENT, stored)) => stored,
-            Some((_, stored)) => stored.min(heartbeat),
-            None => heartbeat,
-        }
+        let write = writes.find(|it| it.fields_v1.status.heartbeat.is_some())?;
+        Some(HeartbeatWrite {
+            manager: &write.manager,
+            time: write.time?.0,
+        })
     }
 }

@@ -1,0 +1,121 @@
+//! Every guess about what an older PortMap or saved map leaves unsaid.
+//!
+//! Format 1 has gained fields without changing its number, so a map shows its age only by the fields that it lacks.
+//! What this release writes needs no guess. `samples/` has maps as earlier releases wrote them.
+
+use portwatch_model::cluster::Coverage;
+use portwatch_model::{PodUid, Reason, Time, WorkloadKind};
+
+use super::metadata::MapMetadata;
+use super::stored::{Finding, Listener, Pod, Status};
+use crate::clock::IN_STEP;
+
+/// The server names a field's manager after its user agent.
+const AGENT: &str = "portwatch";
+
+/// Fills in the fields that an older map lacks.
+pub(super) fn complete(node: &str, status: &mut Status) {
+    // With no `static`, only its uid tells of a static pod.
+    for pod in &mut status.pods {
+        pod.r#static = pod.r#static || PodUid(pod.uid.clone()).is_config_hash();
+    }
+    for listener in &mut status.listeners {
+        if listener.reuse_port.is_none() {
+            listener.reuse_port = Some(had_reuse_port(listener, &status.pods, &status.findings));
+        }
+    }
+    let agent = &mut status.agent;
+    if agent.misses_listeners.is_none() {
+        agent.misses_listeners = Some(agent.limits.iter().any(|it| hid_listeners(&it.detail)));
+    }
+    let silenced = status.silenced.iter_mut().flat_map(|it| &mut it.findings);
+    let closed = status.history.iter_mut().flat_map(|it| &mut it.findings);
+    let findings = status
+        .findings
+        .iter_mut()
+        .chain(silenced.map(|it| &mut it.finding))
+        .chain(closed.map(|it| &mut it.finding));
+    for finding in findings {
+        choose_event_words(node, finding);
+    }
+}
+
+/// With no `reusePort`, a missing risk tells of SO_REUSEPORT. Where a workload's listener lacked the option, and no claim
+/// or anti-affinity made it moot, the agent stored a HostPortUndeclared, unless the workload was a DaemonSet.
+fn had_reuse_port(listener: &Listener, pods: &[Pod], findings: &[Finding]) -> bool {
+    let Some(uid) = &listener.owner.pod_uid else {
+        return false;
+    };
+    let pod = pods.iter().find(|pod| pod.uid == *uid);
+    let Some(workload) = pod.and_then(|pod| pod.workload.as_ref()) else {
+        return false;
+    };
+    let is_its_risk = |finding: &Finding| {
+        matches!(finding.reason.parse(), Ok(Reason::HostPortUndeclared))
+            && finding.protocol.as_ref() == Some(&listener.protocol)
+            && finding.port == Some(listener.port)
+            && finding.owner.pod_uid.as_ref() == Some(uid)
+    };
+    WorkloadKind::from(workload.kind.as_str()) != WorkloadKind::DaemonSet
+        && !findings.iter().any(is_its_risk)
+}
+
+/// With no `missesListeners`, only a limit's words tell that listeners were hidden, and not whether they were the host's.
+pub(super) fn hid_listeners(detail: &str) -> bool {
+    const WORDS: [&str; 4] = [
+        "the rest are not read",
+        "sockets cannot be read",
+        "/proc cannot be listed",
+        "Run with hostPID",
+    ];
+    WORDS.iter().any(|words| detail.contains(words))
+}
+
+/// With neither `withoutStrangers` nor `rivals`, a finding has no words for its own namespace. Its Event then gets the
+/// redacted ones, unless the parties compete for a host port.
+fn choose_event_words(node: &str, finding: &mut Finding) {
+    if finding.redacted.is_none() || finding.without_strangers.is_some() || finding.rivals {
+        return;
+    }
+    finding.rivals = were_rivals(node, finding);
+    if !finding.rivals {
+        finding.without_strangers.clone_from(&finding.redacted);
+    }
+}
+
+/// Only the message tells that a bind was on the host network.
+fn were_rivals(node: &str, stored: &Finding) -> bool {
+    match stored.reason.parse() {
+        Ok(Reason::PortShadowed | Reason::PortShared | Reason::PortOrphaned) => true,
+        Ok(Reason::PortConflict | Reason::BindFailed) => {
+            stored.protocol.is_some() && stored.message.contains(&format!(" on {node}: "))
+        }
+        Ok(Reason::EphemeralPortsLow) => stored.owner.pod_uid.is_none(),
+        _ => false,
+    }
+}
+
+/// The heartbeat by the server's clock. An older map has it by its node's clock, which may be wrong. A map that somebody
+/// else has put there, as from a backup, is as old as it says.
+pub(super) fn heartbeat(metadata: &MapMetadata, stored: Time) -> Time {
+    match metadata.heartbeat_write() {
+        None => stored,
+        Some(write) if write.time.apart_from(stored) <= IN_STEP => stored,
+        Some(write) if write.manager == AGENT => write.time,
+        Some(write) => write.time.min(stored),
+    }
+}
+
+/// A saved map with no `leftOut` has no workloads, and tells only in a note that it lacks Services.
+pub(super) fn coverage(notes: &[String]) -> Coverage {
+    let mut coverage = Coverage::default();
+    let tells_of_services = |it: &String| it.starts_with("NodePorts and external IPs are left out");
+    if notes.iter().any(tells_of_services) {
+        coverage.unlisted.push(Coverage::SERVICES.into());
+    }
+    coverage.unlisted.push(Coverage::WORKLOADS.into());
+    coverage
+}
+
+#[cfg(test)]
+mod tests;
