@@ -75,7 +75,7 @@ def of_finding(reason: str, labels: list[str], before_nodes: str, after_nodes: s
     query = q.node_counts(["cluster", *labels], lambda matcher: q.across_nodes(findings(reason, matcher)))
     query = q.copied(query, "namespace", "owner_namespace")
     description = f"{before_nodes}{on_nodes(reason, labels)}{after_nodes}"
-    return Alert(f"Portwatch{reason}", query, WARNINGS[reason].summary, description, reason.lower())
+    return Alert(f"Portwatch{reason}", query, WARNINGS[reason].summary, description, WARNINGS[reason].section)
 
 
 def with_own_wording() -> list[Alert]:

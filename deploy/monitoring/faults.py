@@ -60,7 +60,7 @@ def what_columns() -> list[Column]:
         Column("victim", "Who suffers"),
         Column("holder", "Who holds"),
         PORT_COLUMN,
-        Column("section", options={"mappings": [texts({it: it.lower() for it in REASONS})]}),
+        Column("section", options={"mappings": [texts({name: it.section for name, it in REASONS.items()})]}),
         Column("in_cluster"),
     ]
 

@@ -28,7 +28,7 @@ pub struct NodeMap {
     pub pools: Vec<Pool>,
     /// Sorted.
     pub claims: Vec<Claim>,
-    /// Sorted by [`MappedPod::key`]. Nothing is known of a pod that is missing, as all are from the maps of release 0.1.0.
+    /// Sorted by [`MappedPod::key`]. Nothing is known of a pod that is missing, as all are from the oldest stored maps.
     pub pods: Vec<MappedPod>,
     pub refusals: Vec<Refusal>,
     /// Silenced findings are left out.
@@ -36,9 +36,9 @@ pub struct NodeMap {
     /// Owners with more ports than the map has room for.
     pub cuts: Vec<Cut>,
     pub findings_cut: u32,
-    /// None where the agent does not record it, as release 0.1.0 does not.
+    /// None in an older stored map.
     pub silenced: Option<Silenced>,
-    /// None where the agent keeps none, as release 0.1.0 does not.
+    /// None in an older stored map.
     pub history: Option<History>,
     /// None where the agent does not read them.
     pub peers: Option<Peers>,

@@ -1,4 +1,4 @@
-//! The CustomResourceDefinitions, derived from the stored types. `UPDATE_CRD=1 cargo test --workspace crd` writes them.
+//! The CustomResourceDefinitions, derived from the stored types. `deploy/generate` writes them.
 
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
@@ -118,7 +118,7 @@ fn the_charts_files_are_what_the_stored_types_give() {
         }
         assert!(
             std::fs::read_to_string(&file).unwrap() == derived,
-            "the CRD is out of date: run this test with UPDATE_CRD=1, and then deploy/render"
+            "the CRD is out of date: run deploy/generate"
         );
     }
 }

@@ -22,7 +22,6 @@ impl Coverage {
     pub const SLICES: &str = "endpointslices.discovery.k8s.io";
     pub const PODS: &str = "pods";
     pub const EVENTS: &str = "events";
-    pub const CRON_JOBS: &str = "cronjobs";
     pub const FINDING_LOGS: &str = "findinglogs.portwatch.kube";
     /// Stands for every kind of workload, and pods.
     pub const WORKLOADS: &str = "workloads";

@@ -33,9 +33,7 @@ impl Sight {
                     "A Pending pod may be waiting for a new node, so it is left out for 15 minutes"
                         .into(),
                 ),
-                (Coverage::CRON_JOBS, _) => {
-                    (Weight::Caveat, "CronJobs' annotations are left out".into())
-                }
+
                 _ => (Weight::Gap, format!("The specs of {resource} are left out")),
             };
             self.add(weight, format!("{lacking}: you may not list {resource}; ask for a ClusterRole that grants \"list\" on {resource}."));
