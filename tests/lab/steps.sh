@@ -58,6 +58,16 @@ daemon() {
   "/run/$1" "${@:2}" </dev/null >/dev/null 2>&1 &
 }
 
+# reserve PORT[,PORT...]: adds to the node's reserved ports, and keeps those of the other cases.
+reserve() {
+  local setting=net.ipv4.ip_local_reserved_ports reserved
+  {
+    flock 9
+    reserved=$(sysctl -n $setting)
+    sysctl -qw "$setting=${reserved:+$reserved,}$1"
+  } 9>/run/reserved-ports.lock
+}
+
 pods_match() { k get pods -l "app=$1" -o json | jq -e "[.items[] | select($2)] | length > 0"; }
 name_of() { k get pods -l "app=$1" -o json | jq -r "[.items[] | select(${2:-true})][0].metadata.name"; }
 READY='any(.status.conditions[]?; .type == "Ready" and .status == "True")'

@@ -165,7 +165,7 @@ older_server() {
 }
 
 check "portwatch, a proxy and a second API server start" set_up
-check "settings that kubectl accepts, and two that it refuses" source "$lab/asks/kubeconfigs.sh"
+check "settings that kubectl accepts, and two that it refuses" source "$lab/cases/commands/kubeconfigs.sh"
 check "several files, empty ones, and other encodings" files_as_people_save_them
 check "a server with no scheme is HTTPS, or an error that says so" no_scheme
 check "HTTPS_PROXY counts with or without a scheme, but not for loopback or NO_PROXY" environments_proxy

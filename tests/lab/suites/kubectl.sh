@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # findings, map, who, why, free and check against a live agent and controller.
+# tier: quick
 
 # shellcheck source=tests/lab/chart.sh
 source "${lab:?}/chart.sh"

@@ -1,4 +1,5 @@
 # The agent's settings: eBPF off, redaction, map Events, silencing, and the trial mode.
+# tier: quick
 # shellcheck source=tests/lab/stress.sh
 source "${lab:?}/stress.sh"
 install_manifest PORTWATCH_EBPF=off PORTWATCH_REDACT=true PORTWATCH_MAP_EVENTS=true PORTWATCH_METRICS_LISTEN=$METRICS \
