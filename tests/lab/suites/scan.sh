@@ -22,20 +22,20 @@ check "scan agrees with ss on the node, with and without eBPF" agrees_on_the_nod
 check "scan agrees with ss in a crowd" env PODS=10 "$lab/crowd" "$lab/agrees_with_ss" "$PORTWATCH"
 
 only_a_chosen_port_is_a_risk() {
-  daemon chooser listen=tcp,0.0.0.0,49500
+  daemon chooser listen=tcp,0.0.0.0,49501
   daemon anyport listen=tcp,127.0.0.77,0
-  socket sport = :49500
+  socket sport = :49501
   socket src 127.0.0.77
-  scan_shows '[.findings[] | [.reason, .port]] == [["PortInEphemeralRange", 49500]]'
+  scan_shows '[.findings[] | [.reason, .port]] == [["PortInEphemeralRange", 49501]]'
 }
 check "a port in the ephemeral range is a risk only if its program chose it" only_a_chosen_port_is_a_risk
 
 every_state_is_shown() {
-  daemon idle bind=tcp,127.0.0.2,49600
-  daemon closer connect=127.0.0.1,49500,49601 close
+  daemon idle bind=tcp,127.0.0.2,49603
+  daemon closer connect=127.0.0.1,49501,49601 close
   socket state time-wait sport = :49601
   scan_shows '[.ports[] | [.state, .heldBy]] == [["time-wait", "nobody"]]' 49601
-  scan_shows '[.ports[] | [.state, .owners[0].process]] == [["bound", "idle"]]' 49600
+  scan_shows '[.ports[] | [.state, .owners[0].process]] == [["bound", "idle"]]' 49603
 }
 check "scan PORT shows TIME_WAIT and a socket that is only bound" every_state_is_shown
 

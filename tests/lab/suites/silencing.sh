@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# Each way to silence against each output. Every way has three findings, on ports that end in its number:
-# an agent's Warning on 76NN, the controller's Warning on 306NN, and a risk on 496NN.
+# Each way to silence against each output. Every way has three findings, on ports that hold its number:
+# an agent's Warning on 76NN, the controller's Warning on 306NN, and a risk on 49NN1.
 # shellcheck source=tests/lab/chart.sh
 source "${lab:?}/chart.sh"
 # shellcheck source=tests/monitoring/steps.sh
@@ -20,7 +20,7 @@ WAYS="11 pod annotation Pod
 19 ignoreProcesses ignoreProcesses -"
 CONTROL=10
 
-steps_of() { echo "listen=tcp,0.0.0.0,306$1 listen=tcp,0.0.0.0,496$1 listen=tcp,0.0.0.0,76$1,retry"; }
+steps_of() { echo "listen=tcp,0.0.0.0,306$1 listen=tcp,0.0.0.0,49${1}1 listen=tcp,0.0.0.0,76$1,retry"; }
 
 # template NUMBER [METADATA_FIELDS] [SPEC_FIELDS]
 template() { echo "{metadata: {labels: {app: way-$1}, ${2:-}}, spec: {hostNetwork: true, containers: [$(container main "$(steps_of "$1")")], ${3:-}}}"; }
@@ -33,7 +33,7 @@ app() {
 
 set_up() {
   local number ports='' steps
-  chart --set prometheus.enabled=true --set 'ignore={7618,30618,PortInEphemeralRange:49618},ignoreProcesses={hushed}'
+  chart --set prometheus.enabled=true --set 'ignore={7618,30618,PortInEphemeralRange:49181},ignoreProcesses={hushed}'
   start_prometheus $PROMETHEUS "$NODE_IP:9464" "$(controller_target)"
   daemon holder listens=7610,10,1
   socket sport = :7619
@@ -62,7 +62,7 @@ set_up() {
 # Each output gives a list of "REASON PORT OBJECT".
 in_events() {
   kubectl get events -A -o json | jq '[.items[] | select(.reportingComponent // "" | test("portwatch"))
-    | "\(.reason) \(.message | scan("\\b(?:76|306|496)[12][0-9]\\b")) \(.involvedObject.name)"]'
+    | "\(.reason) \(.message | scan("\\b(?:(?:76|306)[12][0-9]|491[0-9]1)\\b")) \(.involvedObject.name)"]'
 }
 in_findings() { "$PORTWATCH" findings -o json | jq '[.findings[] | "\(.reason) \(.port) \(.object.name)"]'; }
 series() { jq -s '[add[] | "\(.finding_reason // (.alertname // "" | ltrimstr("Portwatch"))) \(.network_local_port) \(.owner_name)"]'; }
@@ -73,18 +73,18 @@ in_alerts() { rows $PROMETHEUS ALERTS | series; }
 # findings_of OUTPUT NUMBER: those of the three that the output can show. Risks have no alert.
 findings_of() {
   echo "PortConflict 76$2" "PortShadowed 306$2" | xargs -n 2
-  [[ $1 == alerts ]] || echo "PortInEphemeralRange 496$2"
+  [[ $1 == alerts ]] || echo "PortInEphemeralRange 49${2}1"
 }
 shows() { "in_$1" | jq -e --arg wanted "$(findings_of "$1" "$2")" 'debug | . as $all | all($wanted | split("\n")[]; . as $it | any($all[]; startswith($it)))'; }
 is_silent_on() { "in_$1" | jq -e --arg pattern "$2" 'map(select(test($pattern))) | debug | . == []'; }
 
 # has_rule NUMBER SOURCE KIND
 has_rule() {
-  answers "[.findings[] | select((.port | IN(76$1, 306$1, 496$1)) and (.reason | IN(\"PortConflict\", \"PortShadowed\", \"PortInEphemeralRange\")))]
+  answers "[.findings[] | select((.port | IN(76$1, 306$1, 49${1}1)) and (.reason | IN(\"PortConflict\", \"PortShadowed\", \"PortInEphemeralRange\")))]
     | length == 3 and all(.[]; .silencedBy | .source == \"$2\" and (.object.kind // \"-\") == \"$3\")" findings --silenced
 }
 
-silences() { is_silent_on "$1" "^(PortConflict 76$2|PortShadowed 306$2|PortInEphemeralRange 496$2) "; }
+silences() { is_silent_on "$1" "^(PortConflict 76$2|PortShadowed 306$2|PortInEphemeralRange 49${2}1) "; }
 silences_a_service() { eventually not is_silent_on "$1" 'PortShadowed 7620 way-20' && is_silent_on "$1" 'way-21$'; }
 
 the_commands_own_flag() {

@@ -18,8 +18,8 @@ set_up() {
   pod waiter host listen=tcp,0.0.0.0,7803,retry
   pod balancer pod listen=tcp,0.0.0.0,80 'ports: [{containerPort: 80, hostPort: 7802}]'
   # The second has an annotation, which the agent must find by way of the ReplicaSet.
-  for port in 49801 49802; do
-    apply <<<"{apiVersion: apps/v1, kind: Deployment, metadata: {name: $long_name$port, annotations: {portwatch.kube/ignore: '49802'}},
+  for port in 49801 49803; do
+    apply <<<"{apiVersion: apps/v1, kind: Deployment, metadata: {name: $long_name$port, annotations: {portwatch.kube/ignore: '49803'}},
       spec: {selector: {matchLabels: {app: p$port}}, template: {metadata: {labels: {app: p$port}}, spec: $(spec host "listen=tcp,0.0.0.0,$port")}}}"
   done
 }
@@ -57,9 +57,9 @@ the_cure_fits_a_tenant() {
 
 a_long_name() {
   eventually eval "k describe deployment ${long_name}49801 | grep 'PortInEphemeralRange.*49801'"
-  k get events -o json | jq -e --arg name "$long_name" 'all(.items[].involvedObject | select(.kind == "Deployment"); .name | test($name + "4980[12]"))'
+  k get events -o json | jq -e --arg name "$long_name" 'all(.items[].involvedObject | select(.kind == "Deployment"); .name | test($name + "4980[13]"))'
   answers 'any(.findings[]; .port == 49801)' findings "deploy/${long_name}49801" -n "$NS"
-  eventually eval "kubectl get portmap node-a -o json | jq -e '.status.silenced.findings[] | select(.by.object == \"Deployment/${long_name}49802\")'"
+  eventually eval "kubectl get portmap node-a -o json | jq -e '.status.silenced.findings[] | select(.by.object == \"Deployment/${long_name}49803\")'"
 }
 
 a_later_reason() {

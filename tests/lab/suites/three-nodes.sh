@@ -40,12 +40,12 @@ one_conflict() {
 }
 
 one_risk() {
-  workload DaemonSet exporter '' host listen=tcp,0.0.0.0,49700 'ports: [{containerPort: 49700}]'
-  expect Normal PortInEphemeralRange DaemonSet/exporter 49700
-  eventually answers '[.findings[] | select(.port == 49700) | .nodes | length] == [3]' findings
+  workload DaemonSet exporter '' host listen=tcp,0.0.0.0,49701 'ports: [{containerPort: 49701}]'
+  expect Normal PortInEphemeralRange DaemonSet/exporter 49701
+  eventually answers '[.findings[] | select(.port == 49701) | .nodes | length] == [3]' findings
   # The controller has seen the last map by then.
   sleep 3
-  reported PortInEphemeralRange 49700 'length == 1'
+  reported PortInEphemeralRange 49701 'length == 1'
 }
 
 blocked_only_when_full() {
@@ -85,8 +85,8 @@ stopped_agent() {
 controller_logged() { kubectl -n portwatch logs deployment/portwatch-controller | grep "$1"; }
 
 deleted_node() {
-  pod_on node-b risky host listen=tcp,0.0.0.0,49800
-  expect Normal PortInEphemeralRange Pod/risky 49800
+  pod_on node-b risky host listen=tcp,0.0.0.0,49801
+  expect Normal PortInEphemeralRange Pod/risky 49801
   opens PortConflict 8888
   kubectl delete node node-b
   eventually eval '! kubectl get portmap node-b'
