@@ -109,12 +109,47 @@ expect() {
       jq -c --arg on "$3" '[.[] | select(.on != "Node/node-a" or .on == $on) | .reason + ": " + .message]')"
 }
 
-# refuse SECONDS CONDITION: after that long, no Event meets the jq condition.
+# Evidence: a blind agent raises no alarm either, so a case of silence first shows that the agent saw the thing.
+# witness WHAT COMMAND...: the map can take a minute to tell of a pod's ports.
+witness() { [[ -n $SYMPTOMS_ONLY ]] || within "${PATIENCE:-90}" "${@:2}" || fail "portwatch did not see $1"; }
+
+has_use() {
+  { "$PORTWATCH" who "$2" --pod-network -o json || true; } | jq -e --arg use "$1" --arg name "$3" --arg ns "$NS" 'any(.uses[]; .use == $use
+    and if .owner.kind == "Host" then .owner.process == $name else .owner.namespace == $ns and (.owner.name | startswith($name)) end)'
+}
+
+# sees USE PORT OWNER: `who` has that use, such as listener or podListener, by a host process or an object of this case.
+sees() { witness "the $1 $2 of $3" has_use "$@"; }
+
+has_verdict() {
+  kubectl -n portwatch logs -l app.kubernetes.io/component=agent --tail=-1 | grep -E "of pod $NS/$3\b.* verdict=excuse because=($1) ${2:+.*port=$2$}"
+}
+
+# excuses EXCUSE PORT POD: the agent has logged that verdict on a failed bind. An empty PORT is a bind to any port.
+excuses() { witness "that $3 has the excuse $1${2:+ on $2}" has_verdict "$@"; }
+
+is_mapped() { kubectl get portmap node-a -o json | jq -e --arg ns "$NS" ".status | $1"; }
+
+# maps CONDITION: the PortMap's status meets the jq condition, in which $ns is this case's namespace.
+maps() { witness "$(xargs -d '\n' <<<"$1")" is_mapped "$1"; }
+
+# maps_pod POD CONDITION: the same for the pod's entry in podPorts.
+maps_pod() { maps "any(.podPorts[]; .namespace == \$ns and any(.pods[]; startswith(\"$1 \")) and ($2))"; }
+
+# sees_refusals POD PORT: the map says that the port turns callers away.
+sees_refusals() { maps "any(.refusals[]; .address == \"$(pod_ip "$1")\" and .port == $2)"; }
+
+is_silenced() { { "$PORTWATCH" findings --silenced -o json || true; } | jq -e "any(.findings[]; .reason == \"$1\" and .port == $2)"; }
+
+# sees_silenced REASON PORT: `findings --silenced` lists it.
+sees_silenced() { witness "a silenced $1 on $2" is_silenced "$@"; }
+
+# refuse SECONDS CONDITION: after that long, no Event meets the jq condition. There, port("REGEX") finds a port in the message, and no PID.
 refuse() {
   [[ -z $SYMPTOMS_ONLY ]] || return 0
   sleep "$1"
   local found
-  found=$(events | jq -c "[.[] | select($2)]")
+  found=$(events | jq -c 'def port($p): .message | test("(?<!pid )\\b(\($p))\\b");'" [.[] | select($2)]")
   [[ $found == '[]' ]] || fail "false alarm: $found"
 }
 

@@ -9,4 +9,6 @@ ready later
 [[ -z $SYMPTOMS_ONLY ]] || exit 0
 kubectl -n portwatch rollout restart daemonset/portwatch-agent
 kubectl -n portwatch rollout status --timeout=90s daemonset/portwatch-agent
+maps '.agent.stopped | not'
+sees listener 7701 later
 quiet 20

@@ -10,4 +10,6 @@ YAML
 ready resolver
 ready builder
 within 30 eval 'k logs builder | grep "in use"' || fail "setup: no conflict in the inner namespace"
+excuses draws-source-ports 22030 resolver
+excuses foreign-namespace 80 builder
 refuse 10 '.on != "Node/node-a"'

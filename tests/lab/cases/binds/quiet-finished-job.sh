@@ -8,4 +8,6 @@ within 90 pods_match batch '.status.phase == "Succeeded"' || fail "setup: the Jo
 logs batch 'in use'
 crashes gopher
 logs gopher 'assign'
+excuses exits-cleanly 7591 batch
+excuses tests-for-ipv6 '' gopher
 quiet 15

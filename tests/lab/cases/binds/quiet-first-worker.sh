@@ -4,4 +4,5 @@ script storefront pod 'for i in 1 2 3; do actor listen=tcp,0.0.0.0,7460,reusepor
   'ports: [{containerPort: 7460}, {containerPort: 7461}], readinessProbe: {tcpSocket: {port: 7461}, periodSeconds: 2}'
 ready storefront
 logs storefront 'in use'
+excuses own-container 7461 storefront
 quiet 25

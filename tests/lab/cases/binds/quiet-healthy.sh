@@ -11,5 +11,11 @@ daemon firstdriver listen=tcp,0.0.0.0,4040
 socket sport = :4040
 pod port-walker host 'listen=tcp,0.0.0.0,4040,optional listen=tcp,0.0.0.0,4041'
 for name in web-1 web-2 two-stacks behind-proxy workers any-port lock port-walker; do ready $name; done
+for name in web-1 web-2; do sees podListener 8080 $name; done
+sees listener 2222 two-stacks
+sees listener 9100 behind-proxy
+sees listener 8444 workers
+sees hostPort 63056 lock
+excuses walks-on 4040 port-walker
 refuse 30 '.on != "Node/node-a" and (.type == "Warning" or .reason == "PortInEphemeralRange")'
 refuse 0 '.on == "Node/node-a" and (.message | test("containerd|kubelet|kube-proxy|firstdriver") and (test("hostPort 10256") | not))'

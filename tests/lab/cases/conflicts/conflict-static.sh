@@ -9,4 +9,4 @@ static second
 crashes second
 expect Warning PortConflict Pod/second-node-a 22005 "$NS/first-node-a"
 [[ -n $SYMPTOMS_ONLY ]] || k describe pod second-node-a | grep PortConflict || fail "kubectl describe lacks the Event"
-refuse 20 '.reason == "PortOrphaned" and (.message | test("22005"))'
+refuse 20 '.reason == "PortOrphaned" and port("22005")'

@@ -10,6 +10,6 @@ daemon survivor await=/run/stray-moved listen=tcp,0.0.0.0,22010
 echo $! >"$cgroup/cgroup.procs"
 touch /run/stray-moved
 socket sport = :22010
-refuse 10 '.reason == "PortOrphaned" and (.message | test("22010"))'
+refuse 10 '.reason == "PortOrphaned" and port("22010")'
 k delete pod ghost
 expect Warning PortOrphaned Node/node-a 22010 "$NS/ghost" "${id:0:12}" "pid $!"

@@ -8,5 +8,5 @@ apply <<<"{apiVersion: v1, kind: Pod, metadata: {name: poser, annotations: {kube
   spec: {nodeName: node-a, containers: [$(container main sleep=1)]}}"
 daemon latecomer listen=tcp,0.0.0.0,7595
 expect Warning PortConflict Node/node-a 7595 "$NS/victim"
-refuse 50 '.reason == "PortOrphaned" and (.message | test("759[45]")) or (.message | test("/poser"))'
+refuse 50 '.reason == "PortOrphaned" and port("759[45]") or (.message | test("/poser"))'
 [[ -n $SYMPTOMS_ONLY ]] || "$PORTWATCH" who 7594 -o json | jq -e '.uses[0].owner.name == "my-own-uid"' || fail "the static pod is not known as a pod"

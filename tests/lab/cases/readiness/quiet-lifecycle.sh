@@ -7,6 +7,8 @@ apply <<'YAML'
   command: [sh, -c, 'actor listen=tcp,0.0.0.0,8080 & trap "kill $!; sleep 25" TERM; wait']}]}}
 YAML
 ready draining
+sees listener 9234 operator
+sees podListener 8080 draining
 sleep 8
 k delete pod draining --wait=false
 ready operator

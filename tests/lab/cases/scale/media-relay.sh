@@ -4,6 +4,8 @@ workload DaemonSet relay '' host 'relay=49152,65535,600,10'
 ready relay
 [[ -z $SYMPTOMS_ONLY ]] || exit 0
 sleep 100
+# shellcheck disable=SC2016 # jq's variables
+maps '(.pods[] | select(.namespace == $ns).uid) as $uid | any(.pools[]; .owner.podUid == $uid)'
 count=$(events | jq '[.[] | select(.on | test("/relay"))] | length')
 ((count <= 1)) || fail "$count Events for one relay"
 writes() { kubectl get portmap node-a -o 'jsonpath={.metadata.resourceVersion}'; }

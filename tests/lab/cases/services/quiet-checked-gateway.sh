@@ -5,4 +5,5 @@ routed gateway
 outsider balancer 1
 within 20 ip netns exec balancer bash -c '</dev/tcp/192.0.2.10/31621' || fail "setup: the balancer reaches nothing"
 for port in 31620 31621; do from balancer pause=5 poll=192.0.2.10,$port; done
+sees_refusals gateway 7588
 quiet 80

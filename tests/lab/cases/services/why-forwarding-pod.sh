@@ -9,5 +9,6 @@ in_network_of launcher sh -c "sysctl -qw net.ipv4.ip_forward=1
 routed launcher
 within 20 connects "$(cluster_ip launcher)" 7586 || fail "setup: the pod does not forward"
 daemon tenant "poll=$(cluster_ip launcher),7586"
+maps_pod launcher .nat
 refuse 140 '.on == "Service/launcher" or .on == "Pod/launcher"'
 replies '[02]' . why service/launcher

@@ -11,4 +11,13 @@ daemon browser bind=udp,0.0.0.0,5353,reuseaddr
 daemon outgoing listen=tcp,0.0.0.0,22025,reuseport sleep=4 exit=0
 daemon incoming listen=tcp,0.0.0.0,22025,reuseport
 for name in mapped reserved sharded declared; do ready $name; done
-refuse 25 '.on != "Node/node-a" or .reason == "PortMapChanged" or (.message | test("2202[0-5]|5353"))'
+for port in 22020 22021; do
+  sees listener $port sidelined
+  sees hostPort $port mapped
+done
+sees listener 50051 reserved
+sees listener 22022 sharded
+sees listener 22024 declared
+for name in avahi browser; do sees listener 5353 $name; done
+sees listener 22025 incoming
+refuse 25 '.on != "Node/node-a" or .reason == "PortMapChanged" or port("2202[0-5]|5353")'

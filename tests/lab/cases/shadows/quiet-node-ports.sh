@@ -6,6 +6,7 @@ pod other-protocol host 'bind=udp,0.0.0.0,31001'
 pod backend host 'listen=tcp,0.0.0.0,31002'
 pod early host 'listen=tcp,0.0.0.0,31003'
 for name in other-protocol backend early; do ready $name; done
+sees listener 31002 backend
 opens PortInNodePortRange 31003
 service early 'type: NodePort, ports: [{port: 31003, nodePort: 31003}]'
 closes 45 PortInNodePortRange 31003
