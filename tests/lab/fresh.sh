@@ -1,13 +1,12 @@
 # shellcheck shell=bash
 # A fresh lab for cases or a suite, and what is kept of one in which a test failed. $lab is this folder.
 
-TEST_LOGS=$(readlink -m "${TEST_LOGS:-${CARGO_TARGET_DIR:-target}/test-logs}")
-export TEST_LOGS
+TEST_LOGS=$(readlink -m "${CARGO_TARGET_DIR:-target}/test-logs")
 
-# header KEY FILE: the value in the file's line "# KEY: VALUE".
-header() { sed -n "s/^# $1: //p" "$2"; }
+# has_header FILE REGEX: the file has a line "# KEY: VALUE" that matches.
+has_header() { [[ $'\n'$(<"$1")$'\n' =~ $'\n# '($2)$'\n' ]]; }
 
-has_own_lab() { [[ $(header lab "$1") == own || -n $(header nodes "$1")$(header stack "$1") ]]; }
+has_own_lab() { has_header "$1" 'lab: own|nodes: [0-9]|stack: dual'; }
 
 # Runs outside the node. A lab that ends in failure leaves its logs in $TEST_LOGS/NAME.
 end_lab() {
@@ -15,15 +14,15 @@ end_lab() {
   if ((status != 0)) && [[ -d $LAB_DIR/log ]]; then
     rm -rf "$kept"
     mkdir -p "$TEST_LOGS"
-    cp -r "$LAB_DIR/log" "$kept" && echo "The logs are in $kept" || true
+    if cp -r "$LAB_DIR/log" "$kept"; then echo "The logs are in $kept"; fi
   fi
   [[ -n ${KEEP:-} ]] || "${lab:?}/node" down
 }
 
-# boot_lab NAME [FILE]: boots the lab that the file's header asks for. It lasts until this shell exits.
+# boot_lab NAME FILE: boots the lab that the file's header asks for. It lasts until this shell exits.
 boot_lab() {
   local nodes stack
-  nodes=$(header nodes "${2:-/dev/null}") stack=$(header stack "${2:-/dev/null}")
+  nodes=$(sed -n 's/^# nodes: //p' "$2") stack=$(sed -n 's/^# stack: //p' "$2")
   "${lab:?}/node" down
   # shellcheck disable=SC2064 # the name is gone by the time of the trap
   trap "end_lab '$1'" EXIT
