@@ -14,7 +14,7 @@ end_lab() {
   if ((status != 0)) && [[ -d $LAB_DIR/log ]]; then
     rm -rf "$kept"
     mkdir -p "$TEST_LOGS"
-    if cp -r "$LAB_DIR/log" "$kept"; then echo "The logs are in $kept"; fi
+    if cp -a "$LAB_DIR/log" "$kept"; then echo "The logs are in $kept"; fi
   fi
   [[ -n ${KEEP:-} ]] || "${lab:?}/node" down
 }
