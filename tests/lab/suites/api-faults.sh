@@ -75,7 +75,7 @@ set_up() {
   socket sport = :21300
   pod early host 'listen=tcp,0.0.0.0,21300' 'ports: [{containerPort: 21300}]'
   workload DaemonSet surging 'updateStrategy: {rollingUpdate: {maxSurge: 1, maxUnavailable: 0}}' host \
-    'listen=tcp,0.0.0.0,49310' 'ports: [{containerPort: 49310}]'
+    'listen=tcp,0.0.0.0,49311' 'ports: [{containerPort: 49311}]'
   crashes early
 }
 
@@ -83,7 +83,7 @@ works_without_the_crd() {
   start_agent
   start_controller old
   eventually one_conflict 21300
-  eventually events_are RolloutWillConflict 49310 'length == 1'
+  eventually events_are RolloutWillConflict 49311 'length == 1'
   eventually requested 'POST /apis/portwatch.kube/v1/portmaps 404' 2
   logged_times agent 'portmaps.portwatch.kube is missing' 1
   logged_times old 'portmaps.portwatch.kube is missing' 1
@@ -112,8 +112,8 @@ controllers_overlap() {
   start_controller new
   for name in old new; do eventually logged $name PortInEphemeralRange; done
   for name in old new; do stop $name TERM 0; done
-  events_are PortInEphemeralRange 49310 'length == 1'
-  events_are RolloutWillConflict 49310 'length == 1 and .[0].reportingInstance == "old" and .[0].series.count == 2'
+  events_are PortInEphemeralRange 49311 'length == 1'
+  events_are RolloutWillConflict 49311 'length == 1 and .[0].reportingInstance == "old" and .[0].series.count == 2'
 }
 
 survives_a_kill() {

@@ -30,7 +30,7 @@ cluster/Nodes watched|is({text: "1 of 1", value: 1})
 cluster/Controller|is({value: 1})
 cluster/What is wrong|length == 5 and all(.[]; now - .value / 1000 | . > 0 and . < 900) and has({what: "Port held by another pod. Move one of them to another port.", victim: "recorder (Pod in monitoring)", holder: "recorder-holder (Pod in monitoring)", port: "8888/tcp", nodes: "1"}) and has({victim: "webserver (Process)"}) and has({finding_cause: "claimed"})
 cluster/History|has({line: " monitoring/recorder 8888/tcp PortConflict", value: 2}) and has({value: 1}) and has({value: 3})
-cluster/What will go wrong|is({finding_reason: "PortInEphemeralRange", port: "49500/tcp", victim: "config (DaemonSet in monitoring)", nodes: "1"})
+cluster/What will go wrong|is({finding_reason: "PortInEphemeralRange", port: "49501/tcp", victim: "config (DaemonSet in monitoring)", nodes: "1"})
 cluster/Nodes with findings|length == 6 and has({k8s_node_name: "node-a", finding_reason: "PortConflict"})
 cluster/Agents in trouble|says("All is well")
 cluster/Who has port $port|length == 2 and has({use: "listener", port: "8888/tcp", owner_name: "recorder-holder", value: 1}) and has({use: "hostPort", owner_name: "lock"})
@@ -102,7 +102,7 @@ daemon client connect=127.0.0.1,7000 connect=127.0.0.1,7000
 pod balancer pod listen=tcp,0.0.0.0,80 'ports: [{containerPort: 80, hostPort: 8081}]'
 pod lock pod sleep=1 'ports: [{containerPort: 1985, hostPort: 1985}]'
 pod second pod sleep=1 'ports: [{containerPort: 1985, hostPort: 1985}]'
-workload DaemonSet config '' host listen=tcp,0.0.0.0,49500
+workload DaemonSet config '' host listen=tcp,0.0.0.0,49501
 greedy_pod
 pod mailbox pod 'listen=tcp,0.0.0.0,7370 poll=127.0.0.1,1'
 ready mailbox

@@ -7,7 +7,7 @@ work=$LAB_DIR/values
 mkdir "$work"
 
 # The agents' and the controller's findings, each with its age.
-open_now() { "$PORTWATCH" findings -o json | jq -ce 'select(.unseen == []) | [.findings[] | select(.port | IN(7001, 7002, 7003, 49004)) | [.reason, .port, .since]]'; }
+open_now() { "$PORTWATCH" findings -o json | jq -ce 'select(.unseen == []) | [.findings[] | select(.port | IN(7001, 7002, 7003, 49005)) | [.reason, .port, .since]]'; }
 history_now() { "$PORTWATCH" findings --since 1h -o json | jq -c '[.findings[] | select(.state == "closed") | [.reason, .port, .since]]'; }
 event_names() { k get events -o json | jq -c '[.items[] | select(.reportingComponent // "" | test("portwatch")).metadata.name | rtrimstr(".redacted")] | unique'; }
 is_as_before() { "$1" | tee /dev/stderr | cmp - "$work/$1"; }
@@ -28,13 +28,13 @@ set_up() {
   pod first pod sleep=1 'ports: [{containerPort: 80, hostPort: 7003}]'
   ready first
   pod blocked pod sleep=1 'ports: [{containerPort: 80, hostPort: 7003}]'
-  workload DaemonSet risky '' host listen=tcp,0.0.0.0,49004 'ports: [{containerPort: 49004}]'
+  workload DaemonSet risky '' host listen=tcp,0.0.0.0,49005 'ports: [{containerPort: 49005}]'
   pod past host listen=tcp,0.0.0.0,7005,retry
   expect Warning PortConflict Pod/past
   k delete pod past --now
   expect Warning HostPortBlocked Pod/blocked
   expect Normal PortInEphemeralRange DaemonSet/risky
-  eventually answers '[.findings[] | select(.port | IN(7001, 7002, 7003, 7005, 49004)) | .state] | sort == ["closed", "open", "open", "open", "open"]' findings --since 1h
+  eventually answers '[.findings[] | select(.port | IN(7001, 7002, 7003, 7005, 49005)) | .state] | sort == ["closed", "open", "open", "open", "open"]' findings --since 1h
   for state in open_now history_now event_names; do $state >"$work/$state"; done
 }
 
