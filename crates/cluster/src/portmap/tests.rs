@@ -99,6 +99,15 @@ fn a_later_releases_fields_are_passed_over_and_its_reasons_are_kept() {
 }
 
 #[test]
+fn a_later_releases_cause_keeps_its_spelling() {
+    let later = read_edited(|status| status["findings"][0]["cause"] = json!("Ghost-of-2040"));
+    let map = later.unwrap().map;
+    assert_eq!(map.findings[0].finding.cause.to_string(), "Ghost-of-2040");
+    let saved = json!(write::status(&map, Time(0), false));
+    assert_eq!(saved["findings"][0]["cause"], "Ghost-of-2040");
+}
+
+#[test]
 fn another_format_is_refused_by_its_number() {
     let expected = Err("it has format 2, which needs a newer portwatch".into());
     assert_eq!(read_edited(|status| status["format"] = json!(2)), expected);
