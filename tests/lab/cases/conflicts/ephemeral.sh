@@ -9,8 +9,9 @@ daemon brief connect=192.0.2.10,23030,49803 close
 socket state established sport = :49801
 socket state time-wait sport = :49803
 chosen=$(ss -Htlnp | awk -v pid="pid=$drifter," 'index($0, pid) { sub(/.*:/, "", $4); print $4 }')
-pod servers host listen=tcp,0.0.0.0,49801,retry '' \
-  "$(container second "listen=tcp,0.0.0.0,$chosen,retry"), $(container third listen=tcp,0.0.0.0,49803,retry)"
+# Containers start one by one, so the first is the one that must meet TIME_WAIT within its minute.
+pod servers host listen=tcp,0.0.0.0,49803,retry '' \
+  "$(container second "listen=tcp,0.0.0.0,$chosen,retry"), $(container third listen=tcp,0.0.0.0,49801,retry)"
 expect Warning PortConflict Pod/servers 'Add 49803 to net.ipv4.ip_local_reserved_ports, or' 'ends within a minute'
 expect Warning PortConflict Pod/servers 'Add 49801 to net.ipv4.ip_local_reserved_ports and then end that connection'
 expect Warning PortConflict Pod/servers "Add $chosen to net.ipv4.ip_local_reserved_ports and then restart the holder"

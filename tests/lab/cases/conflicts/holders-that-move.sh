@@ -14,8 +14,9 @@ pod leaving host 'linger=25 listen=tcp,0.0.0.0,23075'
 for name in neighbour leaving; do ready $name; done
 touch /run/close-23074
 k delete pod leaving --wait=false
-pod losers host listen=tcp,0.0.0.0,23071,retry '' "$(container b listen=tcp,0.0.0.0,23072,retry), $(container c bind=udp,0.0.0.0,23073,retry),
-  $(container d bind=tcp,0.0.0.0,23074,retry), $(container e listen=tcp,0.0.0.0,23075,retry)"
+# Containers start one by one, so the first is the one whose holder is leaving.
+pod losers host listen=tcp,0.0.0.0,23075,retry '' "$(container b listen=tcp,0.0.0.0,23072,retry), $(container c bind=udp,0.0.0.0,23073,retry),
+  $(container d bind=tcp,0.0.0.0,23074,retry), $(container e listen=tcp,0.0.0.0,23071,retry)"
 expect Warning PortConflict Pod/losers 23075 'keeps the port until it exits'
 expect Warning PortConflict Pod/losers 23071 'Move one of them'
 expect Warning PortConflict Pod/losers 23072 'Move one of them'
