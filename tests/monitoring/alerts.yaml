@@ -103,7 +103,7 @@ tests:
           - exp_labels: {severity: warning, namespace: edge, finding_cause: no-rule, network_transport: tcp, network_local_port: "80", owner_kind: DaemonSet, owner_namespace: edge, owner_name: ingress}
             exp_annotations:
               summary: Calls to a hostPort do not reach its pod.
-              description: "DaemonSet edge/ingress, tcp port 80 on 2 nodes (a, b): Its hostPort has lost its NAT rule. Delete the pod."
+              description: "DaemonSet edge/ingress, tcp port 80 on 2 nodes (a, b): Its hostPort has lost its NAT rule. Replace the pod."
               runbook_url: docs/findings.md#hostportbroken
       - alertname: PortwatchServiceUnreachable
         eval_time: 3m
