@@ -1,7 +1,9 @@
 //! The Tracker's input.
 
+use std::collections::BTreeSet;
+
 use crate::cluster::WorkloadSpec;
-use crate::{Answer, History, ObjectKey, OpenFinding, PodChange, Refusal, Trace};
+use crate::{Answer, Binding, History, ObjectKey, OpenFinding, PodChange, Refusal, Trace};
 
 /// All that was learnt since the last step.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +22,8 @@ pub struct Inherited {
     pub findings: Vec<OpenFinding>,
     pub silenced: Vec<OpenFinding>,
     pub refusals: Vec<Refusal>,
+    /// Of its listeners on the host network.
+    pub bindings: BTreeSet<Binding>,
     pub history: Option<History>,
 }
 

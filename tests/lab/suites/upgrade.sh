@@ -54,7 +54,7 @@ open_one_of_each() {
   pod shop host listen=tcp,0.0.0.0,8443,reuseport
   pod blog host listen=tcp,0.0.0.0,8443,reuseport
   pod hidden pod listen=tcp,127.0.0.1,8080 'readinessProbe: {tcpSocket: {port: 8080}, periodSeconds: 2}'
-  workload Deployment exporter '' host 'listen=tcp,0.0.0.0,49703 bind=udp,0.0.0.0,49701'
+  workload Deployment exporter '' host 'listen=tcp,0.0.0.0,49699 bind=udp,0.0.0.0,49701'
   workload Deployment sharing '' host listen=tcp,0.0.0.0,21013,reuseport
   ready api
   expect Warning PortConflict Pod/recorder 8888
@@ -64,7 +64,7 @@ open_one_of_each() {
   expect Warning PortShared Pod/shop 8443
   expect Warning PortUnreachable Pod/hidden 8080
   expect Normal RolloutWillConflict Deployment/exporter
-  expect Normal PortInEphemeralRange Deployment/exporter 49703
+  expect Normal PortInEphemeralRange Deployment/exporter 49699
   eventually has_event Normal PortInEphemeralRange Deployment/exporter 49701
   eventually has_event Normal HostPortUndeclared Deployment/exporter 49701
   PATIENCE=90 expect Warning ServiceUnreachable Service/catalog 7300 7301
@@ -123,6 +123,7 @@ upgrade() {
   last=$(renewal)
   helm upgrade portwatch deploy/chart --reuse-values
   runs "$new_version"
+  port_map 'any(.status.listeners[]; .port == 49701)' || fail "the new agent's first map lacks a UDP server"
   nothing_is_lost
   [[ $(renewal) == "$last" ]] || fail "the Event that names a stranger was renewed"
 }

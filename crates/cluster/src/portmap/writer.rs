@@ -256,6 +256,7 @@ impl Task {
                             .map(|it| it.open)
                             .collect(),
                         refusals: map.refusals,
+                        bindings: map.listeners.iter().map(|it| it.binding).collect(),
                         history: map.history,
                     };
                     return map.map(inherited).unwrap_or_default();

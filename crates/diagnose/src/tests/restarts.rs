@@ -212,3 +212,22 @@ fn a_stored_map_that_comes_late_still_gives_the_finding_its_age_and_is_not_repla
     });
     assert_eq!(ages(&stage.stored[0]), ages(&before));
 }
+
+#[test]
+fn a_restarted_agent_keeps_the_udp_servers_of_the_stored_map_and_takes_no_new_client_for_one() {
+    let mut stage = Stage::new();
+    let daemon = stage.daemon("daemon", None);
+    stage.listen(&daemon, "udp 0.0.0.0:8125");
+    stage.listen(&daemon, "udp 0.0.0.0:49701");
+    stage.pass(60.0);
+    let before = stage.map();
+    assert_eq!(before.listeners.len(), 2);
+    stage.listen(&daemon, "udp 0.0.0.0:50001");
+    stage.restart_agent(settings(), before.findings);
+    assert!(stage.tracker.may_replace_map());
+    assert_eq!(stage.map().listeners, before.listeners);
+    // Another socket makes the agent read them all again.
+    stage.listen(&daemon, "udp 0.0.0.0:50003");
+    stage.pass(10.0);
+    assert_eq!(stage.map().listeners, before.listeners);
+}

@@ -247,6 +247,7 @@ impl Tracker {
             findings,
             silenced,
             refusals,
+            bindings,
             history,
         } = std::mem::take(inherited);
         if let Some(earlier) = history {
@@ -257,6 +258,7 @@ impl Tracker {
                 History::MAX_CLOSED,
             );
         }
+        self.view.recall_servers(&bindings);
         refusals.iter().for_each(|it| self.view.recall_refusal(it));
         for (findings, were_silenced) in [(findings, false), (silenced, true)] {
             for open in &findings {

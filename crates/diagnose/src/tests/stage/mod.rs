@@ -137,6 +137,7 @@ impl Stage {
                 .map(|it| it.open)
                 .collect(),
             refusals: self.map().refusals,
+            bindings: self.map().listeners.iter().map(|it| it.binding).collect(),
             history: self.map().history.filter(|it| it.began > Time(0)),
         };
         self.start_agent(settings);

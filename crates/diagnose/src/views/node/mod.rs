@@ -13,13 +13,13 @@ mod pools;
 mod refusals;
 mod traffic;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::time::Duration;
 
 use portwatch_model::{
-    Answer, AskPeers, Clocks, Ephemeral, Exchange, Holders, NetnsId, Network, Owner, OwnerKey, Pod,
-    PodUid, Port, PortRange, Protocol,
+    Answer, AskPeers, Binding, Clocks, Ephemeral, Exchange, Holders, NetnsId, Network, Owner,
+    OwnerKey, Pod, PodUid, Port, PortRange, Protocol,
 };
 
 pub(crate) use self::closed::{ClosedPort, Idleness};
@@ -183,6 +183,16 @@ impl NodeView {
     pub(crate) fn recall_closed(&mut self, netns: NetnsId, closed: ClosedPort) {
         if let Some(namespace) = self.namespaces.get_mut(&netns) {
             namespace.recall_closed(closed, &self.pods, self.now.moment);
+        }
+    }
+
+    /// The UDP sockets that the last agent took for servers need not prove that again by their age.
+    pub(crate) fn recall_servers(&mut self, bindings: &BTreeSet<Binding>) {
+        let host = self.host_id.and_then(|id| self.namespaces.get_mut(&id));
+        for listener in host.into_iter().flat_map(|it| &mut it.listeners) {
+            if bindings.contains(&listener.socket.binding) {
+                listener.serves_from = listener.since;
+            }
         }
     }
 

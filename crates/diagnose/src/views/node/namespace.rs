@@ -260,7 +260,8 @@ impl Namespace {
                 (None, Some(&since)) if since < now => (since, None),
                 (None, _) => (now, last_poll),
             };
-            let serves_from = serves_from(socket.binding, since, &self.ephemeral);
+            let by_age = serves_from(socket.binding, since, &self.ephemeral);
+            let serves_from = earlier.map_or(by_age, |it| it.serves_from.min(by_age));
             listeners.push(Listening {
                 socket,
                 since,
