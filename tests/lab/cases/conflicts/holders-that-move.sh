@@ -10,11 +10,12 @@ daemon caller connect=192.0.2.10,23074
 caller=$!
 socket state established sport = :23074
 pod neighbour host listen=tcp,0.0.0.0,23071
-pod leaving host 'linger=25 listen=tcp,0.0.0.0,23075'
+pod leaving host 'linger=600 listen=tcp,0.0.0.0,23075'
 for name in neighbour leaving; do ready $name; done
 touch /run/close-23074
-k delete pod leaving --wait=false
-# Containers start one by one, so the first is the one whose holder is leaving.
+leaving=$(ss -Htlnp sport = :23075 | grep -oP 'pid=\K[0-9]+')
+# It stays until the case ends it, however long the losers take to start.
+k delete pod leaving --wait=false --grace-period=600
 pod losers host listen=tcp,0.0.0.0,23075,retry '' "$(container b listen=tcp,0.0.0.0,23072,retry), $(container c bind=udp,0.0.0.0,23073,retry),
   $(container d bind=tcp,0.0.0.0,23074,retry), $(container e listen=tcp,0.0.0.0,23071,retry)"
 expect Warning PortConflict Pod/losers 23075 'keeps the port until it exits'
@@ -26,6 +27,7 @@ opens PortConflict 2307{1..4}
 k delete pod neighbour
 pod neighbour host listen=tcp,0.0.0.0,23076
 kill $squatter
+kill -KILL "$leaving"
 ip link delete overlay23
 ip link add overlay23 type vxlan id 23 dstport 23077 dev eth0
 for port in 2307{1,2,3,5}; do
