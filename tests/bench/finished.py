@@ -37,10 +37,12 @@ def by_way_of_the_proxy(folder: Path) -> Path:
     return folder / "config"
 
 
-def measure(pods: int) -> float:
-    folder = LAB / f"faults-{pods}"
+def measure(pods: int, has_streams: bool) -> float:
+    folder = LAB / f"faults-{pods}-{has_streams}"
     folder.mkdir()
     (folder / "fault").touch()
+    if not has_streams:
+        (folder / "no-streams").touch()
     script = Path(__file__).parent.parent / "lab/faulty_api.py"
     with subprocess.Popen([sys.executable, script, str(PROXY), LAB / "ca.crt", folder]) as proxy:
         time.sleep(1)
@@ -51,7 +53,8 @@ def measure(pods: int) -> float:
             time.sleep(20)
             peak = peak_mebibytes(agent)
         proxy.terminate()
-    if (folder / "requests").read_text().count("sendInitialEvents") != 2:
+    requests = (folder / "requests").read_text().splitlines()
+    if sum("/pods?" in it and ("sendInitialEvents" in it if has_streams else "watch=" not in it) for it in requests) != 2:
         sys.exit(f"the agent did not list twice: {(folder / 'requests').read_text()}")
     return peak
 
@@ -59,12 +62,13 @@ def measure(pods: int) -> float:
 def main() -> None:
     add_namespace("jobs")
     send(connect(), "POST", "/api/v1/nodes", node(0))
-    print("finished pods   agent's peak (MiB)")
+    print("finished pods   agent's peak (MiB)   with no streaming lists")
     present, peak = 0, 0.0
     for pods in [1000, 10_000]:
         in_parallel(add_pods, present, pods)
-        present, peak = pods, measure(pods)
-        print(f"{pods:13}   {peak:18.1f}", flush=True)
+        present, streamed, plain = pods, measure(pods, True), measure(pods, False)
+        peak = max(streamed, plain)
+        print(f"{pods:13}   {streamed:18.1f}   {plain:23.1f}", flush=True)
     sys.exit(0 if peak <= LIMIT_MIB else "over the target")
 
 

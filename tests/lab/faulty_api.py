@@ -4,6 +4,7 @@
 
 "403" and "429 SECONDS" refuse every request. "deaf" swallows what watches send. "410" ends each watch as expired, until
 its collection is listed again. "garbled" ends each watch too, and cuts each list short after a password.
+While the file FOLDER/no-streams exists, it refuses streaming lists as an older server does.
 Each request becomes a line of FOLDER/requests: time, method, path and status.
 """
 
@@ -52,6 +53,10 @@ class Proxy(BaseHTTPRequestHandler):
         if kind in ("403", "429"):
             self.begin(int(kind), *seconds)
             self.wfile.write(json.dumps(status(int(kind))).encode())
+            return
+        if "sendInitialEvents=true" in self.path and (FOLDER / "no-streams").exists():
+            self.begin(422)
+            self.wfile.write(json.dumps(status(422)).encode())
             return
         if kind == "garbled" and self.command == "GET":
             self.begin(200)

@@ -37,8 +37,7 @@ pub(crate) struct Collection<T> {
     pub(crate) of_node: Option<String>,
     /// For a watch: drops from a list, as it grows, what need not be kept.
     pub(crate) thin: fn(&mut Vec<T>),
-    /// For a watch: the list may be too long to have in one piece.
-    pub(crate) is_huge: bool,
+
     /// For a watch: the server is to send nothing of an object but its metadata.
     pub(crate) is_metadata_only: bool,
     read: fn(&[u8]) -> serde_json::Result<T>,
@@ -53,7 +52,7 @@ impl<T> Collection<T> {
             label_selector: None,
             of_node: None,
             thin: |_| {},
-            is_huge: false,
+
             is_metadata_only: false,
             read,
         }

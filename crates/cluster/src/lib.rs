@@ -36,6 +36,7 @@ mod error;
 mod events;
 mod fault;
 mod lineages;
+mod list_splitter;
 mod lock;
 mod manifest;
 mod mirror;

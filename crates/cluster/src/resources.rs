@@ -135,11 +135,9 @@ pub(crate) fn unscheduled_pods() -> Collection<(PodUid, Option<PendingPod>)> {
 
 pub(crate) fn placed_pods() -> Collection<(PodUid, Option<Box<Pod>>)> {
     let placed = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed";
-    let mut all = pods(placed.into(), |json| {
+    pods(placed.into(), |json| {
         Ok(from_slice::<objects::Pod>(json)?.into_placed())
-    });
-    all.is_huge = true;
-    all
+    })
 }
 
 impl Cluster {

@@ -9,11 +9,12 @@ use kube::client::Body;
 use kube::runtime::watcher::{self, Event, InitialListStrategy, ListSemantic};
 use kube::{Api, Client};
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use crate::client::{PATIENCE, is_watch};
 use crate::collection::Collection;
 use crate::fault::{Backoff, Fault, jittered};
+use crate::list_splitter::split;
 use crate::raw::Raw;
 use crate::{ApiError, Cluster};
 
@@ -23,8 +24,6 @@ const LONGEST_WATCH: Duration = Duration::from_secs(20 * 60);
 const STEADY: Duration = Duration::from_secs(10);
 /// kube renews a watch at once, however soon it ended. So many requests may be made in each `STEADY`.
 const BURST: u64 = 6;
-/// Objects in one page of a huge list. At that pace, 150,000 take two minutes.
-const PAGE: u32 = 2000;
 
 /// What a watch reports.
 #[derive(Debug)]
@@ -66,7 +65,12 @@ pub(crate) fn spawn<T: Send + 'static, U: Send + 'static>(
     wrap: impl Fn(Update<T>) -> U + Send + Sync + 'static,
 ) {
     let job = format!("watch {}", collection.resource.plural);
-    let client = paced(cluster.client.clone(), collection.is_metadata_only);
+    let (splitter, listed) = mpsc::channel(1);
+    let client = paced(
+        cluster.client.clone(),
+        collection.is_metadata_only,
+        splitter,
+    );
     let watcher = Watcher {
         api: Api::all_with(client, &collection.resource),
         fault: cluster.fault(collection.limit_kind(), &job),
@@ -77,21 +81,28 @@ pub(crate) fn spawn<T: Send + 'static, U: Send + 'static>(
     };
     tokio::spawn(async move {
         tokio::select! {
-            () = watcher.run() => {}
+            () = watcher.run(listed) => {}
             () = sender.closed() => {}
         }
     });
 }
 
-fn paced(client: Client, is_metadata_only: bool) -> Client {
+/// The objects of a plain list go to `listed`, and kube gets the list without them.
+fn paced(client: Client, is_metadata_only: bool, listed: mpsc::Sender<Vec<u8>>) -> Client {
     let service = tower::ServiceBuilder::new()
         .rate_limit(BURST, STEADY)
         .service_fn(move |mut request| {
             if is_metadata_only {
                 ask_for_metadata(&mut request);
             }
-            let client = client.clone();
-            async move { client.send(request).await }
+            let (client, listed, is_watch) = (client.clone(), listed.clone(), is_watch(&request));
+            async move {
+                let answer = client.send(request).await?;
+                match is_watch {
+                    true => Ok(answer),
+                    false => split(answer, &listed).await,
+                }
+            }
         });
     Client::new(service, "")
 }
@@ -116,14 +127,16 @@ struct Watcher<T, U> {
     fault: Fault,
 }
 
+/// The text of each object of a plain list.
+type Listed = mpsc::Receiver<Vec<u8>>;
 type Events = std::pin::Pin<Box<dyn Stream<Item = watcher::Result<Event<Raw>>> + Send>>;
 
 impl<T, U> Watcher<T, U> {
     /// After a fault it lists anew. kube would resume, but not say when it has caught up.
-    async fn run(self) {
+    async fn run(self, mut listed: Listed) {
         let (mut backoff, mut is_lost) = (Backoff::default(), false);
         loop {
-            let error = match self.list().await {
+            let error = match self.list(&mut listed).await {
                 Ok((objects, events)) => {
                     let began = Instant::now();
                     is_lost = false;
@@ -151,14 +164,17 @@ impl<T, U> Watcher<T, U> {
         let _ = self.sender.send((self.wrap)(update)).await;
     }
 
-    /// Every object, and what follows. A streaming list holds one object's text at a time. Many servers lack those,
-    /// and some proxies never end one, so a plain list stands in for it.
-    async fn list(&self) -> Result<(Vec<T>, Events), ApiError> {
-        let (objects, events) = match self.list_by(InitialListStrategy::StreamingList).await {
+    /// Every object, and what follows. Many servers have no streaming lists, and some proxies never end one, so a plain
+    /// list stands in for it.
+    async fn list(&self, listed: &mut Listed) -> Result<(Vec<T>, Events), ApiError> {
+        let (objects, events) = match self
+            .list_by(InitialListStrategy::StreamingList, listed)
+            .await
+        {
             Err(error) if !fails_any_list(&error) => {
                 let plural = &self.collection.resource.plural;
-                tracing::debug!("Listing {plural} in one piece, since {error}.");
-                self.list_by(InitialListStrategy::ListWatch).await
+                tracing::debug!("Listing {plural} with no stream, since {error}.");
+                self.list_by(InitialListStrategy::ListWatch, listed).await
             }
             result => result,
         }?;
@@ -173,7 +189,11 @@ impl<T, U> Watcher<T, U> {
         Ok((objects, events))
     }
 
-    async fn list_by(&self, strategy: InitialListStrategy) -> Result<(Vec<T>, Events), ApiError> {
+    async fn list_by(
+        &self,
+        strategy: InitialListStrategy,
+        listed: &mut Listed,
+    ) -> Result<(Vec<T>, Events), ApiError> {
         let is_streaming = strategy == InitialListStrategy::StreamingList;
         let config = watcher::Config {
             field_selector: self.collection.field_selector.clone(),
@@ -182,32 +202,44 @@ impl<T, U> Watcher<T, U> {
             initial_list_strategy: strategy,
             // From the API server's cache, which spares etcd. With a page size, kube asks etcd.
             list_semantic: ListSemantic::Any,
-            page_size: self.collection.is_huge.then_some(PAGE),
+            page_size: None,
             bookmarks: true,
         };
         let mut events = kube::runtime::watcher(self.api.clone(), config).boxed();
         let mut objects: Option<Vec<T>> = None;
+        // A list that failed may have left one.
+        while listed.try_recv().is_ok() {}
         loop {
-            let next = self.next(&mut events);
-            let event = if is_streaming && objects.is_some() {
-                let stalled = |_| ApiError::Unreadable("its list does not end".into());
-                timeout(PATIENCE, next).await.map_err(stalled)??
-            } else {
-                next.await?
+            let may_stall = is_streaming && objects.is_some();
+            let event = tokio::select! {
+                biased;
+                Some(json) = listed.recv() => {
+                    self.add(objects.get_or_insert_default(), &json);
+                    continue;
+                }
+                event = self.next(&mut events) => event?,
+                () = sleep(PATIENCE), if may_stall => return Err(ApiError::Unreadable("its list does not end".into())),
             };
             match (event, &mut objects) {
                 (Event::Init, None) => objects = Some(Vec::new()),
-                (Event::InitApply(it), Some(all)) => {
-                    if all.len() == all.capacity() {
-                        (self.collection.thin)(all);
-                        all.reserve(all.len());
+                (Event::InitApply(it), Some(all)) => self.add(all, it.json()),
+                (Event::InitDone, Some(all)) => {
+                    while let Ok(json) = listed.try_recv() {
+                        self.add(all, &json);
                     }
-                    all.extend(self.collection.read_or_warn(it.json()))
+                    return Ok((std::mem::take(all), events));
                 }
-                (Event::InitDone, Some(all)) => return Ok((std::mem::take(all), events)),
                 _ => return Err(ApiError::Unreadable("its list was cut short".into())),
             }
         }
+    }
+
+    fn add(&self, all: &mut Vec<T>, json: &[u8]) {
+        if all.len() == all.capacity() {
+            (self.collection.thin)(all);
+            all.reserve(all.len());
+        }
+        all.extend(self.collection.read_or_warn(json));
     }
 
     async fn follow(&self, mut events: Events) -> Result<Infallible, ApiError> {
