@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use portwatch_model::cluster::Published;
-use portwatch_model::{Change, ChangeKind, Finding, FindingKey, OwnerKey, Time};
+use portwatch_model::{Change, ChangeKind, Finding, FindingKey, OwnerKey, Reason, Time};
 
 use super::bucket::{Bucket, Rate};
 use crate::ApiError;
@@ -13,6 +13,7 @@ use crate::fault::Backoff;
 
 /// The wait between two patches of a series doubles from the first to the second.
 const SERIES_GAPS: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(10 * 60));
+/// This and the next two rates are for each reason of an object, so that many of one reason hold up no other.
 const FINDINGS_PER_OBJECT: usize = 50;
 const OBJECT_RATE: Rate = Rate {
     burst: 25,
@@ -94,9 +95,29 @@ impl Entry {
 /// A pod, a workload, or one host process of a Node.
 struct Object {
     entries: Vec<Entry>,
-    bucket: Bucket,
+    buckets: BTreeMap<Reason, Bucket>,
     is_busy: bool,
     turn: u64,
+}
+
+impl Object {
+    fn count(&self, reason: Reason) -> usize {
+        self.entries
+            .iter()
+            .filter(|it| it.job.finding.reason == reason)
+            .count()
+    }
+
+    /// Drops the latest entry of the reason that has most.
+    fn drop_one(&mut self) {
+        let reasons = self.entries.iter().map(|it| it.job.finding.reason);
+        if let Some((index, _)) = reasons
+            .enumerate()
+            .max_by_key(|(_, reason)| self.count(*reason))
+        {
+            self.entries.remove(index);
+        }
+    }
 }
 
 #[derive(Default)]
@@ -198,6 +219,9 @@ impl Queue {
             .namespaces
             .get_mut(&namespace)
             .and_then(|namespace| namespace.objects.get_mut(&object));
+        let alike = known
+            .as_ref()
+            .map_or(0, |it| it.count(change.finding.reason));
         let entries = known.map_or(&mut [][..], |object| &mut object.entries);
         let own = entries.len();
         if let Some(entry) = entries.iter_mut().find(|entry| entry.key == key) {
@@ -211,7 +235,7 @@ impl Queue {
         if !is_open {
             return;
         }
-        if own >= FINDINGS_PER_OBJECT || !self.make_room(&namespace, own) {
+        if alike >= FINDINGS_PER_OBJECT || !self.make_room(&namespace, own) {
             self.dropped += 1;
             return;
         }
@@ -225,7 +249,7 @@ impl Queue {
         let namespace = self.namespaces.entry(namespace).or_default();
         let fresh = || Object {
             entries: Vec::new(),
-            bucket: Bucket(now),
+            buckets: BTreeMap::new(),
             is_busy: false,
             turn: 0,
         };
@@ -277,7 +301,7 @@ impl Queue {
         if largest.entries <= neighbours + 1 && object.entries.len() <= own + 1 {
             return false;
         }
-        object.entries.pop();
+        object.drop_one();
         largest.entries -= 1;
         self.dropped += 1;
         true
@@ -302,7 +326,8 @@ impl Queue {
         self.namespaces.retain(|_, namespace| {
             namespace.objects.retain(|_, object| {
                 object.entries.retain(|entry| !entry.is_done());
-                !object.entries.is_empty() || object.is_busy || object.bucket.0 > now
+                object.buckets.retain(|_, bucket| bucket.0 > now);
+                !object.entries.is_empty() || object.is_busy || !object.buckets.is_empty()
             });
             namespace.entries = namespace
                 .objects
@@ -344,9 +369,9 @@ impl Queue {
             {
                 for (index, entry) in object.entries.iter().enumerate() {
                     let is_patch = entry.job.stored > 0;
-                    let allowed = object
-                        .bucket
-                        .allows_at(if is_patch { &PATCH_RATE } else { &OBJECT_RATE }, now);
+                    let rate = if is_patch { &PATCH_RATE } else { &OBJECT_RATE };
+                    let bucket = object.buckets.get(&entry.job.finding.reason);
+                    let allowed = bucket.map_or(now, |it| it.allows_at(rate, now));
                     let due = entry.due().max(allowed).max(start);
                     let candidate = (
                         (is_patch, namespace.turn, object.turn, entry.touched),
@@ -407,7 +432,11 @@ impl Queue {
             return namespace.pause.extend(error, now);
         }
         namespace.pause = Pause::default();
-        object.bucket.take(&OBJECT_RATE, now);
+        object
+            .buckets
+            .entry(job.finding.reason)
+            .or_insert(Bucket(now))
+            .take(&OBJECT_RATE, now);
         let Some(entry) = object.entries.iter_mut().find(|entry| entry.key == key) else {
             return;
         };

@@ -10,7 +10,7 @@ pub(crate) fn finding(namespace: &str, pod: &str, port: u16) -> Finding {
         name,
         uid,
         workload: None,
-        labels: BTreeMap::new(),
+        labels: Default::default(),
         ignore: None,
     });
     Finding {
@@ -257,4 +257,20 @@ fn a_predecessors_event_is_renewed_when_the_predecessor_would_have() {
     assert!(bench.store().is_empty());
     bench.second = 2100;
     assert_eq!(bench.store().len(), 1);
+}
+
+#[test]
+fn many_findings_of_one_reason_hold_up_no_later_one_of_another() {
+    let mut bench = Bench::new(1000);
+    (1..=200).for_each(|port| bench.record(ChangeKind::Opened, finding("a", "web", port)));
+    assert_eq!(bench.store().len(), 25);
+    let later = Finding {
+        reason: Reason::PortShadowed,
+        ..finding("a", "web", 80)
+    };
+    bench.record(ChangeKind::Opened, later.clone());
+    assert_eq!(
+        Vec::from_iter(bench.store().iter().map(|it| it.finding.key())),
+        [later.key()]
+    );
 }
