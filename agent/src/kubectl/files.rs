@@ -6,7 +6,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use portwatch_cluster::{Located, MAX_INPUT, read_manifests};
+use portwatch_cluster::{Located, MAX_INPUT, Room, read_manifests};
 use portwatch_diagnose::answers::{Given, Sight, Weight};
 use portwatch_model::printable;
 
@@ -26,6 +26,7 @@ pub(super) struct Input {
     /// Of any kind.
     pub(super) objects: usize,
     bytes: u64,
+    room: Room,
 }
 
 pub(super) fn name(path: &Path) -> String {
@@ -99,8 +100,8 @@ impl Input {
             "{name}: the input is over {} MiB; check it in parts",
             MAX_INPUT >> 20
         );
-        let manifests =
-            read_manifests(&bytes, namespace).map_err(|error| anyhow::anyhow!("{name}:{error}"))?;
+        let manifests = read_manifests(&bytes, namespace, &mut self.room)
+            .map_err(|error| anyhow::anyhow!("{name}:{error}"))?;
         for fragment in manifests.fragments {
             ensure!(is_in_folder, "{name}:{fragment}");
             sight.add(Weight::Remark, format!("Skipped {name}:{fragment}."));

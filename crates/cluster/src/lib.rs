@@ -55,7 +55,7 @@ pub use connect::{ConnectError, UserOptions, connect, connect_as_user, tidied_pr
 pub use error::ApiError;
 pub use events::{Publisher, Reporter};
 pub use lineages::LineageReader;
-pub use manifest::{Located, MAX_INPUT, ManifestError, Manifests, read_manifests};
+pub use manifest::{Located, MAX_INPUT, ManifestError, Manifests, Room, read_manifests};
 pub use mirror::Mirror;
 pub use portmap::{LogWriter, MapWriter, load_snapshot, save_snapshot};
 pub use resources::{MapPart, NodeFilter, WORKLOAD_RESOURCES, WorkloadResource};

@@ -48,7 +48,7 @@ fn search<'a>(node: &'a Node, found: &mut Vec<(&'a Node, &'a Rc<Node>)>) {
                     .is_some_and(|it| matches!(&it.shape, Shape::List(all) if !all.is_empty()));
                 if has_containers && key.to_lowercase().contains("template") {
                     found.push((node, value));
-                } else if !QUOTING.contains(&key.as_str()) {
+                } else if !QUOTING.contains(&&**key) {
                     search(value, found);
                 }
             }

@@ -2,6 +2,7 @@
 
 mod custom;
 mod error;
+mod room;
 #[cfg(test)]
 mod tests;
 mod yaml;
@@ -15,7 +16,8 @@ use serde::de::DeserializeOwned;
 use serde_path_to_error::Segment;
 
 pub use self::error::ManifestError;
-use self::yaml::{Node, Shape};
+pub use self::room::Room;
+use self::yaml::{Node, Shape, shortened};
 use crate::objects;
 
 /// The most bytes of manifests that one run reads.
@@ -43,10 +45,14 @@ pub struct Manifests {
 }
 
 /// Reads YAML or JSON. An object that names no namespace is put in `namespace`.
-pub fn read_manifests(bytes: &[u8], namespace: &str) -> Result<Manifests, ManifestError> {
+pub fn read_manifests(
+    bytes: &[u8],
+    namespace: &str,
+    room: &mut Room,
+) -> Result<Manifests, ManifestError> {
     let mut manifests = Manifests::default();
     yaml::each_document(&decode(bytes)?, &mut |document| {
-        manifests.add(document, None, namespace)
+        manifests.add(document, None, namespace, room)
     })?;
     Ok(manifests)
 }
@@ -80,7 +86,9 @@ impl Manifests {
         node: &Node,
         implied: Option<(&str, &str)>,
         namespace: &str,
+        room: &mut Room,
     ) -> Result<(), ManifestError> {
+        room.take_document(node)?;
         let field = |name| node.get(name).and_then(|it| it.text());
         let (api_version, kind) = match (
             &node.shape,
@@ -91,9 +99,9 @@ impl Manifests {
             (Shape::List(items), _) => {
                 return items
                     .iter()
-                    .try_for_each(|item| self.add(item, implied, namespace));
+                    .try_for_each(|item| self.add(item, implied, namespace, room));
             }
-            (Shape::Map(_), Some(name)) => name,
+            (Shape::Map(_), Some((api_version, kind))) => (shortened(api_version), shortened(kind)),
             _ => {
                 self.fragments.push(ManifestError::new(
                     node.line,
@@ -107,11 +115,12 @@ impl Manifests {
                 items,
                 (!of.is_empty()).then_some((api_version, of)),
                 namespace,
+                room,
             );
         }
         self.objects += 1;
         let before = self.planned.len();
-        self.add_object(node, api_version, kind, namespace)?;
+        self.add_object(node, api_version, kind, namespace, room)?;
         if self.planned.len() == before {
             *self
                 .passed_over
@@ -127,6 +136,7 @@ impl Manifests {
         api_version: &str,
         kind: &str,
         namespace: &str,
+        room: &mut Room,
     ) -> Result<(), ManifestError> {
         let of_workload = |workload: objects::Workload| {
             let has_containers = workload.has_containers();
@@ -137,11 +147,11 @@ impl Manifests {
         let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
         let (planned, has_containers) = match (group, kind) {
             ("", "Service") => (
-                Planned::Service(typed::<objects::Service>(node)?.into_model()),
+                Planned::Service(judged::<objects::Service>(node, room)?.into_model()),
                 true,
             ),
             ("", "Pod") => {
-                let pod: objects::Pod = typed(node)?;
+                let pod: objects::Pod = judged(node, room)?;
                 let has_containers = pod.has_containers();
                 (
                     Planned::Workload(pod.into_workload(namespace)),
@@ -150,7 +160,7 @@ impl Manifests {
             }
             ("apps" | "extensions", "Deployment" | "DaemonSet" | "StatefulSet" | "ReplicaSet")
             | ("batch", "Job" | "CronJob")
-            | ("", "ReplicationController") => of_workload(typed(node)?),
+            | ("", "ReplicationController") => of_workload(judged(node, room)?),
             _ if is_misspelt(group, kind) => {
                 let cause = format!("{api_version} has no kind \"{kind}\"");
                 self.fragments.push(ManifestError::new(node.line, &cause));
@@ -160,6 +170,7 @@ impl Manifests {
             (_, "Service") => return Ok(()),
             _ => {
                 for workload in custom::workloads(node, kind) {
+                    room.take_values(&workload)?;
                     match typed(&workload) {
                         Ok(workload) => {
                             self.plan(of_workload(workload).0, true, node.line, namespace)
@@ -208,6 +219,11 @@ fn is_misspelt(group: &str, kind: &str) -> bool {
             .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
     let is_custom = group.trim_end_matches('.').contains('.');
     !is_name || !is_custom && READ.iter().any(|known| known.eq_ignore_ascii_case(kind))
+}
+
+fn judged<T: DeserializeOwned>(node: &Node, room: &mut Room) -> Result<T, ManifestError> {
+    room.take_values(node)?;
+    typed(node)
 }
 
 fn typed<T: DeserializeOwned>(node: &Node) -> Result<T, ManifestError> {

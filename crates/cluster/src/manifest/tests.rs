@@ -16,7 +16,7 @@ const POD_JSON: &str = r#"{"apiVersion": "v1", "kind": "Pod", "metadata": {"name
 	"spec": {"hostNetwork": true, "containers": [{"name": "main", "ports": [{"containerPort": 8888}]}]}}"#;
 
 fn planned(bytes: impl AsRef<[u8]>) -> Vec<Planned> {
-    let manifests = read_manifests(bytes.as_ref(), "default").unwrap();
+    let manifests = read_manifests(bytes.as_ref(), "default", &mut Room::default()).unwrap();
     assert_eq!(manifests.fragments, []);
     manifests
         .planned
@@ -26,7 +26,7 @@ fn planned(bytes: impl AsRef<[u8]>) -> Vec<Planned> {
 }
 
 fn error(bytes: impl AsRef<[u8]>) -> String {
-    read_manifests(bytes.as_ref(), "default")
+    read_manifests(bytes.as_ref(), "default", &mut Room::default())
         .unwrap_err()
         .to_string()
 }
@@ -135,7 +135,7 @@ fn what_is_no_whole_object_is_set_apart() {
         "replicas: 3\n---\nhello\n---\n{}",
         POD.replace("  containers:", "containers:")
     );
-    let manifests = read_manifests(text.as_bytes(), "default").unwrap();
+    let manifests = read_manifests(text.as_bytes(), "default", &mut Room::default()).unwrap();
     assert_eq!(
         manifests
             .fragments
@@ -150,7 +150,12 @@ fn what_is_no_whole_object_is_set_apart() {
 #[test]
 fn a_misspelt_kind_does_not_pass_as_an_unknown_one() {
     for kind in ["pod", "Pod.", "' Pod'", "''", "Deployment"] {
-        let manifests = read_manifests(POD.replace("Pod", kind).as_bytes(), "default").unwrap();
+        let manifests = read_manifests(
+            POD.replace("Pod", kind).as_bytes(),
+            "default",
+            &mut Room::default(),
+        )
+        .unwrap();
         assert_eq!(
             manifests.fragments[0].cause,
             format!("v1 has no kind \"{}\"", kind.trim_matches('\''))
@@ -197,6 +202,10 @@ fn an_alias_bomb_is_refused() {
         "2: aliases expand to more than a million values"
     );
     assert_eq!(
+        error(format!("[{}]", "&a {},".repeat(100_001))),
+        "1: this file has more than 100,000 anchors"
+    );
+    assert_eq!(
         error("&a [*a]"),
         "1: this alias is inside its own anchor, or in another document"
     );
@@ -218,7 +227,7 @@ fn a_custom_kind_is_read_wherever_it_keeps_its_pod_templates() {
         let spec = spec.replace('@', template);
         let text =
             format!("apiVersion: a.io/v1\nkind: {kind}\nmetadata: {{name: x}}\nspec: {spec}");
-        read_manifests(text.as_bytes(), "default").unwrap()
+        read_manifests(text.as_bytes(), "default", &mut Room::default()).unwrap()
     };
     let shapes = |kind, spec| {
         let shape = |it: Located| match it.planned {
@@ -273,5 +282,48 @@ fn a_custom_kind_is_read_wherever_it_keeps_its_pod_templates() {
     assert_eq!(
         (odd.unreadable.len(), odd.passed_over),
         (1, [("Odd".into(), 1)].into())
+    );
+}
+
+#[test]
+fn the_files_of_one_run_share_a_total_of_values() {
+    let tolerating = |count| {
+        let tolerations = "{},".repeat(count);
+        format!(
+            "{{apiVersion: v1, kind: Pod, metadata: {{name: a}}, spec: {{containers: [{{}}], tolerations: [{tolerations}]}}}}"
+        )
+    };
+    assert!(error(tolerating(250_000)).starts_with("1: this object has more than 250,000 values"));
+    // Text counts as a value for each 32 bytes.
+    let file = tolerating(0).replace(
+        "name: a",
+        &format!("name: a, note: '{}'", "x".repeat(240_000 * 32)),
+    );
+    let (mut room, mut first_refused) = (Room::default(), None);
+    yaml::each_document(&file, &mut |document| {
+        let results = Vec::from_iter((0..13).map(|_| room.take_values(document).is_ok()));
+        first_refused = results.iter().position(|is_taken| !is_taken);
+        Ok(())
+    })
+    .unwrap();
+    assert_eq!(first_refused, Some(12));
+}
+
+#[test]
+fn a_name_is_cut_to_more_than_kubernetes_takes_and_the_ignore_annotation_is_not() {
+    let long = "8".repeat(1000);
+    let text = format!(
+        "{{apiVersion: v1, kind: Service, metadata: {{name: a{long}, annotations: {{portwatch.kube/ignore: a{long}}}}}}}"
+    );
+    let manifests = read_manifests(text.as_bytes(), "default", &mut Room::default()).unwrap();
+    let Planned::Service(service) = &manifests.planned[0].planned else {
+        panic!()
+    };
+    assert_eq!(
+        (
+            service.object.name.len(),
+            service.ignore.as_ref().unwrap().len()
+        ),
+        (320, 1001)
     );
 }

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
 use granit_parser::{Event, Options, Parser, ScalarStyle};
+use portwatch_model::IGNORE_ANNOTATION;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -17,23 +18,30 @@ const MAX_DEPTH: usize = 128;
 const MAX_VALUES: usize = 4_000_000;
 /// What all the aliases of a file may stand for, in values or in 32 bytes of text.
 const MAX_ALIASED: usize = 1_000_000;
+/// Of a file. The parser keeps the name of each.
+const MAX_ANCHORS: usize = 100_000;
+/// No name, label or host that the API server takes is longer, and findings would repeat it.
+const TEXT_BYTES: usize = 320;
 
 /// A YAML value, with its line.
 pub(super) struct Node {
     pub(super) line: usize,
     pub(super) shape: Shape,
-    /// With aliases expanded.
-    weight: usize,
-    depth: usize,
+    /// How many values it has, with aliases expanded, and one more for each 32 bytes of text.
+    pub(super) weight: u32,
+    depth: u16,
 }
+
+type Entry = (Box<str>, Rc<Node>);
 
 /// What a [`Node`] holds.
 pub(super) enum Shape {
     Null,
     /// With whether it is plain, and so may be a number or a boolean.
-    Scalar(String, bool),
-    List(Vec<Rc<Node>>),
-    Map(BTreeMap<String, Rc<Node>>),
+    Scalar(Box<str>, bool),
+    List(Box<[Rc<Node>]>),
+    /// Sorted by key. A tree map would take 400 bytes for one entry.
+    Map(Box<[Entry]>),
 }
 
 impl Node {
@@ -45,17 +53,19 @@ impl Node {
         let present = entries
             .into_iter()
             .filter_map(|(key, value)| Some((key.into(), value?.clone())));
+        let mut entries = Box::<[Entry]>::from_iter(present);
+        entries.sort_by(|a, b| a.0.cmp(&b.0));
         Node {
             line,
-            shape: Shape::Map(present.collect()),
-            weight: 0,
+            weight: weight_of(entries.iter().map(|(_, value)| value)),
+            shape: Shape::Map(entries),
             depth: 0,
         }
     }
 
     pub(super) fn get(&self, key: &str) -> Option<&Rc<Node>> {
         if let Shape::Map(entries) = &self.shape {
-            entries.get(key)
+            Some(&entries[entries.binary_search_by(|(it, _)| (**it).cmp(key)).ok()?].1)
         } else {
             None
         }
@@ -73,19 +83,31 @@ impl Node {
     pub(super) fn to_json(&self) -> Value {
         match &self.shape {
             Shape::Null => Value::Object(serde_json::Map::new()),
-            Shape::Scalar(text, true) => plain(text),
-            Shape::Scalar(text, false) => text.as_str().into(),
+            Shape::Scalar(text, true) => plain(shortened(text)),
+            Shape::Scalar(text, false) => shortened(text).into(),
             Shape::List(items) => items.iter().map(|item| item.to_json()).collect(),
             Shape::Map(entries) => {
                 let present = entries
                     .iter()
                     .filter(|(_, value)| !matches!(value.shape, Shape::Null));
-                present
-                    .map(|(key, value)| (key.clone(), value.to_json()))
-                    .collect()
+                let entry = |(key, value): &Entry| match value.text() {
+                    Some(text) if **key == *IGNORE_ANNOTATION && text.len() > TEXT_BYTES => {
+                        (key.to_string(), text.into())
+                    }
+                    _ => (shortened(key).into(), value.to_json()),
+                };
+                present.map(entry).collect()
             }
         }
     }
+}
+
+pub(super) fn shortened(text: &str) -> &str {
+    &text[..text.floor_char_boundary(TEXT_BYTES)]
+}
+
+fn weight_of<'a>(children: impl Iterator<Item = &'a Rc<Node>>) -> u32 {
+    children.fold(1, |sum, child| sum.saturating_add(child.weight))
 }
 
 /// kubectl reads YAML 1.1, where `yes` is true and `010` is eight.
@@ -127,16 +149,16 @@ pub(super) fn each_document(
     each: &mut dyn FnMut(&Node) -> Result<(), ManifestError>,
 ) -> Result<(), ManifestError> {
     let mut builder = Builder::default();
-    let (mut stream, mut ends) = (
-        serde_json::Deserializer::from_str(text).into_iter::<&RawValue>(),
-        Vec::new(),
-    );
-    while text.trim_start().starts_with('{') && matches!(stream.next(), Some(Ok(_))) {
-        ends.push(stream.byte_offset());
-    }
-    ends.pop();
+    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
+    let is_json = text.trim_start().starts_with('{');
+    let mut ends =
+        std::iter::from_fn(|| (is_json && stream.next()?.is_ok()).then(|| stream.byte_offset()))
+            .fuse()
+            .peekable();
+    // The last goes with whatever follows it.
+    let ends = std::iter::from_fn(|| ends.next().filter(|_| ends.peek().is_some()));
     let mut start = 0;
-    for end in ends.into_iter().chain([text.len()]) {
+    for end in ends.chain([text.len()]) {
         builder.read(&text[start..end], each)?;
         builder.lines_before += text[start..end].matches('\n').count();
         start = end;
@@ -157,6 +179,7 @@ struct Builder {
     anchors: HashMap<usize, Rc<Node>>,
     values: usize,
     aliased: usize,
+    anchored: usize,
 }
 
 impl Builder {
@@ -182,7 +205,7 @@ impl Builder {
             let Some(node) = self.take(event, line)? else {
                 continue;
             };
-            if self.open.len() + node.depth > MAX_DEPTH {
+            if self.open.len() + usize::from(node.depth) > MAX_DEPTH {
                 return Err(ManifestError::new(line, &too_deep()));
             }
             match self.open.last_mut() {
@@ -206,11 +229,11 @@ impl Builder {
                     matches!(tag.suffix(), "int" | "bool" | "null")
                 });
                 let is_null = is_plain && matches!(&*text, "" | "~" | "null" | "Null" | "NULL");
-                let weight = 1 + text.len() / 32;
+                let weight = 1 + (text.len() / 32) as u32;
                 let shape = if is_null {
                     Shape::Null
                 } else {
-                    Shape::Scalar(text.into_owned(), is_plain)
+                    Shape::Scalar(text.as_ref().into(), is_plain)
                 };
                 (
                     Node {
@@ -243,10 +266,10 @@ impl Builder {
                 else {
                     return Ok(None);
                 };
-                let weight = 1 + children.iter().map(|child| child.weight).sum::<usize>();
+                let weight = weight_of(children.iter());
                 let depth = 1 + children.iter().map(|child| child.depth).max().unwrap_or(0);
                 let shape = if event == Event::SequenceEnd {
-                    Shape::List(children)
+                    Shape::List(children.into())
                 } else {
                     Shape::Map(entries(&children)?)
                 };
@@ -264,7 +287,7 @@ impl Builder {
                 let node = self.anchors.get(&anchor).ok_or_else(|| {
                     refuse("this alias is inside its own anchor, or in another document")
                 })?;
-                self.aliased += node.weight;
+                self.aliased += node.weight as usize;
                 if self.aliased > MAX_ALIASED {
                     return Err(refuse("aliases expand to more than a million values"));
                 }
@@ -280,6 +303,10 @@ impl Builder {
         }
         let node = Rc::new(node);
         if anchor != 0 {
+            self.anchored += 1;
+            if self.anchored > MAX_ANCHORS {
+                return Err(refuse("this file has more than 100,000 anchors"));
+            }
             self.anchors.insert(anchor, node.clone());
         }
         Ok(Some(node))
@@ -291,11 +318,11 @@ fn too_deep() -> String {
 }
 
 /// A map's own keys win over those that `<<` merges in, and of equal keys the last.
-fn entries(children: &[Rc<Node>]) -> Result<BTreeMap<String, Rc<Node>>, ManifestError> {
+fn entries(children: &[Rc<Node>]) -> Result<Box<[Entry]>, ManifestError> {
     let mut entries = BTreeMap::new();
     for [key, value] in children.as_chunks().0 {
         match &key.shape {
-            Shape::Scalar(name, true) if name == "<<" => {
+            Shape::Scalar(name, true) if **name == *"<<" => {
                 let sources = if let Shape::List(sources) = &value.shape {
                     sources
                 } else {
@@ -318,5 +345,5 @@ fn entries(children: &[Rc<Node>]) -> Result<BTreeMap<String, Rc<Node>>, Manifest
             }
         }
     }
-    Ok(entries)
+    Ok(entries.into_iter().collect())
 }

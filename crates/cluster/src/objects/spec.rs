@@ -1,5 +1,6 @@
 //! A pod's spec, in a Pod or a template.
 
+use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr};
 use std::num::NonZeroU16;
 use std::time::Duration;
@@ -175,11 +176,8 @@ impl PodSpec {
             .filter(|_| self.host_network)
             .flat_map(Container::probes);
         let mut probed: Vec<_> = probes.filter_map(|probe| own_target(&probe)).collect();
-        probed.retain(|port| {
-            !claims
-                .iter()
-                .any(|claim| claim.binding().same_port(port.binding()))
-        });
+        let claimed = BTreeSet::from_iter(claims.iter().map(|it| (it.protocol, it.port)));
+        probed.retain(|it| !claimed.contains(&(it.protocol, it.port)));
         probed.sort();
         probed.dedup();
         let at_start = self
