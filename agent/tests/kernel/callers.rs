@@ -116,6 +116,7 @@ fn a_queue_is_reported_once_it_has_dropped_a_connection() {
             host.ask(AskListeners {
                 netns,
                 detail: Detail::Changes,
+                room: usize::MAX,
             })
             .unwrap()
             .queues

@@ -19,6 +19,7 @@ fn a_server_restarts_10000_times_under_a_flat_out_scan() {
                         .ask(AskListeners {
                             netns,
                             detail: Detail::Full,
+                            room: usize::MAX,
                         })
                         .unwrap();
                     let is_seen = listeners

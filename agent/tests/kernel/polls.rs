@@ -152,7 +152,13 @@ fn workers_that_inherit_many_listeners_are_not_all_kept_and_their_parent_is_name
         for ebpf in [EbpfMode::On, EbpfMode::Off] {
             let (mut host, netns) = super::open_host(ebpf);
             let detail = Detail::Full;
-            let listeners = host.ask(AskListeners { netns, detail }).unwrap();
+            let listeners = host
+                .ask(AskListeners {
+                    netns,
+                    detail,
+                    room: usize::MAX,
+                })
+                .unwrap();
             let sockets = listeners.sockets.unwrap();
             assert_eq!(sockets.len(), 2000);
             for holders in sockets.iter().map(|it| it.holders.processes()) {

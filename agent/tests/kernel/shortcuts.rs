@@ -17,6 +17,7 @@ fn ports(host: &mut Host, netns: NetnsId) -> Option<Vec<u16>> {
         .ask(AskListeners {
             netns,
             detail: Detail::Changes,
+            room: usize::MAX,
         })
         .unwrap();
     listeners.sockets.map(|sockets| {
@@ -146,7 +147,13 @@ fn a_holder_in_another_pod_is_found_though_a_search_puts_such_pods_off() {
         pod.run("enter(os.open('/proc/1/ns/net', 0)); held = listen(81); enter(home)");
         pod_netns(&mut host);
         let detail = Detail::Full;
-        let listeners = host.ask(AskListeners { netns, detail }).unwrap();
+        let listeners = host
+            .ask(AskListeners {
+                netns,
+                detail,
+                room: usize::MAX,
+            })
+            .unwrap();
         let sockets = listeners.sockets.unwrap();
         let is_in_a_pod = |it: &Socket| it.process().unwrap().origin.pod().is_some();
         let mut seen = Vec::from_iter(

@@ -199,6 +199,7 @@ fn whether_a_port_was_chosen_is_read_from_sockets_older_than_the_agent() {
             .ask(AskListeners {
                 netns,
                 detail: Detail::Full,
+                room: usize::MAX,
             })
             .unwrap();
         let mut sockets = listeners.sockets.unwrap();

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use portwatch_model::{
     AcceptQueues, Address, AskConnections, AskListeners, AskPeers, AskPort, Connections, Detail,
-    Ephemeral, Exchange, Holders, LimitKind, ListenerIntake, ListenerUsage, Listeners, Network,
-    PortIntake, PortSockets, Protocol, Query, Socket, State, looks_like_client,
+    Ephemeral, Exchange, Holders, LimitKind, ListenerCounts, ListenerIntake, ListenerUsage,
+    Listeners, Network, PortIntake, PortSockets, Protocol, Query, Socket, State, looks_like_client,
 };
 
 use crate::bpf::Inspector;
@@ -35,6 +35,7 @@ pub(crate) struct Memory {
     peers: StillPeers,
     first_seen: Instant,
     usage: ListenerUsage,
+    counts: ListenerCounts,
     ephemeral: Option<(Ephemeral, Instant)>,
     has_nat: bool,
 }
@@ -47,7 +48,7 @@ pub(crate) enum Reading {
         query: AskListeners,
         entries: Vec<Entry>,
         usage: ListenerUsage,
-        is_partial: bool,
+        counts: ListenerCounts,
         ephemeral: Ephemeral,
         sockets_in_use: u32,
         queues: Option<AcceptQueues>,
@@ -174,7 +175,7 @@ impl Reader<'_> {
     fn listeners(&mut self, query: AskListeners) -> io::Result<Reading> {
         let (ephemeral, mut entries) = (self.ephemeral(), Vec::new());
         let listed = &self.memory.listed;
-        let mut intake = ListenerIntake::new(&self.memory.network, self.memory.usage);
+        let mut intake = ListenerIntake::new(query.room, self.memory.usage);
         let mut sockets = Sockets::of(self.visit, self.limits);
         for protocol in [Protocol::Tcp, Protocol::Udp] {
             sockets.for_each(
@@ -185,9 +186,7 @@ impl Reader<'_> {
                 },
                 |entry| {
                     let was_read = listed.binary_search(&entry.cookie).is_ok();
-                    if self.purpose == Purpose::Scan
-                        || intake.admits(entry.binding, entry.creator, was_read)
-                    {
+                    if intake.admits(entry.binding, entry.creator, was_read) {
                         entries.push(entry);
                     }
                 },
@@ -200,11 +199,15 @@ impl Reader<'_> {
         // A queue that stays full drops more, and moves no tally.
         let queues = accept_queues::read(self.visit, &entries);
         let may_overflow = queues.is_some() || entries.iter().any(|it| it.queue.is_full());
-        let may_skip = intake.exceeded().is_none() && !may_overflow;
+        let (usage, counts) = (intake.usage(), intake.counts());
+        // A copy that had no room may get it in the next reading.
+        let may_skip = counts.offered <= query.room && !may_overflow;
         self.memory.still.dumped(may_skip.then_some(sockets.tally));
-        if let Some(most) = intake.exceeded() {
+        // A pod that is over its share is only that pod's matter.
+        if counts.unread > 0 && self.memory.network == Network::Host {
             let detail = format!(
-                "A network namespace has over {most} listeners, and the rest are not read."
+                "The host network has over {} listeners, and the rest are not read.",
+                query.room
             );
             self.limits.note(LimitKind::SockDiag, detail);
         }
@@ -212,11 +215,11 @@ impl Reader<'_> {
             let tracked = self.visit.sysctl("netfilter/nf_conntrack_count");
             self.memory.has_nat = tracked.is_some_and(|count| count.trim() != "0");
         }
-        let (usage, is_partial) = (intake.usage(), intake.exceeded().is_some());
+
         Ok(Reading::Listeners {
             entries,
             usage,
-            is_partial,
+            counts,
             ephemeral,
             sockets_in_use,
             queues,
@@ -281,6 +284,7 @@ impl Memory {
             peers: StillPeers::default(),
             first_seen: Instant::now(),
             usage: ListenerUsage::default(),
+            counts: ListenerCounts::default(),
             ephemeral: None,
             has_nat: false,
         }
@@ -302,7 +306,7 @@ impl Memory {
         Some(Listeners {
             network,
             sockets: None,
-            is_partial: false,
+            counts: self.counts,
             ephemeral,
             sockets_in_use: tally.in_use(),
             has_nat: self.has_nat,
@@ -352,7 +356,7 @@ impl Reading {
             Reading::Listeners {
                 ref entries,
                 usage,
-                is_partial,
+                counts,
                 ref ephemeral,
                 sockets_in_use,
                 ref queues,
@@ -373,12 +377,12 @@ impl Reading {
                 if let Some(sockets) = &sockets {
                     memory.listed = sockets.iter().map(|socket| socket.id).collect();
                 }
-                (memory.has_news, memory.usage) = (false, usage);
+                (memory.has_news, memory.usage, memory.counts) = (false, usage, counts);
                 memory.cache.keep(entries);
                 let listeners = Listeners {
                     network,
                     sockets,
-                    is_partial,
+                    counts,
                     ephemeral: ephemeral.clone(),
                     sockets_in_use,
                     queues: queues.clone(),

@@ -3,13 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::mem::{Discriminant, discriminant};
 
-use crate::{Address, Binding, Ephemeral, Network, Protocol, State};
+use crate::{Address, Binding, Ephemeral, Protocol, State};
 
-/// The most bindings that are read of the host's namespace.
-const MAX_OF_HOST: usize = 100_000;
-/// The most of another namespace, of which there are many.
-const MAX_OF_POD: usize = 4096;
-/// Beyond those, a cgroup with fewer bindings than this is still read, so that a hoard hides only its own ports.
+/// Beyond a namespace's room, a cgroup with fewer bindings than this is still read, so that a hoard hides only its own ports.
 const FAIR_SHARE: usize = 256;
 /// The most bindings or connections in one state that are read of one port.
 const MAX_PER_STATE: usize = 256;
@@ -27,52 +23,72 @@ pub struct ListenerUsage {
     bindings: usize,
     /// Further sockets of a binding, as a proxy has for each core.
     copies: usize,
+    /// The room that the reading had.
+    room: usize,
+}
+
+/// How many listening sockets a namespace has.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ListenerCounts {
+    pub offered: usize,
+    /// Those whose bindings there was no room for.
+    pub unread: usize,
 }
 
 /// The caps on one reading of a namespace's listeners.
 pub struct ListenerIntake {
-    most: usize,
-    /// The last reading's, whose sockets keep their place, and those that this one has added.
+    room: usize,
+    /// Whether the last reading's sockets keep their place. They do unless the room has shrunk below their number.
+    keeps_known: bool,
+    /// Those that keep their place, and those that this one has added.
     reserved: ListenerUsage,
     bindings: HashSet<Binding>,
     copies: usize,
     by_creator: HashMap<u64, usize>,
-    is_partial: bool,
+    /// How many sockets were offered, and how many of those were left out with their binding.
+    offered: usize,
+    unread: usize,
 }
 
 impl ListenerIntake {
-    pub fn new(network: &Network, last: ListenerUsage) -> ListenerIntake {
+    /// `room` is for so many bindings, and as many further sockets of them.
+    pub fn new(room: usize, last: ListenerUsage) -> ListenerIntake {
+        let keeps_known = room >= last.room || room >= last.bindings.max(last.copies);
         ListenerIntake {
-            most: if *network == Network::Host {
-                MAX_OF_HOST
+            room,
+            keeps_known,
+            reserved: if keeps_known {
+                last
             } else {
-                MAX_OF_POD
+                ListenerUsage::default()
             },
-            reserved: last,
             bindings: HashSet::new(),
             copies: 0,
             by_creator: HashMap::new(),
-            is_partial: false,
+            offered: 0,
+            unread: 0,
         }
     }
 
-    /// `creator` is the cgroup that made the socket. One that `was_read` last time is always read, so that a
+    /// `creator` is the cgroup that made the socket. One that `was_read` last time is read again, so that a
     /// newcomer's hoard makes no port seem closed.
     pub fn admits(&mut self, binding: Binding, creator: u64, was_read: bool) -> bool {
+        let was_read = was_read && self.keeps_known;
+        self.offered += 1;
         if self.bindings.contains(&binding) {
-            let has_room = was_read || self.reserved.copies < self.most;
+            let has_room = was_read || self.reserved.copies < self.room;
             self.reserved.copies += usize::from(has_room && !was_read);
             self.copies += usize::from(has_room);
             return has_room;
         }
         let own = self.by_creator.entry(creator).or_default();
         let most = if *own < FAIR_SHARE {
-            2 * self.most
+            self.room.saturating_mul(2)
         } else {
-            self.most
+            self.room
         };
         if !was_read && self.reserved.bindings >= most {
-            self.is_partial = true;
+            self.unread += 1;
             return false;
         }
         *own += 1;
@@ -84,12 +100,15 @@ impl ListenerIntake {
         ListenerUsage {
             bindings: self.bindings.len(),
             copies: self.copies,
+            room: self.room,
         }
     }
 
-    /// The cap, if it has left out a binding.
-    pub fn exceeded(&self) -> Option<usize> {
-        self.is_partial.then_some(self.most)
+    pub fn counts(&self) -> ListenerCounts {
+        ListenerCounts {
+            offered: self.offered,
+            unread: self.unread,
+        }
     }
 }
 
@@ -131,7 +150,9 @@ mod tests {
     use std::net::{IpAddr, Ipv4Addr};
 
     use super::*;
-    use crate::{PodUid, Port};
+    use crate::Port;
+
+    const ROOM: usize = 4096;
 
     fn binding(host: u32, port: u16) -> Binding {
         let address = IpAddr::from(Ipv4Addr::from(host)).into();
@@ -142,35 +163,36 @@ mod tests {
         }
     }
 
-    fn of_pod(last: ListenerUsage) -> ListenerIntake {
-        ListenerIntake::new(&Network::Pod(PodUid("a".into())), last)
-    }
-
     #[test]
     fn a_socket_for_each_core_hides_no_port() {
-        let mut intake = of_pod(ListenerUsage::default());
+        let mut intake = ListenerIntake::new(ROOM, ListenerUsage::default());
         for port in 1..=200 {
             assert!(intake.admits(binding(0, port), 1, false));
             (1..64).for_each(|_| _ = intake.admits(binding(0, port), 1, false));
         }
-        assert_eq!(
-            (intake.exceeded(), intake.usage().copies),
-            (None, MAX_OF_POD)
-        );
+        assert_eq!((intake.counts().unread, intake.usage().copies), (0, ROOM));
     }
 
     #[test]
     fn a_hoard_hides_only_its_own_new_ports_and_never_grows_past_the_cap() {
         let (mut usage, mut read) = (ListenerUsage::default(), HashSet::new());
         for _ in 0..3 {
-            let mut intake = of_pod(usage);
+            let mut intake = ListenerIntake::new(ROOM, usage);
             let is_read = |&port: &u16| intake.admits(binding(0, port), 1, read.contains(&port));
             read = (1..=10_000).filter(is_read).collect();
             assert!(intake.admits(binding(0, 20_000), 2, false));
-            assert_eq!(
-                (read.len(), intake.exceeded()),
-                (MAX_OF_POD, Some(MAX_OF_POD))
-            );
+            assert_eq!((read.len(), intake.counts().unread), (ROOM, 10_000 - ROOM));
+            usage = intake.usage();
+        }
+    }
+
+    #[test]
+    fn a_hoard_gives_up_what_was_read_when_its_room_shrinks() {
+        let mut usage = ListenerUsage::default();
+        for (room, were_read) in [(ROOM, false), (300, true)] {
+            let mut intake = ListenerIntake::new(room, usage);
+            let read = (1..=4000).filter(|&port| intake.admits(binding(0, port), 1, were_read));
+            assert_eq!(read.count(), room.min(4000));
             usage = intake.usage();
         }
     }

@@ -97,7 +97,7 @@ queries! {
     /// Which namespaces exist.
     Namespaces: AskNamespaces { depth: Depth } -> NamespaceList;
     /// A namespace's TCP listeners and unconnected UDP sockets.
-    Listeners: AskListeners { netns: NetnsId, detail: Detail } -> Listeners;
+    Listeners: AskListeners { netns: NetnsId, detail: Detail, room: usize } -> Listeners;
     /// The sockets on one port, with their holders. Those that overlap `address` have a cap of their own.
     Port: AskPort { netns: NetnsId, protocol: Protocol, port: Port, address: Address, listeners_only: bool } -> PortSockets;
     /// The connections on one local port, without their holders.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use crate::{Binding, Ephemeral, Holders, NetnsId, PodUid, Protocol, Socket};
+use crate::{Binding, Ephemeral, Holders, ListenerCounts, NetnsId, PodUid, Protocol, Socket};
 
 /// Whose network namespace it is.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,8 +49,8 @@ pub struct Listeners {
     pub network: Network,
     /// None if they are as in the last reply.
     pub sockets: Option<Vec<Socket>>,
-    /// A cap has left out some bindings, though none that the last reply had.
-    pub is_partial: bool,
+    /// None that the last reply had is unread, unless the query has less room than the last.
+    pub counts: ListenerCounts,
     pub ephemeral: Ephemeral,
     /// At least as many as the sockets that use a port there.
     pub sockets_in_use: u32,

@@ -72,6 +72,7 @@ fn scan(args: &Args) -> anyhow::Result<Report> {
             Query::Listeners(AskListeners {
                 netns,
                 detail: Detail::Full,
+                room: usize::MAX,
             })
         })
         .collect();

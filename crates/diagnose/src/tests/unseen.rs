@@ -99,7 +99,7 @@ fn a_port_that_may_be_behind_a_hoard_is_neither_closed_nor_unreachable_nor_unbou
     for (mut stage, app) in [closing, unreachable] {
         stage.edit(&app, |pod| declare(pod, 8080, Some(8080)));
         let hoarder = stage.sidecar(&app, "hoarder");
-        for number in 10_000..14_200 {
+        for number in 10_000..37_000 {
             stage.listen(&hoarder, &format!("tcp 0.0.0.0:{number}"));
         }
         stage.assert_no_warning();
@@ -160,7 +160,7 @@ fn a_scan_of_one_port_shows_its_finding_however_many_its_owner_has() {
     let listeners = Listeners {
         network: Network::Host,
         sockets: Some(sockets),
-        is_partial: false,
+        counts: ListenerCounts::default(),
         ephemeral: Ephemeral::default(),
         queues: None,
         has_nat: false,
@@ -173,6 +173,7 @@ fn a_scan_of_one_port_shows_its_finding_however_many_its_owner_has() {
     let of_host = AskListeners {
         netns: HOST,
         detail: Detail::Full,
+        room: usize::MAX,
     };
     let answers = vec![
         answer(Exchange::Namespaces(

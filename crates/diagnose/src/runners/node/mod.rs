@@ -3,6 +3,7 @@
 mod budget;
 mod cap;
 mod conflicts;
+mod listener_room;
 mod outbox;
 mod peers;
 mod schedule;

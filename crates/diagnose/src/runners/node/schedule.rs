@@ -9,6 +9,7 @@ use portwatch_model::{
 };
 
 use super::budget::{Budget, Work};
+use super::listener_room::{is_worth_another_poll, rooms};
 use super::peers::PeerBook;
 use super::walks::{count_interval, is_conntrack_due};
 use crate::views::node::{Namespace, NodeView, RESTART_WINDOW, Visibility};
@@ -55,7 +56,7 @@ enum Phase {
     Resting,
     Namespaces,
     Listeners,
-    /// The holders that a poll spared, where they turn out to matter.
+    /// The holders that a poll spared, where they turn out to matter, and the listeners that now have room.
     Reviews,
     FollowUps,
     Flows,
@@ -148,12 +149,13 @@ impl Schedule {
                     Phase::Namespaces
                 }
                 Phase::Namespaces => {
-                    let due = node.namespaces.iter().filter(|(_, it)| {
+                    let due = rooms(node).filter(|(_, it, _)| {
                         wants_listeners(node, it, self.sweeping.is_some(), budget)
                     });
-                    self.queue.extend(due.map(|(&netns, it)| {
+                    self.queue.extend(due.map(|(netns, it, room)| {
                         Query::Listeners(AskListeners {
                             netns,
+                            room,
                             detail: if it.visibility == Visibility::Lost {
                                 Detail::Full
                             } else {
@@ -164,13 +166,20 @@ impl Schedule {
                     Phase::Listeners
                 }
                 Phase::Listeners => {
-                    let due = node.namespaces.iter().filter(|(_, it)| it.wants_review());
-                    self.queue.extend(due.map(|(&netns, _)| {
-                        Query::Listeners(AskListeners {
-                            netns,
-                            detail: Detail::Full,
-                        })
-                    }));
+                    self.queue
+                        .extend(rooms(node).filter_map(|(netns, it, room)| {
+                            let detail = match it.wants_review() {
+                                true => Detail::Full,
+                                false => {
+                                    is_worth_another_poll(it, room).then_some(Detail::Changes)?
+                                }
+                            };
+                            Some(Query::Listeners(AskListeners {
+                                netns,
+                                detail,
+                                room,
+                            }))
+                        }));
                     Phase::Reviews
                 }
                 Phase::Reviews => {

@@ -67,10 +67,9 @@ impl Kernel {
                 let holder = self.unix_names.get(&query.name).cloned();
                 Exchange::UnixHolder(query, Some(holder.unwrap_or(UnixHolder::Nobody)))
             }
-            (Query::Listeners(query), Some(network)) => Exchange::Listeners(
-                query,
-                Some(self.listeners(query.netns, network, query.detail)),
-            ),
+            (Query::Listeners(query), Some(network)) => {
+                Exchange::Listeners(query, Some(self.listeners(query, network)))
+            }
             (Query::Port(it), Some(network)) => {
                 let is_wanted = |state| !it.listeners_only || state == State::Listening;
                 let sockets = self.on_port(it.netns, it.protocol, it.port, it.address, is_wanted);
@@ -141,7 +140,12 @@ impl Kernel {
             .collect()
     }
 
-    fn listeners(&mut self, netns: NetnsId, network: Network, detail: Detail) -> Listeners {
+    fn listeners(&mut self, query: AskListeners, network: Network) -> Listeners {
+        let AskListeners {
+            netns,
+            detail,
+            room,
+        } = query;
         let mut memory = self.memories.remove(&netns).unwrap_or_default();
         let listed: BTreeSet<u64> = memory
             .last
@@ -149,7 +153,7 @@ impl Kernel {
             .flatten()
             .map(|socket| socket.id)
             .collect();
-        let mut intake = ListenerIntake::new(&network, memory.usage);
+        let mut intake = ListenerIntake::new(room, memory.usage);
         let mut sockets = Vec::new();
         for socket in self
             .sockets_in(netns)
@@ -176,7 +180,7 @@ impl Kernel {
         Listeners {
             network,
             sockets: (!is_same).then_some(sockets),
-            is_partial: intake.exceeded().is_some(),
+            counts: intake.counts(),
             ephemeral: self.ephemeral.clone(),
             queues: self.queues.get(&netns).cloned(),
             has_nat: self.with_nat.contains(&netns),

@@ -11,7 +11,7 @@ use super::pods::Pods;
 const MAX_PER_OWNER: usize = 256;
 
 /// The bindings of one owner that are not kept.
-pub(crate) struct LeftOut {
+pub(crate) struct Surplus {
     pub(crate) holders: Holders,
     pub(crate) bindings: u32,
 }
@@ -19,7 +19,7 @@ pub(crate) struct LeftOut {
 /// What [`cut`] took away.
 #[derive(Default)]
 pub(super) struct Cuts {
-    pub(super) by_owner: BTreeMap<OwnerKey, LeftOut>,
+    pub(super) by_owner: BTreeMap<OwnerKey, Surplus>,
     /// UDP sockets that may be clients' do not count yet. This is when the first of them does.
     pub(super) counts_from: Option<Moment>,
 }
@@ -59,7 +59,7 @@ pub(super) fn cut(listeners: &mut Vec<Listening>, pods: &Pods, now: Moment) -> C
         if let Some(first) = serving.first() {
             cuts.by_owner.insert(
                 owner,
-                LeftOut {
+                Surplus {
                     holders: first.socket.holders.clone(),
                     bindings: serving.len() as u32,
                 },

@@ -79,11 +79,17 @@ impl NodeView {
             (Exchange::Namespaces(_, Some(list)), _) => {
                 self.set_namespaces(list.all, &list.changed)
             }
-            (Exchange::Listeners(_, Some(listeners)), Some(namespace))
+            (Exchange::Listeners(query, Some(listeners)), Some(namespace))
                 if listeners.network == namespace.network =>
             {
                 namespace.cost = cost;
-                namespace.set_listeners(listeners, &self.pods, self.now, self.is_snapshot);
+                namespace.set_listeners(
+                    listeners,
+                    query.room,
+                    &self.pods,
+                    self.now,
+                    self.is_snapshot,
+                );
             }
             (Exchange::Listeners(..), Some(namespace)) => namespace.lose_sight(now),
             (Exchange::Connections(_, counts), Some(namespace)) => {

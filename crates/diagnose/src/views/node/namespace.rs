@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use portwatch_model::{
-    Clocks, Connections, Ephemeral, Holders, Listeners, Moment, Network, OwnerKey, PodUid, Port,
-    Protocol, Socket,
+    Clocks, Connections, Ephemeral, Holders, ListenerCounts, Listeners, Moment, Network, OwnerKey,
+    PodUid, Port, Protocol, Socket,
 };
 
 use super::closed::{ClosedPort, ClosedPorts};
-use super::cut::{LeftOut, cut};
+use super::cut::{Surplus, cut};
 use super::listening::{Listening, on_binding, serves_from};
 use super::overflows::Overflows;
 use super::pods::Pods;
@@ -26,12 +26,15 @@ pub(crate) struct Namespace {
     pub(crate) polled: Option<Moment>,
     pub(crate) cost: Duration,
     pub(crate) visibility: Visibility,
+    /// The room that the last poll had, and what it found.
+    pub(crate) room: usize,
+    pub(crate) counts: ListenerCounts,
     /// The tracer has seen a port open since.
     pub(crate) has_changed: bool,
     /// In the order of their bindings. Sockets whose holders nobody has looked for are not among them.
     pub(crate) listeners: Vec<Listening>,
     pub(crate) pools: Pools,
-    pub(crate) cuts: BTreeMap<OwnerKey, LeftOut>,
+    pub(crate) cuts: BTreeMap<OwnerKey, Surplus>,
     pub(crate) closed: ClosedPorts,
     pub(crate) streaks: RefusalStreaks,
     pub(crate) overflows: Overflows,
@@ -71,6 +74,8 @@ impl Namespace {
             polled: None,
             cost: Duration::ZERO,
             visibility: Visibility::Lost,
+            room: 0,
+            counts: ListenerCounts::default(),
             has_changed: false,
             listeners: Vec::new(),
             pools: Pools::default(),
@@ -173,6 +178,7 @@ impl Namespace {
     pub(super) fn set_listeners(
         &mut self,
         reply: Listeners,
+        room: usize,
         pods: &Pods,
         now: Clocks,
         keep_all: bool,
@@ -182,7 +188,10 @@ impl Namespace {
         self.overflows
             .hear(reply.queues, self.polled.or(self.appeared), now.moment);
         (self.polled, self.has_changed) = (Some(now.moment), false);
-        self.visibility = if reply.is_partial {
+        let is_partial = reply.counts.unread > 0;
+        let may_have_lost_some = is_partial && room < self.room;
+        (self.room, self.counts) = (room, reply.counts);
+        self.visibility = if is_partial {
             Visibility::Partial
         } else {
             Visibility::Whole
@@ -209,7 +218,9 @@ impl Namespace {
                 })
                 .collect();
             let mut listeners = self.dated(known, last_poll, now.moment);
-            self.closed.suspect(&self.listeners, pods, now);
+            if !may_have_lost_some {
+                self.closed.suspect(&self.listeners, pods, now);
+            }
             self.closed
                 .compare(&listeners, self.network == Network::Host, pods, now.moment);
             self.pools.absorb(&mut listeners, pods, now.moment);
@@ -231,7 +242,7 @@ impl Namespace {
                 .min();
         }
         self.closed.keep_running(pods);
-        if reply.is_partial {
+        if is_partial {
             self.closed.doubt(now.moment);
         }
     }

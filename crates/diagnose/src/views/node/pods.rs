@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use portwatch_model::{
-    Claim, ClaimKind, Container, ContainerKind, MAX_FINISHED_PODS, Moment, Origin, Owner, Pod,
-    PodChange, PodRef, PodUid, Port, Process, Protocol, Run, Socket,
+    Claim, ClaimKind, Container, ContainerKind, MAX_FINISHED_PODS, Moment, Origin, Owner, OwnerKey,
+    Pod, PodChange, PodRef, PodUid, Port, Process, Protocol, Run, Socket, Tenant,
 };
 
 use crate::facts::declared;
@@ -191,6 +191,14 @@ impl Pods {
                 .sum::<usize>()
         });
         claimants.into_iter().flat_map(of).take(MAX_JUDGED_CLAIMS)
+    }
+
+    /// A pod that the API server does not list counts as the node's.
+    pub(crate) fn tenant(&self, owner: &OwnerKey) -> Tenant<'_> {
+        let OwnerKey::Pod(uid) = owner else {
+            return None;
+        };
+        Some(&self.known.get(uid)?.pod.id.namespace)
     }
 
     /// The pod that has this address to itself.
