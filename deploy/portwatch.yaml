@@ -142,6 +142,10 @@ spec:
                             tells of.
                           format: date-time
                           type: string
+                        others:
+                          description: How many more findings it stands for.
+                          minimum: 0
+                          type: integer
                         owner:
                           description: Who is affected.
                           properties:
@@ -257,12 +261,18 @@ spec:
                   description: A pod that another field names by its uid.
                   properties:
                     ignore:
-                      description: The annotation portwatch.kube/ignore.
+                      description: The annotation portwatch.kube/ignore, of a pod
+                        that has a host port, a refusal or an InvalidIgnore.
                       type: string
                     labels:
                       additionalProperties:
                         type: string
                       type: object
+                    like:
+                      description: The uid of an earlier pod in this list. This pod
+                        has that one's annotation, and its labels but for those that
+                        are given here.
+                      type: string
                     name:
                       type: string
                     namespace:
@@ -588,6 +598,10 @@ spec:
                         tells of.
                       format: date-time
                       type: string
+                    others:
+                      description: How many more findings it stands for.
+                      minimum: 0
+                      type: integer
                     owner:
                       description: Who is affected.
                       properties:
@@ -770,6 +784,10 @@ spec:
                                 message tells of.
                               format: date-time
                               type: string
+                            others:
+                              description: How many more findings it stands for.
+                              minimum: 0
+                              type: integer
                             owner:
                               description: Who is affected.
                               properties:
@@ -871,6 +889,30 @@ spec:
                 required:
                 - began
                 type: object
+              leftOut:
+                description: What there was no room for, by namespace.
+                items:
+                  description: The entries of one namespace that there was no room
+                    for.
+                  properties:
+                    counts:
+                      additionalProperties:
+                        minimum: 0
+                        type: integer
+                      description: By warnings, hostPorts, refusals, risks, pods,
+                        podPorts, silenced, history and peers.
+                      type: object
+                    namespace:
+                      description: Absent for entries that may be anyone's, and for
+                        the node's.
+                      type: string
+                    node:
+                      description: They are of the node's own processes.
+                      type: boolean
+                  required:
+                  - counts
+                  type: object
+                type: array
               listeners:
                 description: TCP listeners and unconnected UDP sockets on the host
                   network.
@@ -1059,12 +1101,18 @@ spec:
                   description: A pod that another field names by its uid.
                   properties:
                     ignore:
-                      description: The annotation portwatch.kube/ignore.
+                      description: The annotation portwatch.kube/ignore, of a pod
+                        that has a host port, a refusal or an InvalidIgnore.
                       type: string
                     labels:
                       additionalProperties:
                         type: string
                       type: object
+                    like:
+                      description: The uid of an earlier pod in this list. This pod
+                        has that one's annotation, and its labels but for those that
+                        are given here.
+                      type: string
                     name:
                       type: string
                     namespace:
@@ -1287,6 +1335,10 @@ spec:
                                 message tells of.
                               format: date-time
                               type: string
+                            others:
+                              description: How many more findings it stands for.
+                              minimum: 0
+                              type: integer
                             owner:
                               description: Who is affected.
                               properties:

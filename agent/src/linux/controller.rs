@@ -160,6 +160,7 @@ impl Controller {
         let state = || ClusterState {
             open: self.judge.ledger().open().cloned().collect(),
             silenced: self.judge.ledger().silenced(),
+            findings_cut: 0,
             is_judging,
             agents_wanted: self.agents_wanted,
         };

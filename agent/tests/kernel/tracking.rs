@@ -5,9 +5,7 @@ use std::time::Duration;
 
 use portwatch_diagnose::{Settings, Silence, Tracker};
 use portwatch_host::{EbpfMode, Host, Purpose, clocks};
-use portwatch_model::{
-    AgentState, Clocks, NodeMap, Observation, Owner, PortRange, Reason, Urgency,
-};
+use portwatch_model::{AgentState, Clocks, NodeMap, Observation, Owner, PortRange, Reason};
 use socket2::{Domain, Socket, Type};
 
 struct Agent {
@@ -171,7 +169,7 @@ fn a_relay_is_a_pool() {
             maps.iter()
                 .all(|map| map.cuts.is_empty() && map.listeners.is_empty())
         );
-        let needs_no_write = |map: &NodeMap| map.urgency_after(&maps[10]) == Urgency::Heartbeat;
+        let needs_no_write = |map: &NodeMap| !map.is_worth_writing_over(&maps[10]);
         assert!(maps[10..].iter().all(needs_no_write));
         assert_eq!(
             (

@@ -57,6 +57,6 @@ pub use events::{Publisher, Reporter};
 pub use lineages::LineageReader;
 pub use manifest::{Located, MAX_INPUT, ManifestError, Manifests, Room, read_manifests};
 pub use mirror::Mirror;
-pub use portmap::{LogWriter, MapWriter, load_snapshot, save_snapshot};
+pub use portmap::{LogWriter, MapWriter, load_snapshot, save_snapshot, stored_status};
 pub use resources::{MapPart, NodeFilter, WORKLOAD_RESOURCES, WorkloadResource};
 pub use watch::Watch;

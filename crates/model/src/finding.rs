@@ -4,7 +4,10 @@ use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use crate::{CauseName, ObjectRef, Owner, OwnerKey, PodRef, Port, Protocol, Reason, Time};
+use crate::{
+    CauseName, Demand, ObjectRef, Owner, OwnerKey, Part, PodRef, Port, Protocol, Reason, Severity,
+    Time,
+};
 
 /// Something that portwatch reports. The rules hold its problem as data, and it has [`Words`] once it leaves them.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,6 +27,8 @@ pub struct Finding<Problem = Words> {
     pub cause: CauseName,
     /// When it last happened, for what happens again and again rather than holds.
     pub occurred: Option<Time>,
+    /// How many more findings it stands for: of its owner's other ports, or of other pods with the same slip.
+    pub others: u32,
     pub problem: Problem,
 }
 
@@ -82,6 +87,18 @@ impl<Problem> Finding<Problem> {
         }
     }
 
+    /// Its part of a total that counts findings.
+    pub fn demand(&self) -> Demand<'_> {
+        Demand::one(self.on.namespace.as_deref(), self.owner.key())
+            .ranked(Part::of(self.reason).rank())
+    }
+
+    /// Whether an agent that finds it leaves the Event to the controller, which makes one of those on all nodes.
+    pub fn is_gathered(&self) -> bool {
+        self.reason.severity() == Severity::Risk
+            || self.reason == Reason::InvalidIgnore && self.owner.pod().is_some()
+    }
+
     /// The same finding, with its problem in another form.
     pub fn with<Other>(&self, problem: Other) -> Finding<Other> {
         Finding {
@@ -95,6 +112,7 @@ impl<Problem> Finding<Problem> {
             port: self.port,
             cause: self.cause.clone(),
             occurred: self.occurred,
+            others: self.others,
             problem,
         }
     }

@@ -45,4 +45,13 @@ impl History {
     pub const SPAN: Duration = Duration::from_secs(24 * 3600);
     /// The most that a node keeps.
     pub const MAX_CLOSED: usize = 50;
+
+    /// Takes out those that `keep` declines, and notes that there was no room for them. It asks of the latest first.
+    pub fn retain_latest(&mut self, mut keep: impl FnMut(&ClosedFinding) -> bool) {
+        self.closed.reverse();
+        for cut in self.closed.extract_if(.., |it| !keep(it)) {
+            self.cut_until = self.cut_until.max(Some(cut.closed));
+        }
+        self.closed.reverse();
+    }
 }

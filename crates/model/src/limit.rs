@@ -1,7 +1,7 @@
 //! What an agent cannot do or see.
 
 /// What a reduced mode is about. Its name is a metric's attribute.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum LimitKind {
     ApiServer,
     Conntrack,
@@ -63,7 +63,7 @@ impl From<&str> for LimitKind {
 }
 
 /// A reduced mode.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Limit {
     pub kind: LimitKind,
     /// A sentence that says what is missing, and what to do.

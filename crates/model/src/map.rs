@@ -5,18 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::{
-    AcceptQueue, BindError, Binding, Ephemeral, History, HostPort, Limit, MappedPod, OpenFinding,
-    Owner, Peers, PodRef, PortRange, Reason, Refusal, Silenced,
+    AcceptQueue, BindError, Binding, Ephemeral, History, HostPort, LeftOut, Limit, MappedPod,
+    OpenFinding, Owner, Peers, PodRef, PortRange, Reason, Refusal, Silenced,
 };
 
-/// The most listeners, and the most claims, in one [`NodeMap`].
-pub const MAX_MAPPED_PORTS: usize = 1000;
-/// The most findings in one [`NodeMap`], and the most silenced ones.
-pub const MAX_MAPPED_FINDINGS: usize = 200;
-/// The most accept queues in one [`NodeStats`].
-pub const MAX_MAPPED_QUEUES: usize = 200;
-
-/// One node's ports. Nothing in it churns but its pods and their peers, so equal maps need no write.
+/// One node's ports. It has no PIDs and no counts of calls, which would change all the time.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeMap {
     pub node: String,
@@ -35,7 +28,9 @@ pub struct NodeMap {
     pub findings: Vec<OpenFinding>,
     /// Owners with more ports than the map has room for.
     pub cuts: Vec<Cut>,
+    /// How many findings are left out, with those for which another stands.
     pub findings_cut: u32,
+    pub left_out: LeftOut,
     /// None in an older stored map.
     pub silenced: Option<Silenced>,
     /// None in an older stored map.
@@ -45,50 +40,44 @@ pub struct NodeMap {
     pub agent: AgentState,
 }
 
-/// How soon a map is to be written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Urgency {
-    Prompt,
-    /// Only its pods differ from the last, or their peers in a way that is news.
-    Slow,
-    Heartbeat,
-}
-
 impl NodeMap {
-    pub fn urgency_after(&self, last: &NodeMap) -> Urgency {
-        let revision = |map: &NodeMap| map.peers.as_ref().map(|peers| peers.revision);
-        if self.without_pods() != last.without_pods() {
-            Urgency::Prompt
-        } else if self.pods != last.pods || revision(self) != revision(last) {
-            Urgency::Slow
-        } else {
-            Urgency::Heartbeat
+    /// Of a node that has nothing, with the usual ranges.
+    pub fn empty(node: String, agent: AgentState) -> NodeMap {
+        NodeMap {
+            node,
+            ephemeral: Ephemeral::default(),
+            node_ports: PortRange::NODE_PORTS,
+            listeners: Vec::new(),
+            pools: Vec::new(),
+            claims: Vec::new(),
+            pods: Vec::new(),
+            refusals: Vec::new(),
+            findings: Vec::new(),
+            cuts: Vec::new(),
+            findings_cut: 0,
+            left_out: LeftOut::default(),
+            silenced: None,
+            history: None,
+            peers: None,
+            agent,
         }
     }
 
-    fn without_pods(&self) -> impl PartialEq {
-        let NodeMap {
-            node,
-            ephemeral,
-            node_ports,
-            listeners,
-            pools,
-            claims,
-            pods: _,
-            refusals,
-            findings,
-            cuts,
-            findings_cut,
-            silenced,
-            history,
-            peers: _,
-            agent,
-        } = self;
-        (
-            (node, ephemeral, node_ports, agent),
-            (listeners, pools, claims, refusals, cuts),
-            (findings, findings_cut, silenced, history),
-        )
+    /// Whether it differs from the other in more than the counts of connections, which change all the time.
+    pub fn is_worth_writing_over(&self, other: &NodeMap) -> bool {
+        let steady = |map: &NodeMap| NodeMap {
+            peers: map.peers.as_ref().map(|it| Peers {
+                revision: it.revision,
+                ..Peers::default()
+            }),
+            ..map.clone()
+        };
+        steady(self) != steady(other)
+    }
+
+    pub fn pods_in(&self, namespace: &str) -> &[MappedPod] {
+        let from = &self.pods[self.pods.partition_point(|it| it.key().0 < namespace)..];
+        &from[..from.partition_point(|it| it.key().0 == namespace)]
     }
 
     pub fn pod(&self, namespace: &str, name: &str) -> Option<&MappedPod> {
@@ -100,7 +89,7 @@ impl NodeMap {
 }
 
 /// A TCP listener or an unconnected UDP socket. One stands for all that its owner has on that binding.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Listener {
     pub binding: Binding,
     pub owner: Owner,
@@ -118,7 +107,7 @@ pub struct Pool {
 }
 
 /// A host port that the scheduler counts against a pod.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Claim {
     pub wanted: HostPort,
     pub pod: Arc<PodRef>,
@@ -136,7 +125,7 @@ impl Claim {
 }
 
 /// What a claim does besides keeping other pods off the node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum ClaimKind {
     /// Nothing: the pod binds the port itself.
     HostNetwork,
@@ -155,7 +144,7 @@ pub struct Cut {
 }
 
 /// What an agent says of itself.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct AgentState {
     pub version: String,
     pub ebpf: Ebpf,
@@ -166,7 +155,7 @@ pub struct AgentState {
 }
 
 /// The hook that the tracer uses, or why it has none.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Ebpf {
     Fexit,
     Kprobe,
@@ -198,9 +187,9 @@ impl Ebpf {
 pub struct NodeStats {
     /// Established connections for each host TCP listener. A listener that is missing has none.
     pub connections: BTreeMap<Binding, u32>,
-    /// Listeners on the pod network, on request. At most [`MAX_MAPPED_PORTS`].
+    /// Listeners on the pod network, on request.
     pub pod_listeners: Vec<Listener>,
-    /// At most [`MAX_MAPPED_QUEUES`], the fullest first.
+    /// The fullest first.
     pub queues: Vec<DroppingListener>,
     /// Every failed call, also those that are no fault.
     pub bind_failures: BTreeMap<BindError, u64>,

@@ -3,10 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{ObjectKey, ObjectRef, Origin, PodRef, PodUid, Process};
+use crate::{Demand, ObjectKey, ObjectRef, Origin, PodRef, PodUid, Process, Tenant};
 
 /// A process as a message names it. Port maps leave the PID out, since it churns.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Program {
     /// The kernel keeps 15 bytes of it. Keys and metrics go by this one.
     pub name: String,
@@ -47,7 +47,7 @@ impl From<&Process> for Program {
 }
 
 /// A party to a port: who holds it, claims it or wants it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Owner {
     Pod {
         pod: Arc<PodRef>,
@@ -85,6 +85,19 @@ impl Owner {
             Owner::Pod { pod, .. } => Some(pod),
             _ => None,
         }
+    }
+
+    pub fn tenant(&self) -> Tenant<'_> {
+        match self {
+            Owner::Pod { pod, .. } => Some(&pod.namespace),
+            Owner::Object(object) => object.namespace.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// One item of this owner's, in a total that counts items.
+    pub fn demand(&self) -> Demand<'_> {
+        Demand::one(self.tenant(), self.key())
     }
 
     pub fn pod_uid(&self) -> Option<&PodUid> {

@@ -17,7 +17,7 @@ pub struct Accepted {
 pub type AcceptedByListener = BTreeMap<Binding, Accepted>;
 
 /// A pod's namespace and name.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PodName {
     pub namespace: String,
     pub name: String,

@@ -58,7 +58,7 @@ impl Workload {
 }
 
 /// The part of a pod that findings and port maps carry. Prints as `namespace/name`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PodRef {
     pub namespace: String,
     pub name: String,
@@ -68,9 +68,9 @@ pub struct PodRef {
     pub is_static: bool,
     /// None for a bare or static pod.
     pub workload: Option<Workload>,
-    pub labels: BTreeMap<String, String>,
+    pub labels: Arc<BTreeMap<String, String>>,
     /// The value of [`IGNORE_ANNOTATION`].
-    pub ignore: Option<String>,
+    pub ignore: Option<Arc<str>>,
 }
 
 impl PodRef {

@@ -43,6 +43,24 @@ pub struct PodPorts {
     pub ports: Vec<PodPort>,
 }
 
+impl PodPorts {
+    /// With so many of its ports: the declared ones, and then the lowest.
+    pub fn with_first(&self, count: usize) -> PodPorts {
+        let mut kept = Vec::from_iter(&self.ports);
+        kept.sort_by_key(|it| it.precedence());
+        kept.truncate(count);
+        kept.sort();
+        PodPorts {
+            namespace: self.namespace.clone(),
+            workload: self.workload.clone(),
+            silent_server: self.silent_server.clone(),
+            is_partial: self.is_partial || kept.len() < self.ports.len(),
+            ports: kept.into_iter().cloned().collect(),
+            ..*self
+        }
+    }
+}
+
 /// A listener of a container, a port that the container declares, or both.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PodPort {
@@ -67,6 +85,11 @@ pub enum PortSocket {
 }
 
 impl PodPort {
+    /// Where not all of a pod's ports are kept, the least is kept first.
+    pub fn precedence(&self) -> (bool, Port) {
+        (self.declared_as.is_none(), self.port)
+    }
+
     /// Whether a process outside the pod's containers holds it.
     pub fn is_foreign(&self) -> bool {
         self.container.is_empty() && !self.process.is_empty()

@@ -150,7 +150,7 @@ impl FromStr for PortRange {
 }
 
 /// The ports that the kernel gives to sockets that ask for none.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Ephemeral {
     /// `ip_local_port_range`
     pub range: PortRange,

@@ -3,13 +3,11 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::Arc;
 
-use crate::{Binding, Moment, NetnsId, PodRef, Time};
+use crate::{Binding, Demand, Moment, NetnsId, PodRef, Time};
 
 /// A caller who is refused at this many ports of one namespace is scanning it. The kernel counts so many of its ports,
 /// and beyond them only those that are tried more often than the rest. Keep in step with `refusals.h`.
 pub const SCANNED_PORTS: usize = 8;
-/// The most refusals in one [`NodeMap`](crate::NodeMap).
-pub const MAX_MAPPED_REFUSALS: usize = 200;
 
 /// One caller's TCP SYNs or UDP datagrams to one closed port, since the kernel was last asked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +31,14 @@ pub struct Refusal {
     pub since: Time,
     /// The first few.
     pub callers: Vec<Caller>,
+}
+
+impl Refusal {
+    /// Its part of a total that counts refusals.
+    pub fn demand(&self) -> Demand<'_> {
+        let pod = self.pod.as_deref();
+        Demand::one(pod.map(|it| it.namespace.as_str()), pod.map(|it| &it.uid))
+    }
 }
 
 /// Where a call came from.

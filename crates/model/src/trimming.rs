@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::cluster::{Template, WorkloadSpec};
 use crate::pod::REVISION_LABELS;
-use crate::{Container, MAX_MAPPED_PORTS, Pod, PodRef};
+use crate::{Container, Pod, PodRef};
 
 /// A longer ignore annotation is malformed.
 pub const MAX_IGNORE_BYTES: usize = 16 * 1024;
@@ -17,8 +17,7 @@ const QUOTES: usize = r#""":"","#.len();
 /// No object or host has a longer name. The API server does not check that where one is referred to.
 const NAME_BYTES: usize = 253;
 const MAX_CONTAINERS: usize = 64;
-/// No map has room for more.
-const MAX_DECLARED_PORTS: usize = MAX_MAPPED_PORTS;
+const MAX_DECLARED_PORTS: usize = 1000;
 /// The words of all a pod's exec probes. No program's name is known beyond that many bytes.
 const MAX_PROBE_WORDS: usize = 256;
 const WORD_BYTES: usize = 64;
@@ -82,8 +81,10 @@ impl PodRef {
 
     /// Drops what a watch neither reads nor publishes.
     pub fn trim(&mut self) {
-        self.labels = self.mapped_labels();
-        trim_ignore(&mut self.ignore);
+        self.labels = self.mapped_labels().into();
+        if let Some(text) = &mut self.ignore {
+            *text = text[..text.ceil_char_boundary(MAX_IGNORE_BYTES + 1)].into();
+        }
         shorten(&mut self.uid.0, NAME_BYTES);
         if let Some(workload) = &mut self.workload {
             let mut kind = workload.kind.as_str().to_string();
@@ -190,8 +191,8 @@ mod tests {
         let revision = (DEPLOYMENT_REVISION_LABEL.into(), "5d8f".into());
         let long = "é".repeat(100_000);
         let mut pod = PodRef {
-            labels: many.chain([revision]).collect(),
-            ignore: Some(long.clone()),
+            labels: Arc::new(many.chain([revision]).collect()),
+            ignore: Some(long.as_str().into()),
             workload: Some(Workload {
                 kind: long.as_str().into(),
                 name: long.clone(),
@@ -203,7 +204,7 @@ mod tests {
         let mapped = pod.mapped_labels();
         pod.trim();
         assert_eq!(pod.revision(), Some("5d8f"));
-        assert!((2..200).contains(&mapped.len()) && pod.labels == mapped);
+        assert!((2..200).contains(&mapped.len()) && *pod.labels == mapped);
         assert_eq!(pod.ignore.unwrap().len(), MAX_IGNORE_BYTES + 2);
         assert!(format!("{:?}", pod.workload).len() < 5 * NAME_BYTES);
     }
@@ -213,7 +214,7 @@ mod tests {
         let with = |count| {
             let labels = (0..count).map(|it| (format!("label-{it:03}"), "value".into()));
             let mut pod = PodRef {
-                labels: labels.collect(),
+                labels: Arc::new(labels.collect()),
                 ..PodRef::default()
             };
             pod.trim();

@@ -1,9 +1,11 @@
 //! The instruments.
 
-use portwatch_model::MAX_MAPPED_PORTS;
-
+/// The most series of an agent's host listeners, of its pod listeners, and of its claims.
+pub(crate) const MAX_PORTS: usize = 1000;
+/// The most of its findings, and of its refusing ports.
+pub(crate) const MAX_FAULTS: usize = 200;
 /// The most series of one instrument: the host's listeners and the pods'.
-pub(crate) const MAX_SERIES: usize = 2 * MAX_MAPPED_PORTS;
+pub(crate) const MAX_SERIES: usize = 2 * MAX_PORTS;
 /// The most vanished series that wait for their last 0.
 pub(crate) const MAX_VANISHED: usize = 4 * MAX_SERIES;
 

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use portwatch_model::{
-    BindError, DroppingListener, Ebpf, Finding, Listener, MAX_MAPPED_PORTS, NodeMap, NodeStats,
-    OpenFinding, Protocol, Reason, Time,
+    BindError, Demand, DroppingListener, Ebpf, Finding, Listener, NodeMap, NodeStats, OpenFinding,
+    Protocol, Reason, Refusal, Severity, Time, share_out,
 };
 
 use crate::attributes::{Attributes, NODE, Pairs};
-use crate::instruments::{Instrument, Kind, MAX_SERIES, MAX_VANISHED};
+use crate::instruments::{Instrument, Kind, MAX_FAULTS, MAX_PORTS, MAX_SERIES, MAX_VANISHED};
 
 /// What the agent or the controller showed last.
 #[derive(Debug, Default)]
@@ -37,6 +37,8 @@ pub struct ClusterState {
     pub open: Vec<OpenFinding>,
     /// How many more are silenced.
     pub silenced: BTreeMap<Reason, u32>,
+    /// How many more there is no room for.
+    pub findings_cut: u32,
     /// No watch is broken.
     pub is_judging: bool,
     /// As of when it last judged.
@@ -125,20 +127,31 @@ impl Series {
         }
     }
 
-    /// Keeps Warnings before risks, and of those the oldest, so that the same ones stay from push to push.
+    /// Those that an instrument has room for. The rest are counted.
+    fn within<'a, T>(
+        &mut self,
+        (source, instrument, room): (&Attributes, Instrument, usize),
+        items: impl IntoIterator<Item = &'a T>,
+        demand: impl Fn(&T) -> Demand,
+    ) -> Vec<&'a T> {
+        let mut items = Vec::from_iter(items);
+        let cut = share_out(&mut items, room, |it| demand(it));
+        self.add_cut(source, instrument, cut.len());
+        items
+    }
+
+    /// Of each owner's findings it keeps the oldest, so that the same ones stay from push to push.
     fn capped<'a>(
         &mut self,
         source: &Attributes,
-        open: &'a [OpenFinding],
-    ) -> impl Iterator<Item = &'a OpenFinding> + use<'a> {
-        self.add_cut(
-            source,
-            Instrument::FindingOpen,
-            open.len().saturating_sub(MAX_SERIES),
-        );
-        let mut sorted: Vec<&OpenFinding> = open.iter().collect();
-        sorted.sort_by_key(|open| (open.finding.reason.severity(), open.since));
-        sorted.into_iter().take(MAX_SERIES)
+        room: usize,
+        open: impl Iterator<Item = &'a OpenFinding>,
+    ) -> Vec<&'a OpenFinding> {
+        let mut sorted = Vec::from_iter(open);
+        sorted.sort_by_key(|open| open.since);
+        self.within((source, Instrument::FindingOpen, room), sorted, |it| {
+            it.finding.demand()
+        })
     }
 
     /// The oldest of those with equal attributes must come first.
@@ -171,12 +184,23 @@ impl Series {
                 .text("portwatch.version", env!("CARGO_PKG_VERSION")),
             1,
         );
-        for OpenFinding { finding, since } in self.capped(&source, &state.open) {
+        // A Warning that it only passes on has its agent's series, and must not be counted twice.
+        let is_own = |it: &&OpenFinding| {
+            !it.finding.is_gathered() || it.finding.reason.severity() == Severity::Risk
+        };
+        for OpenFinding { finding, since } in
+            self.capped(&source, MAX_SERIES, state.open.iter().filter(is_own))
+        {
             let node = source
                 .clone()
                 .text(NODE, finding.node.as_deref().unwrap_or(""));
             self.add_finding(node.finding(finding, finding.port), *since);
         }
+        self.add_cut(
+            &source,
+            Instrument::FindingOpen,
+            state.findings_cut as usize,
+        );
         self.add_silenced(&source, &state.silenced);
         source
     }
@@ -185,7 +209,7 @@ impl Series {
         // Backends drop resource attributes from series, so each carries the node's name.
         let node = Attributes::default().text(NODE, &map.node);
         self.add_ports(&node, map, stats);
-        for OpenFinding { finding, since } in self.capped(&node, &map.findings) {
+        for OpenFinding { finding, since } in self.capped(&node, MAX_FAULTS, map.findings.iter()) {
             let port = finding
                 .port
                 .filter(|_| !is_on_a_kernel_chosen_port(finding, map));
@@ -242,8 +266,10 @@ impl Series {
 
     fn add_ports(&mut self, node: &Attributes, map: &NodeMap, stats: &NodeStats) {
         for (listeners, network) in [(&map.listeners, "host"), (&stats.pod_listeners, "pod")] {
-            let mut fixed = listeners.iter().filter(|listener| listener.fixed);
-            for listener in fixed.by_ref().take(MAX_MAPPED_PORTS) {
+            let fixed = listeners.iter().filter(|listener| listener.fixed);
+            for listener in self.within((node, Instrument::PortBound, MAX_PORTS), fixed, |it| {
+                it.owner.demand()
+            }) {
                 let attributes = node.clone().listener(listener, network);
                 if network == "host" && listener.binding.protocol == Protocol::Tcp {
                     let count = stats
@@ -259,7 +285,6 @@ impl Series {
                 }
                 self.set(Instrument::PortBound, attributes, 1);
             }
-            self.add_cut(node, Instrument::PortBound, fixed.count());
         }
         self.add_cut(
             node,
@@ -283,20 +308,26 @@ impl Series {
                 self.set(instrument, attributes.clone(), value.into());
             }
         }
-        for refusal in &map.refusals {
-            // It may be a client's port, which the kernel chose.
-            if refusal.pod.is_some() || !map.ephemeral.range.contains(refusal.called.port) {
-                self.set(Instrument::PortRefusing, node.clone().refusal(refusal), 1);
-            }
+        // A port of the host that no pod declares may be a client's, which the kernel chose.
+        let refusals = map
+            .refusals
+            .iter()
+            .filter(|it| it.pod.is_some() || !map.ephemeral.range.contains(it.called.port));
+        for refusal in self.within(
+            (node, Instrument::PortRefusing, MAX_FAULTS),
+            refusals,
+            Refusal::demand,
+        ) {
+            self.set(Instrument::PortRefusing, node.clone().refusal(refusal), 1);
         }
-        for claim in map.claims.iter().take(MAX_MAPPED_PORTS) {
+        let claims = self.within(
+            (node, Instrument::PortClaimed, MAX_PORTS),
+            &map.claims,
+            |it| Demand::one(Some(&it.pod.namespace), &it.pod.uid),
+        );
+        for claim in claims {
             self.set(Instrument::PortClaimed, node.clone().claim(claim), 1);
         }
-        self.add_cut(
-            node,
-            Instrument::PortClaimed,
-            map.claims.len().saturating_sub(MAX_MAPPED_PORTS),
-        );
     }
 }
 

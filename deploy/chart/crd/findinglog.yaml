@@ -102,6 +102,10 @@ spec:
                           description: For what recurs, the occurrence that the message tells of.
                           format: date-time
                           type: string
+                        others:
+                          description: How many more findings it stands for.
+                          minimum: 0
+                          type: integer
                         owner:
                           description: Who is affected.
                           properties:
@@ -213,12 +217,19 @@ spec:
                   description: A pod that another field names by its uid.
                   properties:
                     ignore:
-                      description: The annotation portwatch.kube/ignore.
+                      description: >-
+                        The annotation portwatch.kube/ignore, of a pod that has a host port, a refusal
+                        or an InvalidIgnore.
                       type: string
                     labels:
                       additionalProperties:
                         type: string
                       type: object
+                    like:
+                      description: >-
+                        The uid of an earlier pod in this list. This pod has that one's annotation, and
+                        its labels but for those that are given here.
+                      type: string
                     name:
                       type: string
                     namespace:

@@ -83,11 +83,12 @@ check "1,000 namespaces come and go with no leak, and a reused PID does not inhe
 
 hoard_inside() {
   apply <<<"{apiVersion: v1, kind: Pod, metadata: {name: inside}, spec: {terminationGracePeriodSeconds: 1,
-    containers: [{name: main, image: lab.local/stress:1, args: [hold, tcp, '12000', '5000', 0.0.0.0]}]}}"
-  within 90 map_has 'any(.status.agent.limits[]?; .detail | test("over 4096 listeners"))'
+    containers: [{name: main, image: lab.local/stress:1, args: [hold, tcp, '12000', '20000', 127.0.0.1, 127.0.0.2]}]}}"
+  within 90 map_has 'any(.status.leftOut[]?; .namespace == "floods" and .counts.podPorts == 40000 - 256)'
+  map_has 'any(.status.podPorts[]; .partial and (.pods[0] | startswith("inside "))) and .status.agent.limits == null'
   k delete pod inside --wait=false
 }
-check "a hoard in a pod's own namespace is read up to a cap, and the map says so" hoard_inside
+check "a hoard in a pod's own namespace is read up to its share, and the map counts the rest" hoard_inside
 
 hoard() {
   daemon modest listen=tcp,127.0.0.9,32000

@@ -123,12 +123,16 @@ impl Answer {
         question.choose(&mut faults);
 
         let (scope, mut matched, mut miss) = (question.scope, None, None);
+        let mut of_others = Vec::new();
         if let Some(name) = question.name {
             let named = resolve(cluster, &view, name, question).await;
-            faults.retain(|it| named.are_concerned_by(&it.found));
+            (faults, of_others) = faults
+                .into_iter()
+                .partition(|it| named.are_concerned_by(&it.found));
             miss = question.miss(&named);
             matched = Some(named.objects);
         } else if let Some(namespace) = &scope.namespace {
+            view.coverage.namespace = Some(namespace.clone());
             faults.retain(|it| it.found.draft.on.namespace.as_ref() == Some(namespace));
             let is_empty = || {
                 Named::find(&view, &[], &[], |it| it.namespace == *namespace)
@@ -168,6 +172,9 @@ impl Answer {
             Asked::Findings(question.since)
         };
         let mut sight = Sight::of_nodes(&view, asked, |node| nodes.contains(&node.name));
+        matched
+            .iter()
+            .for_each(|objects| sight.note_joined(&of_others, objects));
         note_miss(miss.as_deref(), &mut sight);
         Ok(Answer {
             basis: Basis::PortMaps,

@@ -92,6 +92,7 @@ impl Event {
                 address: None,
                 port: facts.port.and_then(|it| it.parse().ok()),
                 cause: facts.cause.map(text).unwrap_or_default().into(),
+                others: 0,
                 occurred: None,
                 problem: Words::plain(message),
             },

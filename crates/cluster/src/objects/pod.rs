@@ -146,8 +146,8 @@ impl Metadata {
             name: self.name,
             is_static: mirrored.is_some(),
             uid: PodUid(mirrored.unwrap_or(self.uid)),
-            labels: self.labels,
-            ignore: self.annotations.ignore,
+            labels: self.labels.into(),
+            ignore: self.annotations.ignore.map(Into::into),
         }
     }
 }

@@ -47,6 +47,7 @@ impl From<HostPart> for Status {
             refusals: Vec::new(),
             findings: Vec::new(),
             findings_cut: 0,
+            left_out: None,
             silenced: None,
             history: None,
             peers: None,

@@ -4,8 +4,9 @@
 //! What this release writes needs no guess. `samples/` has maps as earlier releases wrote them.
 
 use portwatch_model::cluster::Coverage;
-use portwatch_model::{PodUid, Reason, Time, WorkloadKind};
+use portwatch_model::{CauseName, LeftOut, Part, PodUid, Reason, Time, Whose, WorkloadKind};
 
+use super::left_out;
 use super::metadata::MapMetadata;
 use super::stored::{Finding, Listener, Pod, Status};
 use crate::clock::IN_STEP;
@@ -24,6 +25,9 @@ pub(super) fn complete(node: &str, status: &mut Status) {
             listener.reuse_port = Some(had_reuse_port(listener, &status.pods, &status.findings));
         }
     }
+    if status.left_out.is_none() {
+        status.left_out = Some(left_out::write(&guess_left_out(status)));
+    }
     let agent = &mut status.agent;
     if agent.misses_listeners.is_none() {
         agent.misses_listeners = Some(agent.limits.iter().any(|it| hid_listeners(&it.detail)));
@@ -38,6 +42,31 @@ pub(super) fn complete(node: &str, status: &mut Status) {
     for finding in findings {
         choose_event_words(node, finding);
     }
+}
+
+/// With no `leftOut`, a map does not say whose entries it lacks. It held 200 findings and 200 refusals, and it also counted
+/// as cut the findings for which another stands.
+pub(super) fn guess_left_out(status: &Status) -> LeftOut {
+    const FULL: usize = 200;
+    let mut left_out = LeftOut::default();
+    let has_stand_in = status
+        .findings
+        .iter()
+        .any(|it| it.cause == CauseName::MANY_PORTS.as_str());
+    if status.findings.len() >= FULL || !has_stand_in {
+        left_out.add(Whose::Anyone, Part::Warnings, status.findings_cut);
+    }
+    left_out.add(
+        Whose::Anyone,
+        Part::Refusals,
+        (status.refusals.len() >= FULL).into(),
+    );
+    left_out.add(
+        Whose::Anyone,
+        Part::Silenced,
+        status.silenced.as_ref().map_or(0, |it| it.cut),
+    );
+    left_out
 }
 
 /// With no `reusePort`, a missing risk tells of SO_REUSEPORT. Where a workload's listener lacked the option, and no claim

@@ -3,14 +3,20 @@
 mod callers;
 #[cfg(test)]
 mod crd;
+mod fit;
 mod host_part;
 mod later;
+mod left_out;
 mod log;
 mod metadata;
 mod migration;
+mod news;
 mod pod_ports;
+mod pods;
 mod read;
+mod shared;
 mod silenced;
+mod size;
 mod snapshot;
 mod stored;
 #[cfg(test)]
@@ -25,6 +31,7 @@ use serde::de::DeserializeOwned;
 
 pub(crate) use self::later::reason;
 pub use self::log::LogWriter;
+pub use self::size::stored_status;
 pub use self::snapshot::{load_snapshot, save_snapshot};
 pub(crate) use self::stored::resource;
 pub(crate) use self::text::text;

@@ -1,40 +1,15 @@
 //! Pods' ports, to and from their stored form. A node has hundreds, so each is one short string.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::{Arc, Mutex};
 
 use portwatch_model::{Address, MappedPod, PodPort, PodPorts, PortSocket, Protocol};
 
+use super::shared::Shared;
 use super::stored::{ContainerPorts, PodGroup};
 use super::text::text;
-use crate::lock::lock;
 
-/// Every [`PodPorts`] that has been read, so that the replicas on all nodes share one.
-static KNOWN: Mutex<Known> = Mutex::new(Known {
-    all: BTreeSet::new(),
-    in_use: 0,
-});
-
-struct Known {
-    all: BTreeSet<Arc<PodPorts>>,
-    /// How many were in use when the others were last dropped.
-    in_use: usize,
-}
-
-fn shared(ports: PodPorts) -> Arc<PodPorts> {
-    let mut known = lock(&KNOWN);
-    if let Some(equal) = known.all.get(&ports) {
-        return equal.clone();
-    }
-    if known.all.len() > 2 * known.in_use {
-        known.all.retain(|it| Arc::strong_count(it) > 1);
-        known.in_use = known.all.len();
-    }
-    let ports = Arc::new(ports);
-    known.all.insert(ports.clone());
-    ports
-}
+static PORTS: Shared<PodPorts> = Shared::new();
 
 pub(super) fn write(pods: &[MappedPod]) -> Vec<PodGroup> {
     let mut groups = BTreeMap::<&PodPorts, Vec<String>>::new();
@@ -45,9 +20,8 @@ pub(super) fn write(pods: &[MappedPod]) -> Vec<PodGroup> {
         groups.entry(&pod.ports).or_default().push(member);
     }
     let container = |ports: &[PodPort]| ContainerPorts {
-        name: ports[0].container.clone(),
-        process: ports[0].process.clone(),
         ports: ports.iter().map(write_port).collect(),
+        ..heading(&ports[0])
     };
     let group = |(it, pods): (&PodPorts, _)| PodGroup {
         namespace: it.namespace.clone(),
@@ -69,7 +43,24 @@ pub(super) fn write(pods: &[MappedPod]) -> Vec<PodGroup> {
     groups.into_iter().map(group).collect()
 }
 
-fn write_port(it: &PodPort) -> String {
+/// What a pod takes of a map before any port.
+pub(super) fn without_ports(pod: &MappedPod) -> Vec<PodGroup> {
+    write(&[MappedPod {
+        ports: pod.ports.with_first(0).into(),
+        ..pod.clone()
+    }])
+}
+
+/// What the ports of one process have in common.
+pub(super) fn heading(port: &PodPort) -> ContainerPorts {
+    ContainerPorts {
+        name: port.container.clone(),
+        process: port.process.clone(),
+        ports: Vec::new(),
+    }
+}
+
+pub(super) fn write_port(it: &PodPort) -> String {
     let name = it
         .declared_as
         .as_ref()
@@ -102,7 +93,7 @@ pub(super) fn read(groups: Vec<PodGroup>) -> Vec<MappedPod> {
         ports.shrink_to_fit();
         let workload = group.workload.map(text);
         let workload = workload.as_deref().and_then(|it| it.split_once('/'));
-        let ports = shared(PodPorts {
+        let ports = PORTS.of(PodPorts {
             namespace: text(group.namespace),
             workload: workload.map(|(kind, name)| (kind.into(), name.into())),
             host_network: group.host_network,
@@ -152,6 +143,8 @@ fn read_port(container: &ContainerPorts, word: &str) -> Option<PodPort> {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use serde_json::{Value, json};
 
     use super::*;

@@ -6,15 +6,15 @@ use std::sync::Arc;
 use portwatch_model::cluster::StoredMap;
 use portwatch_model::{
     Address, AgentState, Binding, Claim, ClaimKind, ClosedFinding, Cut, Ebpf, Ephemeral, Finding,
-    History, HostPort, Invalid, Limit, LimitKind, Listener, NodeMap, ObjectRef, OpenFinding, Owner,
-    PodRef, PodUid, Pool, Port, Program, Refusal, Severity, Silenced, SilencedFinding, Words,
-    Workload,
+    History, HostPort, Invalid, LeftOut, Limit, LimitKind, Listener, NodeMap, ObjectRef,
+    OpenFinding, Owner, Part, PodRef, PodUid, Pool, Port, Program, Refusal, Severity, Silenced,
+    SilencedFinding, Whose, Words,
 };
 
 use super::callers::{read_caller, read_peers};
 use super::silenced::read_rule;
 use super::text::text;
-use super::{later, migration, pod_ports, stored};
+use super::{later, left_out, migration, pod_ports, pods, stored};
 
 pub(super) fn known_format(format: u32) -> Result<(), Invalid> {
     if format == stored::FORMAT {
@@ -90,6 +90,10 @@ pub(super) fn map(node: &str, mut status: stored::Status) -> Result<NodeMap, Inv
             kind: text(it.kind).as_str().into(),
             detail: text(it.detail),
         });
+    let mut left_out = left_out::read(status.left_out.unwrap_or_default());
+    let silenced = status
+        .silenced
+        .map(|it| pods.silenced(node, it, &mut left_out));
     Ok(NodeMap {
         node: text(node.into()),
         ephemeral: Ephemeral {
@@ -116,7 +120,8 @@ pub(super) fn map(node: &str, mut status: stored::Status) -> Result<NodeMap, Inv
             })
             .collect(),
         findings_cut: status.findings_cut,
-        silenced: status.silenced.map(|it| pods.silenced(node, it)),
+        left_out,
+        silenced,
         history: status.history.map(|it| pods.history(node, it)),
         peers: status.peers.map(read_peers),
         agent: AgentState {
@@ -132,23 +137,6 @@ pub(super) fn map(node: &str, mut status: stored::Status) -> Result<NodeMap, Inv
             misses_listeners,
         },
     })
-}
-
-fn pod_ref(pod: stored::Pod) -> PodRef {
-    PodRef {
-        namespace: text(pod.namespace),
-        name: text(pod.name),
-        is_static: pod.r#static,
-        uid: PodUid(text(pod.uid)),
-        workload: pod.workload.map(|it| Workload {
-            kind: text(it.kind).as_str().into(),
-            name: text(it.name),
-            api_version: text(it.api_version),
-            uid: it.uid.map(text),
-        }),
-        labels: pod.labels,
-        ignore: pod.ignore,
-    }
 }
 
 fn object(object: stored::Object) -> ObjectRef {
@@ -178,11 +166,7 @@ pub(super) struct Pods(HashMap<String, Arc<PodRef>>);
 
 impl Pods {
     pub(super) fn of(pods: Vec<stored::Pod>) -> Pods {
-        Pods(
-            pods.into_iter()
-                .map(|pod| (pod.uid.clone(), Arc::new(pod_ref(pod))))
-                .collect(),
-        )
+        Pods(pods::read(pods))
     }
 
     fn owner(&self, owner: stored::Owner) -> Owner {
@@ -270,7 +254,7 @@ impl Pods {
         })
     }
 
-    fn silenced(&self, node: &str, stored: stored::Silenced) -> Silenced {
+    fn silenced(&self, node: &str, stored: stored::Silenced, left_out: &mut LeftOut) -> Silenced {
         let all = stored.findings.len();
         let findings = Vec::from_iter(stored.findings.into_iter().filter_map(|it| {
             let open = self.finding(node, it.finding, Severity::Warning);
@@ -278,10 +262,12 @@ impl Pods {
             let by = read_rule(it.by, of_pod)?;
             Some(SilencedFinding { open, by })
         }));
+        let unreadable = (all - findings.len()) as u32;
+        left_out.add(Whose::Anyone, Part::Silenced, unreadable);
         Silenced {
             ignore: stored.ignore.into_iter().map(text).collect(),
             ignore_processes: stored.ignore_processes.into_iter().map(text).collect(),
-            cut: stored.cut.saturating_add((all - findings.len()) as u32),
+            cut: stored.cut.saturating_add(unreadable),
             findings,
         }
     }
@@ -325,6 +311,7 @@ impl Pods {
             cause: text(stored.cause).into(),
             problem,
             occurred: stored.occurred.map(|stamp| stamp.0),
+            others: stored.others,
         };
         OpenFinding {
             finding: Arc::new(finding),

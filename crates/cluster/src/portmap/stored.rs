@@ -3,6 +3,7 @@
 //! Reasons, protocols and states are text, so that a reader can pass over what a later release adds.
 //! The CRD's schema is derived from these types, so their doc comments are what `kubectl explain` shows.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use portwatch_model::cluster::Labels;
@@ -80,6 +81,10 @@ pub(super) struct Status {
     /// How many findings are left out.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) findings_cut: u32,
+    /// What there was no room for, by namespace.
+    // The migration guesses it where it is absent, so it is written even if empty where a guess would be wrong.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) left_out: Option<Vec<LeftOut>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) silenced: Option<Silenced>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -145,7 +150,10 @@ pub(super) struct Pod {
     pub(super) workload: Option<Workload>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) labels: Labels,
-    /// The annotation portwatch.kube/ignore.
+    /// The uid of an earlier pod in this list. This pod has that one's annotation, and its labels but for those that are given here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) like: Option<String>,
+    /// The annotation portwatch.kube/ignore, of a pod that has a host port, a refusal or an InvalidIgnore.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) ignore: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -298,6 +306,9 @@ pub(super) struct Finding {
     /// For what recurs, the occurrence that the message tells of.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) occurred: Option<Stamp>,
+    /// How many more findings it stands for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) others: u32,
 }
 
 /// An owner with more ports than the map has room for.
@@ -309,6 +320,20 @@ pub(super) struct Cut {
     pub(super) owner: Owner,
     /// How many are left out.
     pub(super) ports: u32,
+}
+
+/// The entries of one namespace that there was no room for.
+#[derive(Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(super) struct LeftOut {
+    /// Absent for entries that may be anyone's, and for the node's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) namespace: Option<String>,
+    /// They are of the node's own processes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) node: bool,
+    /// By warnings, hostPorts, refusals, risks, pods, podPorts, silenced, history and peers.
+    pub(super) counts: BTreeMap<String, u32>,
 }
 
 /// UDP ports that their owner keeps opening and closing.

@@ -61,6 +61,9 @@ fn the_fields_added_to_format_1_are_read_and_written_without_loss() {
         status["listeners"][0]["owner"]["executable"] = json!("sshd-with-a-long-name");
         status["listeners"][0]["reusePort"] = json!(true);
         status["claims"][0]["unmapped"] = json!(true);
+        status["findings"][0]["others"] = json!(3);
+        status["leftOut"] = json!([{"node": true, "counts": {"hostPorts": 1}}, {"namespace": "jobs", "counts": {"peers": 9, "warnings": 2}},
+            {"counts": {"pods": 4}}]);
         status["agent"]["omissions"] = json!([{"kind": "refusals", "detail": "Refused callers are not counted."}]);
         status["podPorts"] = json!([{"namespace": "shop", "pods": ["web 10.244.0.5 fd00::5"], "hostNetwork": true, "partial": true,
             "nat": true, "silentServer": "main"}]);
@@ -220,6 +223,7 @@ fn the_host_part_of_a_map_has_all_its_host_ports() {
         listeners: part.listeners.clone(),
         findings: Vec::new(),
         findings_cut: 0,
+        left_out: Default::default(),
         ..whole
     };
     assert_eq!(part, rest);

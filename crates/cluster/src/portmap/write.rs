@@ -1,51 +1,20 @@
 //! Model to stored form.
 
-use std::collections::BTreeMap;
-
 use portwatch_model::{
-    ClaimKind, Ebpf, Finding, History, NodeMap, ObjectRef, Owner, PodRef, Port, Refusal, Severity,
-    Silenced, Time,
+    Claim, ClaimKind, ClosedFinding, Ebpf, Finding, History, Listener, NodeMap, ObjectRef, Owner,
+    Pool, Port, Reason, Refusal, Severity, Silenced, SilencedFinding, Time,
 };
 
 use super::callers::{write_caller, write_peers};
-use super::migration::hid_listeners;
+use super::migration::{guess_left_out, hid_listeners};
+use super::pods::{Mentioned, Need};
 use super::silenced::write_rule;
-use super::{pod_ports, stored};
+use super::{left_out, pod_ports, stored};
 use crate::events::note;
 use crate::time::Stamp;
 
-/// A pod chooses its annotation, and must not make the map too large to store.
-const IGNORE_BYTES: usize = 1024;
-
 pub(super) fn status(map: &NodeMap, heartbeat: Time, stopped: bool) -> stored::Status {
-    let mut pods = Pods::default();
-    let listeners = map.listeners.iter().map(|listener| stored::Listener {
-        port: listener.binding.port.get(),
-        protocol: listener.binding.protocol.to_string(),
-        address: listener.binding.address.ip(),
-        v6only: listener.binding.address.is_v6only(),
-        kernel_chosen: !listener.fixed,
-        reuse_port: (listener.reuse_port
-            || listener
-                .owner
-                .pod()
-                .is_some_and(|pod| pod.workload.is_some()))
-        .then_some(listener.reuse_port),
-        owner: pods.owner(&listener.owner),
-    });
-    let listeners = listeners.collect();
-    let claims = map.claims.iter().map(|claim| stored::Claim {
-        port: claim.wanted.port.get(),
-        protocol: claim.wanted.protocol.to_string(),
-        host_ip: claim.wanted.host_ip,
-        pod_uid: pods.uid(&claim.pod),
-        container: claim.container.clone(),
-        host_network: claim.kind == ClaimKind::HostNetwork,
-        unmapped: claim.kind == ClaimKind::Unmapped,
-        unbound: !claim.bound,
-        terminating: claim.terminating,
-    });
-    let claims = claims.collect();
+    let mut pods = Mentioned::default();
     let count = |severity| {
         map.findings
             .iter()
@@ -63,7 +32,7 @@ pub(super) fn status(map: &NodeMap, heartbeat: Time, stopped: bool) -> stored::S
             detail: it.detail.clone(),
         }))
     };
-    stored::Status {
+    let mut status = stored::Status {
         format: stored::FORMAT,
         heartbeat: Stamp(heartbeat),
         agent: stored::Agent {
@@ -95,16 +64,13 @@ pub(super) fn status(map: &NodeMap, heartbeat: Time, stopped: bool) -> stored::S
             warnings: count(Severity::Warning),
             risks: count(Severity::Risk),
         },
-        listeners,
-        pools: map
-            .pools
+        listeners: map
+            .listeners
             .iter()
-            .map(|pool| stored::Pool {
-                ports: pool.ports.to_string(),
-                owner: pods.owner(&pool.owner),
-            })
+            .map(|it| listener(it, &mut pods))
             .collect(),
-        claims,
+        pools: map.pools.iter().map(|it| pool(it, &mut pods)).collect(),
+        claims: map.claims.iter().map(|it| claim(it, &mut pods)).collect(),
         pod_ports: pod_ports::write(&map.pods),
         refusals: map
             .refusals
@@ -120,7 +86,7 @@ pub(super) fn status(map: &NodeMap, heartbeat: Time, stopped: bool) -> stored::S
             .cuts
             .iter()
             .map(|cut| stored::Cut {
-                owner: pods.owner(&cut.owner),
+                owner: owner(&cut.owner, Need::Name, &mut pods),
                 ports: cut.ports,
             })
             .collect(),
@@ -128,13 +94,59 @@ pub(super) fn status(map: &NodeMap, heartbeat: Time, stopped: bool) -> stored::S
         silenced: map.silenced.as_ref().map(|it| silenced(it, &mut pods)),
         history: map.history.as_ref().map(|it| history(it, &mut pods)),
         peers: map.peers.as_ref().map(write_peers),
-        pods: pods.0.into_values().collect(),
+        left_out: None,
+        pods: pods.stored(),
+    };
+    if guess_left_out(&status) != map.left_out {
+        status.left_out = Some(left_out::write(&map.left_out));
+    }
+    status
+}
+
+pub(super) fn listener(listener: &Listener, pods: &mut Mentioned) -> stored::Listener {
+    stored::Listener {
+        port: listener.binding.port.get(),
+        protocol: listener.binding.protocol.to_string(),
+        address: listener.binding.address.ip(),
+        v6only: listener.binding.address.is_v6only(),
+        kernel_chosen: !listener.fixed,
+        reuse_port: (listener.reuse_port
+            || listener
+                .owner
+                .pod()
+                .is_some_and(|pod| pod.workload.is_some()))
+        .then_some(listener.reuse_port),
+        owner: owner(&listener.owner, Need::Annotation, pods),
     }
 }
 
-fn refusal(refusal: &Refusal, pods: &mut Pods) -> stored::Refusal {
+pub(super) fn pool(pool: &Pool, pods: &mut Mentioned) -> stored::Pool {
+    stored::Pool {
+        ports: pool.ports.to_string(),
+        owner: owner(&pool.owner, Need::Labels, pods),
+    }
+}
+
+pub(super) fn claim(claim: &Claim, pods: &mut Mentioned) -> stored::Claim {
+    stored::Claim {
+        port: claim.wanted.port.get(),
+        protocol: claim.wanted.protocol.to_string(),
+        host_ip: claim.wanted.host_ip,
+        pod_uid: pods.add(&claim.pod, Need::Annotation),
+        container: claim.container.clone(),
+        host_network: claim.kind == ClaimKind::HostNetwork,
+        unmapped: claim.kind == ClaimKind::Unmapped,
+        unbound: !claim.bound,
+        terminating: claim.terminating,
+    }
+}
+
+pub(super) fn refusal(refusal: &Refusal, pods: &mut Mentioned) -> stored::Refusal {
     stored::Refusal {
-        pod_uid: refusal.pod.as_ref().map(|pod| pods.uid(pod)),
+        pod_uid: refusal
+            .pod
+            .as_ref()
+            .map(|pod| pods.add(pod, Need::Annotation)),
         port: refusal.called.port.get(),
         protocol: refusal.called.protocol.to_string(),
         address: refusal.called.address.ip(),
@@ -144,11 +156,11 @@ fn refusal(refusal: &Refusal, pods: &mut Pods) -> stored::Refusal {
     }
 }
 
-fn silenced(silenced: &Silenced, pods: &mut Pods) -> stored::Silenced {
-    let findings = silenced.findings.iter().map(|it| stored::SilencedFinding {
-        by: write_rule(&it.by),
-        finding: finding(&it.open.finding, it.open.since, pods),
-    });
+fn silenced(silenced: &Silenced, pods: &mut Mentioned) -> stored::Silenced {
+    let findings = silenced
+        .findings
+        .iter()
+        .map(|it| silenced_finding(it, pods));
     stored::Silenced {
         ignore: silenced.ignore.clone(),
         ignore_processes: silenced.ignore_processes.clone(),
@@ -157,26 +169,39 @@ fn silenced(silenced: &Silenced, pods: &mut Pods) -> stored::Silenced {
     }
 }
 
+pub(super) fn silenced_finding(
+    it: &SilencedFinding,
+    pods: &mut Mentioned,
+) -> stored::SilencedFinding {
+    stored::SilencedFinding {
+        by: write_rule(&it.by),
+        finding: finding(&it.open.finding, it.open.since, pods),
+    }
+}
+
+pub(super) fn closed_finding(it: &ClosedFinding, pods: &mut Mentioned) -> stored::ClosedFinding {
+    stored::ClosedFinding {
+        closed: Stamp(it.closed),
+        finding: past_finding(&it.finding, it.since, pods),
+    }
+}
+
 /// No Event is made of it again, so it needs no words but its message.
-pub(super) fn past_finding(it: &Finding, since: Time, pods: &mut Pods) -> stored::Finding {
+pub(super) fn past_finding(it: &Finding, since: Time, pods: &mut Mentioned) -> stored::Finding {
     stored::Finding {
         redacted: None,
         without_strangers: None,
         rivals: false,
-        ..finding(it, since, pods)
+        ..finding_with(it, since, Need::Name, pods)
     }
 }
 
-fn history(history: &History, pods: &mut Pods) -> stored::History {
-    let mut departed = Pods::default();
-    let findings = history.closed.iter().map(|it| stored::ClosedFinding {
-        closed: Stamp(it.closed),
-        finding: past_finding(&it.finding, it.since, &mut departed),
-    });
-    let findings = findings.collect();
-    for pod in departed.by_name_alone() {
-        pods.0.entry(pod.uid.clone()).or_insert(pod);
-    }
+fn history(history: &History, pods: &mut Mentioned) -> stored::History {
+    let findings = history
+        .closed
+        .iter()
+        .map(|it| closed_finding(it, pods))
+        .collect();
     stored::History {
         began: Stamp(history.began),
         findings,
@@ -184,15 +209,33 @@ fn history(history: &History, pods: &mut Pods) -> stored::History {
     }
 }
 
-fn finding(finding: &Finding, since: Time, pods: &mut Pods) -> stored::Finding {
+pub(super) fn finding(it: &Finding, since: Time, pods: &mut Mentioned) -> stored::Finding {
+    // The controller tells by the annotation which pods have the same slip.
+    let need = if it.reason == Reason::InvalidIgnore {
+        Need::Annotation
+    } else {
+        Need::Labels
+    };
+    finding_with(it, since, need, pods)
+}
+
+fn finding_with(
+    finding: &Finding,
+    since: Time,
+    need: Need,
+    pods: &mut Mentioned,
+) -> stored::Finding {
     let words = &finding.problem;
     let has_secrets = words.redacted != words.message;
     stored::Finding {
         reason: finding.reason.to_string(),
         since: Stamp(since),
         regarding: object(&finding.on),
-        owner: pods.owner(&finding.owner),
-        holder: finding.holder.as_ref().map(|holder| pods.owner(holder)),
+        owner: owner(&finding.owner, need, pods),
+        holder: finding
+            .holder
+            .as_ref()
+            .map(|holder| owner(holder, need, pods)),
         protocol: finding.protocol.map(|protocol| protocol.to_string()),
         address: finding.address,
         port: finding.port.map(Port::get),
@@ -206,6 +249,7 @@ fn finding(finding: &Finding, since: Time, pods: &mut Pods) -> stored::Finding {
             .map(note),
         rivals: has_secrets && words.without_strangers.is_none(),
         occurred: finding.occurred.map(Stamp),
+        others: finding.others,
     }
 }
 
@@ -226,60 +270,25 @@ fn object(object: &ObjectRef) -> stored::Object {
     }
 }
 
-/// Each pod that the map mentions, once.
-#[derive(Default)]
-pub(super) struct Pods(BTreeMap<String, stored::Pod>);
-
-impl Pods {
-    /// Without their labels and annotations, which matter only to what is judged.
-    pub(super) fn by_name_alone(self) -> impl Iterator<Item = stored::Pod> {
-        self.0.into_values().map(|pod| stored::Pod {
-            labels: Default::default(),
-            ignore: None,
-            ..pod
-        })
-    }
-
-    fn uid(&mut self, pod: &PodRef) -> String {
-        self.0
-            .entry(pod.uid.0.clone())
-            .or_insert_with(|| stored::Pod {
-                uid: pod.uid.0.clone(),
-                r#static: pod.is_static,
-                namespace: pod.namespace.clone(),
-                name: pod.name.clone(),
-                workload: pod.workload.clone().map(|it| stored::Workload {
-                    kind: it.kind.to_string(),
-                    name: it.name,
-                    api_version: it.api_version,
-                    uid: it.uid,
-                }),
-                labels: pod.mapped_labels(),
-                ignore: pod.ignore.clone().filter(|text| text.len() <= IGNORE_BYTES),
-            });
-        pod.uid.0.clone()
-    }
-
-    fn owner(&mut self, owner: &Owner) -> stored::Owner {
-        let mut stored = stored::Owner {
-            process: owner.program().map(|it| it.name.clone()),
-            executable: owner.program().and_then(|it| it.executable.clone()),
-            ..Default::default()
-        };
-        match owner {
-            Owner::Pod { pod, container, .. } => {
-                (stored.pod_uid, stored.container) = (Some(self.uid(pod)), container.clone())
-            }
-            Owner::UnlistedPod {
-                uid, container_id, ..
-            } => {
-                (stored.pod_uid, stored.container_id) = (Some(uid.0.clone()), container_id.clone());
-            }
-            Owner::Host { unit, .. } => stored.unit.clone_from(unit),
-            Owner::Kernel => stored.kernel = true,
-            Owner::Unknown => {}
-            Owner::Object(other) => stored.object = Some(Box::new(object(other))),
+fn owner(owner: &Owner, need: Need, pods: &mut Mentioned) -> stored::Owner {
+    let mut stored = stored::Owner {
+        process: owner.program().map(|it| it.name.clone()),
+        executable: owner.program().and_then(|it| it.executable.clone()),
+        ..Default::default()
+    };
+    match owner {
+        Owner::Pod { pod, container, .. } => {
+            (stored.pod_uid, stored.container) = (Some(pods.add(pod, need)), container.clone())
         }
-        stored
+        Owner::UnlistedPod {
+            uid, container_id, ..
+        } => {
+            (stored.pod_uid, stored.container_id) = (Some(uid.0.clone()), container_id.clone());
+        }
+        Owner::Host { unit, .. } => stored.unit.clone_from(unit),
+        Owner::Kernel => stored.kernel = true,
+        Owner::Unknown => {}
+        Owner::Object(other) => stored.object = Some(Box::new(object(other))),
     }
+    stored
 }

@@ -5,15 +5,16 @@ use std::time::Duration;
 
 use kube::Api;
 use kube::api::PostParams;
-use portwatch_model::cluster::{POD_WRITE_GAP, STALE_AFTER};
-use portwatch_model::{Inherited, LimitKind, NodeMap, Urgency};
+use portwatch_model::cluster::{SLOW_WRITE_GAP, STALE_AFTER};
+use portwatch_model::{Inherited, LimitKind, NodeMap};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
-use super::{read, stored, write};
+use super::news::{News, Urgency};
+use super::{read, stored, stored_status};
 use crate::collection::Collection;
 use crate::fault::{Backoff, Fault, jittered};
 use crate::objects::Versioned;
@@ -70,7 +71,7 @@ impl Cluster {
 }
 
 impl MapWriter {
-    /// The map is written if it differs from the last, at most every 10 s. If only its pods or their peers differ, at most once a minute.
+    /// News is written within 10 s, and any other change within a minute.
     pub fn show(&self, mut map: NodeMap) {
         // That a map cannot be written is untrue of any that is.
         map.agent
@@ -116,11 +117,11 @@ struct Task {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Body<'a> {
+struct Body<'a, Status> {
     api_version: &'a str,
     kind: &'a str,
     metadata: Value,
-    status: stored::Status,
+    status: Status,
 }
 
 impl Task {
@@ -133,16 +134,17 @@ impl Task {
         let (mut written, mut backoff) = (None::<(Arc<NodeMap>, Instant)>, Backoff::default());
         let (mut earliest, mut heartbeat) = (Instant::now(), Instant::now());
         let (sender, mut versions) = Watch::new();
-        let mut unused_sender = Some(sender);
+        let (mut unused_sender, mut news) = (Some(sender), News::default());
         loop {
             let (map, is_last) = {
                 let wanted = wanted.borrow_and_update();
                 (wanted.map.clone(), wanted.is_last)
             };
+            map.iter().for_each(|map| news.hear(map, Instant::now()));
             let due = earliest.max(match (&map, &written) {
-                (Some(map), Some((last, at))) => match map.urgency_after(last) {
+                (Some(map), Some((last, at))) => match news.urgency(map, last) {
                     Urgency::Prompt => earliest,
-                    Urgency::Slow => *at + POD_WRITE_GAP,
+                    Urgency::Slow => *at + SLOW_WRITE_GAP,
                     Urgency::Heartbeat => heartbeat,
                 },
                 _ => earliest,
@@ -173,6 +175,7 @@ impl Task {
                     earliest = Instant::now() + GAP;
                     heartbeat = Instant::now() + HEARTBEAT - jittered(GAP);
                     written = Some((map, Instant::now()));
+                    news.note_write();
                     // Before the first write there is nothing to lose, and a missing CRD would be reported twice.
                     if let Some(sender) = unused_sender.take() {
                         spawn(&self.cluster, self.own_map(), sender, |update| update);
@@ -297,7 +300,7 @@ impl Task {
             api_version: "portwatch.kube/v1",
             kind: "PortMap",
             metadata: json!({"name": self.node, "resourceVersion": self.version, "ownerReferences": [owner]}),
-            status: write::status(map, self.cluster.now(), is_last),
+            status: stored_status(map, self.cluster.now(), is_last),
         };
         let (body, parameters) = (Raw::of(&body)?, PostParams::default());
         let stored = match self.version {

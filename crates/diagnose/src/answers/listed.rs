@@ -8,8 +8,9 @@ use portwatch_model::{
 };
 
 use super::who::Party;
+use crate::continued_findings;
 use crate::findings::common::risks::by_workload;
-use crate::{ClusterDraft, Draft, Ledger, Silencing, Topic, continued_findings};
+use crate::{ClusterDraft, Draft, Ledger, Silencing, Topic};
 
 /// A finding that is open, or has been.
 #[derive(Clone)]
@@ -92,10 +93,9 @@ fn of_controller(view: &ClusterView) -> Vec<ClusterDraft> {
 /// The agents' findings, and what the controller's rules make of the same view, silenced or not.
 pub fn open_findings(view: &ClusterView) -> Vec<ListedFinding> {
     let maps = || view.recent_maps().map(|(_, map)| map);
-    // The controller's rules pass on the risks that they know.
+    // The controller's rules pass on the rest.
     let has_no_rule = |it: &&OpenFinding| {
-        let reason = it.finding.reason;
-        reason.severity() == Severity::Warning || matches!(reason, Reason::Later { .. })
+        !it.finding.is_gathered() || matches!(it.finding.reason, Reason::Later { .. })
     };
     let open = of_agents(
         view,

@@ -1,7 +1,7 @@
 //! Takes out of a view what was not asked about.
 
 use portwatch_model::cluster::{ClusterView, StoredMap};
-use portwatch_model::{ClaimKind, NodeMap, Owner, PodName};
+use portwatch_model::{ClaimKind, NodeMap, Owner, PodName, Whose};
 
 use crate::facts::reachability::is_local_only;
 
@@ -34,6 +34,9 @@ fn to_namespace(map: &mut NodeMap, namespace: &str) {
     map.pools.retain(|it| is_inside(&it.owner));
     map.claims.retain(|it| it.pod.namespace == namespace);
     map.pods.retain(|it| it.ports.namespace == namespace);
+    map.left_out
+        .0
+        .retain(|whose, _| [Whose::Anyone, Some(namespace).into()].contains(whose));
     map.refusals.retain(|it| {
         it.pod
             .as_ref()

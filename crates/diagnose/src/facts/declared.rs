@@ -44,6 +44,18 @@ pub(crate) fn claims(pod: &Pod) -> impl Iterator<Item = (Claim, Port)> {
     })
 }
 
+/// How many [`claims`] it has.
+pub(crate) fn count_claims(pod: &Pod) -> usize {
+    let lasting = pod
+        .containers
+        .iter()
+        .filter(|it| it.kind.is_lasting() && !pod.finished);
+    lasting
+        .flat_map(|it| &it.ports)
+        .filter(|it| it.host_port.is_some())
+        .count()
+}
+
 /// Whether the scheduler counts this host port against the pod.
 pub(crate) fn claims_port(pod: &Pod, protocol: Protocol, port: Port) -> bool {
     claims(pod).any(|(claim, _)| (claim.wanted.protocol, claim.wanted.port) == (protocol, port))

@@ -13,7 +13,6 @@ pub(crate) mod routes;
 pub(crate) mod scheduling;
 pub(crate) mod serving;
 pub(crate) mod shadowing;
-pub(crate) mod shares;
 pub(crate) mod silence;
 pub(crate) mod silencing;
 pub(crate) mod well_known;

@@ -120,7 +120,7 @@ pub(crate) fn makes(workload: &WorkloadSpec, pod: &PodRef) -> bool {
 }
 
 /// What an owner counts as across nodes.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Family {
     Workload(ObjectKey),
     Single(OwnerKey),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use portwatch_model::cluster::{
-    ClusterView, Endpoint, EndpointState, POD_WRITE_GAP, Service, ServicePort, TargetPort,
+    ClusterView, Endpoint, EndpointState, SLOW_WRITE_GAP, Service, ServicePort, TargetPort,
 };
 use portwatch_model::{
     Binding, NodeMap, PodPort, PodPorts, Port, Protocol, Refusal, Time, WorkloadKind,
@@ -17,7 +17,7 @@ use crate::wording::phrases::{declared_port, listed, selector};
 /// Pods have opened their ports, and a standby has taken over, this long after a Service or its endpoints changed.
 pub(crate) const SETTLING: Duration = Duration::from_secs(60);
 /// A map tells of a pod's new listener at most this much later: a poll, and the gap between writes.
-pub(crate) const MAP_LAG: Duration = POD_WRITE_GAP.saturating_add(Duration::from_secs(5));
+pub(crate) const MAP_LAG: Duration = SLOW_WRITE_GAP.saturating_add(Duration::from_secs(5));
 
 /// What a call to one pod finds.
 pub(crate) enum Outcome {

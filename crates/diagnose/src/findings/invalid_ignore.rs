@@ -1,7 +1,11 @@
 //! An ignore annotation that cannot be read silences nothing, which its author would not notice.
 
+use std::sync::Arc;
+
 use portwatch_model::cluster::{Service, WorkloadSpec};
-use portwatch_model::{IGNORE_ANNOTATION, Invalid, ObjectRef, Owner, Reason};
+use portwatch_model::{
+    IGNORE_ANNOTATION, Invalid, ObjectRef, OpenFinding, Owner, PodRef, Reason, WorkloadKind,
+};
 
 use super::Rule;
 use crate::views::node::NodeView;
@@ -12,6 +16,7 @@ use crate::{Audience, ClusterDraft, Draft, Ignore, Problem};
 pub(super) const RULE: Rule = Rule {
     on_node,
     in_cluster,
+
     in_plan,
     ..Rule::new(
         "An ignore annotation is malformed, and silences nothing.",
@@ -31,13 +36,29 @@ pub fn complaint(annotation: &str, on: ObjectRef, owner: Owner) -> Option<Draft>
 }
 
 fn on_node(node: &NodeView) -> Vec<Draft> {
-    let annotated = node
-        .pods
-        .all()
-        .filter_map(|pod| Some((&pod.id, pod.id.ignore.as_deref()?)));
-    let complaints =
-        annotated.filter_map(|(pod, text)| complaint(text, pod.object(), Owner::in_pod(pod, None)));
+    let complaints = node.pods.all().filter_map(|pod| of_pod(&pod.id));
     complaints.map(|draft| draft.node(&node.name)).collect()
+}
+
+fn of_pod(pod: &Arc<PodRef>) -> Option<Draft> {
+    let draft = complaint(
+        pod.ignore.as_deref()?,
+        pod.object(),
+        Owner::in_pod(pod, None),
+    )?;
+    Some(draft.slip(pod.ignore.clone()))
+}
+
+/// An agent's finding, without its words on how many pods of its one node it stands for.
+fn of_agent(open: &OpenFinding) -> Draft {
+    let finding = &*open.finding;
+    let Some(mut draft) = finding.owner.pod().and_then(of_pod) else {
+        return Draft::from(finding).since(open.since);
+    };
+    draft.stand_for(finding.others);
+    draft
+        .node(finding.node.as_deref().unwrap_or_default())
+        .since(open.since)
 }
 
 fn in_cluster(survey: &Survey) -> Vec<ClusterDraft> {
@@ -45,8 +66,13 @@ fn in_cluster(survey: &Survey) -> Vec<ClusterDraft> {
         .workloads()
         .filter_map(|workload| of_workload(workload, &workload.ignore));
     let of_services = survey.view.services.values().filter_map(of_service);
+    let of_maps = survey.view.recent_maps().flat_map(|(_, map)| &map.findings);
+    let of_pods = of_maps
+        .filter(|it| it.finding.reason == Reason::InvalidIgnore)
+        .map(of_agent);
     complaints
         .chain(of_services)
+        .chain(of_pods)
         .map(ClusterDraft::from)
         .collect()
 }
@@ -77,7 +103,9 @@ fn of_service(service: &Service) -> Option<Draft> {
 fn of_workload(workload: &WorkloadSpec, annotation: &Option<String>) -> Option<Draft> {
     let annotation = annotation.as_deref()?;
     let on = workload.parent.as_ref().unwrap_or(&workload.object).clone();
-    complaint(annotation, on, Owner::Object(workload.object.clone()))
+    let is_job = on.kind.workload() == Some(&WorkloadKind::Job);
+    let draft = complaint(annotation, on, Owner::Object(workload.object.clone()))?;
+    Some(draft.slip(is_job.then(|| annotation.into())))
 }
 
 impl Problem for Malformed {

@@ -1,8 +1,8 @@
 //! Keeps the closed Warnings within their day and their cap.
 
-use std::collections::BTreeMap;
-
-use portwatch_model::{Change, ChangeKind, ClosedFinding, History, OpenFinding, Severity, Time};
+use portwatch_model::{
+    Change, ChangeKind, ClosedFinding, Demand, History, OpenFinding, Severity, Time, granted,
+};
 
 use crate::facts::ownership::Family;
 
@@ -21,25 +21,19 @@ pub(crate) fn record(
     history
         .closed
         .retain(|it| now.since(it.closed) < History::SPAN);
-    while history.closed.len() > room {
-        let cut = history.closed.remove(most_expendable(&history.closed));
-        history.cut_until = history.cut_until.max(Some(cut.closed));
+    if history.closed.len() <= room {
+        return;
     }
-}
-
-/// The oldest of the workload or program that has most, so that one which flaps erases no other's.
-fn most_expendable(closed: &[ClosedFinding]) -> usize {
-    let mut families = BTreeMap::<Family, (usize, usize)>::new();
-    for (index, it) in closed.iter().enumerate() {
-        let (count, _oldest) = families
-            .entry((&it.finding.owner).into())
-            .or_insert((0, index));
-        *count += 1;
-    }
-    let most = families
-        .into_values()
-        .min_by_key(|&(count, oldest)| (std::cmp::Reverse(count), oldest));
-    most.map_or(0, |(_, oldest)| oldest)
+    // The latest are kept, and a workload that flaps erases no other's.
+    let latest_first = history.closed.iter().rev();
+    let demands = latest_first.map(|it| {
+        Demand::one(
+            it.finding.on.namespace.as_deref(),
+            Family::from(&it.finding.owner),
+        )
+    });
+    let mut granted = granted(&Vec::from_iter(demands), room).into_iter();
+    history.retain_latest(|_| granted.next() == Some(true));
 }
 
 /// Continues the last agent's or controller's.

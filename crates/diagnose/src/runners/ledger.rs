@@ -28,7 +28,7 @@ struct LeftOpen {
 
 #[derive(Debug)]
 struct Entry {
-    /// As it was first worded, since an Event's note cannot change.
+    /// As it was first worded, since an Event's note cannot change. Only a new count of `others` gives it new words.
     open: OpenFinding,
     occurred: Option<Time>,
     silenced: Option<Silencer>,
@@ -95,6 +95,9 @@ impl Ledger {
             let entry = match self.open.remove(&key).or_else(|| before.remove(&key)) {
                 Some(mut entry) if entry.silenced.is_some() == silenced.is_some() => {
                     entry.silenced = silenced;
+                    if entry.open.finding.others != draft.others {
+                        entry.open.finding = Arc::new(draft.worded());
+                    }
                     if let Some(at) = draft.occurred.filter(|&at| Some(at) > entry.occurred) {
                         entry.occurred = Some(at);
                         changes.push(entry.change(ChangeKind::Recurred, at));
@@ -143,7 +146,7 @@ impl Ledger {
             occurred: old.occurred,
             ..match draft.reason.severity() {
                 Severity::Risk => draft.worded(),
-                _ if self.rewords => draft.worded(),
+                _ if self.rewords || old.others != draft.others => draft.worded(),
                 _ => draft.with(old.problem.clone()),
             }
         };

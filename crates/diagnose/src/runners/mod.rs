@@ -1,5 +1,6 @@
 //! What runs the rules, and remembers their findings from one run to the next.
 
+mod cap;
 pub(crate) mod cluster;
 mod history;
 pub(crate) mod ledger;

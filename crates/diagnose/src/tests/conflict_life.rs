@@ -221,7 +221,7 @@ fn a_setting_silences_a_reason_and_a_malformed_annotation_silences_nothing() {
     });
     stage.pass(60.0);
     assert_eq!(
-        kinds(&stage.events),
+        kinds(&stage.changes),
         [
             (Reason::PortConflict, ChangeKind::Opened),
             (Reason::InvalidIgnore, ChangeKind::Opened)

@@ -55,8 +55,18 @@ pub(super) fn holds<S: Strategy>(
     strategy: S,
     property: impl Fn(S::Value) -> Result<bool, TestCaseError>,
 ) {
+    holds_for(600, strategy, property);
+}
+
+/// The same with fewer draws, where each is large.
+pub(super) fn holds_for<S: Strategy>(
+    cases: u32,
+    strategy: S,
+    property: impl Fn(S::Value) -> Result<bool, TestCaseError>,
+) {
     let config = ProptestConfig {
-        cases: 600,
+        cases,
+        max_shrink_iters: cases * 4,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..ProptestConfig::default()
@@ -68,8 +78,8 @@ pub(super) fn holds<S: Strategy>(
         panic!("{failure}");
     }
     assert!(
-        (40..560).contains(&found.get()),
-        "{} of 600 draws found something",
+        (cases / 15..cases - cases / 15).contains(&found.get()),
+        "{} of {cases} draws found something",
         found.get()
     );
 }
@@ -153,7 +163,7 @@ impl Drawn {
                 match drawn.holder.strip_prefix("pod/") {
                     Some(app) => stage.pod(app, |pod| {
                         (pod.host_network, Arc::make_mut(&mut pod.id).labels) =
-                            (true, labelled(app))
+                            (true, labelled(app).into())
                     }),
                     None => stage.daemon(drawn.holder, None),
                 }
@@ -210,7 +220,7 @@ impl Drawn {
         } = self.wanted;
         stage.pod("web-0", |pod| {
             of("StatefulSet", "a")(pod);
-            Arc::make_mut(&mut pod.id).labels = labelled(newcomer.app);
+            Arc::make_mut(&mut pod.id).labels = labelled(newcomer.app).into();
             (pod.host_network, pod.ips) = (
                 newcomer.kind == ClaimKind::HostNetwork,
                 self.node_ips.clone(),

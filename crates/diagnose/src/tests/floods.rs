@@ -114,7 +114,7 @@ fn pods_with_thousands_of_host_ports_hide_no_other_pods() {
     let map = stage.map();
     assert!(map.claims.iter().any(|it| it.pod.name == "modest"));
     let cut: u32 = map.cuts.iter().map(|it| it.ports).sum();
-    assert_eq!((map.claims.len(), cut), (1000, 5001));
+    assert_eq!((map.claims.len(), cut), (4093, 1908));
 }
 
 #[test]
@@ -151,9 +151,12 @@ fn only_the_owner_of_too_many_listeners_is_cut() {
         .find(|it| it.owner.pod().is_some())
         .unwrap();
     assert_eq!((summary.port, summary.cause.as_str()), (None, "many-ports"));
-    assert!(summary.problem.message.ends_with(
-        "It has at least 10 such ports, and this finding stands for those with none of their own."
-    ));
+    assert!(
+        summary
+            .problem
+            .message
+            .ends_with("This finding also stands for at least 255 more such ports.")
+    );
 }
 
 #[test]
@@ -182,6 +185,18 @@ fn the_tenth_conflict_of_a_pod_stands_for_the_rest_and_silenced_ones_take_no_roo
         stage.tracker.stats().silenced,
         [(Reason::PortConflict, 10)].into()
     );
+    let findings = stage.map().findings;
+    let last = &findings
+        .iter()
+        .find(|it| it.finding.port.is_none())
+        .unwrap()
+        .finding;
+    assert!(
+        last.problem
+            .message
+            .ends_with("This finding also stands for at least 5 more such ports."),
+        "{last:?}"
+    );
 }
 
 #[test]
@@ -208,7 +223,7 @@ fn workers_that_race_for_a_port_hide_no_conflict_of_their_pod() {
 #[test]
 fn many_large_owners_share_the_map_and_a_small_one_keeps_its_port() {
     let mut stage = Stage::new();
-    for index in 0..6 {
+    for index in 0..20 {
         let hog = stage.daemon(&format!("hog{index}"), None);
         for offset in 0..250 {
             stage.listen(
@@ -222,10 +237,13 @@ fn many_large_owners_share_the_map_and_a_small_one_keeps_its_port() {
     stage.pass(5.0);
     let map = stage.map();
     assert_eq!(
-        (map.listeners.len(), map.listeners[999].binding.port),
-        (MAX_MAPPED_PORTS, port(29_000))
+        (map.listeners.len(), map.listeners[4095].binding.port),
+        (4096, port(29_000))
     );
-    assert_eq!(map.cuts.iter().map(|cut| cut.ports).sum::<u32>(), 501);
+    assert_eq!(
+        map.cuts.iter().map(|cut| cut.ports).sum::<u32>(),
+        5001 - 4096
+    );
 }
 
 #[test]
@@ -285,7 +303,8 @@ fn only_the_latest_finished_pods_are_kept() {
         stage.pod(&format!("job-{index}"), |pod| {
             on_host(pod);
             pod.finished = true;
-            std::sync::Arc::make_mut(&mut pod.id).ignore = Some("malformed".into());
+            std::sync::Arc::make_mut(&mut pod.id).ignore =
+                Some(format!("malformed-{index}").into());
         });
         stage.pass(0.01);
     }

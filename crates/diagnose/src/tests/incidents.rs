@@ -41,7 +41,7 @@ impl Party {
     fn start(&self, stage: &mut Stage, is_on_host: bool, shape: impl FnOnce(&mut Pod)) -> Actor {
         let mut actor = stage.pod(self.name, |pod| {
             let id = Arc::make_mut(&mut pod.id);
-            (id.namespace, id.labels) = (self.namespace.into(), self.labels());
+            (id.namespace, id.labels) = (self.namespace.into(), self.labels().into());
             id.workload = Some(Workload {
                 kind: self.kind.into(),
                 name: self.name.into(),

@@ -41,7 +41,7 @@ fn writes(stage: &mut Stage, minutes: u32, mut connect: impl FnMut(&mut Stage, u
         hang_up(stage);
         connect(stage, *minute);
         stage.pass(60.0);
-        stage.map().urgency_after(&last) != Urgency::Heartbeat
+        stage.map().is_worth_writing_over(&last)
     };
     (0..minutes).filter(is_written).count()
 }

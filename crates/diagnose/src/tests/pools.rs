@@ -75,7 +75,7 @@ fn a_relay_is_at_most_one_finding_and_one_still_range_on_a_node_that_stays_seen(
         let map = stage.map();
         for _ in 0..12 {
             relay.run(&mut stage, 5.0);
-            assert_eq!(stage.map().urgency_after(&map), Urgency::Heartbeat);
+            assert!(!stage.map().is_worth_writing_over(&map));
         }
         let ports: Vec<_> = map
             .listeners

@@ -255,10 +255,14 @@ fn the_map_has_a_pods_chosen_listeners_beside_its_declared_ports() {
         );
         stage.restart_agent(settings(), Vec::new());
     }
-    (1000..1100).for_each(|number| _ = stage.listen(&app, &format!("tcp 0.0.0.0:{number}")));
+    (1000..1300).for_each(|number| _ = stage.listen(&app, &format!("tcp 0.0.0.0:{number}")));
     stage.pass(5.0);
     let ports = stage.map().pods[0].ports.clone();
-    assert!(ports.is_partial && ports.ports.len() == 64 && ports.ports[0].port == port(8080));
+    assert!(
+        ports.is_partial
+            && ports.ports.len() == 257
+            && ports.ports.iter().any(|it| it.port == port(8080))
+    );
 }
 
 #[test]

@@ -146,9 +146,8 @@ fn a_claim_says_whether_anything_listens_behind_it() {
             .ends_with("out of sight: ns/kata.")
     );
     stage.pass(600.0);
-    assert_eq!(
-        stage.map().urgency_after(&map),
-        Urgency::Heartbeat,
+    assert!(
+        !stage.map().is_worth_writing_over(&map),
         "a quiet node's map does not change"
     );
 }

@@ -84,7 +84,7 @@ impl Subject<'_> {
         let namespace = self.workload.object.namespace.clone().unwrap_or_default();
         let pod = PodRef {
             namespace,
-            labels: self.template.labels.clone(),
+            labels: self.template.labels.clone().into(),
             ..PodRef::default()
         };
         Owner::in_pod(&Arc::new(pod), None)
@@ -172,11 +172,12 @@ impl<'a> Plan<'a> {
         let stays = |idle: &&WorkloadSpec| {
             let pod = PodRef {
                 namespace: idle.object.namespace.clone().unwrap_or_default(),
-                labels: idle
-                    .template
-                    .iter()
-                    .flat_map(|it| it.labels.clone())
-                    .collect(),
+                labels: Arc::new(
+                    idle.template
+                        .iter()
+                        .flat_map(|it| it.labels.clone())
+                        .collect(),
+                ),
                 ..PodRef::default()
             };
             let replaces =

@@ -44,7 +44,7 @@ pub struct ServicePort {
 }
 
 /// A Service port's `targetPort`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum TargetPort {
     Number(Port),
     /// Of a port that the pods declare.

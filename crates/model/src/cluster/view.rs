@@ -5,12 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Coverage, EndpointSlice, Node, Service, SliceKey, Template, WorkloadSpec};
-use crate::{FindingLog, NodeMap, ObjectKey, ObjectRef, Pod, PodRef, PodUid, Port, Protocol, Time};
+use crate::{
+    FindingLog, NodeMap, ObjectKey, ObjectKind, ObjectRef, Pod, PodRef, PodUid, Port, Protocol,
+    Time,
+};
 
 /// An agent writes at least every 10 minutes, so one whose map is older than this is not running.
 pub const STALE_AFTER: Duration = Duration::from_secs(15 * 60);
-/// A change in nothing but a map's pods is written at most this often.
-pub const POD_WRITE_GAP: Duration = Duration::from_secs(60);
+/// A change in a map that is no news, as in its pods, is written at most this often.
+pub const SLOW_WRITE_GAP: Duration = Duration::from_secs(60);
 /// An agent that says that it stops has a successor within this time, or none is coming.
 const HANDOVER: Duration = Duration::from_secs(25);
 
@@ -48,6 +51,18 @@ pub struct StoredMap {
     pub heartbeat: Time,
     /// It was the agent's last.
     pub has_stopped: bool,
+}
+
+impl StoredMap {
+    /// One that is dated far ahead is of an unknown age.
+    pub fn is_recent(&self, now: Time) -> bool {
+        let life = if self.has_stopped {
+            HANDOVER
+        } else {
+            STALE_AFTER
+        };
+        now.apart_from(self.heartbeat) <= life
+    }
 }
 
 /// What is known of a cluster. A cluster rule is a function of this.
@@ -88,15 +103,10 @@ impl ClusterView {
         self.nodes.get(node).is_some_and(|it| it.is_down)
     }
 
-    /// The node's map, unless it is missing or stale. One that is dated far ahead is of an unknown age.
+    /// The node's map, unless it is missing or stale.
     pub fn recent_map(&self, node: &str) -> Option<&NodeMap> {
         let stored = self.maps.get(node)?.as_ref().ok()?;
-        let life = if stored.has_stopped {
-            HANDOVER
-        } else {
-            STALE_AFTER
-        };
-        (self.now.apart_from(stored.heartbeat) <= life).then_some(&stored.map)
+        stored.is_recent(self.now).then_some(&stored.map)
     }
 
     /// Whether each node that can run the agent has a live map.
@@ -157,6 +167,22 @@ impl ClusterView {
             .flatten()
             .take_while(move |(key, _)| key.service == service);
         own.map(|(_, slice)| slice)
+    }
+
+    pub fn slices_in(&self, namespace: &str) -> impl Iterator<Item = (&SliceKey, &EndpointSlice)> {
+        let service = ObjectKey {
+            namespace: namespace.into(),
+            kind: ObjectKind::Service,
+            name: String::new(),
+        };
+        let first = SliceKey {
+            service,
+            name: String::new(),
+        };
+        let from = self.slices.as_ref().map(|slices| slices.range(first..));
+        from.into_iter()
+            .flatten()
+            .take_while(move |(key, _)| key.service.namespace == namespace)
     }
 
     /// With the whole name, if the view has the workload.

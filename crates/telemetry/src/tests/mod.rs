@@ -93,6 +93,7 @@ fn finding(reason: Reason, port: u16) -> OpenFinding {
         cause: portwatch_model::CauseName::new("unrelated"),
         problem: Words::default(),
         occurred: None,
+        others: 0,
     };
     OpenFinding {
         finding: Arc::new(finding),
@@ -113,6 +114,7 @@ fn node(listeners: Vec<Listener>, findings: Vec<OpenFinding>) -> NodeMap {
         pods: Vec::new(),
         refusals: Vec::new(),
         findings_cut: 0,
+        left_out: Default::default(),
         silenced: None,
         history: None,
         peers: None,

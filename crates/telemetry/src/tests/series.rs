@@ -232,6 +232,25 @@ fn the_cap_on_findings_cuts_risks_before_warnings() {
 }
 
 #[test]
+fn a_namespace_with_many_findings_takes_no_series_from_another() {
+    let mut open = Vec::from_iter((1..=3000).map(|port| finding(Reason::HostPortBlocked, port)));
+    let mut small = finding(Reason::HostPortUndeclared, 80);
+    std::sync::Arc::make_mut(&mut small.finding).on.namespace = Some("small".into());
+    open.push(small);
+    let series = Series::new(&Shown {
+        view: Some(View::Cluster(ClusterState {
+            open,
+            ..ClusterState::default()
+        })),
+        dropped: Default::default(),
+    });
+    let lines = samples(series, "portwatch_finding_open");
+    assert!(
+        lines.len() == MAX_SERIES && lines.iter().any(|line| line.contains("HostPortUndeclared"))
+    );
+}
+
+#[test]
 fn vanished_series_are_capped_and_never_push_out_a_live_one() {
     let mut known = Series::default();
     for round in 0..12 {

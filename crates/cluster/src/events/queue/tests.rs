@@ -29,6 +29,7 @@ pub(crate) fn finding(namespace: &str, pod: &str, port: u16) -> Finding {
         cause: Default::default(),
         problem: Default::default(),
         occurred: None,
+        others: 0,
     }
 }
 

@@ -133,7 +133,7 @@ async fn store(cluster: &Cluster, log: &FindingLog) -> Result<(), ApiError> {
         "apiVersion": resource.api_version,
         "kind": resource.kind,
         "metadata": {"name": NAME},
-        "status": stored::Status::of(log, cluster.now()),
+        "status": stored::Status::fitted(log, cluster.now()),
     });
     let logs = Api::<Raw>::all_with(cluster.client.clone(), &resource);
     logs.patch(

@@ -1,8 +1,12 @@
 //! The FindingLog as the API server stores it. It has the format number and the findings of a PortMap.
 
-use portwatch_model::{ClosedFinding, Finding, FindingLog, History, OpenFinding, Severity, Time};
+use portwatch_model::{
+    ClosedFinding, Finding, FindingLog, History, OpenFinding, Part, Severity, Time,
+};
 use serde::{Deserialize, Serialize};
 
+use super::super::fit::{Keep, bytes, fit};
+use super::super::pods::Mentioned;
 use super::super::{read, stored, write};
 use crate::time::Stamp;
 
@@ -48,9 +52,34 @@ struct Entry {
     finding: stored::Finding,
 }
 
+/// A finding's author chooses its names, and could make the log too large to write.
+const MAX_BYTES: usize = 512 * 1024;
+
+/// Takes out the findings that `keep` declines.
+fn sift(log: &mut FindingLog, keep: &mut Keep) {
+    let mut keeps = |finding: &Finding, since, part: Part| {
+        let demand = finding.demand().ranked(part.rank());
+        keep(demand, &mut || {
+            let mut pods = Mentioned::default();
+            bytes(&write::past_finding(finding, since, &mut pods)) + bytes(&pods.stored())
+        })
+    };
+    log.open
+        .retain(|it| keeps(&it.finding, it.since, Part::of(it.finding.reason)));
+    log.silenced
+        .retain(|it| keeps(&it.finding, it.since, Part::Silenced));
+    log.history
+        .retain_latest(|it| keeps(&it.finding, it.since, Part::History));
+}
+
 impl Status {
+    pub(crate) fn fitted(log: &FindingLog, now: Time) -> Status {
+        let size = |log: &FindingLog| bytes(&Status::of(log, now));
+        Status::of(&fit(log, MAX_BYTES, size, sift), now)
+    }
+
     pub(super) fn of(log: &FindingLog, now: Time) -> Status {
-        let mut pods = write::Pods::default();
+        let mut pods = Mentioned::default();
         let mut entry = |finding: &Finding, since, closed: Option<Time>, silenced: bool| {
             let mut stored = write::past_finding(finding, since, &mut pods);
             if silenced || finding.reason.severity() != Severity::Warning {
@@ -84,7 +113,7 @@ impl Status {
             heartbeat: Stamp(now),
             began: Stamp(log.history.began),
             cut_until: log.history.cut_until.map(Stamp),
-            pods: pods.by_name_alone().collect(),
+            pods: pods.stored(),
             findings,
         }
     }

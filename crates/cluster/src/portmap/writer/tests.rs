@@ -1,10 +1,78 @@
-use portwatch_model::MappedPod;
+use portwatch_model::{Listener, MappedPod, Port, Refusal, Time};
 
 use super::*;
 use crate::lock::lock;
 use crate::portmap::read_object;
 use crate::portmap::tests::{FORMAT_1, read_edited};
 use crate::scripted::{self, Answer, END_OF_LIST, Request};
+
+fn with_listener(map: &NodeMap, port: u16, fixed: bool) -> NodeMap {
+    let (mut map, mut listener) = (
+        map.clone(),
+        Listener {
+            fixed,
+            ..map.listeners[0].clone()
+        },
+    );
+    listener.binding.port = Port::new(port).unwrap();
+    map.listeners.push(listener);
+    map
+}
+
+/// The seconds of the writes, where the map is made anew in each of 300.
+async fn writes_of(map_at: impl Fn(&NodeMap, u16) -> NodeMap) -> Vec<u64> {
+    let (client, requests) =
+        scripted::server(|_| (200, serde_json::from_str::<Value>(FORMAT_1).unwrap()));
+    let (writer, map) = (
+        Cluster::with(client).write_port_map("node-a"),
+        read_edited(|_| {}).unwrap().map,
+    );
+    for second in 0..300 {
+        writer.show(map_at(&map, second));
+        sleep(Duration::from_secs(1)).await;
+    }
+    seconds_of_writes(&lock(&requests))
+}
+
+#[tokio::test(start_paused = true)]
+async fn ports_that_the_kernel_chose_are_written_once_a_minute() {
+    let writes = writes_of(|map, second| with_listener(map, 40_000 + second, false)).await;
+    assert_eq!(writes, [0, 60, 120, 180, 240]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_comes_and_goes_is_news_only_the_first_time_unless_it_is_a_finding() {
+    let refusal = |map: &NodeMap, second: u16| Refusal {
+        pod: None,
+        is_host_port: false,
+        called: map.listeners[0].binding,
+        since: Time(u64::from(second / 25) * 25_000),
+        callers: Vec::new(),
+    };
+    let flapping = |change: &dyn Fn(&mut NodeMap, u16), map: &NodeMap, second: u16| {
+        let mut map = map.clone();
+        if second / 25 % 2 == 1 {
+            change(&mut map, second);
+        }
+        map
+    };
+    let harmless: [&dyn Fn(&mut NodeMap, u16); 3] = [
+        &|map, _| *map = with_listener(map, 8080, true),
+        &|map, _| map.claims[0].bound = false,
+        &|map, second| map.refusals.push(refusal(map, second)),
+    ];
+    for change in harmless {
+        let writes = writes_of(|map, second| flapping(change, map, second)).await;
+        assert_eq!(writes[..3], [0, 25, 50]);
+        assert!(
+            writes.len() > 4 && writes[2..].windows(2).all(|it| it[1] - it[0] >= 60),
+            "{writes:?}"
+        );
+    }
+    let writes =
+        writes_of(|map, second| flapping(&|map, _| map.findings.clear(), map, second)).await;
+    assert_eq!(writes, Vec::from_iter((0..300).step_by(25)));
+}
 
 #[tokio::test(start_paused = true)]
 async fn a_map_is_written_on_change_at_most_every_ten_seconds_and_else_only_as_a_heartbeat() {
@@ -14,10 +82,7 @@ async fn a_map_is_written_on_change_at_most_every_ten_seconds_and_else_only_as_a
     let map = read_edited(|_| {}).unwrap().map;
     assert_eq!(writer.inherited().await.findings, map.findings);
     for second in 0..1300 {
-        writer.show(NodeMap {
-            findings_cut: second.min(15),
-            ..map.clone()
-        });
+        writer.show(with_listener(&map, 1 + second.min(15), true));
         sleep(Duration::from_secs(1)).await;
     }
     let writes: Vec<_> = lock(&requests)
@@ -46,8 +111,7 @@ async fn pods_alone_are_written_once_a_minute_and_go_along_with_any_other_change
         }];
         writer.show(NodeMap {
             pods,
-            findings_cut: u32::from(second >= 135),
-            ..map.clone()
+            ..with_listener(&map, 1 + u16::from(second >= 135), true)
         });
         sleep(Duration::from_secs(1)).await;
     }

@@ -1,24 +1,41 @@
 //! The findings that the maps and the controller's log have no room for, or never had.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use portwatch_model::cluster::{ClusterView, Coverage, Node, STALE_AFTER};
-use portwatch_model::{History, MAX_MAPPED_REFUSALS, NodeMap};
+use portwatch_model::{CauseName, History, NodeMap, ObjectKey, ObjectKind, Part, WorkloadKind};
 
 use super::{Sight, Weight};
-use crate::wording::phrases::span;
+use crate::answers::listed::ListedFinding;
+
+use crate::wording::phrases::{name_nodes, span};
 
 fn maps<'a>(view: &'a ClusterView, nodes: &'a [&Node]) -> impl Iterator<Item = &'a NodeMap> {
     nodes.iter().filter_map(|node| view.recent_map(&node.name))
 }
 
+/// `, among them some of namespace jobs`, where the map names any.
+fn namespaces_cut(map: &NodeMap, parts: &[Part]) -> String {
+    let names = Vec::from_iter(map.left_out.namespaces(parts));
+    match names[..] {
+        [] => String::new(),
+        _ => format!(", among them some of namespace {}", name_nodes(&names)),
+    }
+}
+
 impl Sight {
-    fn note_cut(&mut self, map: &NodeMap, cut: u32) {
+    /// Of the namespace that was asked about, or of all.
+    fn note_cut(&mut self, view: &ClusterView, map: &NodeMap, parts: &[Part], what: &str) {
+        let cut = map
+            .left_out
+            .count(view.coverage.namespace.as_deref(), parts);
         if cut > 0 {
+            let whose = namespaces_cut(map, parts);
             self.add(
                 Weight::Gap,
                 format!(
-                    "The port map of {} has no room for {cut} more findings.",
+                    "The port map of {} has no room for {cut} more {what}{whose}.",
                     map.node
                 ),
             );
@@ -26,11 +43,11 @@ impl Sight {
     }
 
     pub(super) fn note_findings(&mut self, view: &ClusterView, nodes: &[&Node]) {
-        maps(view, nodes).for_each(|map| self.note_cut(map, map.findings_cut));
-        let full = maps(view, nodes).filter(|map| map.refusals.len() >= MAX_MAPPED_REFUSALS);
-        self.add_for(Weight::Gap, &Vec::from_iter(full.map(|map| &map.node)), |nodes| {
-            format!("The port map of {nodes} may have no room for some ports that turn callers away.")
-        });
+        for map in maps(view, nodes) {
+            self.note_cut(view, map, &[Part::Warnings, Part::Risks], "findings");
+            self.note_cut(view, map, &[Part::Refusals], "ports that turn callers away");
+            self.note_cut(view, map, &[Part::Pods], "pods");
+        }
         // A refusal is judged by its pod's listeners.
         let is_unjudged = |map: &&NodeMap| {
             let mut refusers = map
@@ -46,11 +63,27 @@ impl Sight {
         });
     }
 
+    /// For a question about `objects`: the findings of other objects that may stand for theirs too.
+    pub fn note_joined(&mut self, others: &[ListedFinding], objects: &BTreeSet<ObjectKey>) {
+        for finding in others.iter().map(|it| &it.found.draft) {
+            let on = finding.on.key();
+            let is_joined = finding.others > 0
+                && finding.cause != CauseName::MANY_PORTS
+                && matches!(
+                    on.kind,
+                    ObjectKind::Pod | ObjectKind::Workload(WorkloadKind::Job)
+                );
+            if is_joined && objects.iter().any(|it| it.namespace == on.namespace) {
+                self.add(Weight::Gap, format!("The {} of {on} also stands for others of its namespace, which are not named.", finding.reason));
+            }
+        }
+    }
+
     pub(super) fn note_silenced(&mut self, view: &ClusterView, nodes: &[&Node]) {
         let mut older = Vec::new();
         for map in maps(view, nodes) {
             match &map.silenced {
-                Some(silenced) => self.note_cut(map, silenced.cut),
+                Some(_) => self.note_cut(view, map, &[Part::Silenced], "findings"),
                 None => older.push(&map.node),
             }
         }

@@ -1,7 +1,7 @@
 //! What the maps leave out of pods.
 
 use portwatch_model::cluster::{ClusterView, Node};
-use portwatch_model::{CauseName, MAX_MAPPED_FINDINGS, NodeMap, Owner, Pod};
+use portwatch_model::{Owner, Part, Pod};
 
 use super::{Sight, Weight};
 use crate::facts::declared;
@@ -18,6 +18,13 @@ impl Sight {
         self.add_for(Weight::Gap, &without, |nodes| {
             format!("The port map of {nodes} tells of no pod's listeners: is its agent older?")
         });
+        let namespace = view.coverage.namespace.as_deref();
+        let full = maps().filter(|map| map.left_out.count(namespace, &[Part::Pods]) > 0);
+        self.add_for(
+            Weight::Gap,
+            &Vec::from_iter(full.map(|map| &map.node)),
+            |nodes| format!("The port map of {nodes} has no room for some pods."),
+        );
         let partial = maps()
             .flat_map(|map| &map.pods)
             .filter(|it| it.ports.is_partial && !it.ports.host_network);
@@ -27,18 +34,6 @@ impl Sight {
             format!("Some listeners of {pods} are left out.")
         });
     }
-}
-
-/// A map also counts as cut the findings for which another of the same owner stands. Those hide nobody's fault.
-fn may_lack_findings(map: &NodeMap) -> bool {
-    let has_stand_in = || {
-        map.findings
-            .iter()
-            .any(|it| it.finding.cause == CauseName::MANY_PORTS)
-    };
-    let is_cut =
-        map.findings_cut > 0 && (map.findings.len() >= MAX_MAPPED_FINDINGS || !has_stand_in());
-    is_cut || map.silenced.as_ref().is_some_and(|it| it.cut > 0)
 }
 
 /// Why the pod may have a fault that the view does not show.
@@ -63,12 +58,22 @@ pub(crate) fn doubt_about(view: &ClusterView, pod: &Pod) -> Option<String> {
             "no agent tells of the pods of {node}, where pod {name} runs"
         ));
     };
-    let is_its = |owner: &Owner| owner.pod_uid() == Some(&pod.id.uid);
-    if pod.is_ready() && map.pod(&pod.id.namespace, name).is_none() {
+    let lacks = |parts: &[Part]| map.left_out.count(Some(&pod.id.namespace), parts) > 0;
+    // A map that is full may have no room to name an owner that it cuts.
+    let is_its = |owner: &Owner| {
+        owner.pod_uid() == Some(&pod.id.uid)
+            || *owner == Owner::Unknown && lacks(&[Part::HostPorts])
+    };
+    let is_unmapped = pod.is_ready() && map.pod(&pod.id.namespace, name).is_none();
+    if is_unmapped && !lacks(&[Part::Pods]) {
         Some(format!(
             "pod {name} is new or sandboxed. A node's map tells of new pods within a minute"
         ))
-    } else if may_lack_findings(map) {
+    } else if is_unmapped {
+        Some(format!(
+            "the port map of {node} has no room for all pods of this namespace"
+        ))
+    } else if lacks(&[Part::Warnings, Part::Refusals, Part::Silenced]) {
         Some(format!(
             "the port map of {node} has no room for all its findings"
         ))

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::ops::Deref;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use portwatch_model::{
     Binding, CauseName, Finding, HostPort, ObjectRef, Owner, Port, Protocol, Reason, Time, Words,
@@ -44,6 +45,8 @@ pub struct Draft {
     pub(crate) is_early: bool,
     /// It is about many ports, of which its own is one.
     pub(crate) is_pool: bool,
+    /// What its author got wrong. Pods or Jobs of one namespace whose findings are equal in this too get one finding.
+    pub(crate) slip: Option<Arc<str>>,
     /// For `check`: applying the manifests need not bring it about.
     pub(crate) is_note: bool,
 }
@@ -70,6 +73,7 @@ impl Draft {
             port: None,
             cause: problem.cause(),
             occurred: None,
+            others: 0,
             problem: Rc::new(problem),
         })
     }
@@ -80,6 +84,7 @@ impl Draft {
             since: None,
             is_early: false,
             is_pool: false,
+            slip: None,
             is_note: false,
         }
     }
@@ -142,23 +147,39 @@ impl Draft {
         self.port(Protocol::Udp, port)
     }
 
-    /// The same finding with no port or holder in its key, so that it can stand for many.
-    pub(crate) fn for_many(&self, problem: Rc<dyn Problem>) -> Draft {
-        let finding = Finding {
+    pub(crate) fn slip(mut self, slip: impl Into<Option<Arc<str>>>) -> Draft {
+        self.slip = slip.into();
+        self
+    }
+
+    /// Counts so many findings that are like it, and have no drafts.
+    pub(crate) fn stand_for(&mut self, others: u32) {
+        self.finding.others = others;
+    }
+
+    /// The same finding, in words that tell of so many others.
+    pub(crate) fn standing_for(&self, others: u32, problem: Rc<dyn Problem>) -> Draft {
+        Draft {
+            finding: Finding {
+                others,
+                ..self.with(problem)
+            },
+            ..self.clone()
+        }
+    }
+
+    /// The same, with no port or holder in its key.
+    pub(crate) fn for_many(&self, others: u32, problem: Rc<dyn Problem>) -> Draft {
+        let mut draft = self.standing_for(others, problem);
+        draft.finding = Finding {
             holder: None,
             protocol: None,
             address: None,
             port: None,
             cause: CauseName::MANY_PORTS,
-            ..self.with(problem)
+            ..draft.finding
         };
-        Draft {
-            finding,
-            since: self.since,
-            is_early: self.is_early,
-            is_pool: self.is_pool,
-            is_note: self.is_note,
-        }
+        draft
     }
 
     /// Keeps it from opening until it `has_lasted`.

@@ -1,9 +1,12 @@
 //! Passes on the risks that agents find, once for each workload: a DaemonSet on 300 nodes is one finding.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use portwatch_model::cluster::ClusterView;
-use portwatch_model::{Finding, FindingKey, ObjectRef, OpenFinding, Owner, Reason, Time};
+use portwatch_model::{
+    Finding, FindingKey, ObjectRef, OpenFinding, Owner, Reason, Time, WorkloadKind,
+};
 
 use crate::views::survey::Survey;
 use crate::wording::phrases::counted;
@@ -14,6 +17,8 @@ struct Shared {
     finding: Finding,
     since: Time,
     nodes: Vec<String>,
+    /// For a bare pod or a Job, of which a namespace may have thousands: its program.
+    slip: Option<Arc<str>>,
 }
 
 /// The agents' risks of one reason, but for those that the cluster's facts `explain`.
@@ -40,7 +45,14 @@ pub(crate) fn by_workload<'a>(
         let Some(finding) = on_workload(view, node, &open.finding) else {
             continue;
         };
+        let is_single_use = match &finding.owner {
+            Owner::Pod { pod, .. } => !pod.is_static,
+            _ => finding.on.kind.workload() == Some(&WorkloadKind::Job),
+        };
+        let program = open.finding.owner.program().map_or("", |it| &it.name);
+        let is_one_port = finding.others == 0;
         let shared = all.entry(finding.key()).or_insert(Shared {
+            slip: (is_single_use && is_one_port).then(|| program.into()),
             finding,
             since: open.since,
             nodes: Vec::new(),
@@ -71,6 +83,7 @@ impl Shared {
             mut finding,
             since,
             nodes,
+            slip,
         } = self;
         if nodes.len() > 1 {
             let others = format!(
@@ -87,7 +100,7 @@ impl Shared {
             finding.node = None;
         }
         ClusterDraft {
-            draft: Draft::from(&finding).since(since),
+            draft: Draft::from(&finding).since(since).slip(slip),
             nodes: nodes.into(),
         }
     }

@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use portwatch_model::cluster::ClusterView;
-use portwatch_model::{Change, FindingLog, History, OpenFinding, Time};
+use portwatch_model::{Change, FindingLog, History, OpenFinding, Time, share_out};
 
-use crate::facts::shares::share_out;
 use crate::runners::history;
 use crate::{ClusterDraft, Silencing};
 use crate::{Draft, Ledger, Silence, Topic};
@@ -106,8 +105,6 @@ impl Judge {
 fn fitted(findings: impl Iterator<Item = OpenFinding>) -> Vec<OpenFinding> {
     let mut all = Vec::from_iter(findings);
     all.sort_by_cached_key(|it| (it.finding.reason.severity(), it.since, it.finding.key()));
-    share_out(&mut all, FindingLog::MAX_FINDINGS, |it| {
-        it.finding.on.namespace.clone()
-    });
+    share_out(&mut all, FindingLog::MAX_FINDINGS, |it| it.finding.demand());
     all
 }

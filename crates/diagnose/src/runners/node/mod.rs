@@ -1,7 +1,7 @@
 //! The Tracker: when a node is read, what came of its failed binds, and which findings it publishes.
 
 mod budget;
-mod cap;
+
 mod conflicts;
 mod listener_room;
 mod outbox;

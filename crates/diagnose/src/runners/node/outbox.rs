@@ -11,12 +11,12 @@ pub(super) struct Outbox {
 }
 
 impl Outbox {
-    /// Those to publish now. A risk's Event is the controller's to publish.
+    /// Those to publish now, without those that the controller publishes.
     pub(super) fn pass(&mut self, changes: &[Change], is_blind: bool) -> Vec<Change> {
         let mut events = Vec::new();
         for change in changes
             .iter()
-            .filter(|it| !it.silenced && it.finding.reason.severity() != Severity::Risk)
+            .filter(|it| !it.silenced && !it.finding.is_gathered())
         {
             let (finding, key) = (&change.finding, change.finding.key());
             let is_vague = finding

@@ -1,7 +1,7 @@
 //! Who is connected to the node's servers: when to read that, and which changes are worth a write.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use portwatch_model::{
@@ -27,8 +27,6 @@ const FAMILIAR: Duration = Duration::from_secs(3600);
 const MAX_CALLERS_PER_PORT: usize = 32;
 const MAX_PORTS_PER_POD: usize = 16;
 const MAX_HOST_PORTS: usize = 128;
-/// Of a map. Each port's share shrinks to fit.
-const MAX_CALLERS: usize = 1000;
 
 /// The callers of each namespace.
 #[derive(Default)]
@@ -95,18 +93,14 @@ impl Callers {
         }
         let mut busiest = Vec::from_iter(counts);
         busiest.sort_by_key(|&(_, count)| Reverse(count));
-        (self.now, self.others) = fit(&busiest, others, MAX_CALLERS_PER_PORT);
+        let rest = busiest.split_off(MAX_CALLERS_PER_PORT.min(busiest.len()));
+        (self.now, self.others) = (
+            busiest,
+            others + rest.iter().map(|(_, count)| count).sum::<u32>(),
+        );
+        self.now.shrink_to_fit();
         is_news && !was_public
     }
-}
-
-/// The first callers, and the connections of the rest.
-fn fit(callers: &[(Caller, u32)], others: u32, room: usize) -> (Vec<(Caller, u32)>, u32) {
-    let (kept, rest) = callers.split_at(room.min(callers.len()));
-    (
-        kept.into(),
-        others + rest.iter().map(|(_, count)| count).sum::<u32>(),
-    )
 }
 
 fn has_servers(namespace: &Namespace) -> bool {
@@ -204,21 +198,18 @@ impl PeerBook {
             name: pod.id.name.clone(),
         };
         let ports = self.namespaces.values().flat_map(|it| &it.ports);
-        let mut ports = Vec::from_iter(ports.filter(|(_, it)| !it.now.is_empty() || it.others > 0));
-        let left_out = ports.split_off(MAX_CALLERS.min(ports.len()));
-        let left_out = BTreeSet::from_iter(left_out.into_iter().map(|((pod, _), _)| pod.as_ref()));
-        let room = largest_share(ports.iter().map(|(_, it)| it.now.len()));
-        let served = ports.into_iter().filter_map(|((pod, port), it)| {
+        let ports = ports.filter(|(_, it)| !it.now.is_empty() || it.others > 0);
+        let served = ports.filter_map(|((pod, port), it)| {
             let pod = match pod {
                 Some(uid) => Some(name(node.pods.get(uid)?)),
                 None => None,
             };
-            let (callers, others) = fit(&it.now, it.others, room);
+
             Some(Served {
                 pod,
                 port: *port,
-                callers,
-                others,
+                callers: it.now.clone(),
+                others: it.others,
             })
         });
         let is_unread = |id: Option<NetnsId>| {
@@ -228,25 +219,16 @@ impl PeerBook {
                     && !self.namespaces.get(&id).is_some_and(is_read)
             })
         };
-        let unread = node
-            .pods
-            .all()
-            .filter(|pod| is_unread(node.netns_of(pod)) || left_out.contains(&Some(&pod.id.uid)));
+        let unread = node.pods.all().filter(|pod| is_unread(node.netns_of(pod)));
         let times = self.namespaces.values().filter_map(|it| it.read);
         Peers {
             read: times.min_by_key(|it| it.moment).unwrap_or(node.now).time,
             served: served.collect(),
             unread: unread.map(name).collect(),
-            is_host_unread: is_unread(node.host_id) || left_out.contains(&None),
+            is_host_unread: is_unread(node.host_id),
             revision: self.revision,
         }
     }
-}
-
-/// The most callers of each port with which all fit in a map.
-fn largest_share(lengths: impl Iterator<Item = usize> + Clone) -> usize {
-    let fits = |room: &usize| lengths.clone().map(|it| it.min(*room)).sum::<usize>() <= MAX_CALLERS;
-    (1..=MAX_CALLERS_PER_PORT).rfind(fits).unwrap_or(0)
 }
 
 impl NamespacePeers {

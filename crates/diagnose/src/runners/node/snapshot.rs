@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use portwatch_model::{Answer, Clocks, Finding, Pod, PodChange, PodRef, Port, PortRange};
 
-use super::cap;
 use crate::findings::{Needs, rules};
+use crate::runners::cap;
 use crate::views::node::NodeView;
 use crate::{Silence, Topic};
 
@@ -37,7 +37,6 @@ impl Snapshot {
             (port.is_none() || draft.port == port) && silence.rule(Topic::of(draft)).is_none()
         });
         cap::apply(wanted, |_| false, |_| false)
-            .drafts
             .iter()
             .map(|draft| draft.worded())
             .collect()

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use portwatch_model::{
-    AgentState, Answer, Change, ChangeKind, Clocks, Exchange, History, Inherited, Moment, NodeMap,
-    NodeStats, ObjectKey, Observation, PortRange, Query, Silenced,
+    AgentState, Answer, Change, ChangeKind, Clocks, Exchange, History, Inherited, LeftOut, Moment,
+    NodeMap, NodeStats, ObjectKey, Observation, Part, PortRange, Query, Silenced,
 };
 
 use super::budget::Budget;
-use super::cap::{self, Capped};
+
 use super::conflicts::FailedBinds;
 use super::outbox::Outbox;
 use super::peers::PeerBook;
@@ -17,7 +17,7 @@ use super::schedule::Schedule;
 use super::silencers::Silencers;
 use crate::findings::port_map_changed::MapChanges;
 use crate::findings::{Needs, port_shadowing, rules};
-use crate::runners::history;
+use crate::runners::{cap, history};
 use crate::views::binds::verdict::Ruling;
 use crate::views::node::NodeView;
 use crate::views::node::map;
@@ -25,6 +25,9 @@ use crate::{Draft, Ledger, Silence, Topic};
 
 /// How long the rules wait for the first list of pods, and for what the last agent left open.
 const API_PATIENCE: Duration = Duration::from_secs(10);
+
+/// The most that are open at once, silenced or not.
+const MAX_FINDINGS: usize = 1000;
 
 /// How an agent is set up.
 #[derive(Clone, Debug)]
@@ -84,8 +87,10 @@ pub struct Tracker {
     inheritance: Inheritance,
     map_changes: MapChanges,
     /// The rules' latest findings, by what they need.
-    of_sockets: Capped,
-    of_live_pods: Capped,
+    of_sockets: Vec<Draft>,
+    of_live_pods: Vec<Draft>,
+    /// The findings beyond [`MAX_FINDINGS`].
+    left_out: LeftOut,
     /// The rules have not seen the latest facts.
     is_stale: bool,
     outbox: Outbox,
@@ -118,8 +123,9 @@ impl Tracker {
                 Inheritance::Settled
             },
             map_changes: MapChanges::default(),
-            of_sockets: Capped::default(),
-            of_live_pods: Capped::default(),
+            of_sockets: Vec::new(),
+            of_live_pods: Vec::new(),
+            left_out: LeftOut::default(),
             is_stale: false,
             outbox: Outbox::default(),
             settings,
@@ -322,9 +328,13 @@ impl Tracker {
             let of_binds = self.admit(self.binds.drafts(&self.view));
             let all = [&of_binds, &self.of_sockets, &self.of_live_pods]
                 .into_iter()
-                .flat_map(|it| &it.drafts);
+                .flatten();
             let silencer = |draft: &Draft| self.silencers.rule(&self.view, Topic::of(draft));
-            changes = self.ledger.reconcile(now, all, silencer);
+            let is_open = |key: &_| self.ledger.has(key);
+            let (kept, left_out) =
+                cap::within_total(all, MAX_FINDINGS, is_open, |it| silencer(it).is_some());
+            changes = self.ledger.reconcile(now, kept, silencer);
+            self.left_out = left_out;
         }
         changes.extend(notices.iter().map(|draft| Change {
             kind: ChangeKind::Opened,
@@ -337,19 +347,19 @@ impl Tracker {
     }
 
     /// Those that may reach the ledger, with the notices for their holders.
-    fn admit(&mut self, drafts: Vec<Draft>) -> Capped {
+    fn admit(&mut self, drafts: Vec<Draft>) -> Vec<Draft> {
         let is_silenced = |draft: &Draft| self.silencers.cover(&self.view, draft);
         let mut capped = cap::apply(drafts, |key| self.ledger.has(key), is_silenced);
         self.silencers
-            .hold_back(&mut capped.drafts, &self.view, &self.ledger);
-        let notices = capped.drafts.iter().filter_map(|draft| {
+            .hold_back(&mut capped, &self.view, &self.ledger);
+        let notices = capped.iter().filter_map(|draft| {
             let notice = port_shadowing::of_holder(draft)?;
             (!self.silencers.cover(&self.view, draft)).then_some(notice)
         });
         let mut notices = notices.collect();
         self.silencers
             .hold_back(&mut notices, &self.view, &self.ledger);
-        capped.drafts.extend(notices);
+        capped.extend(notices);
         capped
     }
 
@@ -377,7 +387,7 @@ impl Tracker {
         } else {
             // Their workloads are still wanted.
             self.silencers
-                .hold_back(&mut self.of_live_pods.drafts, &self.view, &self.ledger);
+                .hold_back(&mut self.of_live_pods, &self.view, &self.ledger);
         }
         self.view.forget_departed();
         self.is_stale = false;
@@ -394,18 +404,24 @@ impl Tracker {
     }
 
     pub fn map(&self, agent: AgentState) -> NodeMap {
-        let findings_cut = self.of_sockets.cut + self.of_live_pods.cut;
-        let findings = self.ledger.open().cloned().collect();
+        let mut findings = Vec::from_iter(self.ledger.open().cloned());
+        findings.sort_by_key(|open| open.finding.reason);
+        let summed_up: u32 = findings.iter().map(|it| it.finding.others).sum();
         let silenced = Silenced {
             findings: self.ledger.silenced_findings().collect(),
+            cut: self.left_out.count(None, &[Part::Silenced]),
             ..self.settings.silence.recorded()
         };
-        NodeMap {
-            silenced: Some(map::capped(silenced)),
+        let mut map = NodeMap {
+            findings,
+            findings_cut: summed_up + self.left_out.count(None, &[Part::Warnings, Part::Risks]),
+            silenced: Some(silenced),
             history: Some(self.history.clone()),
             peers: self.peers.as_ref().map(|it| it.peers(&self.view)),
-            ..map::of_node(&self.view, findings, findings_cut, agent)
-        }
+            ..map::of_node(&self.view, agent)
+        };
+        map.left_out.add_all(&self.left_out);
+        map
     }
 
     /// The tracer's own counts are the caller's to add.

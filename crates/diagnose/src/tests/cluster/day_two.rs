@@ -100,7 +100,7 @@ fn a_deployment_whose_name_its_pods_have_cut_gets_its_own_events() {
         })
     };
     let mut cut = (*pod("Deployment", &format!("{}-1", "a".repeat(243)))).clone();
-    cut.labels = labels("app", "second");
+    cut.labels = labels("app", "second").into();
     let owner = Owner::in_pod(&Arc::new(cut), None);
     let cluster = Cluster::of(1)
         .runs(deployment("first"))

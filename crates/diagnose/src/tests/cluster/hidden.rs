@@ -240,10 +240,16 @@ fn hide(cluster: &mut Cluster, node: u8, hiding: Hiding) {
             .iter_mut()
             .for_each(|it| (it.name, it.ip) = ("agent".into(), None)),
         Hiding::FindingsCut => {
-            map.findings_cut += map.findings.drain(..).count() as u32;
-            map.silenced
-                .iter_mut()
-                .for_each(|it| it.cut += it.findings.drain(..).count() as u32);
+            let silenced = map.silenced.iter_mut().flat_map(|it| it.findings.drain(..));
+            let silenced = silenced.map(|it| (it.open, Part::Silenced));
+            let open = map
+                .findings
+                .drain(..)
+                .map(|it| (it.clone(), Part::of(it.finding.reason)));
+            for (it, part) in open.chain(silenced) {
+                map.left_out
+                    .add(it.finding.on.namespace.as_deref(), part, 1);
+            }
         }
     }
     // What has happened since a map was last written is not in it.

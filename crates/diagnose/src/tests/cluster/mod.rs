@@ -66,7 +66,7 @@ fn pod(kind: &str, name: &str) -> Arc<PodRef> {
         name: name.into(),
         uid,
         workload,
-        labels: labels("app", app),
+        labels: labels("app", app).into(),
         ..PodRef::default()
     })
 }
@@ -146,28 +146,13 @@ impl Cluster {
         };
         for index in 1..=nodes {
             let name = format!("node-{index}");
-            let map = NodeMap {
-                node: name.clone(),
-                ephemeral: Ephemeral::default(),
-                node_ports: PortRange::NODE_PORTS,
-                listeners: Vec::new(),
-                pools: Vec::new(),
-                claims: Vec::new(),
-                pods: Vec::new(),
-                refusals: Vec::new(),
-                findings: Vec::new(),
-                cuts: Vec::new(),
-                findings_cut: 0,
-                silenced: None,
-                history: None,
-                peers: None,
-                agent: AgentState {
-                    misses_listeners: false,
-                    version: String::new(),
-                    ebpf: Ebpf::Fexit,
-                    limits: Vec::new(),
-                },
+            let agent = AgentState {
+                misses_listeners: false,
+                version: String::new(),
+                ebpf: Ebpf::Fexit,
+                limits: Vec::new(),
             };
+            let map = NodeMap::empty(name.clone(), agent);
             view.maps.insert(
                 name.clone(),
                 Ok(StoredMap {
@@ -258,6 +243,7 @@ impl Cluster {
             port: Port::new(number),
             cause: Default::default(),
             occurred: None,
+            others: 0,
             problem: words,
         });
         self.map(node, |map| {

@@ -26,6 +26,7 @@ fn found(node: u8, owner: Owner, holder: Option<Owner>) -> ClusterDraft {
         port: Port::new(80),
         cause: Default::default(),
         occurred: None,
+        others: 0,
         problem: Words::default(),
     };
     Draft::from(&finding).into()

@@ -144,8 +144,7 @@ fn a_balancer_that_claims_the_host_port_too_is_the_agents_to_report() {
 #[test]
 fn where_labels_were_cut_the_endpoints_tell_whether_a_service_selects_the_listener() {
     let mut listener = PodRef::clone(&pod("", "web-1"));
-    listener
-        .labels
+    Arc::make_mut(&mut listener.labels)
         .extend((0..500).map(|it| (format!("a-{it}"), "value".into())));
     listener.trim();
     assert!(!listener.labels.contains_key("app"));

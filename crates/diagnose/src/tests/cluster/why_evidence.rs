@@ -54,9 +54,10 @@ fn a_pod_with_a_warning_is_never_well_also_if_that_is_silenced_or_cut() {
             ..Silenced::default()
         });
     });
-    let cut = warned
-        .clone()
-        .map(1, |map| (map.findings, map.findings_cut) = (Vec::new(), 1));
+    let cut = warned.clone().map(1, |map| {
+        map.findings.clear();
+        map.left_out.add(Some("shop"), Part::Warnings, 1);
+    });
     for (cluster, expected, fact) in [
         (warned, Broken, "It is at risk."),
         (

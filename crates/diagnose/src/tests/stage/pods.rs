@@ -63,8 +63,7 @@ pub(crate) fn of(kind: &'static str, revision: &'static str) -> impl Fn(&mut Pod
             api_version: String::new(),
             uid: None,
         });
-        id.labels
-            .insert("controller-revision-hash".into(), revision.into());
+        Arc::make_mut(&mut id.labels).insert("controller-revision-hash".into(), revision.into());
     }
 }
 

@@ -1,9 +1,12 @@
 //! The processes that have lately died of a failed bind. No one of them knows that it is the third.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use portwatch_model::{BindError, Exit, Moment, OwnerKey, Port, Protocol, UnixName};
+use portwatch_model::{
+    BindError, Demand, Exit, Moment, OwnerKey, Port, Protocol, UnixName, share_out,
+};
 
 use super::failure::Failure;
 use super::tries::Tries;
@@ -78,12 +81,13 @@ impl Deaths {
             deaths.drain(..deaths.len().saturating_sub(PATTERN));
         }
         if self.0.len() > MAX_SITES {
-            let stalest = self
-                .0
-                .values()
-                .filter_map(|deaths| deaths.last().copied())
-                .min();
-            self.0.retain(|_, deaths| deaths.last().copied() > stalest);
+            let mut sites = Vec::from_iter(std::mem::take(&mut self.0));
+            sites.sort_by_key(|(_, deaths)| Reverse(deaths.last().copied()));
+            // More than one place is freed, so that a flood does not cause this at each death.
+            share_out(&mut sites, MAX_SITES - MAX_SITES / 8, |(site, _)| {
+                Demand::one(None, &site.owner)
+            });
+            self.0.extend(sites);
         }
     }
 

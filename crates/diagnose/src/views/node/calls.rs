@@ -166,6 +166,7 @@ impl NodeView {
                 }
             });
         let mut ports = Vec::from_iter(open.collect::<BTreeSet<_>>());
+        let listening = ports.len();
         for container in pod.containers.iter().filter(|it| it.kind.is_lasting()) {
             for declared in &container.ports {
                 let (protocol, port) = (declared.protocol, declared.container_port);
@@ -173,7 +174,7 @@ impl NodeView {
                     (it.protocol, it.port, &it.container) == (protocol, port, &container.name)
                         && it.declared_as.is_none()
                 };
-                if let Some(listener) = ports.iter_mut().find(is_its) {
+                if let Some(listener) = ports[..listening].iter_mut().find(is_its) {
                     listener.declared_as = Some(declared.name.clone());
                     continue;
                 }

@@ -10,7 +10,7 @@ use portwatch_model::{
     Port, Protocol, Query,
 };
 
-use super::pods::{MAX_JUDGED_CLAIMS, Pods};
+use super::pods::{MAX_CLAIMS, Pods};
 use super::refusals::LASTING;
 use crate::facts::declared;
 
@@ -158,7 +158,7 @@ impl Detours {
                 && !watched.addresses.is_empty()
                 && now.time.since(pod.readiness_changed) < NEW_CLAIMANT;
         }
-        let memory = if self.ports.len() > MAX_JUDGED_CLAIMS {
+        let memory = if self.ports.len() > MAX_CLAIMS {
             Duration::ZERO
         } else {
             MEMORY

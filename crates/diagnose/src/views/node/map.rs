@@ -1,24 +1,24 @@
-//! The node's port map, within its caps.
+//! The node's port map. Its totals here bound the agent's memory, and the writer fits it to the bytes that are stored.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use portwatch_model::{
-    AgentState, Claim, Cut, DroppingListener, Limit, LimitKind, Listener, MAX_MAPPED_FINDINGS,
-    MAX_MAPPED_PORTS, MAX_MAPPED_QUEUES, MAX_MAPPED_REFUSALS, MappedPod, Network, NodeMap,
-    OpenFinding, Owner, OwnerKey, Pod, Pool, Protocol, Refusal, Silenced, SilencedFinding,
+    AgentState, Claim, Cut, DroppingListener, LeftOut, Limit, LimitKind, Listener, MappedPod,
+    Network, NodeMap, Owner, OwnerKey, Part, Pod, Pool, Protocol, Refusal, portions, share_out,
 };
 
+use super::pods::Claimant;
 use super::{Listening, Namespace, NodeView, Visibility, is_sandboxed};
 use crate::facts::declared;
-use crate::facts::shares::share_out;
+
 use crate::wording::phrases::some_of;
 
-/// The most ports of one pod in a map, and of all. A pod with more is partial.
-const MAX_PORTS_PER_POD: usize = 64;
-const MAX_POD_PORTS: usize = 8000;
-/// The most refusals of one pod, and of the host.
-const MAX_REFUSALS_PER_POD: usize = 6;
+/// No stored map has room for as many.
+const MAX_LISTENERS: usize = 4096;
+/// Of all pods. A pod that does not get room for its own is partial.
+const MAX_POD_PORTS: usize = 8192;
+const MAX_QUEUES: usize = 200;
 /// A new pod that listens nowhere is left out for this long. Most soon do, and the next write may be a minute away.
 const STARTING: Duration = Duration::from_secs(10);
 
@@ -38,21 +38,13 @@ impl Mapped {
     }
 }
 
-pub(crate) fn of_node(
-    node: &NodeView,
-    mut findings: Vec<OpenFinding>,
-    findings_cut: u32,
-    mut agent: AgentState,
-) -> NodeMap {
-    let (mut mapped, mut pools) = (listeners(node, node.host()), pools(node));
+/// Without what only the Tracker knows: findings, history and peers.
+pub(crate) fn of_node(node: &NodeView, mut agent: AgentState) -> NodeMap {
+    let (mut mapped, mut left_out) = (listeners(node, node.host()), LeftOut::default());
     let claims = claims(node, &mut mapped);
-    for pool in share_out(&mut pools, MAX_MAPPED_PORTS, |pool| pool.owner.key()) {
-        mapped.cut(pool.owner, pool.ports.size());
+    for cut in mapped.cuts.values() {
+        left_out.add(cut.owner.tenant(), Part::HostPorts, cut.ports);
     }
-    findings.sort_by_key(|open| open.finding.reason);
-    let left_out = share_out(&mut findings, MAX_MAPPED_FINDINGS, |open| {
-        open.finding.owner.key()
-    });
     agent.limits.extend(sandboxed(node));
     agent.limits.extend(node.lists_another_machine().then(|| Limit {
         kind: LimitKind::ApiServer,
@@ -62,28 +54,17 @@ pub(crate) fn of_node(
         .host()
         .is_none_or(|host| host.visibility != Visibility::Whole);
     NodeMap {
-        node: node.name.clone(),
         ephemeral: node.ephemeral_of(node.host_id),
         node_ports: node.node_ports,
         listeners: mapped.listeners,
-        pools,
+        pools: pools(node),
         claims,
-        pods: pods(node),
+        pods: pods(node, &mut left_out),
         refusals: refusals(node),
-        findings,
         cuts: mapped.cuts.into_values().collect(),
-        findings_cut: findings_cut + left_out.len() as u32,
-        silenced: None,
-        history: None,
-        peers: None,
-        agent,
+        left_out,
+        ..NodeMap::empty(node.name.clone(), agent)
     }
-}
-
-pub(crate) fn capped(mut silenced: Silenced) -> Silenced {
-    let owner = |it: &SilencedFinding| it.open.finding.owner.key();
-    silenced.cut = share_out(&mut silenced.findings, MAX_MAPPED_FINDINGS, owner).len() as u32;
-    silenced
 }
 
 pub(crate) fn listeners<'a>(
@@ -106,7 +87,7 @@ pub(crate) fn listeners<'a>(
     }
     all.sort();
     all.dedup_by(|a, b| (a.binding, &a.owner) == (b.binding, &b.owner));
-    for listener in share_out(&mut all, MAX_MAPPED_PORTS, |listener| listener.owner.key()) {
+    for listener in share_out(&mut all, MAX_LISTENERS, |it| it.owner.demand()) {
         mapped.cut(listener.owner, 1);
     }
     Mapped {
@@ -144,11 +125,11 @@ pub(crate) fn queues(node: &NodeView) -> Vec<DroppingListener> {
         );
     }
     all.sort_by_key(|it| std::cmp::Reverse(it.queue.waiting));
-    share_out(&mut all, MAX_MAPPED_QUEUES, |it| it.listener.owner.key());
+    share_out(&mut all, MAX_QUEUES, |it| it.listener.owner.demand());
     all
 }
 
-fn pods(node: &NodeView) -> Vec<MappedPod> {
+fn pods(node: &NodeView, left_out: &mut LeftOut) -> Vec<MappedPod> {
     let started = |pod: &Pod| {
         pod.containers
             .iter()
@@ -162,35 +143,59 @@ fn pods(node: &NodeView) -> Vec<MappedPod> {
     let running: Vec<_> = running
         .filter_map(|pod| Some((pod, started(pod)?)))
         .collect();
-    let room = MAX_PORTS_PER_POD.min(MAX_POD_PORTS / running.len().max(1));
-    let mapped = running.into_iter().filter_map(|(pod, started)| {
-        node.namespace_of(pod)?.polled?;
-        let mut ports = node.ports_of(pod)?;
-        if node.now.time.since(started) < STARTING
-            && ports.ports.iter().all(|it| it.binding().is_none())
-        {
-            return None;
-        }
-        if ports.ports.len() > room {
-            ports
-                .ports
-                .sort_by_key(|it| (it.declared_as.is_none(), it.port));
-            ports.ports.truncate(room);
-            ports.ports.sort();
-            ports.is_partial = true;
-        }
-        Some(MappedPod {
-            name: pod.id.name.as_str().into(),
-            ip: pod.ips.first().copied(),
-            second_ip: pod.ips.get(1).copied(),
-            ports: ports.into(),
-        })
-    });
+    let amounts = running
+        .iter()
+        .map(|(pod, _)| (Some(pod.id.namespace.as_str()), most_ports_of(node, pod)));
+    let rooms = portions(&Vec::from_iter(amounts), MAX_POD_PORTS);
+    let mapped = running
+        .into_iter()
+        .zip(rooms)
+        .filter_map(|((pod, started), room)| {
+            let namespace = node.namespace_of(pod).filter(|it| it.polled.is_some())?;
+            let mut ports = node.ports_of(pod)?;
+            if node.now.time.since(started) < STARTING
+                && ports.ports.iter().all(|it| it.binding().is_none())
+            {
+                return None;
+            }
+            let cut = ports.ports.len().saturating_sub(room) as u32;
+            let unkept = namespace.pod().map_or(0, |_| namespace.unkept());
+            left_out.add(
+                Some(pod.id.namespace.as_str()),
+                Part::PodPorts,
+                cut + unkept,
+            );
+            if cut > 0 {
+                ports = ports.with_first(room);
+            }
+            Some(MappedPod {
+                name: pod.id.name.as_str().into(),
+                ip: pod.ips.first().copied(),
+                second_ip: pod.ips.get(1).copied(),
+                ports: ports.into(),
+            })
+        });
     let mut pods: Vec<_> = mapped.collect();
     pods.sort_by(|a, b| a.key().cmp(&b.key()));
     pods
 }
 
+/// No fewer than the ports that it has in a map.
+fn most_ports_of(node: &NodeView, pod: &Pod) -> usize {
+    let listeners = node
+        .namespace_of(pod)
+        .into_iter()
+        .flat_map(|it| &it.listeners);
+    let own = listeners.filter(|it| !pod.host_network || it.is_held_by(&pod.id.uid));
+    own.count()
+        + pod
+            .containers
+            .iter()
+            .map(|it| it.ports.len())
+            .sum::<usize>()
+}
+
+/// Each pod's come in the order in which they are to be kept.
 fn refusals(node: &NodeView) -> Vec<Refusal> {
     let streaks = node
         .namespaces
@@ -198,18 +203,10 @@ fn refusals(node: &NodeView) -> Vec<Refusal> {
         .flat_map(|it| it.streaks.lasting().map(move |streak| (it, streak)));
     let mut streaks: Vec<_> = streaks.collect();
     streaks.sort_by_key(|(_, it)| (&it.pod, !it.is_declared, it.since, it.called));
-    let few = streaks
-        .chunk_by(|(_, a), (_, b)| a.pod == b.pod)
-        .flat_map(|own| own.iter().take(MAX_REFUSALS_PER_POD));
-    let mut refusals: Vec<_> = few
+    streaks
+        .into_iter()
         .map(|(namespace, streak)| node.refusal(namespace, streak))
-        .collect();
-    share_out(&mut refusals, MAX_MAPPED_REFUSALS, |it| {
-        it.pod
-            .as_ref()
-            .map_or(OwnerKey::Unknown, |pod| OwnerKey::Pod(pod.uid.clone()))
-    });
-    refusals
+        .collect()
 }
 
 fn pools(node: &NodeView) -> Vec<Pool> {
@@ -227,28 +224,25 @@ fn pools(node: &NodeView) -> Vec<Pool> {
 /// Those that do not fit are counted in `mapped`.
 fn claims(node: &NodeView, mapped: &mut Mapped) -> Vec<Claim> {
     let mut claims = Vec::new();
-    for pod in node.pods.all().filter(|pod| !pod.finished) {
-        claims.extend(declared::claims(pod).map(|(claim, container_port)| {
-            let protocol = claim.wanted.protocol;
-            let is_unseen = protocol == Protocol::Sctp || !node.sees_all_of(pod);
-            Claim {
-                bound: is_unseen
-                    || node
-                        .listeners_of(pod, protocol, container_port)
-                        .next()
-                        .is_some(),
-                ..claim
-            }
-        }));
-        if pod.host_ports_cut > 0 {
-            mapped.cut(Owner::in_pod(&pod.id, None), pod.host_ports_cut);
-        }
-        // Pod by pod, so that they are never all in memory.
-        if claims.len() > MAX_MAPPED_PORTS {
-            claims.sort();
-            for claim in share_out(&mut claims, MAX_MAPPED_PORTS, |claim| claim.owner().key()) {
-                mapped.cut(Owner::in_pod(&claim.pod, None), 1);
-            }
+    for Claimant { pod, kept, cut } in node.pods.claimants() {
+        claims.extend(
+            declared::claims(pod)
+                .take(kept)
+                .map(|(claim, container_port)| {
+                    let protocol = claim.wanted.protocol;
+                    let is_unseen = protocol == Protocol::Sctp || !node.sees_all_of(pod);
+                    Claim {
+                        bound: is_unseen
+                            || node
+                                .listeners_of(pod, protocol, container_port)
+                                .next()
+                                .is_some(),
+                        ..claim
+                    }
+                }),
+        );
+        if cut > 0 {
+            mapped.cut(Owner::in_pod(&pod.id, None), cut);
         }
     }
     claims.sort();

@@ -120,6 +120,11 @@ impl Namespace {
         self.visibility != Visibility::Whole || self.cuts.contains_key(owner)
     }
 
+    /// How many of its listeners were not read, or not kept.
+    pub(super) fn unkept(&self) -> u32 {
+        self.counts.unread as u32 + self.cuts.values().map(|it| it.bindings).sum::<u32>()
+    }
+
     /// Whether the last poll showed that every socket's holder is needed.
     pub(crate) fn wants_review(&self) -> bool {
         self.review_at.is_some_and(|at| Some(at) <= self.polled)

@@ -6,16 +6,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use portwatch_model::{
-    Claim, ClaimKind, Container, ContainerKind, MAX_FINISHED_PODS, Moment, Origin, Owner, OwnerKey,
-    Pod, PodChange, PodRef, PodUid, Port, Process, Protocol, Run, Socket, Tenant,
+    Claim, ClaimKind, Container, ContainerKind, Moment, Origin, Owner, OwnerKey, Pod, PodChange,
+    PodRef, PodUid, Port, Process, Protocol, Run, Socket, Tenant, long_finished, portions,
 };
 
 use crate::facts::declared;
 
 /// A status names only a container's last two runs, and a crash loop soon moves on.
 const MAX_REMEMBERED_RUNS: usize = 16;
-/// A node with that many has `cuts` in its map.
-pub(super) const MAX_JUDGED_CLAIMS: usize = 4096;
+/// A node with more has `cuts` in its map.
+pub(super) const MAX_CLAIMS: usize = 4096;
 const REMEMBER_DEPARTED: Duration = Duration::from_secs(60);
 
 /// The node's pods, by the uid that their cgroups have.
@@ -36,6 +36,13 @@ struct Known {
     /// The oldest first.
     runs: Vec<NamedRun>,
     departed: Option<Moment>,
+}
+
+/// A pod that claims host ports, with how many of them are judged and how many are not.
+pub(super) struct Claimant<'a> {
+    pub(super) pod: &'a Pod,
+    pub(super) kept: usize,
+    pub(super) cut: u32,
 }
 
 struct NamedRun {
@@ -83,18 +90,15 @@ impl Pods {
         }
     }
 
-    /// Beyond the cap, those that finished first count as deleted.
+    /// Finished pods for which there is no room count as deleted.
     pub(crate) fn forget_long_finished(&mut self) {
-        let finished = self
-            .known
-            .iter()
-            .filter_map(|(uid, it)| Some((it.pod.finished_at()?, uid)));
-        let mut finished = Vec::from_iter(finished);
-        finished.sort_unstable();
-        finished.truncate(finished.len().saturating_sub(MAX_FINISHED_PODS));
-        for uid in Vec::from_iter(finished.into_iter().map(|(_, uid)| uid.clone())) {
-            self.known.remove(&uid);
-        }
+        let surplus = long_finished(self.known.values().map(|it| &it.pod));
+        let mut indexes = 0..;
+        self.known.retain(|_, _| {
+            indexes
+                .next()
+                .is_some_and(|index| surplus.binary_search(&index).is_err())
+        });
     }
 
     fn put(&mut self, pod: Pod) {
@@ -177,20 +181,32 @@ impl Pods {
         self.claims(&[ClaimKind::Mapped, ClaimKind::HostNetwork])
     }
 
-    /// A pod with few goes before one with many.
     fn claims(&self, kinds: &'static [ClaimKind]) -> impl Iterator<Item = (Claim, &Pod)> {
-        let of = move |pod| {
-            let claims = declared::claims(pod).map(move |(claim, _)| (claim, pod));
-            claims.filter(move |(claim, _)| kinds.contains(&claim.kind))
-        };
-        let mut claimants = Vec::from_iter(self.all().filter(|pod| of(pod).next().is_some()));
-        claimants.sort_by_key(|pod| {
-            pod.containers
-                .iter()
-                .map(|it| it.ports.len())
-                .sum::<usize>()
+        let all = self.claimants().flat_map(|Claimant { pod, kept, .. }| {
+            declared::claims(pod)
+                .take(kept)
+                .map(move |(claim, _)| (claim, pod))
         });
-        claimants.into_iter().flat_map(of).take(MAX_JUDGED_CLAIMS)
+        all.filter(move |(claim, _)| kinds.contains(&claim.kind))
+    }
+
+    pub(super) fn claimants(&self) -> impl Iterator<Item = Claimant<'_>> {
+        let counted = self.all().map(|pod| (pod, declared::count_claims(pod)));
+        let counted = Vec::from_iter(
+            counted.filter(|(pod, count)| *count > 0 || pod.host_ports_cut > 0 && !pod.finished),
+        );
+        let amounts = counted
+            .iter()
+            .map(|(pod, count)| (Some(pod.id.namespace.as_str()), *count));
+        let kept = portions(&Vec::from_iter(amounts), MAX_CLAIMS);
+        counted
+            .into_iter()
+            .zip(kept)
+            .map(|((pod, count), kept)| Claimant {
+                pod,
+                kept,
+                cut: pod.host_ports_cut + (count - kept) as u32,
+            })
     }
 
     /// A pod that the API server does not list counts as the node's.

@@ -6,6 +6,7 @@ mod inquiry;
 mod recovery;
 mod room;
 mod unix;
+mod unjudged;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -18,8 +19,9 @@ use self::conflict::{Conflict, Grounds, Want};
 use self::inference::Inference;
 use self::inquiry::{Inquiry, Phase};
 use self::recovery::Recovery;
-use self::room::{has_room_for, make_room};
+use self::room::{has_room_for, make_room, to_give_up};
 use self::unix::UnixBinds;
+use self::unjudged::UnjudgedPorts;
 use super::budget::{Account, Budget};
 use crate::findings::port_conflict_resolved;
 use crate::views::binds::deaths::Deaths;
@@ -48,7 +50,7 @@ pub(super) struct FailedBinds {
     deaths: Deaths,
     unix: UnixBinds,
     inference: Inference,
-
+    unjudged: UnjudgedPorts,
     notices: Vec<Draft>,
     rulings: Vec<Ruling>,
     /// Whether `drafts` would give something new.
@@ -68,7 +70,7 @@ impl FailedBinds {
             deaths: Deaths::default(),
             unix: UnixBinds::default(),
             inference: Inference::default(),
-
+            unjudged: UnjudgedPorts::default(),
             notices: Vec::new(),
             rulings: Vec::new(),
             has_changed: false,
@@ -190,10 +192,12 @@ impl FailedBinds {
                     inquiry.failure.repeat(failure.last);
                 }
             }
-        } else if may_ask
-            && (is_known || has_room_for(&self.inquiries, &self.open, &failure, node, is_silenced))
-            && make_room(&mut self.inquiries, &failure)
+        } else if !is_known
+            && !has_room_for(&self.inquiries, &self.open, &failure, node, is_silenced)
         {
+            self.dropped += 1;
+            self.has_changed |= self.unjudged.note(&failure, node, is_silenced);
+        } else if may_ask && make_room(&mut self.inquiries, &failure, node) {
             self.inquiries.push(Inquiry::new(failure));
         } else if !is_known {
             self.dropped += 1;
@@ -239,7 +243,8 @@ impl FailedBinds {
 
     pub(super) fn infer(&mut self, node: &NodeView, budget: &Budget) {
         for failure in self.inference.failures(node, self.traced_since) {
-            if budget.may_ask_for(&failure.owner) && make_room(&mut self.inquiries, &failure) {
+            if budget.may_ask_for(&failure.owner) && make_room(&mut self.inquiries, &failure, node)
+            {
                 self.inquiries.push(Inquiry::new(failure));
             }
         }
@@ -259,6 +264,7 @@ impl FailedBinds {
         for conflict in &mut self.open {
             self.has_changed |= conflict.name(node, self.has_cluster);
         }
+        self.unjudged.forget_recovered(&self.inquiries, &self.open);
         let unjudged: Vec<_> = self
             .inquiries
             .iter()
@@ -341,7 +347,7 @@ impl FailedBinds {
             .iter()
             .filter(|conflict| conflict.want.is_on_port_of(&want))
             .count();
-        let is_full = self.open.len() >= MAX_CONFLICTS || on_port >= MAX_PER_PORT;
+
         // A holder that slipped away between the failure and the look is no news.
         let has_no_holder = failure.error == BindError::InUse && failure.scene.blocker.is_none();
         match self.conflict_of(&failure, node) {
@@ -353,9 +359,22 @@ impl FailedBinds {
             }
             Some(conflict) => conflict.supersede(Conflict::new(failure, harm, grounds, now)),
             None if is_explained => {}
-            None if is_full => self.dropped += 1,
-            None => self.open.push(Conflict::new(failure, harm, grounds, now)),
+            None if on_port >= MAX_PER_PORT => self.dropped += 1,
+            None => self.add(Conflict::new(failure, harm, grounds, now), node),
         }
+    }
+
+    fn add(&mut self, conflict: Conflict, node: &NodeView) {
+        if self.open.len() >= MAX_CONFLICTS {
+            self.dropped += 1;
+            let owners = self.open.iter().map(|it| &it.want.owner);
+            let Some(index) = to_give_up(owners, &conflict.want.owner, node) else {
+                return;
+            };
+            self.open.remove(index);
+            self.has_changed = true;
+        }
+        self.open.push(conflict);
     }
 
     fn close_recovered(&mut self, recovery: impl Fn(&Conflict) -> Option<Recovery>) {
@@ -383,10 +402,10 @@ impl FailedBinds {
             .open
             .iter()
             .filter(|conflict| !conflict.is_unchecked(node));
-        checked
-            .filter_map(|conflict| conflict.draft.clone())
-            .chain(self.unix.drafts())
-            .collect()
+        let mut drafts = Vec::from_iter(checked.filter_map(|conflict| conflict.draft.clone()));
+        self.unjudged.count_in(&mut drafts);
+        drafts.extend(self.unix.drafts());
+        drafts
     }
 
     /// Has the conflicts' findings taken again, as when what silences them has changed.

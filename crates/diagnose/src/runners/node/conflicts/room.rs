@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use portwatch_model::{BindError, Reason};
+use portwatch_model::{BindError, Demand, OwnerKey, Reason, keeping_order};
 
 use super::conflict::{Conflict, Want};
 use super::inquiry::Inquiry;
 use crate::Topic;
-use crate::runners::node::cap::MAX_PER_OWNER;
+use crate::runners::cap::MAX_PER_OWNER;
 use crate::views::binds::failure::Failure;
 use crate::views::node::NodeView;
 
@@ -62,15 +62,47 @@ pub(super) fn has_room_for(
     ports.len() < room || ports.contains(&(ours.protocol, ours.port))
 }
 
-/// A new failure takes the place of the oldest that has been excused. False if there is no place.
-pub(super) fn make_room(inquiries: &mut Vec<Inquiry>, failure: &Failure) -> bool {
+/// A new failure takes the place of its owner's oldest that has been excused, or of one of the namespace that has most.
+/// False if there is no place.
+pub(super) fn make_room(inquiries: &mut Vec<Inquiry>, failure: &Failure, node: &NodeView) -> bool {
     let is_own = |inquiry: &Inquiry| inquiry.failure.owner == failure.owner;
-    let is_owner_full = inquiries.iter().filter(|it| is_own(it)).count() >= MAX_INQUIRIES_PER_OWNER;
-    if !is_owner_full && inquiries.len() < MAX_INQUIRIES {
-        return true;
-    }
-    let oldest = inquiries
+    let is_full = inquiries.iter().filter(|it| is_own(it)).count() >= MAX_INQUIRIES_PER_OWNER;
+    let loser = match is_full {
+        true => Some(&failure.owner),
+        false if inquiries.len() < MAX_INQUIRIES => return true,
+        false => {
+            let owners = inquiries.iter().map(|it| &it.failure.owner);
+            let richest = to_give_up(owners, &failure.owner, node);
+            richest.map(|index| &inquiries[index].failure.owner)
+        }
+    };
+    let loser = loser.unwrap_or(&failure.owner);
+    let is_losers = |it: &Inquiry| it.failure.owner == *loser;
+    let excused = inquiries
         .iter()
-        .position(|it| it.excused_at().is_some() && (!is_owner_full || is_own(it)));
-    oldest.map(|index| inquiries.remove(index)).is_some()
+        .position(|it| is_losers(it) && it.excused_at().is_some());
+    let latest = || {
+        inquiries
+            .iter()
+            .rposition(is_losers)
+            .filter(|_| *loser != failure.owner)
+    };
+    excused
+        .or_else(latest)
+        .map(|index| inquiries.remove(index))
+        .is_some()
+}
+
+/// Of a full list with these owners, the index of the item that gives way to the newcomer. None if the newcomer has most.
+pub(super) fn to_give_up<'a>(
+    owners: impl Iterator<Item = &'a OwnerKey>,
+    newcomer: &'a OwnerKey,
+    node: &NodeView,
+) -> Option<usize> {
+    let all = owners
+        .chain([newcomer])
+        .map(|it| Demand::one(node.pods.tenant(it), it));
+    let all = Vec::from_iter(all);
+    let last = keeping_order(&all, all.len()).pop()?;
+    (all[last].owner != all.last()?.owner).then_some(last)
 }

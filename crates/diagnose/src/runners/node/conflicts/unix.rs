@@ -10,10 +10,11 @@ use portwatch_model::{
 
 use super::conflict::{FORGET_AFTER, NAMING_PATIENCE};
 use super::recovery::OUTLIVED;
+use super::room::to_give_up;
 use crate::Draft;
 use crate::facts::ownership::{Relation, relation};
 use crate::findings::port_conflict;
-use crate::runners::node::cap::MAX_PER_OWNER;
+use crate::runners::cap::MAX_PER_OWNER;
 use crate::views::binds::deaths::{Deaths, PATTERN, Wanted};
 use crate::views::binds::harm::ends_container;
 use crate::views::binds::tries::{AFTERMATH, Ending, Loser, Tries};
@@ -92,7 +93,12 @@ impl UnixBinds {
         if self.inquiries.iter().filter(|it| is_own(it)).count() >= MAX_PER_OWNER {
             self.inquiries.extract_if(.., |it| is_own(it)).next();
         } else if self.inquiries.len() >= MAX_ON_NODE {
-            self.inquiries.remove(0);
+            let owners = self.inquiries.iter().map(|it| &it.tries.owner);
+            let own = || self.inquiries.iter().position(is_own);
+            let Some(index) = to_give_up(owners, &tries.owner, node).or_else(own) else {
+                return;
+            };
+            self.inquiries.remove(index);
         }
         self.inquiries.push(UnixFailure { tries, netns, name });
     }
@@ -131,7 +137,8 @@ impl UnixBinds {
                 || tries.loser.exec_starter().is_none()
                     && deaths >= if pod.is_some() { PATTERN } else { 1 }
             {
-                self.convict(failure, ends_container, !ends_container && deaths < PATTERN);
+                let may_be_a_lock = !ends_container && deaths < PATTERN;
+                self.convict(failure, ends_container, may_be_a_lock, node);
             } else if now.since(tries.last.moment) <= AFTERMATH + LATE_STATUS {
                 self.inquiries.push(failure);
             }
@@ -145,7 +152,13 @@ impl UnixBinds {
         has_changed
     }
 
-    fn convict(&mut self, failure: UnixFailure, ends_container: bool, may_be_a_lock: bool) {
+    fn convict(
+        &mut self,
+        failure: UnixFailure,
+        ends_container: bool,
+        may_be_a_lock: bool,
+        node: &NodeView,
+    ) {
         let (owner, tried) = (failure.tries.owner.clone(), failure.tries.last.moment);
         let is_it = |it: &&mut UnixConflict| {
             it.owner == owner
@@ -158,9 +171,14 @@ impl UnixBinds {
             (known.tried, known.ends_container, known.failure) =
                 (tried, ends_container, Some(failure));
             known.may_be_a_lock &= may_be_a_lock;
-        } else if self.open.len() < MAX_ON_NODE
-            && self.open.iter().filter(|it| it.owner == owner).count() < MAX_PER_OWNER
-        {
+        } else if self.open.iter().filter(|it| it.owner == owner).count() < MAX_PER_OWNER {
+            if self.open.len() >= MAX_ON_NODE {
+                let Some(index) = to_give_up(self.open.iter().map(|it| &it.owner), &owner, node)
+                else {
+                    return;
+                };
+                self.open.remove(index);
+            }
             let failure = Some(failure);
             self.open.push(UnixConflict {
                 owner,
