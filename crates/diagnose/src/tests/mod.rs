@@ -26,6 +26,7 @@ mod silencing;
 mod silent_faults;
 pub(crate) mod stage;
 mod static_pods;
+mod tenants;
 mod timing;
 mod unix;
 mod unseen;

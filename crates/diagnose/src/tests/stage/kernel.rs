@@ -95,6 +95,15 @@ impl Kernel {
         }
     }
 
+    /// How many listeners the reader has in memory.
+    pub(crate) fn sockets_read(&self) -> usize {
+        self.memories
+            .values()
+            .flat_map(|it| &it.last)
+            .map(Vec::len)
+            .sum()
+    }
+
     fn accepted(&self, netns: NetnsId) -> AcceptedByListener {
         let mut all = AcceptedByListener::new();
         for socket in self.sockets_in(netns).filter(|it| it.is_established) {

@@ -50,6 +50,7 @@ pub(crate) struct Stage {
     moment: Moment,
     wake: Moment,
     serial: u32,
+    is_watch_paused: bool,
 }
 
 /// A process, and the namespace that it is in.
@@ -112,6 +113,7 @@ impl Stage {
             moment: Moment(1000),
             wake: Moment(0),
             serial: 100,
+            is_watch_paused: false,
         };
         stage.kernel.networks.insert(HOST, Network::Host);
         stage.restart_agent(settings, Vec::new());

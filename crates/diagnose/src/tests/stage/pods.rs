@@ -186,7 +186,18 @@ impl Stage {
         }
     }
 
+    /// The watch tells of what happens meanwhile in one list.
+    pub(crate) fn all_at_once(&mut self, change: impl FnOnce(&mut Stage)) {
+        self.is_watch_paused = true;
+        change(self);
+        self.is_watch_paused = false;
+        self.list_pods();
+    }
+
     pub(crate) fn tell(&mut self, change: PodChange) {
+        if self.is_watch_paused {
+            return;
+        }
         self.step(Observation {
             pods: vec![change],
             ..Observation::default()
