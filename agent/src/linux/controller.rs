@@ -6,10 +6,8 @@ use anyhow::Context;
 use futures::future::OptionFuture;
 use portwatch_cluster::{Cluster, LogWriter, Publisher, Reporter, connect};
 use portwatch_diagnose::answers::agents_wanted;
-use portwatch_diagnose::{
-    ClusterDraft, Judge, continued_findings, lost_without_maps, unnamed_callers,
-};
-use portwatch_model::cluster::ClusterView;
+use portwatch_diagnose::{Judge, lost_without_maps};
+use portwatch_model::cluster::{Aspect, ClusterView, Touched};
 use portwatch_telemetry::{ClusterState, Dropped, Role, Telemetry};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep_until};
@@ -21,7 +19,7 @@ use crate::linux::settings::{Common, Switch};
 /// Changes that come together are judged together. In a large cluster the pause grows to 20 times the work, up to the second.
 const PAUSES: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(5));
 /// With no change, time alone makes a Pending pod overdue, a Service settled or a map stale.
-const WHILE_PODS_WAIT: Duration = Duration::from_secs(2);
+const WHILE_WAITING: Duration = Duration::from_secs(2);
 const WHILE_QUIET: Duration = Duration::from_secs(10);
 const FAREWELL: Duration = Duration::from_millis(1200);
 /// One for each finding that can wait for its Event.
@@ -89,11 +87,12 @@ pub(crate) async fn run(Args { common, pod_name }: Args) -> anyhow::Result<()> {
             () = sleep_until(due) => {
                 let (mut began, mut wait) = (Instant::now(), WHILE_QUIET);
                 let view = mirror.view();
-                if let Some(view) = view {
-                    let found = controller.find(&cluster, view, &mut began).await;
-                    wait = controller.judge(view, &found);
+                let is_judging = view.is_some();
+                if let Some((view, touched)) = view {
+                    controller.find(&cluster, view, touched, &mut began).await;
+                    wait = controller.judge(view);
                 }
-                controller.show_metrics(view.is_some());
+                controller.show_metrics(is_judging);
                 earliest = Instant::now() + (began.elapsed() * 20).clamp(PAUSES.0, PAUSES.1);
                 due = earliest.max(began + wait);
                 if !is_ready && mirror.has_started() {
@@ -122,37 +121,41 @@ pub(crate) async fn run(Args { common, pod_name }: Args) -> anyhow::Result<()> {
 impl Controller {
     /// `began` moves past any wait for the API server, which is no work.
     async fn find(
-        &self,
+        &mut self,
         cluster: &Cluster,
         view: &ClusterView,
+        touched: Touched,
         began: &mut Instant,
-    ) -> Vec<ClusterDraft> {
-        let found = continued_findings(view, self.judge.ledger(), &[]);
-        let unnamed = unnamed_callers(&found, self.judge.ledger());
-        if unnamed.is_empty() {
-            return found;
+    ) {
+        if touched.has(Aspect::Nodes) || touched.has(Aspect::Workloads) {
+            self.agents_wanted = Some(agents_wanted(view));
         }
-        let callers = cluster.pods_at(&unnamed).await;
-        *began = Instant::now();
-        continued_findings(view, self.judge.ledger(), &callers)
+        let unnamed = self.judge.find(view, touched);
+        if !unnamed.is_empty() {
+            let callers = cluster.pods_at(&unnamed).await;
+            *began = Instant::now();
+            self.judge.name_callers(view, &callers);
+        }
     }
 
     /// Returns how soon to judge again if nothing changes.
-    fn judge(&mut self, view: &ClusterView, found: &[ClusterDraft]) -> Duration {
-        for change in self.judge.pass(view, found) {
+    fn judge(&mut self, view: &ClusterView) -> Duration {
+        let pass = self.judge.pass(view);
+        for change in pass.changes {
             log::change(&change);
             if let Some(publisher) = self.publisher.as_ref().filter(|_| !change.silenced) {
                 publisher.record(&change);
             }
         }
-        if let Some((writer, log)) = self.finding_log.as_ref().zip(self.judge.log()) {
+        if let Some(writer) = self.finding_log.as_ref().filter(|_| pass.has_news)
+            && let Some(log) = self.judge.log()
+        {
             writer.show(log);
         }
-        self.agents_wanted = Some(agents_wanted(view));
-        if view.pending.is_empty() {
+        if view.pending.is_empty() && !self.judge.is_behind() {
             WHILE_QUIET
         } else {
-            WHILE_PODS_WAIT
+            WHILE_WAITING
         }
     }
 
@@ -160,7 +163,7 @@ impl Controller {
         let state = || ClusterState {
             open: self.judge.ledger().open().cloned().collect(),
             silenced: self.judge.ledger().silenced(),
-            findings_cut: 0,
+            findings_cut: self.judge.findings_cut(),
             is_judging,
             agents_wanted: self.agents_wanted,
         };

@@ -20,9 +20,7 @@ pub use findings::common::causes::{Brief, CauseEntry};
 pub use findings::common::draft::{ClusterDraft, Draft, Problem};
 pub use findings::common::rule::Rule;
 pub use findings::invalid_ignore::complaint;
-pub use runners::cluster::{
-    Judge, cluster_findings, continued_findings, lost_without_maps, unnamed_callers,
-};
+pub use runners::cluster::{Judge, Pass, cluster_findings, lost_without_maps};
 pub use runners::ledger::Ledger;
 pub use runners::node::{Settings, Snapshot, Step, Tracker};
 pub use views::binds::verdict::Ruling;

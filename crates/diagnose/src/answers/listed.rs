@@ -8,8 +8,8 @@ use portwatch_model::{
 };
 
 use super::who::Party;
-use crate::continued_findings;
 use crate::findings::common::risks::by_workload;
+use crate::runners::cluster::continued_findings;
 use crate::{ClusterDraft, Draft, Ledger, Silencing, Topic};
 
 /// A finding that is open, or has been.
@@ -83,7 +83,7 @@ fn of_controller(view: &ClusterView) -> Vec<ClusterDraft> {
     let mut ledger = Ledger::default();
     view.log.iter().for_each(|log| ledger.inherit_ages(log));
     let ages = BTreeMap::from_iter(ledger.awaited().map(|(it, _)| (it.finding.key(), it.since)));
-    let mut all = continued_findings(view, &ledger, &[]);
+    let mut all = continued_findings(view, &ledger);
     for ClusterDraft { draft, .. } in &mut all {
         draft.since = draft.since.or(ages.get(&draft.key()).copied());
     }

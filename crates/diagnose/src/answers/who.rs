@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use portwatch_model::cluster::ClusterView;
 use portwatch_model::{MappedPod, MappingKind, NodeMap, Owner, Port, PortRange, Protocol};
 
-use crate::facts::shadowing::ServicePorts;
+use crate::facts::service_ports::{ListedPort, ServicePorts};
 
 /// How a port is used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -232,12 +232,14 @@ impl Uses {
     }
 
     fn add_services(&mut self, view: &ClusterView, filter: PortFilter) {
-        for taken in ServicePorts::of(view.services.values()).on_nodes(view) {
+        for ListedPort { taken, ip } in
+            ServicePorts::of(view.services.values()).listed(view, filter.port)
+        {
             let (mapping, service) = (taken.mapping, Owner::Object(taken.service.object.clone()));
-            let (way, ip) = match mapping.kind {
-                MappingKind::ExternalIp(ip) => (Way::ExternalIp, Some(ip)),
-                MappingKind::BalancerIp(ip) => (Way::BalancerIp, Some(ip)),
-                _ => (Way::NodePort, None),
+            let way = match mapping.kind {
+                MappingKind::ExternalIp(_) => Way::ExternalIp,
+                MappingKind::BalancerIp(_) => Way::BalancerIp,
+                _ => Way::NodePort,
             };
             if filter.takes(mapping.port, mapping.protocol) {
                 self.add((mapping.port, mapping.protocol), way, ip, &service, None);

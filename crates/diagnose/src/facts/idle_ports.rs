@@ -42,7 +42,8 @@ impl<'a> IdlePorts<'a> {
             let closed = exposed()
                 .filter(|it| !it.is_served())
                 .flat_map(|it| &it.backends);
-            let idle = closed.filter(|it| serving.contains(it.pod));
+            let may_serve_unjudged = routes.iter().any(|it| it.has_unjudged_siblings);
+            let idle = closed.filter(|it| may_serve_unjudged || serving.contains(it.pod));
             of_services.extend(idle.map(|it| (it.node, it.called)));
         }
         IdlePorts { view, of_services }

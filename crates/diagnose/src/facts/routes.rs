@@ -1,16 +1,20 @@
 //! Where each port of a Service leads, and what a call finds there.
 
-use std::collections::BTreeSet;
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use portwatch_model::cluster::{
-    ClusterView, Endpoint, EndpointState, SLOW_WRITE_GAP, Service, ServicePort, TargetPort,
+    ClusterView, Endpoint, EndpointSlice, EndpointState, SLOW_WRITE_GAP, Service, ServicePort,
+    TargetPort,
 };
 use portwatch_model::{
     Binding, NodeMap, PodPort, PodPorts, Port, Protocol, Refusal, Time, WorkloadKind,
 };
 
 use super::callers::{CallerNames, TurnedAway};
+use super::judged_ports::judged_ports;
 use super::serving::{Gap, Miss, is_for_metrics, mesh_proxy, miss, takes};
 use crate::wording::phrases::{declared_port, listed, selector};
 
@@ -22,7 +26,7 @@ pub(crate) const MAP_LAG: Duration = SLOW_WRITE_GAP.saturating_add(Duration::fro
 /// What a call to one pod finds.
 pub(crate) enum Outcome {
     Served,
-    Missed(Miss),
+    Missed(Box<Miss>),
     /// No listener that is known takes it, and a mesh's proxy may.
     Redirected,
     /// The same, and the pod's own NAT rules may.
@@ -46,12 +50,12 @@ fn ports_of<'a>(
     namespace: &str,
     name: &str,
     called: Binding,
-) -> Option<&'a PodPorts> {
+) -> Option<&'a Arc<PodPorts>> {
     let (mapped, ip) = (map.pod(namespace, name)?, called.address.ip());
     let is_same = mapped
         .addresses()
         .all(|known| known == ip || known.is_ipv4() != ip.is_ipv4());
-    is_same.then_some(&*mapped.ports)
+    is_same.then_some(&mapped.ports)
 }
 
 impl<'a> Backend<'a> {
@@ -102,7 +106,7 @@ impl<'a> Backend<'a> {
                         Outcome::Redirected
                     }
                     None if ports.has_nat => Outcome::Forwarded,
-                    _ => Outcome::Missed(miss),
+                    _ => Outcome::Missed(miss.into()),
                 }
             }
         };
@@ -163,6 +167,8 @@ pub(crate) struct Route<'a> {
     pub(crate) nameless: Vec<&'a Endpoint>,
     /// When the Service or its endpoints last did.
     pub(crate) changed: Time,
+    /// The Service has ports that are not [judged](judged_ports), and that its pods may serve.
+    pub(crate) has_unjudged_siblings: bool,
 }
 
 /// Why a `targetPort`'s name leads nowhere.
@@ -198,6 +204,23 @@ fn routes_to<'a>(
         .iter()
         .map(|it| it.changed)
         .fold(service.changed, Time::max);
+    let targets = |slice: &'a EndpointSlice| {
+        let ports = slice.ports.iter().rev();
+        (
+            slice,
+            BTreeMap::from_iter(ports.map(|it| ((it.name.as_str(), it.protocol), it))),
+        )
+    };
+    let slices = Vec::from_iter(
+        slices
+            .into_iter()
+            .filter(|it| !it.endpoints.is_empty())
+            .map(targets),
+    );
+    if slices.is_empty() {
+        return Vec::new();
+    }
+    let ports = judged_ports(view, service);
     let route = |port: &'a ServicePort, is_ipv4| {
         let mut route = Route {
             service,
@@ -206,14 +229,12 @@ fn routes_to<'a>(
             backends: Vec::new(),
             nameless: Vec::new(),
             changed,
+            has_unjudged_siblings: ports.len() < service.ports.len(),
         };
         // An endpoint is in two slices while it moves.
         let mut addresses = BTreeSet::new();
-        for slice in &slices {
-            let target = slice
-                .ports
-                .iter()
-                .find(|it| it.name == port.name && it.protocol == port.protocol);
+        for (slice, targets) in &slices {
+            let target = targets.get(&(port.name.as_str(), port.protocol));
             for endpoint in slice
                 .endpoints
                 .iter()
@@ -245,8 +266,7 @@ fn routes_to<'a>(
         }
         route
     };
-    let all = service
-        .ports
+    let all = ports
         .iter()
         .flat_map(|port| [true, false].map(|is_ipv4| route(port, is_ipv4)));
     all.filter(|it| !it.backends.is_empty() || !it.nameless.is_empty())
@@ -356,26 +376,24 @@ impl<'a> Route<'a> {
 
     /// What mends the miss. A listener to which another of the Service's ports leads is not the one that was meant.
     pub(crate) fn fix(&self, miss: &Miss) -> String {
+        let others = self.service.ports.iter().filter(|it| *it != self.port);
+        let targets =
+            LazyCell::new(|| BTreeSet::from_iter(others.map(|it| (it.protocol, &it.target))));
         let is_spoken_for = |open: &PodPort| {
-            self.service.ports.iter().any(|it| {
-                it != self.port
-                    && it.protocol == open.protocol
-                    && match &it.target {
-                        TargetPort::Number(number) => *number == open.port,
-                        TargetPort::Name(name) => open.declared_as.as_ref() == Some(name),
-                    }
-            })
+            let name = open.declared_as.clone().map(TargetPort::Name);
+            let mut ways = name.into_iter().chain([TargetPort::Number(open.port)]);
+            ways.any(|way| targets.contains(&(open.protocol, &way)))
         };
         let mut rest = miss.clone();
         rest.is_for_metrics |= [&self.port.name, &self.service.object.name]
             .into_iter()
             .any(|name| is_for_metrics(name));
         if matches!(miss.gap, Gap::Elsewhere | Gap::OtherProtocol) {
-            rest.open.retain(|it| !is_spoken_for(it));
+            rest.pass_over(is_spoken_for);
         }
         match &self.port.target {
-            _ if rest.open.is_empty() && miss.silent_server.is_some() => miss.fix("targetPort"),
-            _ if rest.open.is_empty() && !miss.open.is_empty() => format!(
+            _ if !rest.has_open() && miss.silent_server.is_some() => miss.fix("targetPort"),
+            _ if !rest.has_open() && miss.has_open() => format!(
                 "Listen on {}, or remove port {}/{} from the Service.",
                 miss.called.port, self.port.port, self.port.protocol
             ),

@@ -1,6 +1,7 @@
 //! Whether a call to a pod finds a listener, and if not, how nearly.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use portwatch_model::{
     Binding, Container, ContainerKind, Pod, PodPort, PodPorts, PortSocket, Protocol,
@@ -42,15 +43,15 @@ impl Gap {
 pub(crate) struct Miss {
     pub(crate) called: Binding,
     pub(crate) gap: Gap,
-    /// The listeners that come nearest.
-    pub(crate) open: Vec<PodPort>,
+    pod: Arc<PodPorts>,
+    /// The listeners that come nearest, by their places among the pod's ports. A Service can have thousands of misses.
+    open: Vec<u16>,
     /// The container that declares the port.
     pub(crate) declarer: Option<String>,
     /// The container that may be meant, where none declares the port, and that listens nowhere.
     pub(crate) silent_server: Option<String>,
     /// The callers want metrics, so an exporter's port may be the one that is meant.
     pub(crate) is_for_metrics: bool,
-    is_on_host: bool,
 }
 
 pub(crate) fn listener_for(pod: &PodPorts, called: Binding) -> Option<&PodPort> {
@@ -97,12 +98,16 @@ pub(crate) fn silent_server(pod: &Pod, ports: &[PodPort]) -> Option<String> {
 }
 
 /// None if a listener takes the call.
-pub(crate) fn miss(pod: &PodPorts, called: Binding) -> Option<Miss> {
+pub(crate) fn miss(pod: &Arc<PodPorts>, called: Binding) -> Option<Miss> {
     miss_in(pod, called, None)
 }
 
 /// The same, where it is known which container should take the call.
-pub(crate) fn miss_in(pod: &PodPorts, called: Binding, container: Option<&str>) -> Option<Miss> {
+pub(crate) fn miss_in(
+    pod: &Arc<PodPorts>,
+    called: Binding,
+    container: Option<&str>,
+) -> Option<Miss> {
     if listener_for(pod, called).is_some() {
         return None;
     }
@@ -138,13 +143,11 @@ pub(crate) fn miss_in(pod: &PodPorts, called: Binding, container: Option<&str>) 
         })
     };
     let nearest = pod.ports.iter().filter_map(gap_of).min();
-    let mut open: Vec<_> = pod
-        .ports
-        .iter()
-        .filter(|it| nearest.is_some() && gap_of(it) == nearest)
-        .cloned()
-        .collect();
-    open.sort_by_key(|it| {
+    let near = (0..=u16::MAX)
+        .zip(&pod.ports)
+        .filter(|(_, it)| nearest.is_some() && gap_of(it) == nearest);
+    let mut open = Vec::from_iter(near);
+    open.sort_by_key(|(_, it)| {
         (
             !is_on_port(it),
             is_on_loopback(it),
@@ -160,14 +163,14 @@ pub(crate) fn miss_in(pod: &PodPorts, called: Binding, container: Option<&str>) 
         } else {
             nearest.unwrap_or(Gap::Nowhere)
         },
-        open,
+        open: open.iter().map(|(place, _)| *place).collect(),
         declarer: declared.map(|it| it.container.clone()),
         silent_server: pod
             .silent_server
             .clone()
             .filter(|_| container.is_none() && declared.is_none()),
         is_for_metrics: declared.is_some_and(serves_metrics),
-        is_on_host: pod.host_network,
+        pod: pod.clone(),
     })
 }
 
@@ -199,9 +202,26 @@ pub(crate) fn describe(port: &PodPort, to: &Audience) -> String {
 }
 
 impl Miss {
+    fn open(&self) -> impl ExactSizeIterator<Item = &PodPort> {
+        self.open
+            .iter()
+            .map(|place| &self.pod.ports[usize::from(*place)])
+    }
+
+    /// Whether any listener comes near.
+    pub(crate) fn has_open(&self) -> bool {
+        !self.open.is_empty()
+    }
+
+    /// Takes these listeners for not the ones that were meant.
+    pub(crate) fn pass_over(&mut self, is_other: impl Fn(&PodPort) -> bool) {
+        self.open
+            .retain(|place| !is_other(&self.pod.ports[usize::from(*place)]));
+    }
+
     /// `only on tcp 127.0.0.1:7310 (container main, process redis)`, to follow "listens".
     pub(crate) fn place(&self, to: &Audience) -> String {
-        let open = listed(self.open.iter().map(|it| describe(it, to)));
+        let open = listed(self.open().map(|it| describe(it, to)));
         match self.gap {
             _ if self.open.is_empty() => "nowhere".into(),
             Gap::Loopback | Gap::OtherFamily | Gap::OtherProtocol => format!("only on {open}"),
@@ -212,7 +232,7 @@ impl Miss {
     /// What mends it, or where that is not known, the facts that tell. `field` names the called port, as `targetPort` does.
     pub(crate) fn fix(&self, field: &str) -> String {
         let (port, protocol) = (self.called.port, self.called.protocol);
-        let nearest = match (self.gap, self.open.first()) {
+        let nearest = match (self.gap, self.open().next()) {
             (Gap::Closed, _) => {
                 return "Restart it, and give it a probe that checks this port.".into();
             }
@@ -260,7 +280,7 @@ impl Miss {
         } else {
             "[::]"
         };
-        let exposure = if self.is_on_host {
+        let exposure = if self.pod.host_network {
             ", if all who can reach the node may call it"
         } else {
             ""
@@ -272,8 +292,7 @@ impl Miss {
     fn other_number(&self, field: &str) -> String {
         let Binding { port, protocol, .. } = self.called;
         let reachable = self
-            .open
-            .iter()
+            .open()
             .filter(|it| !is_on_loopback(it) && it.protocol == protocol);
         let candidates = reachable.filter(|it| self.is_for_metrics || !serves_metrics(it));
         match Vec::from_iter(BTreeSet::from_iter(candidates.map(|it| it.port)))[..] {

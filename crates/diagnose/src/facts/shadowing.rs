@@ -1,10 +1,9 @@
 //! Whether a mapping takes a listener's traffic.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
-use portwatch_model::cluster::{ClusterView, Service, ServicePort};
-use portwatch_model::{Binding, Mapping, MappingKind, Owner, Port, Protocol};
+use portwatch_model::cluster::{Service, ServicePort};
+use portwatch_model::{Binding, Mapping, MappingKind, Owner};
 
 use super::programs::{Role, is_placeholder};
 
@@ -53,7 +52,30 @@ pub(crate) struct ServiceMapping<'a> {
     declared: &'a ServicePort,
 }
 
-impl ServiceMapping<'_> {
+impl<'a> ServiceMapping<'a> {
+    /// None for a NodePort that this port of the Service lacks.
+    pub(super) fn new(
+        service: &'a Service,
+        declared: &'a ServicePort,
+        kind: MappingKind,
+    ) -> Option<Self> {
+        let mapping = Mapping {
+            kind,
+            protocol: declared.protocol,
+            port: if kind == MappingKind::NodePort {
+                declared.node_port?
+            } else {
+                declared.port
+            },
+            families: service.families,
+        };
+        Some(ServiceMapping {
+            mapping,
+            service,
+            declared,
+        })
+    }
+
     /// Whether the Service sends the traffic on to this owner, or may by labels that were cut.
     pub(crate) fn leads_to(&self, owner: &Owner) -> bool {
         // Endpoints that are set by hand are not read. With the same port they are most likely this listener.
@@ -92,77 +114,5 @@ impl ServiceMapping<'_> {
 
     pub(crate) fn shadows(&self, binding: Binding, owner: &Owner, node: &[IpAddr]) -> bool {
         self.covers(binding, owner, node) && !self.leads_to(owner)
-    }
-}
-
-/// The ports that some Services take on nodes.
-pub(crate) struct ServicePorts<'a> {
-    mappings: BTreeMap<Port, Vec<ServiceMapping<'a>>>,
-    health_checks: BTreeSet<Port>,
-}
-
-impl<'a> ServicePorts<'a> {
-    pub(crate) fn of(services: impl IntoIterator<Item = &'a Service>) -> ServicePorts<'a> {
-        let mut all = ServicePorts {
-            mappings: BTreeMap::new(),
-            health_checks: BTreeSet::new(),
-        };
-        for service in services {
-            all.health_checks.extend(service.health_check_node_port);
-            for declared in &service.ports {
-                let node_port = declared.node_port.map(|port| (MappingKind::NodePort, port));
-                let external = service
-                    .external_ips
-                    .iter()
-                    .map(|&ip| (MappingKind::ExternalIp(ip), declared.port));
-                let balanced = service
-                    .balancer_ips
-                    .iter()
-                    .map(|&ip| (MappingKind::BalancerIp(ip), declared.port));
-                for (kind, port) in node_port.into_iter().chain(external).chain(balanced) {
-                    let mapping = Mapping {
-                        kind,
-                        protocol: declared.protocol,
-                        port,
-                        families: service.families,
-                    };
-                    all.mappings.entry(port).or_default().push(ServiceMapping {
-                        mapping,
-                        service,
-                        declared,
-                    });
-                }
-            }
-        }
-        all
-    }
-
-    pub(crate) fn on(&self, port: Port) -> impl Iterator<Item = &ServiceMapping<'a>> {
-        self.mappings.get(&port).into_iter().flatten()
-    }
-
-    pub(crate) fn all(&self) -> impl Iterator<Item = &ServiceMapping<'a>> {
-        self.mappings.values().flatten()
-    }
-
-    /// Those that take a port from nodes. Most balancers have an address that no node has, and so take none.
-    pub(crate) fn on_nodes(&self, view: &ClusterView) -> impl Iterator<Item = &ServiceMapping<'a>> {
-        let addresses = BTreeSet::from_iter(view.nodes.values().flat_map(|node| &node.addresses));
-        self.all().filter(move |it| match it.mapping.kind {
-            MappingKind::BalancerIp(ip) => addresses.contains(&ip),
-            _ => true,
-        })
-    }
-
-    /// Whether `owner` has this port on a Service's behalf: as its backend, or to answer its health check.
-    pub(crate) fn account_for(&self, protocol: Protocol, port: Port, owner: &Owner) -> bool {
-        let is_node_port = |it: &&ServiceMapping| {
-            (it.mapping.kind, it.mapping.protocol) == (MappingKind::NodePort, protocol)
-        };
-        protocol == Protocol::Tcp && self.health_checks.contains(&port)
-            || self
-                .on(port)
-                .filter(is_node_port)
-                .any(|it| it.leads_to(owner) || is_placeholder(owner, port, Role::ServiceProxy))
     }
 }

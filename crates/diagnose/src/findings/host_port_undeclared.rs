@@ -1,6 +1,6 @@
 //! The scheduler keeps host-network replicas apart only by the ports that their spec declares.
 
-use portwatch_model::cluster::Repels;
+use portwatch_model::cluster::{Aspect, Repels};
 use portwatch_model::{Binding, HostPort, ObjectKey, Reason, WorkloadKind};
 
 use super::Rule;
@@ -16,6 +16,7 @@ use crate::{Audience, ClusterDraft, Draft, Problem};
 pub(super) const RULE: Rule = Rule {
     on_node,
     in_cluster,
+    reads: &[Aspect::AgentFindings, Aspect::Workloads, Aspect::Exposure],
     in_plan,
     ..Rule::new(
         "Two replicas can land on one node.",

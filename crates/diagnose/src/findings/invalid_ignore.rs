@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use portwatch_model::cluster::{Service, WorkloadSpec};
+use portwatch_model::cluster::{Aspect, Service, WorkloadSpec};
 use portwatch_model::{
     IGNORE_ANNOTATION, Invalid, ObjectRef, OpenFinding, Owner, PodRef, Reason, WorkloadKind,
 };
@@ -16,7 +16,7 @@ use crate::{Audience, ClusterDraft, Draft, Ignore, Problem};
 pub(super) const RULE: Rule = Rule {
     on_node,
     in_cluster,
-
+    reads: &[Aspect::AgentFindings, Aspect::Silencing],
     in_plan,
     ..Rule::new(
         "An ignore annotation is malformed, and silences nothing.",
@@ -85,9 +85,7 @@ fn in_plan(plan: &Plan) -> Vec<Draft> {
     let of_pods = plan
         .subjects()
         .filter_map(|it| of_workload(it.workload, &it.template.ignore));
-    let of_services = plan
-        .services()
-        .filter_map(|(service, _)| of_service(service));
+    let of_services = plan.services().filter_map(of_service);
     own.chain(of_pods).chain(of_services).collect()
 }
 

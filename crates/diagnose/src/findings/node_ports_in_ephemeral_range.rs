@@ -1,5 +1,6 @@
 //! Where the two ranges overlap, an outgoing connection can get a NodePort as its source port.
 
+use portwatch_model::cluster::Aspect;
 use portwatch_model::{ObjectRef, PortRange, Reason};
 
 use super::Rule;
@@ -9,6 +10,7 @@ use crate::{Audience, ClusterDraft, Draft, Problem};
 
 pub(super) const RULE: Rule = Rule {
     in_cluster,
+    reads: &[Aspect::HostPorts],
     needs_maps: Some("NodePortsInEphemeralRange"),
     ..Rule::new(
         "The NodePort and ephemeral ranges overlap.",

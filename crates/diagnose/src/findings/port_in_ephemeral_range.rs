@@ -1,5 +1,6 @@
 //! A fixed port in the ephemeral range can be given to any socket that asks for none.
 
+use portwatch_model::cluster::Aspect;
 use portwatch_model::{Binding, HostPort, PortRange, Protocol, Reason};
 
 use super::common::risks;
@@ -12,6 +13,7 @@ use crate::{Audience, ClusterDraft, Draft, Problem};
 pub(super) const RULE: Rule = Rule {
     on_node,
     in_cluster,
+    reads: &[Aspect::AgentFindings, Aspect::Workloads],
     in_plan,
     ..Rule::new("An outgoing connection can take this port.", fix::RESERVE)
 };

@@ -1,5 +1,6 @@
 //! A fixed host port in the NodePort range can be given to any new Service.
 
+use portwatch_model::cluster::Aspect;
 use portwatch_model::{Binding, HostPort, PortRange, Reason};
 
 use super::Rule;
@@ -13,6 +14,7 @@ use crate::{Audience, ClusterDraft, Draft, Problem};
 pub(super) const RULE: Rule = Rule {
     on_node,
     in_cluster,
+    reads: &[Aspect::AgentFindings, Aspect::Workloads, Aspect::Exposure],
     in_plan,
     ..Rule::new(
         "A new Service can take this port.",

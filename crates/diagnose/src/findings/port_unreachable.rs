@@ -1,6 +1,7 @@
 //! A probe or a hostPort leads to a port that is open only on loopback or in the other family, or is another than the server's.
 
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 use std::time::Duration;
 
 use portwatch_model::{
@@ -179,7 +180,7 @@ fn on_other_port(
         return None;
     }
     let (ports, called) = (
-        node.ports_of(pod)?,
+        Arc::new(node.ports_of(pod)?),
         Binding {
             port,
             protocol: Protocol::Tcp,
@@ -230,7 +231,7 @@ fn behind_host_ports(
         let (protocol, port) = (declared.protocol, declared.container_port);
         let host_port = declared.host_port.filter(|_| is_mapped)?;
         let (called, callers) = node.turned_away(node.namespace_of(pod)?, pod, protocol, port)?;
-        let miss = miss(&node.ports_of(pod)?, called).filter(|it| it.gap.is_mismatch())?;
+        let miss = miss(&node.ports_of(pod)?.into(), called).filter(|it| it.gap.is_mismatch())?;
         let is_served = |(claim, behind): (Claim, Port)| {
             node.listeners_of(pod, claim.wanted.protocol, behind)
                 .next()

@@ -14,7 +14,7 @@ use crate::facts::callers::TurnedAway;
 use crate::facts::routes::{Backend, Route};
 use crate::facts::serving::{Gap, Miss, listener_for, miss};
 use crate::views::node::{ClosedPort, Idleness, Namespace, NodeView};
-use crate::views::survey::Survey;
+use crate::views::routing::Routing;
 use crate::{Audience, ClusterDraft, Draft, Problem};
 
 pub(super) const RULE: Rule = Rule {
@@ -22,7 +22,7 @@ pub(super) const RULE: Rule = Rule {
     on_node,
     needs: Needs::LivePods,
     resume,
-    in_cluster,
+    in_namespace,
     needs_maps: Some("ReadyWithoutListener for a port that never opened"),
     ..Rule::new(
         "A Ready pod has closed its port.",
@@ -97,9 +97,9 @@ fn unserved(node: &NodeView, namespace: &Namespace, closed: &ClosedPort) -> Opti
 }
 
 /// A port that never opened may be a standby's, which only the Services tell.
-fn in_cluster(survey: &Survey) -> Vec<ClusterDraft> {
+fn in_namespace(routing: &Routing) -> Vec<ClusterDraft> {
     let mut routes = BTreeMap::<_, Vec<&Route>>::new();
-    for route in survey.troubled_routes() {
+    for route in routing.troubled_routes() {
         for backend in route.refusing() {
             routes
                 .entry((backend.node, backend.called))
@@ -107,11 +107,12 @@ fn in_cluster(survey: &Survey) -> Vec<ClusterDraft> {
                 .push(route);
         }
     }
-    let maps = survey
-        .view
-        .live_maps()
-        .filter(|_| survey.view.slices.is_some() && !survey.view.coverage.lacks_services());
-    let refusals = maps.flat_map(|(_, map)| map.refusals.iter().map(move |refusal| (map, refusal)));
+    let knows_services = routing.view.slices.is_some() && !routing.view.coverage.lacks_services();
+    let refusals = routing
+        .refusals()
+        .iter()
+        .copied()
+        .filter(|_| knows_services);
     let mut replicas = None;
     let found = refusals
         .filter(|(_, it)| !it.is_host_port)
@@ -120,23 +121,23 @@ fn in_cluster(survey: &Survey) -> Vec<ClusterDraft> {
             let ports = &map.pod(&pod.namespace, &pod.name)?.ports;
             let miss = miss(ports, refusal.called).filter(|it| it.gap != Gap::Closed)?;
             let backend = Backend::of(
-                survey.view,
+                routing.view,
                 &pod.namespace,
                 &pod.name,
                 &map.node,
                 refusal.called,
             );
-            if survey.is_only_checked(&backend) {
+            if routing.is_only_checked(&backend) {
                 return None;
             }
             if let Some(routes) = routes.get(&(map.node.as_str(), refusal.called)) {
-                return behind_services(survey, map, refusal, miss, routes);
+                return behind_services(routing, map, refusal, miss, routes);
             }
             if miss.gap != Gap::Nowhere || miss.declarer.is_none() || ports.is_partial {
                 return None;
             }
             // Whoever calls it by its address calls its replicas too, and if one of those serves, this is a standby.
-            let replicas = replicas.get_or_insert_with(|| replicas_of_refusers(survey));
+            let replicas = replicas.get_or_insert_with(|| replicas_of_refusers(routing));
             let serves = |it: &&MappedPod| {
                 it.ports.is_partial
                     || it.ip.is_some_and(|ip| {
@@ -154,10 +155,10 @@ fn in_cluster(survey: &Survey) -> Vec<ClusterDraft> {
                 .get(&(pod.namespace.as_str(), ports.workload.as_ref()))
                 .is_some_and(|all| all.iter().any(serves));
             let mut found =
-                never_opened(survey, map, refusal, miss, None).filter(|_| !is_standby)?;
+                never_opened(routing, map, refusal, miss, None).filter(|_| !is_standby)?;
             found.draft = found
                 .draft
-                .once(ports.workload.is_none() || survey.view.has_every_map());
+                .once(ports.workload.is_none() || routing.survey.has_every_map());
             Some(found)
         });
     found.collect()
@@ -166,20 +167,22 @@ fn in_cluster(survey: &Survey) -> Vec<ClusterDraft> {
 type Replicas<'a> = BTreeMap<(&'a str, Option<&'a (WorkloadKind, String)>), Vec<&'a MappedPod>>;
 
 /// One pod for each set of ports that there is, in each workload that has a pod which turns callers away.
-fn replicas_of_refusers<'a>(survey: &Survey<'a>) -> Replicas<'a> {
+fn replicas_of_refusers<'a>(routing: &Routing<'_, 'a>) -> Replicas<'a> {
     let key = |pod: &'a MappedPod| (pod.ports.namespace.as_str(), pod.ports.workload.as_ref());
-    let maps = || survey.view.live_maps().map(|(_, map)| map);
-    let refusers = maps().flat_map(|map| {
-        map.refusals
-            .iter()
-            .flat_map(|it| &it.pod)
-            .filter_map(|pod| map.pod(&pod.namespace, &pod.name))
-    });
+    let refusers = routing
+        .refusals()
+        .iter()
+        .filter_map(|(map, it)| map.pod(routing.namespace, &it.pod.as_ref()?.name));
     let mut all: Replicas = refusers
         .filter(|pod| pod.ports.workload.is_some())
         .map(|pod| (key(pod), Vec::new()))
         .collect();
-    for pod in maps().flat_map(|map| &map.pods) {
+    for pod in routing
+        .survey
+        .live_maps()
+        .iter()
+        .flat_map(|map| map.pods_in(routing.namespace))
+    {
         if let Some(known) = all
             .get_mut(&key(pod))
             .filter(|known| known.last().is_none_or(|last| last.ports != pod.ports))
@@ -191,7 +194,7 @@ fn replicas_of_refusers<'a>(survey: &Survey<'a>) -> Replicas<'a> {
 }
 
 fn behind_services(
-    survey: &Survey,
+    routing: &Routing,
     map: &NodeMap,
     refusal: &Refusal,
     miss: Miss,
@@ -217,22 +220,25 @@ fn behind_services(
     let service = route
         .is_served()
         .then(|| Owner::Object(route.service.object.clone()));
-    let mut found = never_opened(survey, map, refusal, miss, service)?;
+    let mut found = never_opened(routing, map, refusal, miss, service)?;
     found.draft = found
         .draft
-        .once(!may_be_standby || route.is_all_known() && route.is_settled(survey.view));
+        .once(!may_be_standby || route.is_all_known() && route.is_settled(routing.view));
     Some(found)
 }
 
 fn never_opened(
-    survey: &Survey,
+    routing: &Routing,
     map: &NodeMap,
     refusal: &Refusal,
     miss: Miss,
     among_servers_of: Option<Owner>,
 ) -> Option<ClusterDraft> {
     let owner = Owner::in_pod(refusal.pod.as_ref()?, miss.declarer.as_deref());
-    let callers = survey.caller_names().turned_away(refusal, &map.node);
+    let callers = routing
+        .survey
+        .caller_names()
+        .turned_away(refusal, &map.node);
     let draft = Draft::on_node(
         &map.node,
         owner,

@@ -1,6 +1,8 @@
 //! The new pod needs the old pod's port, and the old pod stays until the new one is ready.
 
-use portwatch_model::cluster::{Repels, Replicas, Template, WorkloadSpec};
+use std::cell::LazyCell;
+
+use portwatch_model::cluster::{Aspect, Repels, Replicas, Template, WorkloadSpec};
 use portwatch_model::{CauseName, HostPort, Reason, WorkloadKind};
 
 use super::common::advice;
@@ -15,6 +17,7 @@ use crate::{Audience, ClusterDraft, Draft, Problem};
 pub(super) const RULE: Rule = Rule {
     causes: Cause::ALL,
     in_cluster,
+    reads: &[Aspect::Nodes, Aspect::HostPorts, Aspect::Workloads],
     in_plan,
     needs_maps: Some("RolloutWillConflict on an undeclared port"),
     ..Rule::new("The next rollout cannot finish.", fix::OLD_PODS_FIRST)
@@ -36,7 +39,7 @@ struct Stall {
 }
 
 fn in_cluster(survey: &Survey) -> Vec<ClusterDraft> {
-    let (view, listening) = (survey.view, exclusive_ports(survey.view));
+    let (view, listening) = (survey.view, LazyCell::new(|| exclusive_ports(survey.view)));
     let stalls = survey
         .workloads()
         .filter(|workload| needs_room(workload))
@@ -47,16 +50,24 @@ fn in_cluster(survey: &Survey) -> Vec<ClusterDraft> {
                     rivals(survey.claims_on(node).unwrap_or_default(), &template.claims);
                 claims.all(|claim| claim.terminating || runs(&workload.object, &claim.pod))
             };
-            let room = view
+            // One spare node is all that matters.
+            let enough = match workload.replicas {
+                Replicas::Count(count) => count as usize + 1,
+                Replicas::EveryNode => 1,
+            };
+            let free = view
                 .nodes
                 .values()
-                .filter(|node| template.placement.admits(node) && is_free(&node.name))
-                .count();
+                .filter(|node| template.placement.admits(node) && is_free(&node.name));
+            let listens_on = match template.claims[..] {
+                [] => listening.get(&workload.object.key()).copied(),
+                _ => None,
+            };
             stall(
                 workload,
                 template,
-                listening.get(&workload.object.key()).copied(),
-                Some(room),
+                listens_on,
+                Some(free.take(enough).count()),
             )
         });
     stalls.map(ClusterDraft::from).collect()

@@ -8,13 +8,13 @@ use super::{Rule, causes, fix};
 use crate::facts::routes::{Naming, Route};
 use crate::facts::serving::{Gap, Miss};
 use crate::views::plan::Plan;
-use crate::views::survey::Survey;
+use crate::views::routing::Routing;
 use crate::wording::phrases::{capitalised, declared_port};
 use crate::{Audience, ClusterDraft, Draft, Problem};
 
 pub(super) const RULE: Rule = Rule {
     causes: Cause::ALL,
-    in_cluster,
+    in_namespace,
     needs_maps: Some("ServicePortUnserved"),
     in_plan,
     ..Rule::new(
@@ -59,13 +59,13 @@ enum NearMiss {
     },
 }
 
-fn in_cluster(survey: &Survey) -> Vec<ClusterDraft> {
+fn in_namespace(routing: &Routing) -> Vec<ClusterDraft> {
     let mut found = Vec::new();
-    for routes in survey.troubled_services() {
+    for routes in routing.troubled_services() {
         // A port that is simply closed may be idle on purpose. If every one is, that is one slip.
-        let is_dead = routes
-            .iter()
-            .all(|it| !it.is_served() && it.refusing().next().is_none());
+        let is_dead = routes.iter().all(|it| {
+            !it.is_served() && !it.has_unjudged_siblings && it.refusing().next().is_none()
+        });
         let mut may_be_elsewhere = is_dead;
         for route in routes.iter().filter(|it| {
             !it.service.is_headless && !it.is_served() && it.refusing().next().is_none()
@@ -78,7 +78,7 @@ fn in_cluster(survey: &Survey) -> Vec<ClusterDraft> {
                 Gap::Closed | Gap::Nowhere => false,
             });
             if is_near {
-                found.extend(draft(survey, route, miss).map(ClusterDraft::from));
+                found.extend(draft(routing, route, miss).map(ClusterDraft::from));
             }
         }
     }
@@ -93,7 +93,7 @@ fn has_twin(route: &Route) -> bool {
     })
 }
 
-fn draft(survey: &Survey, route: &Route, miss: Option<&Miss>) -> Option<Draft> {
+fn draft(routing: &Routing, route: &Route, miss: Option<&Miss>) -> Option<Draft> {
     let near_miss = match miss {
         Some(miss) => NearMiss::Listener {
             miss: miss.clone(),
@@ -101,7 +101,7 @@ fn draft(survey: &Survey, route: &Route, miss: Option<&Miss>) -> Option<Draft> {
         },
         None if route.backends.is_empty() => NearMiss::Name {
             wanted: route.port.target.to_string(),
-            naming: route.naming(survey.view)?,
+            naming: route.naming(routing.view)?,
         },
         None => return None,
     };
@@ -116,26 +116,17 @@ fn draft(survey: &Survey, route: &Route, miss: Option<&Miss>) -> Option<Draft> {
     Some(
         draft
             .port(route.port.protocol, port)
-            .once(route.is_all_known() && route.is_settled(survey.view)),
+            .once(route.is_all_known() && route.is_settled(routing.view)),
     )
 }
 
 fn in_plan(plan: &Plan) -> Vec<Draft> {
     let mut drafts = Vec::new();
-    for (service, _) in plan.services().filter(|(it, _)| !it.is_headless) {
+    for service in plan.services().filter(|it| !it.is_headless) {
         if service.ports.iter().all(|it| it.target.number().is_some()) {
             continue;
         }
-        let selected = plan.workloads.iter().filter_map(|workload| {
-            let (namespace, outline) = (
-                workload.object.namespace.as_ref()?,
-                workload.outline.as_deref()?,
-            );
-            service
-                .selects(namespace, &outline.labels)
-                .then_some(outline)
-        });
-        let selected = Vec::from_iter(selected);
+        let selected = Vec::from_iter(plan.selected_by(service));
         drafts.extend(
             service
                 .ports

@@ -11,13 +11,13 @@ use super::{Rule, causes, fix};
 use crate::facts::callers::TurnedAway;
 use crate::facts::routes::{Route, turned_away};
 use crate::facts::serving::{Gap, Miss};
-use crate::views::survey::Survey;
+use crate::views::routing::Routing;
 use crate::wording::phrases::{capitalised, counted};
 use crate::{Audience, ClusterDraft, Draft, Problem};
 
 pub(super) const RULE: Rule = Rule {
     causes: Cause::ALL,
-    in_cluster,
+    in_namespace,
     needs_maps: Some("ServiceUnreachable"),
     ..Rule::new("A Service's callers are turned away.", fix::SEE_EVENT)
 };
@@ -48,8 +48,8 @@ struct TooWide {
     callers: TurnedAway,
 }
 
-fn in_cluster(survey: &Survey) -> Vec<ClusterDraft> {
-    let mut broken: Vec<_> = survey
+fn in_namespace(routing: &Routing) -> Vec<ClusterDraft> {
+    let mut broken: Vec<_> = routing
         .troubled_routes()
         .filter_map(|route| Some((route, route.refused_mismatch()?)))
         .collect();
@@ -65,23 +65,23 @@ fn in_cluster(survey: &Survey) -> Vec<ClusterDraft> {
     });
     broken
         .into_iter()
-        .filter_map(|(route, miss)| found(survey, route, miss))
+        .filter_map(|(route, miss)| found(routing, route, miss))
         .chain(
-            survey
+            routing
                 .troubled_routes()
-                .filter_map(|route| too_wide(survey, route)),
+                .filter_map(|route| too_wide(routing, route)),
         )
         .collect()
 }
 
-fn too_wide(survey: &Survey, route: &Route) -> Option<ClusterDraft> {
+fn too_wide(routing: &Routing, route: &Route) -> Option<ClusterDraft> {
     let refusing = Vec::from_iter(
         route
             .bystanders()
             .into_iter()
             .filter(|it| it.refusal.is_some()),
     );
-    let callers = turned_away(refusing.iter().copied(), survey.caller_names())?;
+    let callers = turned_away(refusing.iter().copied(), routing.survey.caller_names())?;
     let (called, since) = (refusing.first()?.called, callers.since);
     let problem = TooWide {
         route: route.title(),
@@ -97,22 +97,22 @@ fn too_wide(survey: &Survey, route: &Route) -> Option<ClusterDraft> {
     })
 }
 
-fn is_sure(survey: &Survey, route: &Route, miss: &Miss) -> bool {
+fn is_sure(routing: &Routing, route: &Route, miss: &Miss) -> bool {
     let is_of_a_pod = route
         .refusing()
         .any(|it| it.refusal.is_some_and(|refusal| refusal.pod.is_some()));
-    if !is_of_a_pod && survey.view.now.since(route.changed) < HOST_ROLLOUT {
+    if !is_of_a_pod && routing.view.now.since(route.changed) < HOST_ROLLOUT {
         return false;
     }
     // Standbys turn everyone away while they elect a leader, or if the leader is out of sight.
     let may_be_standbys = route.allows_standby(miss) && miss.gap == Gap::Elsewhere;
     let is_never_meant =
         miss.declarer.is_none() && route.refusing().count() == route.backends.len();
-    !may_be_standbys || is_never_meant || route.is_all_known() && route.is_settled(survey.view)
+    !may_be_standbys || is_never_meant || route.is_all_known() && route.is_settled(routing.view)
 }
 
-fn found(survey: &Survey, route: &Route, miss: &Miss) -> Option<ClusterDraft> {
-    let callers = turned_away(route.refusing(), survey.caller_names())?;
+fn found(routing: &Routing, route: &Route, miss: &Miss) -> Option<ClusterDraft> {
+    let callers = turned_away(route.refusing(), routing.survey.caller_names())?;
     let since = callers.since;
     let problem = Unreachable {
         route: route.title(),
@@ -126,7 +126,7 @@ fn found(survey: &Survey, route: &Route, miss: &Miss) -> Option<ClusterDraft> {
         .port(miss.called.protocol, miss.called.port);
     let nodes: BTreeSet<_> = route.refusing().map(|it| it.node.to_owned()).collect();
     Some(ClusterDraft {
-        draft: draft.since(since).once(is_sure(survey, route, miss)),
+        draft: draft.since(since).once(is_sure(routing, route, miss)),
         nodes: nodes.into_iter().collect(),
     })
 }

@@ -3,4 +3,5 @@
 pub(crate) mod binds;
 pub(crate) mod node;
 pub(crate) mod plan;
+pub(crate) mod routing;
 pub(crate) mod survey;

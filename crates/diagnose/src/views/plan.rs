@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use portwatch_model::cluster::{
-    ClusterView, Node, Planned, Repels, Replicas, Service, Template, WorkloadSpec,
+    ClusterView, Node, Outline, Planned, Repels, Replicas, Service, Template, WorkloadSpec,
 };
 use portwatch_model::{
     Claim, ClaimKind, HostPort, Listener, NodeMap, ObjectKey, Owner, PodRef, Port, PortRange,
@@ -14,7 +14,7 @@ use crate::facts::ownership::{Family, makes};
 use crate::facts::programs::{Role, is_placeholder};
 use crate::facts::ranges::Ranges;
 use crate::facts::scheduling::{are_compatible, contested, exclusive_ports, rivals};
-use crate::facts::shadowing::ServicePorts;
+use crate::facts::service_ports::ServicePorts;
 use crate::facts::well_known::{stands_for, usual_listeners, usual_nodes};
 use crate::wording::phrases::{counted, name_nodes};
 
@@ -26,6 +26,8 @@ pub(crate) struct Plan<'a> {
     subjects: Vec<Subject<'a>>,
     /// The indexes of the subjects that have each port.
     by_port: BTreeMap<Port, Vec<usize>>,
+    /// The pods of the planned workloads, by namespace, label and value.
+    by_label: BTreeMap<[&'a str; 3], Vec<&'a Outline>>,
     /// The planned workloads of every overlay.
     replacing: &'a [&'a WorkloadSpec],
     /// Empty unless they stand in for the maps.
@@ -120,6 +122,9 @@ impl std::fmt::Display for Crowding {
     }
 }
 
+/// A listener with its node.
+pub(crate) type Placed<'a> = (&'a Listener, &'a Node);
+
 /// The listeners of one workload, unit or program, on the nodes that have one.
 pub(crate) struct Incumbent<'a> {
     pub(crate) listener: &'a Listener,
@@ -154,6 +159,7 @@ impl<'a> Plan<'a> {
         services.extend(new_services);
         let mut plan = Plan {
             view,
+            by_label: by_label(&workloads),
             workloads,
             subjects: Vec::new(),
             by_port: BTreeMap::new(),
@@ -253,10 +259,38 @@ impl<'a> Plan<'a> {
         Vec::from_iter(indexes.into_iter().map(|index| &self.subjects[*index])).into_iter()
     }
 
-    /// Each planned Service, with the live ones that stay and the planned ones before it.
-    pub(crate) fn services(&self) -> impl Iterator<Item = (&'a Service, &[&'a Service])> {
-        (self.live_services..self.services.len())
-            .map(|index| (self.services[index], &self.services[..index]))
+    /// The planned ones.
+    pub(crate) fn services(&self) -> impl Iterator<Item = &'a Service> {
+        self.services[self.live_services..].iter().copied()
+    }
+
+    /// Those of the planned workloads' pods that have the rarest label of the Service's selector.
+    pub(crate) fn maybe_selected_by(&self, service: &'a Service) -> &[&'a Outline] {
+        let namespace = service.object.namespace.as_deref().unwrap_or_default();
+        let with_label = |(key, value): (&'a String, &'a String)| {
+            self.by_label
+                .get(&[namespace, key, value])
+                .map_or(&[][..], Vec::as_slice)
+        };
+        service
+            .selector
+            .iter()
+            .map(with_label)
+            .min_by_key(|it| it.len())
+            .unwrap_or_default()
+    }
+
+    pub(crate) fn selected_by(&self, service: &'a Service) -> impl Iterator<Item = &'a Outline> {
+        let namespace = service.object.namespace.as_deref().unwrap_or_default();
+        self.maybe_selected_by(service)
+            .iter()
+            .copied()
+            .filter(move |it| service.selects(namespace, &it.labels))
+    }
+
+    /// The live ones that stay.
+    pub(crate) fn live_services(&self) -> impl Iterator<Item = &'a Service> {
+        self.services[..self.live_services].iter().copied()
     }
 
     pub(crate) fn has_cluster(&self) -> bool {
@@ -301,50 +335,52 @@ impl<'a> Plan<'a> {
             subject.template.probed.contains(&port)
                 || stands_for(&subject.workload.object.name, listener)
         };
-        self.incumbents(subject.open.iter().copied(), |listener, node| {
-            is_hit(listener, node) && !is_own(listener)
-        })
+        let all = self.listeners(subject.open.iter().copied());
+        self.incumbents(all.filter(|(listener, node)| is_hit(listener, node) && !is_own(listener)))
     }
 
-    /// The listeners on `nodes` that outlast the change and that `is_hit` picks.
-    pub(crate) fn incumbents(
+    /// Those on `nodes`, or the usual ones where there are no maps.
+    pub(crate) fn listeners(
         &self,
-        nodes: impl IntoIterator<Item = &'a Node>,
-        is_hit: impl Fn(&Listener, &Node) -> bool,
-    ) -> Vec<Incumbent<'_>> {
-        let usual = self.usual_listeners.iter();
-        let usual = usual
-            .filter(|it| is_hit(it, &self.any_node))
-            .map(|listener| Incumbent {
-                listener,
-                nodes: usual_nodes(listener).into(),
-            });
-        let mut families = BTreeMap::<Family, (&Listener, Vec<&str>)>::new();
-        for node in nodes {
+        nodes: impl Iterator<Item = &'a Node>,
+    ) -> impl Iterator<Item = Placed<'_>> {
+        let maps = nodes.filter_map(|node| Some((self.view.last_map(&node.name)?, node)));
+        let mapped = maps.flat_map(|(map, node)| map.listeners.iter().map(move |it| (it, node)));
+        mapped.chain(self.usual_listeners.iter().map(|it| (it, &self.any_node)))
+    }
+
+    /// The owners of those of these listeners that outlast the change.
+    pub(crate) fn incumbents<'p>(
+        &self,
+        listeners: impl IntoIterator<Item = Placed<'p>>,
+    ) -> Vec<Incumbent<'p>> {
+        let (mut families, mut usual) = (
+            BTreeMap::<Family, (&Listener, Vec<&str>)>::new(),
+            Vec::new(),
+        );
+        for (listener, node) in listeners {
             let Some(map) = self.view.last_map(&node.name) else {
+                usual.push(Incumbent {
+                    listener,
+                    nodes: usual_nodes(listener).into(),
+                });
                 continue;
             };
-            for listener in map
-                .listeners
-                .iter()
-                .filter(|it| is_hit(it, node) && !self.closes(it, map))
-            {
-                let (_, names) = families
-                    .entry((&listener.owner).into())
-                    .or_insert((listener, Vec::new()));
-                if names.last() != Some(&node.name.as_str()) {
-                    names.push(&node.name);
-                }
+            if self.closes(listener, map) {
+                continue;
+            }
+            let (_, names) = families
+                .entry((&listener.owner).into())
+                .or_insert((listener, Vec::new()));
+            if names.last() != Some(&node.name.as_str()) {
+                names.push(&node.name);
             }
         }
-        families
-            .into_values()
-            .map(|(listener, names)| Incumbent {
-                listener,
-                nodes: name_nodes(&names),
-            })
-            .chain(usual)
-            .collect()
+        let mapped = families.into_values().map(|(listener, names)| Incumbent {
+            listener,
+            nodes: name_nodes(&names),
+        });
+        mapped.chain(usual).collect()
     }
 
     /// A listener that a replaced pod declares, or that the runtime holds for it, is judged by the new spec instead.
@@ -405,4 +441,24 @@ impl<'a> Plan<'a> {
             })
             .collect()
     }
+}
+
+fn by_label<'a>(workloads: &[&'a WorkloadSpec]) -> BTreeMap<[&'a str; 3], Vec<&'a Outline>> {
+    let mut all = BTreeMap::<_, Vec<_>>::new();
+    for workload in workloads {
+        let Some((namespace, outline)) = workload
+            .object
+            .namespace
+            .as_deref()
+            .zip(workload.outline.as_deref())
+        else {
+            continue;
+        };
+        for (key, value) in &outline.labels {
+            all.entry([namespace, key, value])
+                .or_default()
+                .push(outline);
+        }
+    }
+    all
 }

@@ -4,85 +4,86 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use portwatch_model::cluster::{ClusterView, WorkloadSpec};
-use portwatch_model::{Claim, Pod};
+use portwatch_model::{Claim, NodeMap, Pod, Refusal};
 
 use crate::facts::callers::CallerNames;
 use crate::facts::declared;
-use crate::facts::idle_ports::IdlePorts;
-use crate::facts::routes::{Backend, Route, routes};
-use crate::facts::shadowing::ServicePorts;
+use crate::facts::service_ports::ServicePorts;
 
-/// A cluster, with the indexes that several rules need.
+/// A refusal, with the map that has it.
+pub(crate) type MappedRefusal<'a> = (&'a NodeMap, &'a Refusal);
+
+/// A cluster, with what several rules need. Each part is worked out only if a rule asks for it.
 pub(crate) struct Survey<'a> {
     pub(crate) view: &'a ClusterView,
-    pub(crate) service_ports: ServicePorts<'a>,
-    /// All the routes of each Service that has a Ready pod which does not serve one.
-    troubled: Vec<Vec<Route<'a>>>,
-    /// By node, where the view has the pods themselves.
-    spec_claims: Option<BTreeMap<&'a str, Vec<Claim>>>,
-    idle_ports: IdlePorts<'a>,
     callers: &'a [Pod],
+    service_ports: OnceCell<ServicePorts<'a>>,
+    /// By node, where the view has the pods themselves.
+    spec_claims: OnceCell<BTreeMap<&'a str, Vec<Claim>>>,
     caller_names: OnceCell<CallerNames>,
+    live_maps: OnceCell<Vec<&'a NodeMap>>,
+    /// By the namespace of their pods.
+    refusals: OnceCell<BTreeMap<&'a str, Vec<MappedRefusal<'a>>>>,
+    has_every_map: OnceCell<bool>,
 }
 
 impl<'a> Survey<'a> {
+    /// `callers` are pods that the view may not know yet.
     pub(crate) fn of(view: &'a ClusterView, callers: &'a [Pod]) -> Survey<'a> {
-        let is_troubled =
-            |route: &Route| !route.nameless.is_empty() || route.misses().next().is_some();
-        let all = view.services.values().map(|service| routes(view, service));
-        let mut troubled = Vec::from_iter(all.filter(|routes| routes.iter().any(is_troubled)));
-        let mut survey = Survey {
+        Survey {
             view,
-            idle_ports: IdlePorts::of(view, &troubled),
-            troubled: Vec::new(),
-            spec_claims: view
-                .placed
-                .as_ref()
-                .map(|pods| by_node(pods.values().map(|it| &**it))),
             callers,
+            service_ports: OnceCell::new(),
+            spec_claims: OnceCell::new(),
             caller_names: OnceCell::new(),
-            service_ports: ServicePorts::of(view.services.values()),
-        };
-        for backend in troubled
-            .iter_mut()
-            .flatten()
-            .flat_map(|route| &mut route.backends)
-        {
-            if survey.is_only_checked(backend) {
-                backend.refusal = None;
-            }
+            live_maps: OnceCell::new(),
+            refusals: OnceCell::new(),
+            has_every_map: OnceCell::new(),
         }
-        survey.troubled = troubled;
-        survey
     }
 
-    /// Whether all whom it turns away may be a balancer's checks, which are no callers.
-    pub(crate) fn is_only_checked(&self, backend: &Backend) -> bool {
-        backend.refusal.is_some()
-            && self
-                .idle_ports
-                .is_only_checked(backend, self.caller_names())
+    pub(crate) fn service_ports(&self) -> &ServicePorts<'a> {
+        self.service_ports
+            .get_or_init(|| ServicePorts::of(self.view.services.values()))
+    }
+
+    pub(crate) fn live_maps(&self) -> &[&'a NodeMap] {
+        self.live_maps
+            .get_or_init(|| self.view.live_maps().map(|(_, map)| map).collect())
+    }
+
+    pub(crate) fn has_every_map(&self) -> bool {
+        *self.has_every_map.get_or_init(|| self.view.has_every_map())
+    }
+
+    pub(crate) fn refusals(&self) -> &BTreeMap<&'a str, Vec<MappedRefusal<'a>>> {
+        self.refusals.get_or_init(|| {
+            let mut all = BTreeMap::<_, Vec<_>>::new();
+            for &map in self.live_maps() {
+                for (refusal, pod) in map
+                    .refusals
+                    .iter()
+                    .filter_map(|it| Some((it, it.pod.as_ref()?)))
+                {
+                    all.entry(pod.namespace.as_str())
+                        .or_default()
+                        .push((map, refusal));
+                }
+            }
+            all
+        })
     }
 
     /// By its map, or else by its pods' specs. None if neither is known.
     pub(crate) fn claims_on(&self, node: &str) -> Option<&[Claim]> {
-        match self.view.live_map(node) {
-            Some(map) => Some(&map.claims),
-            None => Some(
-                self.spec_claims
-                    .as_ref()?
-                    .get(node)
-                    .map_or(&[], Vec::as_slice),
-            ),
+        if let Some(map) = self.view.live_map(node) {
+            return Some(&map.claims);
         }
-    }
-
-    pub(crate) fn troubled_services(&self) -> impl Iterator<Item = &[Route<'a>]> {
-        self.troubled.iter().map(Vec::as_slice)
-    }
-
-    pub(crate) fn troubled_routes(&self) -> impl Iterator<Item = &Route<'a>> {
-        self.troubled.iter().flatten()
+        let placed = self.view.placed.as_ref()?;
+        let all = self
+            .spec_claims
+            .get_or_init(|| by_node(placed.values().map(|it| &**it)));
+        Some(all.get(node).map_or(&[], Vec::as_slice))
     }
 
     pub(crate) fn caller_names(&self) -> &CallerNames {

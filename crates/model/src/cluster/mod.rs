@@ -5,6 +5,7 @@ mod endpoints;
 mod placement;
 mod published;
 mod service;
+mod touched;
 mod view;
 mod workload;
 
@@ -13,5 +14,6 @@ pub use endpoints::*;
 pub use placement::*;
 pub use published::*;
 pub use service::*;
+pub use touched::*;
 pub use view::*;
 pub use workload::*;

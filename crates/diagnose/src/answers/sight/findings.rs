@@ -8,7 +8,7 @@ use portwatch_model::{CauseName, History, NodeMap, ObjectKey, ObjectKind, Part, 
 
 use super::{Sight, Weight};
 use crate::answers::listed::ListedFinding;
-
+use crate::facts::judged_ports::count_unjudged_ports;
 use crate::wording::phrases::{name_nodes, span};
 
 fn maps<'a>(view: &'a ClusterView, nodes: &'a [&Node]) -> impl Iterator<Item = &'a NodeMap> {
@@ -48,6 +48,21 @@ impl Sight {
             self.note_cut(view, map, &[Part::Refusals], "ports that turn callers away");
             self.note_cut(view, map, &[Part::Pods], "pods");
         }
+        let is_asked = |key: &ObjectKey| {
+            view.coverage
+                .namespace
+                .as_ref()
+                .is_none_or(|it| *it == key.namespace)
+        };
+        let sampled = view
+            .services
+            .iter()
+            .filter(|(key, it)| is_asked(key) && count_unjudged_ports(view, it) > 0);
+        let sampled =
+            Vec::from_iter(sampled.map(|(key, _)| format!("{}/{}", key.namespace, key.name)));
+        self.add_for(Weight::Caveat, &sampled, |services| {
+            format!("Some ports of Service {services} are not checked for slips, since there are too many. Those that turn callers away are.")
+        });
         // A refusal is judged by its pod's listeners.
         let is_unjudged = |map: &&NodeMap| {
             let mut refusers = map

@@ -4,7 +4,7 @@ use portwatch_model::cluster::{ClusterView, Coverage, Node, Placement, Planned, 
 
 use super::{Asked, Sight, Weight};
 use crate::answers::Given;
-use crate::facts::shadowing::ServicePorts;
+use crate::facts::service_ports::ServicePorts;
 
 fn services(input: &[Given]) -> impl Iterator<Item = &Service> {
     input.iter().filter_map(|it| match &it.planned {
@@ -110,7 +110,7 @@ impl Sight {
         for (node, map) in view.last_maps() {
             for it in &map.listeners {
                 let mut covering = planned
-                    .on(it.binding.port)
+                    .near(it.binding, &node.addresses)
                     .filter(|taken| taken.covers(it.binding, &it.owner, &node.addresses));
                 if covering.any(|taken| taken.leads_by_cut_labels(&it.owner)) {
                     pods.extend(it.owner.pod().map(ToString::to_string));

@@ -2,15 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use portwatch_model::cluster::{ClusterView, Service};
-use portwatch_model::{Pod, PodPorts, Protocol, Reason, Severity};
+use portwatch_model::{Pod, Protocol, Reason, Severity};
 
 use super::cause::WalkCause;
 use super::walk::{Health, Walk, look_at_unready};
 use crate::answers::listed::{ListedFinding, open_findings};
 use crate::facts::callers::CallerNames;
 use crate::facts::idle_ports::IdlePorts;
+use crate::facts::judged_ports::count_unjudged_ports;
 use crate::facts::routes::{
     Backend, MAP_LAG, Outcome, Route, SETTLING, called_routes, routes, turned_away,
 };
@@ -80,12 +82,24 @@ impl<'a> Evidence<'a> {
         for backend in routes.iter_mut().flat_map(|it| &mut it.backends) {
             let is_stopped = |pod: &Pod| pod.containers.iter().all(|it| it.running_since.is_none());
             if self.pod(backend.pod).is_some_and(is_stopped)
-                && let Some(miss) = miss(&PodPorts::default(), backend.called)
+                && let Some(miss) = miss(&Arc::default(), backend.called)
             {
-                backend.outcome = Outcome::Missed(miss);
+                backend.outcome = Outcome::Missed(miss.into());
             }
         }
         routes
+    }
+
+    /// For a Service with more ports than are followed.
+    pub(super) fn unjudged_ports(&self, service: &Service) -> Option<Walk> {
+        let (unjudged, all) = (
+            count_unjudged_ports(self.view, service),
+            service.ports.len(),
+        );
+        (unjudged > 0).then(|| {
+            let fact = format!("{unjudged} of its {all} ports are not judged, since there are too many to follow to each pod.");
+            Walk::of(&service.object.key(), String::new(), None).with(fact, Health::Unknown, WalkCause::Unseen, None)
+        })
     }
 
     /// Concludes that the port may be idle on purpose, if each pod that misses has it closed among served ones, and no pod calls.

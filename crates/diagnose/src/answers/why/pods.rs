@@ -144,7 +144,7 @@ fn of_port(
         Some(_) if ways.is_empty() && are_standbys(evidence, object, &backends) => {
             walk.facts.push(STANDBY.into())
         }
-        Some(miss) if is_needed || miss.gap == Gap::Closed && miss.open.is_empty() => {
+        Some(miss) if is_needed || miss.gap == Gap::Closed && !miss.has_open() => {
             let field = match miss.declarer {
                 _ if ways.contains("probed") => "the probe's port",
                 Some(_) => "containerPort",
@@ -201,6 +201,7 @@ fn of_services(evidence: &Evidence, pods: &[&Pod]) -> Vec<Walk> {
                 None,
             ));
         }
+        walks.extend(evidence.unjudged_ports(service));
         let selected = evidence.pods.iter().filter(|it| is_selected(it)).count();
         for route in evidence.routes(service) {
             let names = route

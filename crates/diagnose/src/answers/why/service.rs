@@ -10,6 +10,7 @@ use super::evidence::Evidence;
 use super::traffic_policy;
 use super::walk::{Health, Walk, look_at_unready, readiness};
 use crate::Draft;
+use crate::facts::judged_ports::judged_ports;
 use crate::facts::routes::{Backend, Route};
 use crate::facts::serving::{Gap, Miss};
 use crate::findings::common::advice::{lacking_name, name_the_port};
@@ -32,9 +33,8 @@ pub(super) fn walks<'a>(
             .iter()
             .map(|route| along(evidence, route, selected.len(), &|_| true)),
     );
-    let is_unrouted = service
-        .ports
-        .iter()
+    let is_unrouted = judged_ports(evidence.view, service)
+        .into_iter()
         .any(|port| routes.iter().all(|route| route.port != port));
     if is_unrouted || routes.is_empty() {
         walks.push(without_routes(evidence, service, &selected));
@@ -42,6 +42,7 @@ pub(super) fn walks<'a>(
     if let Some(first) = walks.first_mut() {
         first.facts.extend(evidence.down_nodes(&selected));
     }
+    walks.extend(evidence.unjudged_ports(service));
     walks.extend(traffic_policy::walks(evidence, service, &routes));
 
     let backends = || routes.iter().flat_map(|route| &route.backends);

@@ -72,7 +72,7 @@ pub(crate) fn is_for_a_service(survey: &Survey, risk: &Finding) -> bool {
         .is_some_and(|(protocol, port)| {
             survey.view.former_node_ports.contains(&(protocol, port))
                 || survey
-                    .service_ports
+                    .service_ports()
                     .account_for(protocol, port, &risk.owner)
         })
 }

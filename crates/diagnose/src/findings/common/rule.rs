@@ -1,10 +1,12 @@
 //! What a reason's file gives to the table of reasons.
 
+use portwatch_model::cluster::Aspect;
 use portwatch_model::{Finding, OpenFinding};
 
 use super::causes::{Brief, CauseEntry};
 use crate::views::node::NodeView;
 use crate::views::plan::Plan;
+use crate::views::routing::Routing;
 use crate::views::survey::Survey;
 use crate::{ClusterDraft, Draft};
 
@@ -21,7 +23,11 @@ pub struct Rule {
     pub(crate) resume: fn(&mut NodeView, &OpenFinding),
     /// For the controller and `findings`.
     pub(crate) in_cluster: fn(&Survey) -> Vec<ClusterDraft>,
-    /// What that form cannot judge without PortMaps, if no agent judges it either.
+    /// The controller runs that form again only when one of these has changed.
+    pub(crate) reads: &'static [Aspect],
+    /// For the same two, where the rule goes by Services' routes and by refusals. It runs for each namespace that has changed.
+    pub(crate) in_namespace: fn(&Routing) -> Vec<ClusterDraft>,
+    /// What those forms cannot judge without PortMaps, if no agent judges it either.
     pub(crate) needs_maps: Option<&'static str>,
     /// For `check`.
     pub(crate) in_plan: fn(&Plan) -> Vec<Draft>,
@@ -49,6 +55,8 @@ impl Rule {
             stays_open: |_, _| false,
             resume: |_, _| {},
             in_cluster: |_| Vec::new(),
+            reads: Aspect::ALL,
+            in_namespace: |_| Vec::new(),
             needs_maps: None,
             in_plan: |_| Vec::new(),
             #[cfg(test)]

@@ -4,6 +4,8 @@ mod cause;
 mod pending;
 mod plan;
 
+use portwatch_model::cluster::Aspect;
+
 use self::cause::Cause;
 use self::pending::in_cluster;
 use self::plan::in_plan;
@@ -12,6 +14,12 @@ use super::{Rule, fix};
 pub(super) const RULE: Rule = Rule {
     causes: Cause::ALL,
     in_cluster,
+    reads: &[
+        Aspect::Nodes,
+        Aspect::HostPorts,
+        Aspect::Workloads,
+        Aspect::Pending,
+    ],
     in_plan,
     ..Rule::new("A pod is Pending for a host port.", fix::MOVE)
 };

@@ -1,6 +1,6 @@
 //! The binds that would fail once manifests are applied, and the ports that the API server would refuse.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 
 use portwatch_model::cluster::{Node, Service};
@@ -46,19 +46,17 @@ pub(super) fn in_plan(plan: &Plan) -> Vec<Draft> {
             );
         }
     }
-    drafts.extend(
-        plan.services()
-            .flat_map(|(service, others)| with_services(service, others)),
-    );
+    drafts.extend(among_services(plan));
     drafts
 }
 
 fn claimed_twice(subject: &Subject) -> Option<Draft> {
-    let claims = &subject.template.claims;
-    let (_, &port) = claims
+    let mut seen = BTreeSet::new();
+    let &port = subject
+        .template
+        .claims
         .iter()
-        .enumerate()
-        .find(|(index, port)| claims[..*index].contains(port))?;
+        .find(|port| !seen.insert(*port))?;
     Some(Draft::planned(subject, port, Foreseen::ClaimedTwice(port)))
 }
 
@@ -140,17 +138,28 @@ fn with_planned(subject: &Subject, ours: HostPort, other: &Subject) -> Option<Dr
     Some(Draft::planned(subject, ours, Foreseen::Planned { ours, theirs }).holder(other.owner()))
 }
 
-fn with_services(service: &Service, others: &[&Service]) -> Vec<Draft> {
-    let drafts = service.node_ports().filter_map(|(protocol, port)| {
-        // The API server allocates a number for all protocols at once.
-        let other = others
-            .iter()
-            .find(|other| other.node_ports().any(|(_, taken)| taken == port))?;
-        let draft =
-            Draft::on_object(&service.object, Foreseen::NodePort(port)).port(protocol, port);
-        Some(draft.holder(Owner::Object(other.object.clone())))
-    });
-    drafts.collect()
+/// The API server allocates a NodePort's number for all protocols at once.
+fn among_services(plan: &Plan) -> Vec<Draft> {
+    let (mut drafts, mut holders) = (Vec::new(), BTreeMap::<Port, &Service>::new());
+    for service in plan.live_services() {
+        service
+            .node_ports()
+            .for_each(|(_, port)| _ = holders.entry(port).or_insert(service));
+    }
+    for service in plan.services() {
+        for (protocol, port) in service.node_ports() {
+            let holder = *holders.entry(port).or_insert(service);
+            if holder.object != service.object {
+                let draft = Draft::on_object(&service.object, Foreseen::NodePort(port));
+                drafts.push(
+                    draft
+                        .port(protocol, port)
+                        .holder(Owner::Object(holder.object.clone())),
+                );
+            }
+        }
+    }
+    drafts
 }
 
 impl Problem for Foreseen {

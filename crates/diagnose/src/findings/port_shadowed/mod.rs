@@ -4,25 +4,32 @@ mod cause;
 mod wording;
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
-use portwatch_model::cluster::{ClusterView, Node, Service};
+use portwatch_model::cluster::{Aspect, ClusterView, Node};
 use portwatch_model::{
-    Binding, Claim, ClaimKind, Families, HostPort, Listener, Mapping, MappingKind, NodeMap, Owner,
+    Binding, Claim, ClaimKind, Families, HostPort, Listener, MappingKind, NodeMap, ObjectRef,
+    Owner, Port, Protocol,
 };
 
 use self::cause::Cause;
 use self::wording::Shadow;
 use super::{Rule, fix};
-use crate::facts::shadowing::{ServiceMapping, ServicePorts, shadows, takes};
+use crate::facts::service_ports::ServicePorts;
+use crate::facts::shadowing::{ServiceMapping, shadows, takes};
 use crate::views::node::NodeView;
-use crate::views::plan::{Plan, Subject};
+use crate::views::plan::{Placed, Plan, Subject};
 use crate::views::survey::Survey;
 use crate::{ClusterDraft, Draft};
+
+/// Far more than can be reported, so that some are left where an annotation silences others.
+const MAX_DRAFTS_PER_SERVICE: usize = 256;
 
 pub(super) const RULE: Rule = Rule {
     causes: Cause::ALL,
     on_node,
     in_cluster,
+    reads: &[Aspect::Nodes, Aspect::HostPorts, Aspect::Exposure],
     needs_maps: Some("PortShadowed by a NodePort or an external IP"),
     in_plan,
     ..Rule::new("A NAT rule takes a listener's traffic.", fix::MOVE)
@@ -57,15 +64,17 @@ fn on_node(node: &NodeView) -> Vec<Draft> {
 }
 
 fn in_cluster(survey: &Survey) -> Vec<ClusterDraft> {
-    let mut found = Vec::new();
+    let (mut found, service_ports) = (Vec::new(), survey.service_ports());
+    if service_ports.is_empty() {
+        return found;
+    }
     for (node, map) in survey.view.live_maps() {
         for &Listener {
             binding, ref owner, ..
         } in &map.listeners
         {
-            for taken in survey
-                .service_ports
-                .on(binding.port)
+            for ref taken in service_ports
+                .near(binding, &node.addresses)
                 .filter(|it| it.covers(binding, owner, &node.addresses))
             {
                 if is_backend(survey.view, taken, owner) || is_told_by_agent(map, taken, binding) {
@@ -84,7 +93,7 @@ fn in_cluster(survey: &Survey) -> Vec<ClusterDraft> {
         }
     }
     found.extend(
-        among_services(survey.view, &survey.service_ports)
+        among_services(survey.view, service_ports)
             .into_iter()
             .map(ClusterDraft::from),
     );
@@ -111,38 +120,21 @@ fn is_told_by_agent(map: &NodeMap, taken: &ServiceMapping, listener: Binding) ->
 
 /// The API server accepts two Services on one external IP and port. Which of them loses is up to each node's proxy.
 fn among_services(view: &ClusterView, all: &ServicePorts) -> Vec<Draft> {
-    let mut by_address = BTreeMap::<_, Vec<&ServiceMapping>>::new();
-    for taken in all.on_nodes(view) {
-        let Mapping {
-            kind,
-            protocol,
-            port,
-            families,
-        } = taken.mapping;
-        if let MappingKind::ExternalIp(ip) | MappingKind::BalancerIp(ip) = kind
-            && families.include(ip)
-        {
-            by_address
-                .entry((ip, protocol, port))
-                .or_default()
-                .push(taken);
+    let mut by_service = BTreeMap::<_, Vec<Draft>>::new();
+    for [ours, rival] in all.contested(view) {
+        let own = by_service.entry(&ours.service.object).or_default();
+        if let Some(last) = own.get_mut(MAX_DRAFTS_PER_SERVICE - 1) {
+            last.stand_for(last.others + 1);
+            continue;
         }
+        let draft = Draft::on_object(&ours.service.object, Shadow::Twice(ours.mapping));
+        own.push(
+            draft
+                .port(ours.mapping.protocol, ours.mapping.port)
+                .holder(service_of(&rival)),
+        );
     }
-    let mut drafts = Vec::new();
-    for rivals in by_address.values() {
-        for ours in rivals {
-            let rival = rivals
-                .iter()
-                .find(|it| it.service.object != ours.service.object && !it.leads_alike(ours));
-            drafts.extend(rival.map(|rival| {
-                let draft = Draft::on_object(&ours.service.object, Shadow::Twice(ours.mapping));
-                draft
-                    .port(ours.mapping.protocol, ours.mapping.port)
-                    .holder(service_of(rival))
-            }));
-        }
-    }
-    drafts
+    by_service.into_values().flatten().collect()
 }
 
 fn service_of(taken: &ServiceMapping) -> Owner {
@@ -175,10 +167,7 @@ fn in_plan(plan: &Plan) -> Vec<Draft> {
                 .flat_map(|other| with_planned(subject, other)),
         );
     }
-    drafts.extend(
-        plan.services()
-            .flat_map(|(service, _)| of_service(plan, service)),
-    );
+    drafts.extend(of_planned_services(plan));
     drafts.extend(among_services(plan.view, &plan.service_ports));
     drafts
 }
@@ -223,29 +212,45 @@ fn by_host_port(plan: &Plan, subject: &Subject, port: HostPort) -> Option<Draft>
     })
 }
 
-fn loses<'a>(plan: &Plan<'a>, subject: &Subject<'a>, port: HostPort, to: &ServiceMapping) -> bool {
-    let (pod, nodes) = (subject.pod(), plan.places(subject));
-    nodes
-        .iter()
-        .any(|node| to.shadows(port.binding(), &pod, &node.addresses))
+/// The Services' ports that would take this port of the subject on a node where it may land.
+fn taking<'a, 's>(
+    plan: &Plan<'a>,
+    subject: &Subject<'a>,
+    port: HostPort,
+    services: &ServicePorts<'s>,
+) -> Vec<ServiceMapping<'s>> {
+    let (pod, binding, mut all) = (subject.pod(), port.binding(), BTreeMap::new());
+    for node in plan.places(subject) {
+        let near = services.near(binding, &node.addresses);
+        let taking = near.filter(|it| it.shadows(binding, &pod, &node.addresses));
+        all.extend(taking.map(|it| (identity(&it), it)));
+    }
+    all.into_values().collect()
+}
+
+fn identity<'a>(taken: &ServiceMapping<'a>) -> (&'a ObjectRef, Port, Protocol, Option<IpAddr>) {
+    let ip = match taken.mapping.kind {
+        MappingKind::ExternalIp(ip) | MappingKind::BalancerIp(ip) => Some(ip),
+        MappingKind::NodePort | MappingKind::HostPort(_) => None,
+    };
+    (
+        &taken.service.object,
+        taken.mapping.port,
+        taken.mapping.protocol,
+        ip,
+    )
 }
 
 fn by_services<'a>(plan: &Plan<'a>, subject: &Subject<'a>, port: HostPort) -> Vec<Draft> {
-    let drafts = plan
-        .service_ports
-        .on(port.port)
-        .filter(|taken| loses(plan, subject, port, taken))
+    let drafts = taking(plan, subject, port, &plan.service_ports)
+        .into_iter()
         .map(|taken| {
-            Draft::planned(
-                subject,
+            let problem = Shadow::WouldLose {
                 port,
-                Shadow::WouldLose {
-                    port,
-                    mapping: taken.mapping,
-                    node: None,
-                },
-            )
-            .holder(service_of(taken))
+                mapping: taken.mapping,
+                node: None,
+            };
+            Draft::planned(subject, port, problem).holder(service_of(&taken))
         });
     drafts.collect()
 }
@@ -280,35 +285,55 @@ fn with_planned(subject: &Subject, other: &Subject) -> Vec<Draft> {
     subject.ports().filter_map(clash).collect()
 }
 
-fn of_service<'a>(plan: &Plan<'a>, service: &Service) -> Vec<Draft> {
-    let mut drafts = Vec::new();
-    for taken in ServicePorts::of([service]).all() {
-        let is_hit =
-            |it: &Listener, node: &Node| taken.shadows(it.binding, &it.owner, &node.addresses);
-        for incumbent in plan.incumbents(plan.view.nodes.values(), is_hit) {
-            let Listener { binding, owner, .. } = incumbent.listener.clone();
-            let problem = Shadow::WouldTake {
-                binding,
-                mapping: taken.mapping,
-                nodes: incumbent.nodes,
-            };
-            drafts.push(
-                Draft::on_object(&service.object, problem)
-                    .binding(binding)
-                    .holder(owner),
-            );
+/// Whose traffic the planned Services would take.
+fn of_planned_services(plan: &Plan) -> Vec<Draft> {
+    let planned = ServicePorts::of(plan.services());
+    if planned.is_empty() {
+        return Vec::new();
+    }
+    let mut hits = BTreeMap::<_, (ServiceMapping, Vec<Placed>)>::new();
+    for placed @ (listener, node) in plan.listeners(plan.view.nodes.values()) {
+        let near = planned.near(listener.binding, &node.addresses);
+        for taken in
+            near.filter(|it| it.shadows(listener.binding, &listener.owner, &node.addresses))
+        {
+            hits.entry(identity(&taken))
+                .or_insert((taken, Vec::new()))
+                .1
+                .push(placed);
         }
-        for idle in plan.idle_subjects() {
-            let lost = idle.ports().find(|port| loses(plan, idle, *port, taken));
-            drafts.extend(lost.map(|port| {
-                let problem = Shadow::WouldTake {
-                    binding: port.binding(),
-                    mapping: taken.mapping,
-                    nodes: "its node whenever it runs".into(),
-                };
-                let draft = Draft::on_object(&service.object, problem);
-                draft.binding(port.binding()).holder(idle.owner())
-            }));
+    }
+    let would_take = |taken: &ServiceMapping, binding, owner: Owner, nodes| {
+        let problem = Shadow::WouldTake {
+            binding,
+            mapping: taken.mapping,
+            nodes,
+        };
+        Draft::on_object(&taken.service.object, problem)
+            .binding(binding)
+            .holder(owner)
+    };
+    let mut drafts = Vec::new();
+    for (taken, listeners) in hits.into_values() {
+        let incumbents = plan.incumbents(listeners).into_iter();
+        drafts.extend(incumbents.map(|it| {
+            would_take(
+                &taken,
+                it.listener.binding,
+                it.listener.owner.clone(),
+                it.nodes,
+            )
+        }));
+    }
+    for idle in plan.idle_subjects() {
+        for port in idle.ports() {
+            let nodes = || "its node whenever it runs".into();
+            let taking = taking(plan, idle, port, &planned);
+            drafts.extend(
+                taking
+                    .iter()
+                    .map(|taken| would_take(taken, port.binding(), idle.owner(), nodes())),
+            );
         }
     }
     drafts

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::*;
 use crate::answers::{Asked, Sight, closed_findings, open_findings};
-use crate::{Judge, Silence, cluster_findings};
+use crate::{Judge, Silence};
 
 fn shadowed() -> Cluster {
     Cluster::of(1)
@@ -21,7 +21,8 @@ fn pass(judge: &mut Judge, cluster: &Cluster, seconds: u64) -> FindingLog {
         now: at(seconds),
         ..cluster.0.clone()
     };
-    judge.pass(&view, &cluster_findings(&view));
+    judge.find(&view, Touched::everything());
+    judge.pass(&view);
     FindingLog {
         written: view.now,
         ..judge.log().unwrap()
@@ -91,7 +92,8 @@ fn a_warning_that_ends_is_in_the_history_also_if_no_controller_ran_then() {
 #[test]
 fn no_log_is_written_before_the_stored_one_has_been_read() {
     let (mut judge, view) = (Judge::new(Silence::default()), shadowed().0);
-    judge.pass(&view, &cluster_findings(&view));
+    judge.find(&view, Touched::everything());
+    judge.pass(&view);
     assert_eq!(judge.log(), None);
 }
 

@@ -9,11 +9,13 @@ mod fleet;
 mod gate;
 mod hidden;
 mod idle_ports;
+mod increments;
 mod judge;
 mod on_call;
 mod risks;
 mod services;
 mod shadows;
+mod tenants;
 mod why;
 mod why_evidence;
 

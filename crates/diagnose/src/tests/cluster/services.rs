@@ -2,7 +2,8 @@
 
 use super::fleet::{headless, web};
 use super::*;
-use crate::{Ledger, Silencing, Topic, cluster_findings, continued_findings, unnamed_callers};
+use crate::runners::cluster::continued_findings;
+use crate::{Judge, Ledger, Silence, Silencing, Topic, cluster_findings};
 
 const WRONG: &[&str] = &["0.0.0.0:7301"];
 const RIGHT: &[&str] = &["=0.0.0.0:7300"];
@@ -136,10 +137,7 @@ fn a_risk_waits_a_minute_and_for_the_maps_and_stays_open_through_a_rollout() {
         cluster_findings(&cluster.0).iter().map(|it| &it.draft),
         |_| None,
     );
-    assert_eq!(
-        continued_findings(&cluster.changed(1).0, &ledger, &[]).len(),
-        1
-    );
+    assert_eq!(continued_findings(&cluster.changed(1).0, &ledger).len(), 1);
 }
 
 #[test]
@@ -392,20 +390,23 @@ fn a_caller_that_no_map_has_yet_is_asked_about_once_and_named_if_it_runs() {
         .map(1, |map| {
             map.refusals[0].callers = [Caller::Address(ip), Caller::Node].into()
         });
-    let mut ledger = Ledger::default();
-    let found = cluster_findings(&cluster.0);
-    assert_eq!(unnamed_callers(&found, &ledger), [ip].into());
+
     for (finished, is_named) in [(false, true), (true, false)] {
         let caller = Pod {
             ips: vec![ip],
             finished,
             ..Pod::named(pod("Deployment", "teller"))
         };
-        let found = continued_findings(&cluster.0, &ledger, &[caller]);
-        let message = found[0].draft.worded().problem.message;
+        let mut judge = Judge::new(Silence::default());
+        assert_eq!(judge.find(&cluster.0, Touched::everything()), [ip].into());
+        judge.name_callers(&cluster.0, &[caller]);
+        let message = judge.pass(&cluster.0).changes[0]
+            .finding
+            .problem
+            .message
+            .clone();
         assert_eq!(message.contains("/teller"), is_named, "{message}");
         assert_eq!(message.contains("10.244.1.9"), !is_named, "{message}");
+        assert!(judge.find(&cluster.0, Touched::everything()).is_empty());
     }
-    ledger.reconcile(cluster.0.now, [&found[0].draft], |_| None);
-    assert!(unnamed_callers(&found, &ledger).is_empty());
 }

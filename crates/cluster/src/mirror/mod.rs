@@ -1,0 +1,182 @@
+//! A cluster's view that watches keep up to date.
+
+mod state;
+
+use portwatch_model::LimitKind;
+use portwatch_model::cluster::{ClusterView, Promises, Touched};
+use tokio::sync::mpsc;
+
+use self::state::{Change, State};
+use crate::clock::ServerClock;
+use crate::fault::Fault;
+use crate::resources::{self, MapPart, NodeFilter, WORKLOAD_RESOURCES};
+use crate::watch::spawn;
+use crate::{Cluster, Watch};
+
+/// A trial has one more.
+const WATCHES: usize = 5 + WORKLOAD_RESOURCES.len();
+
+/// A cluster's view, with the watches that feed it.
+pub struct Mirror {
+    changes: Watch<Change>,
+    /// Takes the namespaces whose promises are to be read.
+    questions: mpsc::UnboundedSender<String>,
+    clock: ServerClock,
+    state: State,
+}
+
+impl Cluster {
+    /// Watches nodes, PortMaps, Services, EndpointSlices, workloads and the pods that have no node.
+    /// A trial has no maps to tell of the nodes' claims, so there it watches the other pods too.
+    pub fn mirror(&self, is_trial: bool) -> Mirror {
+        let (sender, changes) = Watch::new();
+        spawn(
+            self,
+            resources::nodes(NodeFilter::default()),
+            sender.clone(),
+            Change::Nodes,
+        );
+        spawn(
+            self,
+            resources::maps(NodeFilter {
+                part: MapPart::Judged,
+                ..NodeFilter::default()
+            }),
+            sender.clone(),
+            |update| Change::Maps(update.into()),
+        );
+        spawn(
+            self,
+            resources::services(),
+            sender.clone(),
+            Change::Services,
+        );
+        spawn(
+            self,
+            resources::unscheduled_pods(),
+            sender.clone(),
+            Change::Pods,
+        );
+        spawn(self, resources::slices(), sender.clone(), Change::Slices);
+        if is_trial {
+            spawn(
+                self,
+                resources::placed_pods(),
+                sender.clone(),
+                Change::Placed,
+            );
+        }
+        for kind in WORKLOAD_RESOURCES {
+            spawn(self, kind.collection(), sender.clone(), move |update| {
+                Change::Workloads(kind, update)
+            });
+        }
+        let (questions, namespaces) = mpsc::unbounded_channel();
+        let fault = self.fault(LimitKind::ApiServer, "read autoscalers' Events");
+        tokio::spawn(read_promises(self.clone(), fault, namespaces, sender));
+        Mirror {
+            changes,
+            questions,
+            clock: self.clock.clone(),
+            state: State::new(is_trial),
+        }
+    }
+}
+
+/// What cannot be read counts as no promise.
+async fn read_promises(
+    cluster: Cluster,
+    fault: Fault,
+    mut namespaces: mpsc::UnboundedReceiver<String>,
+    changes: mpsc::Sender<Change>,
+) {
+    while let Some(namespace) = namespaces.recv().await {
+        let promises = cluster.list_promises(&namespace).await;
+        let promises = promises.inspect(|_| fault.clear()).unwrap_or_else(|error| {
+            fault.raise(&error);
+            Promises {
+                as_of: cluster.now(),
+                ..Promises::default()
+            }
+        });
+        let _ = changes.send(Change::Promises(namespace, promises)).await;
+    }
+}
+
+impl Mirror {
+    /// Takes in changes, and returns after one that matters. Safe to cancel.
+    pub async fn changed(&mut self) {
+        while !self
+            .state
+            .apply(self.changes.next().await, self.clock.now())
+        {}
+    }
+
+    /// Each watch has listed its objects, or has failed to.
+    pub fn has_started(&self) -> bool {
+        self.state.is_live.len() == WATCHES + usize::from(self.state.is_trial)
+    }
+
+    /// The view, and what has changed since it was last given.
+    ///
+    /// None while a watch is broken, since rules would take old facts for new. The manual promises that the controller
+    /// works without the PortMap CRD, and without the right to read EndpointSlices.
+    pub fn view(&mut self) -> Option<(&ClusterView, Touched)> {
+        let State {
+            view,
+            is_live,
+            has_dropped_maps,
+            ..
+        } = &self.state;
+        let has_no_old_facts = |name| match name {
+            "portmaps" => !has_dropped_maps,
+            "endpointslices" => view.slices.is_none(),
+            _ => false,
+        };
+        let is_whole = is_live
+            .iter()
+            .all(|(name, is_live)| *is_live || has_no_old_facts(*name));
+        if !self.has_started() || !is_whole {
+            return None;
+        }
+        self.state.at(self.clock.now());
+        for namespace in self.state.view.outdated_promises() {
+            if self.state.asked.insert(namespace.into()) {
+                let _ = self.questions.send(namespace.into());
+            }
+        }
+        Some((&self.state.view, std::mem::take(&mut self.state.touched)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    use crate::scripted::{self, Answer};
+
+    #[tokio::test(start_paused = true)]
+    async fn a_refused_list_gives_no_view_unless_the_manual_lets_the_controller_do_without() {
+        for (refused, has_view) in [
+            ("nothing", true),
+            ("endpointslices", true),
+            ("portmaps", true),
+            ("cronjobs", false),
+            ("services", false),
+        ] {
+            let (client, _) = scripted::server(move |request| {
+                if request.path.ends_with(refused) {
+                    return (403, json!({})).into();
+                }
+                Answer::watch(&[scripted::END_OF_LIST])
+            });
+            let mut mirror = Cluster::with(client).mirror(false);
+            while !mirror.has_started() {
+                mirror.changed().await;
+            }
+            assert_eq!(mirror.view().is_some(), has_view, "{refused}");
+        }
+    }
+}
