@@ -319,3 +319,20 @@ fn a_file_that_is_named_twice_is_no_second_copy() {
         1
     );
 }
+
+#[test]
+fn manifests_that_would_take_too_long_to_compare_are_refused_and_fewer_are_judged() {
+    let folder = Folder::new("effort");
+    let pod = |number| {
+        let container = json!({"name": "a", "livenessProbe": {"tcpSocket": {"port": 80}}});
+        let spec = json!({"hostNetwork": true, "containers": [container]});
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": format!("pod-{number}")}, "spec": spec}).to_string()
+    };
+    let pods = |count| String::from_iter((0..count).map(pod));
+    assert_eq!(folder.run("check -f -", &pods(20)).0, 1);
+    let refusal = folder.refusal("check -f -", &pods(1000));
+    assert!(
+        refusal.contains("too many objects that share one"),
+        "{refusal}"
+    );
+}

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use portwatch_model::cluster::{ClusterView, Planned};
 use portwatch_model::{Finding, Invalid, Owner, PortRange};
 
+use super::effort::Effort;
 use super::overlays::Overlays;
 use crate::Topic;
 use crate::facts::silence::by_workload;
@@ -49,12 +50,15 @@ pub fn check(
         Planned::Service(_) => None,
     }));
     let (mut all, mut said) = (Vec::new(), BTreeSet::new());
+    let mut effort = Effort::new(input.iter().map(|it| it.planned.object()));
     for copies in overlays.sets() {
         // Of two objects that collide the later gets the finding, so a copy gets it in its own file.
         let members = || overlays.common.iter().chain(&copies).copied();
         let indexes: BTreeMap<_, _> = members().map(|index| (key(index), index)).collect();
         let planned = members().map(|index| &input[index].planned);
+        effort.plan(view, planned.clone())?;
         let plan = Plan::new(view, planned, &replacing, node_ports);
+        effort.judge(&plan)?;
         for draft in rules().flat_map(|rule| (rule.in_plan)(&plan)) {
             let Owner::Object(object) = &draft.owner else {
                 continue;
@@ -73,6 +77,7 @@ pub fn check(
                     is_note: draft.is_note,
                 });
             }
+            effort.report(all.len())?;
         }
     }
     all.sort_by_key(|it| (it.index, it.finding.reason.severity()));

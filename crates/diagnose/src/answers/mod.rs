@@ -2,6 +2,7 @@
 
 mod check;
 mod diff;
+mod effort;
 mod free;
 mod listed;
 mod named;
