@@ -9,6 +9,8 @@ source "$SUITES/crowded.sh"
 source "$SUITES/deployed.sh"
 # shellcheck source=tests/bench/refused.sh
 source "$SUITES/refused.sh"
+# shellcheck source=tests/bench/tenants.sh
+source "$SUITES/tenants.sh"
 
 # row MEASURE OURS BESIDE RATIO TARGET
 row() { printf '| %s | %s | %s | %s | %s |\n' "$@" >>/run/table; }

@@ -12,7 +12,7 @@ from made_up import PORT_MAPS, Json, connect, in_parallel, node, port_map, send
 NODES = int(sys.argv[1]) if sys.argv[1:] else 5000
 # Each node has 30 pods.
 SERVICES, REPLICAS, NAMESPACES = NODES, 30, 50
-LIMIT_MIB, LIMIT_SECONDS = 300, 10
+LIMIT_MIB, LIMIT_SECONDS, LIMIT_MILLICORES = 200, 2, 10
 CALLER = NODES * REPLICAS - 1
 # The pods of this Service listen on another port than its target.
 BROKEN = 7
@@ -82,6 +82,23 @@ def refuse() -> None:
     send(server, "PUT", path, stored)
 
 
+def churn(seconds: int) -> None:
+    """Each second eight maps are written again, as their heartbeats are at 5,000 nodes, and one Service loses an endpoint."""
+    server = connect()
+    for second in range(seconds):
+        began = time.monotonic()
+        for index in range(8 * second, 8 * second + 8):
+            stored = json.loads(send(server, "GET", path := f"{PORT_MAPS}/node-{index % NODES:05}"))
+            stored["status"]["heartbeat"] = datetime.now(timezone.utc).isoformat()
+            send(server, "PUT", path, stored)
+        number = BROKEN + 1 + second
+        path = f"/apis/discovery.k8s.io/v1/namespaces/{namespace(number)}/endpointslices/service-{number}"
+        members = json.loads(send(server, "GET", path))
+        members["endpoints"].pop(0)
+        send(server, "PUT", path, members)
+        time.sleep(max(0, began + 1 - time.monotonic()))
+
+
 def why() -> float:
     began = time.monotonic()
     answer = subprocess.run([PORTWATCH, "why", "-n", namespace(BROKEN), f"service/service-{BROKEN}"], capture_output=True, text=True)
@@ -100,6 +117,9 @@ def main() -> None:
         before = seconds_used(process)
         time.sleep(60)
         millicores = (seconds_used(process) - before) / 60 * 1000
+        before, began = seconds_used(process), time.monotonic()
+        churn(30)
+        while_busy = (seconds_used(process) - before) / (time.monotonic() - began) * 1000
         refuse()
         judged = wait_for(process, f"pod {namespace(CALLER // REPLICAS)}/{pod_name(CALLER)}")
         peak = peak_mebibytes(process)
@@ -107,8 +127,9 @@ def main() -> None:
         sys.exit(f"a healthy Service has a finding: {LOG.read_text()[-600:]}")
     print(f"{SERVICES} Services with {SERVICES * REPLICAS} endpoints on {NODES} nodes")
     print(f"The controller: a peak of {peak:.1f} MiB, {started:.1f} s to start, and {millicores:.1f} millicores at rest")
+    print(f"With eight heartbeats and a change of endpoints each second: {while_busy:.1f} millicores")
     print(f"From a refusal in a map to its finding: {judged:.1f} s. why: {why():.1f} s")
-    sys.exit(0 if peak <= LIMIT_MIB and judged <= LIMIT_SECONDS else "over the target")
+    sys.exit(0 if peak <= LIMIT_MIB and judged <= LIMIT_SECONDS and millicores <= LIMIT_MILLICORES else "over the target")
 
 
 main()

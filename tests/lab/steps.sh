@@ -210,6 +210,19 @@ server() {
   ready "$1"
 }
 
+# finished_pods COUNT JQ_METADATA: the kubelet refuses these at once, which is a quick way to finished pods.
+finished_pods() {
+  jq -n "{apiVersion: \"v1\", kind: \"List\", items: [range($1) | {apiVersion: \"v1\", kind: \"Pod\", metadata: ({name: \"batch-\(.)\"} + $2),
+    spec: {nodeName: \"node-a\", nodeSelector: {no: \"such\"}, restartPolicy: \"Never\", containers: [{name: \"main\", image: \"lab.local/busybox:1\"}]}}]}" |
+    k create -f - >/dev/null
+}
+
+# peak_mib agent|controller: the most memory that it has had.
+peak_mib() { awk '/VmHWM/ { print int($2 / 1024) }' "/proc/$(pgrep -of "^/usr/local/bin/portwatch $1")/status"; }
+
+# map_bytes: the size of node-a's PortMap, as the API server sends it.
+map_bytes() { kubectl get --raw /apis/portwatch.kube/v1/portmaps/node-a | wc -c; }
+
 # outsider NAME N: a machine outside the cluster, behind node-a's interface to-NAME, at 198.51.100.(4N + 2).
 outsider() {
   local gateway=198.51.100.$((4 * $2 + 1))
