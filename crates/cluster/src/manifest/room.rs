@@ -38,9 +38,12 @@ impl Room {
         let managed = object
             .get("metadata")
             .and_then(|it| it.get("managedFields"));
-        self.values += object
-            .weight
-            .saturating_sub(managed.map_or(0, |it| it.weight));
+        let unkept: u32 = managed
+            .into_iter()
+            .chain(object.get("status"))
+            .map(|it| it.weight)
+            .sum();
+        self.values += object.weight.saturating_sub(unkept);
         if self.values > MAX_VALUES_OF_ALL {
             let cause = "the workloads and Services have more than three million values; check them in parts";
             return Err(ManifestError::new(object.line, cause));

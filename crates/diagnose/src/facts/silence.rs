@@ -1,7 +1,9 @@
 //! What operators have said that they know: the annotation, `--ignore` and `--ignore-process`.
 
+use std::cell::RefCell;
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use portwatch_model::cluster::WorkloadSpec;
 use portwatch_model::{
@@ -31,7 +33,7 @@ impl<'a> Topic<'a> {
 
 /// A comma-separated list such as `PortShared, 53/udp, PortConflict:9000-9100`, or `all`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Ignore(Vec<Entry>);
+pub struct Ignore(Arc<[Entry]>);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 struct Entry {
@@ -101,17 +103,26 @@ impl FromStr for Ignore {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Ignore, Invalid> {
-        list(text, Entry::parse).map(Ignore)
+        list(text, Entry::parse).map(|entries| Ignore(entries.into()))
     }
 }
 
 impl Ignore {
+    /// Each finding of an object asks for its annotation in turn, and that can have thousands of entries. So the last is kept.
     pub(crate) fn of_annotation(text: &str) -> Result<Ignore, Invalid> {
+        thread_local! {
+            static LAST: RefCell<(String, Result<Ignore, Invalid>)> = RefCell::new((String::new(), "".parse()));
+        }
         if text.len() > MAX_IGNORE_BYTES {
             let limit = MAX_IGNORE_BYTES / 1024;
             return Err(Invalid(format!("it is longer than {limit} KiB")));
         }
-        text.parse()
+        LAST.with_borrow_mut(|last| {
+            if last.0 != text {
+                *last = (text.into(), text.parse());
+            }
+            last.1.clone()
+        })
     }
 
     pub fn covers(&self, topic: Topic) -> bool {

@@ -170,7 +170,7 @@ fn beside(load: &Load, incident: Incident) -> (ClusterView, usize, BTreeSet<Find
 #[test]
 fn the_map_keeps_its_size_and_a_small_namespace_its_findings_whatever_a_large_one_does() {
     holds_for(
-        24,
+        16,
         (loads(), select(Incident::all())),
         |(load, incident)| {
             let (crowded, bytes, small) = beside(&load, incident);

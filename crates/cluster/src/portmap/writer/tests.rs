@@ -6,6 +6,9 @@ use crate::portmap::read_object;
 use crate::portmap::tests::{FORMAT_1, read_edited};
 use crate::scripted::{self, Answer, END_OF_LIST, Request};
 
+/// Changes a map at a second.
+type Edit<'a> = &'a dyn Fn(&mut NodeMap, u16);
+
 fn with_listener(map: &NodeMap, port: u16, fixed: bool) -> NodeMap {
     let (mut map, mut listener) = (
         map.clone(),
@@ -49,14 +52,14 @@ async fn what_comes_and_goes_is_news_only_the_first_time_unless_it_is_a_finding(
         since: Time(u64::from(second / 25) * 25_000),
         callers: Vec::new(),
     };
-    let flapping = |change: &dyn Fn(&mut NodeMap, u16), map: &NodeMap, second: u16| {
+    let flapping = |change: Edit, map: &NodeMap, second: u16| {
         let mut map = map.clone();
         if second / 25 % 2 == 1 {
             change(&mut map, second);
         }
         map
     };
-    let harmless: [&dyn Fn(&mut NodeMap, u16); 3] = [
+    let harmless: [Edit; 3] = [
         &|map, _| *map = with_listener(map, 8080, true),
         &|map, _| map.claims[0].bound = false,
         &|map, second| map.refusals.push(refusal(map, second)),
