@@ -200,9 +200,10 @@ impl Reader<'_> {
         let queues = accept_queues::read(self.visit, &entries);
         let may_overflow = queues.is_some() || entries.iter().any(|it| it.queue.is_full());
         let (usage, counts) = (intake.usage(), intake.counts());
-        // A copy that had no room may get it in the next reading.
-        let may_skip = counts.offered <= query.room && !may_overflow;
-        self.memory.still.dumped(may_skip.then_some(sockets.tally));
+
+        self.memory
+            .still
+            .dumped((!may_overflow).then_some(sockets.tally));
         // A pod that is over its share is only that pod's matter.
         if counts.unread > 0 && self.memory.network == Network::Host {
             let detail = format!(
@@ -297,8 +298,9 @@ impl Memory {
     }
 
     /// The reply for a namespace whose counters and holders are what they were. `pid` is in it.
-    pub(crate) fn if_still(&mut self, census: &Census, pid: u32) -> Option<Listeners> {
-        if self.has_news || !self.cache.all_live(census) {
+    pub(crate) fn if_still(&mut self, census: &Census, pid: u32, room: usize) -> Option<Listeners> {
+        if self.has_news || !self.usage.stands_in(room, self.counts) || !self.cache.all_live(census)
+        {
             return None;
         }
         let tally = self.still.skip(&census.proc, pid)?;

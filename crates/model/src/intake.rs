@@ -27,12 +27,28 @@ pub struct ListenerUsage {
     room: usize,
 }
 
+impl ListenerUsage {
+    /// Whether its reading will do in place of one with this room, where the sockets are the same.
+    pub fn stands_in(&self, room: usize, counts: ListenerCounts) -> bool {
+        let is_too_large = self.bindings.max(self.copies) > room && room < self.room;
+        !is_too_large && !counts.gain_by(room, self.room)
+    }
+}
+
 /// How many listening sockets a namespace has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ListenerCounts {
     pub offered: usize,
     /// Those whose bindings there was no room for.
     pub unread: usize,
+}
+
+impl ListenerCounts {
+    /// Whether a reading with `room` would show all of them or far more, where the one with `last_room` left some out.
+    /// Each dump walks the listeners of the whole machine, so a few more are not worth one.
+    pub fn gain_by(self, room: usize, last_room: usize) -> bool {
+        self.offered > last_room && room >= self.offered.min(last_room.saturating_mul(4))
+    }
 }
 
 /// The caps on one reading of a namespace's listeners.

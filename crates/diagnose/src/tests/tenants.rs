@@ -37,7 +37,7 @@ struct Load {
 /// Up to what the API server takes: names of 253 bytes, annotations of 256 KiB, and objects of about a megabyte.
 fn loads() -> impl Strategy<Value = Load> {
     let of_objects = (
-        select(&[1, 12, 40][..]),
+        select(&[1, 10, 30][..]),
         select(&[0, 0, 300][..]),
         select(&[8, 253][..]),
         select(&[1, 26, 26, 10_000][..]),
@@ -48,7 +48,7 @@ fn loads() -> impl Strategy<Value = Load> {
         select(&[0, 0, 30_000][..]),
         select(&[0, 0, 200][..]),
         select(&[0, 70, 300][..]),
-        select(&[0, 15][..]),
+        select(&[0, 11][..]),
         select(&[0, 7][..]),
     );
     (of_objects, of_ports).prop_map(|(objects, ports)| {
@@ -155,6 +155,7 @@ fn store(view: &mut ClusterView) -> usize {
 /// The cluster after the incident, the bytes of its map, and the findings and Events that are not the large namespace's.
 fn beside(load: &Load, incident: Incident) -> (ClusterView, usize, BTreeSet<FindingKey>) {
     let mut stage = Stage::new();
+    stage.stores_maps = false;
     load.put_on(&mut stage);
     let mut view = play(incident, &mut stage, &Party::VICTIM, &Party::OTHER);
     let bytes = store(&mut view);

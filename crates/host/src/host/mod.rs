@@ -359,7 +359,7 @@ impl Host {
             && let Some(reply) = self
                 .memories
                 .get_mut(&netns)
-                .and_then(|it| it.if_still(&self.census, process_id.pid))
+                .and_then(|it| it.if_still(&self.census, process_id.pid, query.room))
         {
             return Ok(Reading::Done(Exchange::Listeners(query, Some(reply))));
         }

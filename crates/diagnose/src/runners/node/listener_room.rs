@@ -28,9 +28,3 @@ pub(super) fn rooms(node: &NodeView) -> impl Iterator<Item = (NetnsId, &Namespac
             _ => (id, namespace, portion + spare),
         })
 }
-
-/// Whether its last poll left some out, and this room would show all or far more.
-pub(super) fn is_worth_another_poll(namespace: &Namespace, room: usize) -> bool {
-    let offered = namespace.counts.offered;
-    offered > namespace.room && room >= offered.min(2 * namespace.room)
-}

@@ -9,7 +9,7 @@ use portwatch_model::{
 };
 
 use super::budget::{Budget, Work};
-use super::listener_room::{is_worth_another_poll, rooms};
+use super::listener_room::rooms;
 use super::peers::PeerBook;
 use super::walks::{count_interval, is_conntrack_due};
 use crate::views::node::{Namespace, NodeView, RESTART_WINDOW, Visibility};
@@ -170,9 +170,10 @@ impl Schedule {
                         .extend(rooms(node).filter_map(|(netns, it, room)| {
                             let detail = match it.wants_review() {
                                 true => Detail::Full,
-                                false => {
-                                    is_worth_another_poll(it, room).then_some(Detail::Changes)?
-                                }
+                                false => it
+                                    .counts
+                                    .gain_by(room, it.room)
+                                    .then_some(Detail::Changes)?,
                             };
                             Some(Query::Listeners(AskListeners {
                                 netns,

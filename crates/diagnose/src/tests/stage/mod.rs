@@ -34,6 +34,8 @@ pub(crate) struct Stage {
     pub(crate) verdicts: Vec<&'static str>,
     /// The findings of each map that the agent would have stored.
     pub(crate) stored: Vec<Vec<OpenFinding>>,
+    /// That is slow where the maps are large.
+    pub(crate) stores_maps: bool,
     pub(crate) pods: BTreeMap<PodUid, Pod>,
     /// Containers whose status says running, and that have no process.
     pub(crate) dead: Vec<String>,
@@ -102,6 +104,7 @@ impl Stage {
             events: Vec::new(),
             verdicts: Vec::new(),
             stored: Vec::new(),
+            stores_maps: true,
             pods: BTreeMap::new(),
             dead: Vec::new(),
             workloads: Some(Vec::new()),
@@ -174,7 +177,11 @@ impl Stage {
             self.events.extend(step.events);
             self.verdicts
                 .extend(step.rulings.iter().map(|ruling| ruling.verdict.name));
-            if step.has_news && self.tracker.may_replace_map() && self.stored.len() < 100 {
+            if step.has_news
+                && self.tracker.may_replace_map()
+                && self.stores_maps
+                && self.stored.len() < 100
+            {
                 self.stored.push(self.map().findings);
             }
             self.wake = step.wake;
