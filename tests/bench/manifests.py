@@ -77,7 +77,7 @@ FILES: dict[str, Callable[[], str]] = {
     "tiny-pods": lambda: many(140_000, lambda it: pod(it, "hostNetwork: true")),
     "tolerations": lambda: tolerating(12) + thing(flow(["a"] * 3_990_000)),
     "labels": lambda: (
-        many(24, lambda it: pod(it, "hostNetwork: true").replace("app: a", LABELS)) + thing(flow(["a"] * 3_990_000))
+        many(12, lambda it: pod(it, "hostNetwork: true").replace("app: a", LABELS)) + thing(flow(["a"] * 3_990_000))
     ),
     "long-names": lambda: many(220, lambda it: pod(it, "hostNetwork: true", PROBE).replace(f"p{it}", f"{it:p<250000}")),
     "one-host-port": lambda: many(3000, lambda it: pod(it, "", host_ports([80]))),
