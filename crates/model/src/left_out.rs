@@ -70,6 +70,17 @@ pub enum Whose {
     Anyone,
 }
 
+impl Whose {
+    /// Whether the entries may belong to the namespace that is asked about. With none, the question is about all.
+    pub(crate) fn may_be(&self, namespace: Option<&str>) -> bool {
+        match (self, namespace) {
+            (_, None) | (Whose::Anyone, _) => true,
+            (Whose::Namespace(name), Some(wanted)) => name == wanted,
+            (Whose::Node, Some(_)) => false,
+        }
+    }
+}
+
 impl From<Tenant<'_>> for Whose {
     fn from(tenant: Tenant) -> Whose {
         tenant.map_or(Whose::Node, |namespace| Whose::Namespace(namespace.into()))
@@ -103,11 +114,7 @@ impl LeftOut {
 
     /// How many of these parts' entries may be the namespace's. With no namespace, how many there are in all.
     pub fn count(&self, namespace: Option<&str>, parts: &[Part]) -> u32 {
-        let own = self.0.iter().filter(|(whose, _)| match (whose, namespace) {
-            (_, None) | (Whose::Anyone, _) => true,
-            (Whose::Namespace(name), Some(wanted)) => name == wanted,
-            (Whose::Node, Some(_)) => false,
-        });
+        let own = self.0.iter().filter(|(whose, _)| whose.may_be(namespace));
         let counts = own.flat_map(|(_, counts)| parts.iter().filter_map(|part| counts.get(part)));
         counts.fold(0, |sum, count| sum.saturating_add(*count))
     }

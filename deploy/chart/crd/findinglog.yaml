@@ -38,6 +38,24 @@ spec:
                 description: When the latest of those closed that there was no room for.
                 format: date-time
                 type: string
+              cuts:
+                description: The same for each namespace.
+                items:
+                  description: When the latest of a namespace's Warnings closed that there was no room for.
+                  properties:
+                    namespace:
+                      description: Absent for entries that may be anyone's, and for the node's.
+                      type: string
+                    node:
+                      description: They are of the node's own processes.
+                      type: boolean
+                    until:
+                      format: date-time
+                      type: string
+                  required:
+                  - until
+                  type: object
+                type: array
               findings:
                 description: The open findings, and the Warnings that have closed within a day.
                 items:

@@ -284,7 +284,7 @@ impl Pods {
         History {
             began: stored.began.0,
             closed: closed.collect(),
-            cut_until: stored.cut_until.map(|stamp| stamp.0),
+            cuts: left_out::read_history_cuts(stored.cuts, stored.cut_until),
         }
     }
 

@@ -322,16 +322,24 @@ pub(super) struct Cut {
     pub(super) ports: u32,
 }
 
-/// The entries of one namespace that there was no room for.
+/// Whose entries were cut.
 #[derive(Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-pub(super) struct LeftOut {
+pub(super) struct Whose {
     /// Absent for entries that may be anyone's, and for the node's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) namespace: Option<String>,
     /// They are of the node's own processes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) node: bool,
+}
+
+/// The entries of one namespace that there was no room for.
+#[derive(Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(super) struct LeftOut {
+    #[serde(flatten)]
+    pub(super) whose: Whose,
     /// By warnings, hostPorts, refusals, risks, pods, podPorts, silenced, history and peers.
     pub(super) counts: BTreeMap<String, u32>,
 }
@@ -460,6 +468,18 @@ pub(super) struct History {
     /// When the latest of those closed that there was no room for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) cut_until: Option<Stamp>,
+    /// The same for each namespace.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) cuts: Vec<HistoryCut>,
+}
+
+/// When the latest of a namespace's Warnings closed that there was no room for.
+#[derive(Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(super) struct HistoryCut {
+    #[serde(flatten)]
+    pub(super) whose: Whose,
+    pub(super) until: Stamp,
 }
 
 /// A finding, and when it closed.

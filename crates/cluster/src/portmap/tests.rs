@@ -200,11 +200,20 @@ fn history_and_peers_are_written_as_they_were_read() {
     let stored = read_edited(|status| {
         let mut finding = status["findings"][0].clone();
         finding.as_object_mut().unwrap().remove("redacted");
-        history = json!({"began": time, "cutUntil": time, "findings": [{"closed": time, "finding": finding}]});
+        history = json!({"began": time, "cutUntil": time, "findings": [{"closed": time, "finding": finding}],
+            "cuts": [{"node": true, "until": time}, {"namespace": "shop", "until": time}, {"until": time}]});
         (status["peers"], status["history"]) = (peers.clone(), history.clone());
     });
     let written = json!(write::status(&stored.unwrap().map, Time(0), false));
     assert_eq!((&written["peers"], &written["history"]), (&peers, &history));
+}
+
+#[test]
+fn a_cut_in_the_history_that_names_no_namespace_may_be_anyones() {
+    let time = "1970-01-01T00:00:02.000000Z";
+    let stored = read_edited(|status| status["history"] = json!({"began": time, "cutUntil": time}));
+    let cuts = stored.unwrap().map.history.unwrap().cuts;
+    assert!(cuts.until(Some("shop")).is_some() && cuts.until(Some("shop")) == cuts.until(None));
 }
 
 #[test]

@@ -205,7 +205,8 @@ fn history(history: &History, pods: &mut Mentioned) -> stored::History {
     stored::History {
         began: Stamp(history.began),
         findings,
-        cut_until: history.cut_until.map(Stamp),
+        cut_until: history.cuts.until(None).map(Stamp),
+        cuts: left_out::write_history_cuts(&history.cuts),
     }
 }
 

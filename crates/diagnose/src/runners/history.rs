@@ -39,7 +39,9 @@ pub(crate) fn record(
 /// Continues the last agent's or controller's.
 pub(crate) fn inherit(history: &mut History, earlier: History, now: Time, room: usize) {
     history.began = history.began.min(earlier.began);
-    history.cut_until = history.cut_until.max(earlier.cut_until);
+    for (whose, closed) in earlier.cuts.iter() {
+        history.cuts.add(whose.clone(), closed);
+    }
     record(history, earlier.closed, now, room);
 }
 

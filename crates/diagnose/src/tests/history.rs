@@ -90,12 +90,13 @@ fn a_workload_that_flaps_loses_its_own_oldest_and_the_history_says_so() {
     let holder = stage.daemon("holder", None);
     stage.listen(&holder, WANTED);
     lose_and_leave(&mut stage, "rare", "StatefulSet");
-    assert_eq!(history(&stage).cut_until, None);
+    assert_eq!(history(&stage).cuts.until(None), None);
     (0..60).for_each(|index| lose_and_leave(&mut stage, &format!("run-{index}"), "DaemonSet"));
     let names = victims(&stage);
     assert_eq!(
         (names.len(), &*names[0], &*names[1]),
         (History::MAX_CLOSED, "rare", "run-11")
     );
-    assert!(history(&stage).cut_until.is_some());
+    let is_cut = |stage: &Stage, namespace| history(stage).cuts.until(Some(namespace)).is_some();
+    assert!(is_cut(&stage, "ns") && !is_cut(&stage, "other"));
 }

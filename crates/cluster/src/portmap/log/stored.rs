@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::super::fit::{Keep, bytes, fit};
 use super::super::pods::Mentioned;
-use super::super::{read, stored, write};
+use super::super::{left_out, read, stored, write};
 use crate::time::Stamp;
 
 pub(crate) fn resource() -> kube::api::ApiResource {
@@ -29,6 +29,9 @@ pub(crate) struct Status {
     /// When the latest of those closed that there was no room for.
     #[serde(skip_serializing_if = "Option::is_none")]
     cut_until: Option<Stamp>,
+    /// The same for each namespace.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    cuts: Vec<stored::HistoryCut>,
     /// Each pod that a finding names by its uid.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pods: Vec<stored::Pod>,
@@ -112,7 +115,8 @@ impl Status {
             format: stored::FORMAT,
             heartbeat: Stamp(now),
             began: Stamp(log.history.began),
-            cut_until: log.history.cut_until.map(Stamp),
+            cut_until: log.history.cuts.until(None).map(Stamp),
+            cuts: left_out::write_history_cuts(&log.history.cuts),
             pods: pods.stored(),
             findings,
         }
@@ -121,7 +125,7 @@ impl Status {
     fn into_model(self) -> FindingLog {
         let history = History {
             began: self.began.0,
-            cut_until: self.cut_until.map(|it| it.0),
+            cuts: left_out::read_history_cuts(self.cuts, self.cut_until),
             closed: Vec::new(),
         };
         let mut log = FindingLog {

@@ -1,7 +1,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use portwatch_model::{ClosedFinding, Finding, History, OpenFinding, Time, Words};
+use portwatch_model::{
+    ClosedFinding, Finding, History, HistoryCuts, OpenFinding, Time, Whose, Words,
+};
 
 use super::*;
 use crate::events::tests_finding as finding;
@@ -30,7 +32,7 @@ fn log_of(ports: std::ops::Range<u16>) -> FindingLog {
         history: History {
             began: Time(1000),
             closed,
-            cut_until: Some(Time(2000)),
+            cuts: HistoryCuts::from_iter([(Whose::Namespace("shop".into()), Time(2000))]),
         },
     }
 }

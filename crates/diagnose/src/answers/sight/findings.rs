@@ -163,7 +163,7 @@ impl Sight {
         });
         self.add_for(
             Weight::Gap,
-            &chosen(&|it| it.cut_until >= Some(start)),
+            &chosen(&|it| it.cuts.until(view.coverage.namespace.as_deref()) >= Some(start)),
             |names| format!("The history of {names} had no room for some Warnings."),
         );
     }

@@ -111,3 +111,23 @@ fn a_history_is_whole_only_with_a_controller_that_keeps_its_part() {
     assert!(!is_whole(Some(log), 1000), "it has stopped");
     assert!(!is_whole(None, 100));
 }
+
+#[test]
+fn a_cut_in_one_namespaces_history_leaves_anothers_whole() {
+    let log = pass(&mut after(None, 0), &Cluster::of(1), 0);
+    let is_whole = |cut: Whose, asked: Option<&str>| {
+        let history = History {
+            cuts: HistoryCuts::from_iter([(cut, at(90))]),
+            ..History::default()
+        };
+        let mut cluster = Cluster::of(1).map(1, |map| map.history = Some(history));
+        (cluster.0.log, cluster.0.now, cluster.stored(1).heartbeat) =
+            (Some(log.clone()), at(100), at(100));
+        cluster.0.coverage.namespace = asked.map(String::from);
+        Sight::of(&cluster.0, Asked::Findings(Some(Duration::from_secs(60)))).is_whole()
+    };
+    let noisy = || Whose::Namespace("noisy".into());
+    assert!(is_whole(noisy(), Some("quiet")) && is_whole(Whose::Node, Some("quiet")));
+    assert!(!is_whole(noisy(), Some("noisy")) && !is_whole(noisy(), None));
+    assert!(!is_whole(Whose::Anyone, Some("quiet")));
+}
