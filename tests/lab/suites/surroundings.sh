@@ -19,9 +19,23 @@ ends_on_sigterm() {
 }
 fill() { dd if=/dev/zero of="$1" bs=1 oflag=nonblock status=none 2>/dev/null || true; }
 
-# Nine risks for each of 250 programs are more lines than can wait.
+has_many_findings() { metric_exceeds 'series_cut.*finding' 700; }
+
+# Nine risks for each of 110 programs are just within the agent's total of open findings.
+open_risks() {
+  local index
+  programs=()
+  for index in {1..110}; do
+    ln -sf holder "/run/server$index"
+    daemon "server$index" "listens=$((30000 + index * 9)),9,1"
+    programs+=($!)
+  done
+  eventually has_many_findings
+}
+
+# Risks that open, close and open again are more lines than can wait.
 nobody_reads_the_log() {
-  local index reader
+  local reader
   programs=()
   mkfifo /run/log
   exec 3<>/run/log
@@ -31,11 +45,10 @@ nobody_reads_the_log() {
   trap 'kill -KILL "$agent" "${programs[@]}" 2>/dev/null || true' EXIT
   daemon holder listen=tcp,0.0.0.0,7901
   eventually metric_exceeds 'port_bound.*7901' 0
-  for index in {1..250}; do
-    ln -s holder "/run/server$index"
-    daemon "server$index" "listens=$((30000 + index * 9)),9,1"
-    programs+=($!)
-  done
+  open_risks
+  kill "${programs[@]}"
+  eventually eval '! has_many_findings'
+  open_risks
   eventually metric_exceeds log_dropped_total 0
   cat /run/log >/run/log.read &
   reader=$!
