@@ -159,7 +159,7 @@ older_server() {
   expect Normal RolloutWillConflict Deployment/exporter
   for role in agent controller; do
     kubectl -n portwatch logs -l "app.kubernetes.io/component=$role" --tail=-1 >"$work/log"
-    grep 'Listing pods in one piece, since the API server answered 422' "$work/log"
+    grep 'Listing pods with no stream, since the API server answered 422' "$work/log"
     ! grep 'Cannot watch' "$work/log" || fail "the $role reports a fault"
   done
 }
@@ -174,4 +174,4 @@ check "a version 1 certificate signs in, and another's key is still refused" old
 check "a credential plugin works, or is named with its hint and without its output" credential_plugin
 check "--as and --as-group" impersonation
 check "--request-timeout" request_timeout
-check "the agent and the controller list in one piece where lists cannot be streamed" older_server
+check "the agent and the controller use a plain list where lists cannot be streamed" older_server
