@@ -24,7 +24,7 @@ pub struct History {
     pub cuts: HistoryCuts,
 }
 
-/// For each namespace that a history had no room for, when the latest of its lost Warnings closed.
+/// For each namespace that a history had no room for, the time of its latest lost entry: when a Warning closed, or a call was made.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct HistoryCuts(BTreeMap<Whose, Time>);
 
@@ -48,7 +48,7 @@ impl HistoryCuts {
         self.0.iter().map(|(whose, until)| (whose, *until))
     }
 
-    /// When the latest lost Warning closed that may be the namespace's. With no namespace, the latest of all.
+    /// The time of the latest lost entry that may be the namespace's. With no namespace, the latest of all.
     pub fn until(&self, namespace: Option<&str>) -> Option<Time> {
         let own = self.iter().filter(|(whose, _)| whose.may_be(namespace));
         own.map(|(_, until)| until).max()

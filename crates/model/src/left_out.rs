@@ -16,6 +16,7 @@ pub enum Part {
     PodPorts,
     Silenced,
     History,
+    /// The record of calls.
     Peers,
 }
 

@@ -1,5 +1,7 @@
 //! Plain data that the other crates share. Nothing here does I/O or reads a clock.
 
+mod call;
+mod call_log;
 mod cause;
 pub mod cluster;
 mod finding;
@@ -13,7 +15,6 @@ mod mapping;
 mod object;
 mod observation;
 mod owner;
-mod peers;
 mod pod;
 mod pod_ports;
 mod port;
@@ -30,6 +31,8 @@ mod trace;
 mod trimming;
 mod unix;
 
+pub use call::*;
+pub use call_log::*;
 pub use cause::*;
 pub use finding::*;
 pub use finished::*;
@@ -42,7 +45,6 @@ pub use mapping::*;
 pub use object::*;
 pub use observation::*;
 pub use owner::*;
-pub use peers::*;
 pub use pod::*;
 pub use pod_ports::*;
 pub use port::*;

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::{
-    AcceptQueue, BindError, Binding, Ephemeral, History, HostPort, LeftOut, Limit, MappedPod,
-    OpenFinding, Owner, Peers, PodRef, PortRange, Reason, Refusal, Silenced,
+    AcceptQueue, BindError, Binding, CallSeries, Calls, Ephemeral, History, HostPort, LeftOut,
+    Limit, MappedPod, OpenFinding, Owner, PodRef, PortRange, Reason, Refusal, Silenced,
 };
 
-/// One node's ports. It has no PIDs and no counts of calls, which would change all the time.
+/// One node's ports. It has no PIDs, which would change all the time.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeMap {
     pub node: String,
@@ -35,8 +35,8 @@ pub struct NodeMap {
     pub silenced: Option<Silenced>,
     /// None in an older stored map.
     pub history: Option<History>,
-    /// None where the agent does not read them.
-    pub peers: Option<Peers>,
+    /// None where the agent is told to keep them out.
+    pub calls: Option<Arc<Calls>>,
     pub agent: AgentState,
 }
 
@@ -58,21 +58,19 @@ impl NodeMap {
             left_out: LeftOut::default(),
             silenced: None,
             history: None,
-            peers: None,
+            calls: None,
             agent,
         }
     }
 
-    /// Whether it differs from the other in more than the counts of connections, which change all the time.
+    /// Whether it differs from the other in more than the times and counts of calls, which change all the time.
     pub fn is_worth_writing_over(&self, other: &NodeMap) -> bool {
+        let revision = |map: &NodeMap| map.calls.as_ref().map(|it| it.revision);
         let steady = |map: &NodeMap| NodeMap {
-            peers: map.peers.as_ref().map(|it| Peers {
-                revision: it.revision,
-                ..Peers::default()
-            }),
+            calls: None,
             ..map.clone()
         };
-        steady(self) != steady(other)
+        revision(self) != revision(other) || steady(self) != steady(other)
     }
 
     pub fn pods_in(&self, namespace: &str) -> &[MappedPod] {
@@ -195,6 +193,9 @@ pub struct NodeStats {
     pub bind_failures: BTreeMap<BindError, u64>,
     /// How often each verdict on a failed call was given.
     pub verdicts: BTreeMap<VerdictName, u64>,
+    pub calls: Vec<(CallSeries, u64)>,
+    /// Calls and drops that the kernel's counts, or the series, had no room for.
+    pub calls_uncounted: u64,
     /// Ephemeral ports that the host's connections to its busiest peer use.
     pub busiest_peer: u32,
     /// Open findings that are silenced.

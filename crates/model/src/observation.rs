@@ -1,9 +1,10 @@
 //! The Tracker's input.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use crate::cluster::WorkloadSpec;
-use crate::{Answer, Binding, History, ObjectKey, OpenFinding, PodChange, Refusal, Trace};
+use crate::{Answer, Binding, Calls, History, ObjectKey, OpenFinding, PodChange, Refusal, Trace};
 
 /// All that was learnt since the last step.
 #[derive(Clone, Debug, Default)]
@@ -25,6 +26,7 @@ pub struct Inherited {
     /// Of its listeners on the host network.
     pub bindings: BTreeSet<Binding>,
     pub history: Option<History>,
+    pub calls: Option<Arc<Calls>>,
 }
 
 /// What the API server says of a pod's controller.

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use crate::{Address, Binding, Port, Protocol, WorkloadKind};
+use crate::{Address, Binding, CallParty, Port, Protocol, WorkloadKind};
 
 /// A running pod in a node's map.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,6 +19,18 @@ pub struct MappedPod {
 impl MappedPod {
     pub fn addresses(&self) -> impl Iterator<Item = IpAddr> + use<> {
         self.ip.into_iter().chain(self.second_ip)
+    }
+
+    /// Its workload, or itself if it has none.
+    pub fn party(&self) -> CallParty {
+        let workload = self.ports.workload.as_ref();
+        CallParty {
+            namespace: self.ports.namespace.clone(),
+            kind: workload.map(|(kind, _)| kind.clone()),
+            name: workload
+                .map_or(&*self.name, |(kind, name)| kind.stem(name))
+                .into(),
+        }
     }
 
     /// The order of a map's pods.

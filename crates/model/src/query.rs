@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::{
-    AcceptedByListener, Address, Connections, Flows, Listeners, NamespaceList, NetnsId, PodRef,
-    Port, PortSockets, Protocol, Provenance, RefusedCalls, Socket, UnixHolder, UnixName,
+    Address, CallCounts, Connections, Flows, Listeners, NamespaceList, NetnsId, PodRef, Port,
+    PortSockets, Protocol, Provenance, Socket, UnixHolder, UnixName, Walk,
 };
 
 /// Which processes are looked at for their namespaces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Depth {
-    /// None, unless the tracer has seen a port open in a namespace that is not known.
+    /// None, unless the tracer has seen a port open in a namespace that is not known, or a container's first call.
     Hinted,
     New,
     All,
@@ -101,11 +101,11 @@ queries! {
     /// The sockets on one port, with their holders. Those that overlap `address` have a cap of their own.
     Port: AskPort { netns: NetnsId, protocol: Protocol, port: Port, address: Address, listeners_only: bool } -> PortSockets;
     /// The connections on one local port, without their holders.
-    Peers: AskPeers { netns: NetnsId, protocol: Protocol, port: Port } -> Vec<Socket>;
+    Connected: AskConnected { netns: NetnsId, protocol: Protocol, port: Port } -> Vec<Socket>;
     /// A namespace's connections, as counts.
     Connections: AskConnections { netns: NetnsId } -> Connections;
-    /// Who is connected to the TCP listeners.
-    Accepted: AskAccepted { netns: NetnsId } -> AcceptedByListener;
+    /// The TCP connections of a namespace, or those that came to one of its ports.
+    Walk: AskWalk { netns: NetnsId, port: Option<Port> } -> Walk;
     /// The namespace's own addresses.
     Addresses: AskAddresses { netns: NetnsId } -> Vec<IpAddr>;
     /// The ids of the containers that have a process in the namespace.
@@ -114,8 +114,8 @@ queries! {
     PodNames: AskPodNames {} -> Vec<Arc<PodRef>>;
     /// Where a process comes from.
     Provenance: AskProvenance { pid: u32 } -> Provenance;
-    /// The calls that have found no socket since the last such query, in every namespace.
-    Refusals: AskRefusals {} -> Vec<RefusedCalls>;
+    /// The calls and drops since the last such query, in every namespace. There is no reply without eBPF.
+    Calls: AskCalls {} -> CallCounts;
     /// The flows to one port of the namespace's own addresses that NAT leads elsewhere, and that may be going unanswered.
     /// All such queries of a batch cost one reading of conntrack.
     Flows: AskFlows { netns: NetnsId, protocol: Protocol, port: Port } -> Vec<Flows>;
@@ -126,17 +126,16 @@ queries! {
 impl Query {
     pub fn netns(self) -> Option<NetnsId> {
         match self {
-            Query::Namespaces(_)
-            | Query::PodNames(_)
-            | Query::Provenance(_)
-            | Query::Refusals(_) => None,
+            Query::Namespaces(_) | Query::PodNames(_) | Query::Provenance(_) | Query::Calls(_) => {
+                None
+            }
             Query::Listeners(AskListeners { netns, .. })
             | Query::Port(AskPort { netns, .. })
             | Query::Flows(AskFlows { netns, .. })
             | Query::UnixHolder(AskUnixHolder { netns, .. })
-            | Query::Peers(AskPeers { netns, .. })
+            | Query::Connected(AskConnected { netns, .. })
             | Query::Connections(AskConnections { netns })
-            | Query::Accepted(AskAccepted { netns })
+            | Query::Walk(AskWalk { netns, .. })
             | Query::Addresses(AskAddresses { netns })
             | Query::Containers(AskContainers { netns }) => Some(netns),
         }

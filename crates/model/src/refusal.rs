@@ -3,22 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::Arc;
 
-use crate::{Binding, Demand, Moment, NetnsId, PodRef, Time};
-
-/// A caller who is refused at this many ports of one namespace is scanning it. The kernel counts so many of its ports,
-/// and beyond them only those that are tried more often than the rest. Keep in step with `refusals.h`.
-pub const SCANNED_PORTS: usize = 8;
-
-/// One caller's TCP SYNs or UDP datagrams to one closed port, since the kernel was last asked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct RefusedCalls {
-    pub netns: NetnsId,
-    pub called: Binding,
-    pub caller: IpAddr,
-    pub tries: u32,
-    pub first: Moment,
-    pub last: Moment,
-}
+use crate::{Binding, Demand, PodRef, Time};
 
 /// A port that keeps turning callers away.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,7 +27,7 @@ impl Refusal {
 }
 
 /// Where a call came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Caller {
     /// The called pod's own namespace, as when a mesh's sidecar passes a call on.
     Within,
@@ -62,11 +47,16 @@ const PROBE_SOURCES: [IpAddr; 2] = [
 ];
 
 impl Caller {
+    /// Whether only the kubelet's probes come from this address.
+    pub fn is_probe_source(ip: IpAddr) -> bool {
+        PROBE_SOURCES.contains(&ip)
+    }
+
     /// Of a call from `ip` to the address `called`, on a node that has the addresses `node`.
     pub fn of(ip: IpAddr, called: IpAddr, node: &[IpAddr]) -> Caller {
         match ip {
             _ if ip.is_loopback() || ip == SIDECAR_SOURCE => Caller::Within,
-            _ if node.contains(&ip) || PROBE_SOURCES.contains(&ip) => Caller::Node,
+            _ if node.contains(&ip) => Caller::Node,
             _ if ip == called => Caller::Within,
             _ => Caller::Address(ip),
         }

@@ -22,6 +22,10 @@ impl Time {
         Time(self.0.saturating_sub((Time(0) + span).0))
     }
 
+    pub fn whole_seconds(self) -> Time {
+        Time(self.0 - self.0 % 1000)
+    }
+
     /// The time of day, as `14:03:59 UTC`.
     pub fn of_day(self) -> String {
         let seconds = self.0 / 1000;

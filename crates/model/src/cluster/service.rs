@@ -13,6 +13,8 @@ pub struct Service {
     /// Empty where its endpoints are set by hand.
     pub selector: Labels,
     pub ports: Vec<ServicePort>,
+    /// One for each IP family. None in a manifest, a saved map or a headless Service.
+    pub cluster_ips: Vec<IpAddr>,
     /// Those that the proxies write rules for, so none of a headless or an ExternalName Service.
     pub external_ips: Vec<IpAddr>,
     /// The same of a LoadBalancer's addresses. One whose `ipMode` is `Proxy` gets no rule.
@@ -84,6 +86,7 @@ impl Service {
             health_check_node_port: None,
             families: Families::BOTH,
             is_headless: false,
+            cluster_ips: Vec::new(),
             ignore: None,
             changed: Time(0),
         }
