@@ -4,9 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 
-use portwatch_model::{
-    AcceptedByListener, Binding, Connections, Ephemeral, Port, PortUse, Protocol, State,
-};
+use portwatch_model::{Binding, Connections, Ephemeral, Port, PortUse, Protocol, State};
 
 use crate::sockets::{Entry, Kind, Selection, Sockets};
 
@@ -14,8 +12,6 @@ use crate::sockets::{Entry, Kind, Selection, Sockets};
 const MAX_PEERS: usize = 8192;
 /// How many sockets are traced to their holders, to find who has most.
 const SAMPLE: u32 = 256;
-/// The most pairs of a listener and a peer that are counted in one namespace.
-const MAX_ACCEPTED_PEERS: usize = 4096;
 
 fn select(protocol: Protocol, kind: Kind) -> Selection {
     Selection {
@@ -27,14 +23,14 @@ fn select(protocol: Protocol, kind: Kind) -> Selection {
 
 /// A namespace's TCP listeners.
 #[derive(Default)]
-struct Servers {
+pub(crate) struct Servers {
     by_port: BTreeMap<Port, Vec<Binding>>,
     /// They are all its TCP sockets, so that the walk for connections can be spared.
-    are_alone: bool,
+    pub(crate) are_alone: bool,
 }
 
 impl Servers {
-    fn read(sockets: &mut Sockets) -> io::Result<Servers> {
+    pub(crate) fn read(sockets: &mut Sockets) -> io::Result<Servers> {
         let (mut servers, mut listening) = (Servers::default(), 0);
         sockets.for_each(select(Protocol::Tcp, Kind::Listeners), |entry| {
             listening += 1;
@@ -46,7 +42,7 @@ impl Servers {
         Ok(servers)
     }
 
-    fn acceptor_of(&self, connection: &Entry) -> Option<Binding> {
+    pub(crate) fn acceptor_of(&self, connection: &Entry) -> Option<Binding> {
         let on_port = self.by_port.get(&connection.binding.port)?.iter();
         let covering = on_port.filter(|it| it.address.covers(connection.binding.address.ip()));
         // The kernel prefers a listener on the very address, and then one of the same family.
@@ -54,28 +50,6 @@ impl Servers {
             .min_by_key(|it| (it.address.ip().is_unspecified(), it.address.ip().is_ipv6()))
             .copied()
     }
-}
-
-pub(crate) fn accepted(sockets: &mut Sockets) -> io::Result<AcceptedByListener> {
-    let (servers, mut all, mut pairs) = (Servers::read(sockets)?, AcceptedByListener::new(), 0);
-    if servers.are_alone || servers.by_port.is_empty() {
-        return Ok(all);
-    }
-    sockets.for_each(select(Protocol::Tcp, Kind::Established), |entry| {
-        let Some((peer, listener)) = entry.state.peer().zip(servers.acceptor_of(&entry)) else {
-            return;
-        };
-        let accepted = all.entry(listener).or_default();
-        if let Some(count) = accepted.by_peer.get_mut(&peer.ip()) {
-            *count += 1;
-        } else if pairs < MAX_ACCEPTED_PEERS {
-            accepted.by_peer.insert(peer.ip(), 1);
-            pairs += 1;
-        } else {
-            accepted.others += 1;
-        }
-    })?;
-    Ok(all)
 }
 
 /// The counts, and a sample of the sockets behind the use that is high, if one is.

@@ -84,6 +84,13 @@ impl Flow {
     }
 }
 
+/// Whether the table has no room. Entries expire all the time, so one that was full a moment ago is nearly so now.
+pub(crate) fn is_full(sysctl: impl Fn(&str) -> Option<String>) -> bool {
+    let read = |name| sysctl(name)?.trim().parse::<u64>().ok();
+    let figures = read("netfilter/nf_conntrack_count").zip(read("netfilter/nf_conntrack_max"));
+    figures.is_some_and(|(count, most)| most > 0 && count * 100 >= most * 98)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -24,6 +24,7 @@ mod routes;
 mod sockets;
 mod stillness;
 mod visit;
+mod walk;
 
 use std::io;
 

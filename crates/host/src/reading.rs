@@ -4,9 +4,10 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use portwatch_model::{
-    AcceptQueues, Address, AskConnections, AskListeners, AskPeers, AskPort, Connections, Detail,
-    Ephemeral, Exchange, Holders, LimitKind, ListenerCounts, ListenerIntake, ListenerUsage,
-    Listeners, Network, PortIntake, PortSockets, Protocol, Query, Socket, State, looks_like_client,
+    AcceptQueues, Address, AskConnected, AskConnections, AskListeners, AskPort, AskWalk,
+    Connections, Detail, Ephemeral, Exchange, Holders, LimitKind, ListenerCounts, ListenerIntake,
+    ListenerUsage, Listeners, Network, PortIntake, PortSockets, Protocol, Query, Socket, State,
+    Walk, looks_like_client,
 };
 
 use crate::bpf::Inspector;
@@ -15,13 +16,15 @@ use crate::holders::{self, Cache};
 use crate::limits::Limits;
 use crate::purpose::Purpose;
 use crate::sockets::{Entry, Kind, Selection, Sockets};
-use crate::stillness::{StillListeners, StillPeers, Traffic};
+use crate::stillness::StillListeners;
 use crate::visit::Visit;
-use crate::{accept_queues, connections};
+use crate::{accept_queues, connections, walk};
 
 /// A pod's sysctls are set as it starts. After that they are read only this often, or once it has opened a port.
 const STARTING: Duration = Duration::from_secs(120);
 const SYSCTL_LIFE: Duration = Duration::from_secs(10 * 60);
+/// An operator may change the host's at any time, as a finding's advice says to.
+const HOST_SYSCTL_LIFE: Duration = Duration::from_secs(14);
 
 /// What is kept of one namespace between queries.
 pub(crate) struct Memory {
@@ -31,8 +34,7 @@ pub(crate) struct Memory {
     listed: Vec<u64>,
     /// That reply's holders are out of date, or there has been none.
     pub(crate) has_news: bool,
-    still: StillListeners,
-    peers: StillPeers,
+    pub(crate) still: StillListeners,
     first_seen: Instant,
     usage: ListenerUsage,
     counts: ListenerCounts,
@@ -63,6 +65,11 @@ pub(crate) enum Reading {
         query: AskConnections,
         counts: Connections,
         sample: Vec<Entry>,
+    },
+    Walk {
+        query: AskWalk,
+        walk: Walk,
+        samples: Vec<walk::Sample>,
     },
 }
 
@@ -109,7 +116,7 @@ impl Reader<'_> {
                     leftovers: self.with_options(&leftovers),
                 })
             }
-            Query::Peers(query @ AskPeers { protocol, port, .. }) => {
+            Query::Connected(query @ AskConnected { protocol, port, .. }) => {
                 let entries = self.capped(
                     Address::ANY,
                     [Selection {
@@ -122,7 +129,7 @@ impl Reader<'_> {
                     .iter()
                     .map(|entry| holders::socket(entry, Holders::Unsought))
                     .collect();
-                Ok(Reading::Done(Exchange::Peers(query, Some(sockets))))
+                Ok(Reading::Done(Exchange::Connected(query, Some(sockets))))
             }
             Query::Connections(query) => {
                 self.memory.ephemeral = None;
@@ -136,12 +143,18 @@ impl Reader<'_> {
                     sample,
                 })
             }
-            Query::Accepted(query) => {
+            Query::Walk(query) => {
+                let ephemeral = self.ephemeral();
                 let mut sockets = Sockets::of(self.visit, self.limits);
-                let counters = Some(sockets.tally).zip(Traffic::of(self.visit.read("net/snmp")));
-                let read = || connections::accepted(&mut sockets);
-                let accepted = self.memory.peers.or_read(counters, read)?;
-                Ok(Reading::Done(Exchange::Accepted(query, Some(accepted))))
+                let (walk, mut samples) = walk::read(&mut sockets, &ephemeral, query.port)?;
+                if self.memory.network != Network::Host {
+                    samples.clear();
+                }
+                Ok(Reading::Walk {
+                    query,
+                    walk,
+                    samples,
+                })
             }
             Query::Addresses(query) => Ok(Reading::Done(Exchange::Addresses(
                 query,
@@ -152,7 +165,7 @@ impl Reader<'_> {
             | Query::Containers(_)
             | Query::PodNames(_)
             | Query::Provenance(_)
-            | Query::Refusals(_)
+            | Query::Calls(_)
             | Query::Flows(_)
             | Query::UnixHolder(_) => Ok(Reading::Done(query.unanswered())),
         }
@@ -196,14 +209,9 @@ impl Reader<'_> {
         // A dump can repeat a socket when the table changes under it.
         entries.sort_unstable_by_key(|entry| entry.cookie);
         entries.dedup_by_key(|entry| entry.cookie);
-        // A queue that stays full drops more, and moves no tally.
         let queues = accept_queues::read(self.visit, &entries);
-        let may_overflow = queues.is_some() || entries.iter().any(|it| it.queue.is_full());
         let (usage, counts) = (intake.usage(), intake.counts());
-
-        self.memory
-            .still
-            .dumped((!may_overflow).then_some(sockets.tally));
+        self.memory.still.dumped(&entries, sockets.tally);
         // A pod that is over its share is only that pod's matter.
         if counts.unread > 0 && self.memory.network == Network::Host {
             let detail = format!(
@@ -282,7 +290,6 @@ impl Memory {
             listed: Vec::new(),
             has_news: true,
             still: StillListeners::default(),
-            peers: StillPeers::default(),
             first_seen: Instant::now(),
             usage: ListenerUsage::default(),
             counts: ListenerCounts::default(),
@@ -291,9 +298,9 @@ impl Memory {
         }
     }
 
-    /// The tracer has seen a port open.
-    pub(crate) fn note_new_port(&mut self) {
-        self.still.note_new_port();
+    /// The tracer has seen a port open or close.
+    pub(crate) fn note_change(&mut self) {
+        self.still.note_change();
         self.ephemeral = None;
     }
 
@@ -303,8 +310,16 @@ impl Memory {
         {
             return None;
         }
-        let tally = self.still.skip(&census.proc, pid)?;
-        let (network, ephemeral) = (self.network.clone(), self.ephemeral.as_ref()?.0.clone());
+        let (ephemeral, read) = self.ephemeral.as_ref()?;
+        let (network, is_host) = (self.network.clone(), self.network == Network::Host);
+        if is_host && read.elapsed() >= HOST_SYSCTL_LIFE {
+            return None;
+        }
+        let is_starting = is_host || self.first_seen.elapsed() < STARTING;
+        let (ephemeral, tally) = (
+            ephemeral.clone(),
+            self.still.skip(&census.proc, pid, is_starting)?,
+        );
         Some(Listeners {
             network,
             sockets: None,
@@ -341,6 +356,7 @@ impl Reading {
         let network = memory.network.clone();
         match self {
             Reading::Done(exchange) => exchange,
+            Reading::Walk { query, walk, .. } => Exchange::Walk(query, Some(walk)),
             Reading::Connections { query, counts, .. } => {
                 Exchange::Connections(query, Some(counts))
             }

@@ -1,21 +1,23 @@
 //! The eBPF programs. Their sources are in `bpf/`, beside the compiled objects.
 
+mod counter;
 mod inspector;
 mod loading;
 mod obstacles;
 pub(crate) mod record;
-mod refusals;
+pub(crate) mod tally;
 mod tracer;
 
 use std::error::Error;
+use std::os::fd::{AsFd, AsRawFd};
 
+use aya::programs::BtfTracePoint;
 use aya::{Btf, Ebpf, EbpfLoader};
 use rustix::thread::CapabilitySet;
 
 pub(crate) use inspector::Inspector;
 pub use loading::EbpfMode;
 pub(crate) use loading::Programs;
-pub(crate) use refusals::MAX_REFUSED;
 pub use tracer::{Counts, Hook};
 
 /// Why eBPF cannot be used, in one line.
@@ -105,6 +107,27 @@ fn map<T: TryFrom<aya::maps::Map, Error: Error>>(
         .take_map(name)
         .ok_or_else(|| lacks(name))?
         .try_into()?)
+}
+
+/// How often the kernel has skipped a program because it was running already on that processor. aya does not give the count.
+fn recursion_misses(program: &aya::programs::Program) -> Option<u64> {
+    let fd = program.fd().ok()?.as_fd().as_raw_fd();
+    let info = std::fs::read_to_string(format!("/proc/self/fdinfo/{fd}")).ok()?;
+    let mut lines = info.lines();
+    let misses = lines.find_map(|line| line.strip_prefix("recursion_misses:"))?;
+    misses.trim().parse().ok()
+}
+
+fn attach_tracepoint(
+    object: &mut Ebpf,
+    name: &str,
+    tracepoint: &str,
+    types: &Btf,
+) -> Result<(), Unavailable> {
+    let hook = program::<BtfTracePoint>(object, name)?;
+    hook.load(tracepoint, types)?;
+    hook.attach()?;
+    Ok(())
 }
 
 fn lacks(name: &str) -> Unavailable {

@@ -4,9 +4,9 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use portwatch_model::{
-    Address, Attempt, BindError, Binding, Exit, FailedBind, FailedUnixBind, Holders, Launch,
-    Moment, NetnsId, Options, Origin, Port, Process, Protocol, RefusedCalls, Socket, State,
-    Success, Trace, UnixName, printable,
+    Address, Attempt, BindError, Exit, FailedBind, FailedUnixBind, Holders, Launch, Moment,
+    NetnsId, Options, Origin, Port, Process, Protocol, Socket, State, Success, Trace, UnixName,
+    printable,
 };
 
 use crate::cgroup;
@@ -32,20 +32,21 @@ fn options(flags: u8) -> Options {
     }
 }
 
-struct Fields<'a>(&'a [u8]);
+/// The bytes of a struct that are yet to be read.
+pub(super) struct Fields<'a>(pub(super) &'a [u8]);
 
 impl Fields<'_> {
-    fn take<const N: usize>(&mut self) -> Option<[u8; N]> {
+    pub(super) fn take<const N: usize>(&mut self) -> Option<[u8; N]> {
         let (bytes, rest) = self.0.split_first_chunk()?;
         self.0 = rest;
         Some(*bytes)
     }
 
-    fn u32(&mut self) -> Option<u32> {
+    pub(super) fn u32(&mut self) -> Option<u32> {
         self.take().map(u32::from_ne_bytes)
     }
 
-    fn moment(&mut self) -> Option<Moment> {
+    pub(super) fn moment(&mut self) -> Option<Moment> {
         Some(Moment(0) + Duration::from_nanos(u64::from_ne_bytes(self.take()?)))
     }
 
@@ -59,37 +60,12 @@ impl Fields<'_> {
     }
 }
 
-fn protocol(is_udp: u8) -> Protocol {
+pub(super) fn protocol(is_udp: u8) -> Protocol {
     if is_udp == 0 {
         Protocol::Tcp
     } else {
         Protocol::Udp
     }
-}
-
-/// A key of the map `refused`.
-pub(super) type RefusedKey = [u8; 24];
-/// A value of the map `refused`.
-pub(super) type RefusedValue = [u8; 40];
-
-pub(super) fn refused_calls(key: &RefusedKey, value: &RefusedValue) -> Option<RefusedCalls> {
-    let (mut key, mut value) = (Fields(key), Fields(value));
-    let (netns, port) = (NetnsId(key.u32()?), u16::from_ne_bytes(key.take()?));
-    let [is_udp, is_v6] = key.take()?;
-    let (first, last) = (value.moment()?, value.moment()?);
-    let (tries, _) = (value.u32()?, value.u32()?);
-    Some(RefusedCalls {
-        netns,
-        called: Binding {
-            port: Port::new(port)?,
-            protocol: protocol(is_udp),
-            address: value.ip(is_v6)?.into(),
-        },
-        caller: key.ip(is_v6)?,
-        tries,
-        first,
-        last,
-    })
 }
 
 fn until_nul(bytes: &[u8]) -> &[u8] {
@@ -124,11 +100,15 @@ pub(crate) fn found(bytes: &[u8]) -> Option<FoundSocket> {
 #[derive(Debug, PartialEq, Eq)]
 #[expect(
     clippy::large_enum_variant,
-    reason = "all records but one are traces, and none is stored"
+    reason = "most records are traces, and none is stored"
 )]
 pub(crate) enum Record {
     /// The answer to the agent's own test call: the cgroup of the node's PID 1.
     Hello(String),
+    /// The same in the v2 tree, which is the one that sockets have.
+    InitCgroup(String),
+    /// The id and the path of a cgroup whose calls are counted.
+    Cgroup(u64, String),
     Trace(Trace),
 }
 
@@ -266,6 +246,11 @@ pub(crate) fn record(bytes: &[u8], init_cgroup: &str) -> Option<Record> {
             pid,
             name: unix_name()?,
         },
+        7 => {
+            let id = u64::from_ne_bytes(*bytes.first_chunk()?);
+            return Some(Record::Cgroup(id, path.into_owned()));
+        }
+        8 => return Some(Record::InitCgroup(path.into_owned())),
         _ => return None,
     };
     Some(Record::Trace(trace))

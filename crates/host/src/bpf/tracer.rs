@@ -1,22 +1,25 @@
 //! Runs the program that reports failed `bind()` and `listen()` calls.
 
 use std::collections::BTreeMap;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 
 use aya::Btf;
 use aya::maps::{HashMap, MapData, PerCpuArray, RingBuf};
-use aya::programs::{BtfTracePoint, FExit, KProbe, Program};
+use aya::programs::{FExit, KProbe, Program};
 use portwatch_model::{BindError, Ebpf, NetnsId, Trace};
 
+use super::counter::{CALLS_PROGRAM, CallCounter};
 use super::record::{Record, record};
-use super::refusals::RefusalCounter;
-use super::{Unavailable, map, program};
+use super::tally::Tallies;
+use super::{Unavailable, attach_tracepoint, map, program, recursion_misses};
 
 /// One ring's worth, so that a flood cannot keep the reader reading for ever.
 const MAX_AT_ONCE: usize = 256;
 /// In the map `counts`, after one entry for each error.
 const DROPPED: u32 = 4;
 const MISSED: u32 = 5;
+/// The count of skipped events is read with one in so many readings of the calls.
+const SKIPS_READ_EVERY: u32 = 12;
 const FUNCTIONS: [&str; 2] = ["__sys_bind", "__sys_listen"];
 
 /// How the tracer sees `bind()` and `listen()`.
@@ -52,8 +55,11 @@ pub(crate) struct Tracer {
     records: RingBuf<MapData>,
     counts: PerCpuArray<MapData, u64>,
     changed: HashMap<MapData, u32, u32>,
-    pub(crate) refusals: Result<RefusalCounter, Unavailable>,
+    pub(crate) calls: Result<CallCounter, Unavailable>,
+    /// How often the kernel had skipped the hook for calls, when that was last read.
+    calls_skipped: u64,
     init_cgroup: String,
+    init_v2_cgroup: String,
     hellos: usize,
     /// Read from the ring, and not yet taken.
     traces: Vec<Trace>,
@@ -75,25 +81,39 @@ impl Tracer {
             records: map(&mut object, "records")?,
             counts: map(&mut object, "counts")?,
             changed: map(&mut object, "changed")?,
-            refusals: RefusalCounter::attach(&mut object, types),
+            calls: Err(Unavailable("the tracer has no hook yet".into())),
+            calls_skipped: 0,
             object,
             init_cgroup: String::new(),
+            init_v2_cgroup: String::new(),
             hellos: 0,
             traces: Vec::new(),
             unreadable: 0,
         };
-        tracer.attach_tracepoint("after_exit", "sched_process_exit", types)?;
-        if hook.is_none() {
+        attach_tracepoint(
+            &mut tracer.object,
+            "after_exit",
+            "sched_process_exit",
+            types,
+        )?;
+        let hook = tracer.attach_cheapest(hook, types)?;
+        // Cgroups are named from here on, and that takes the path of PID 1's, which the test of the hook has brought.
+        let init = std::mem::take(&mut tracer.init_v2_cgroup);
+        tracer.calls = CallCounter::attach(&mut tracer.object, types, init);
+        Ok((tracer, hook.state()))
+    }
+
+    fn attach_cheapest(&mut self, chosen: Option<Hook>, types: &Btf) -> Result<Hook, Unavailable> {
+        if chosen.is_none() {
             for cheaper in [Hook::Fexit, Hook::Kprobe] {
-                match tracer.attach(cheaper, types) {
-                    Ok(()) => return Ok((tracer, cheaper.state())),
+                match self.attach(cheaper, types) {
+                    Ok(()) => return Ok(cheaper),
                     Err(Unavailable(why)) => tracing::info!("Trying the next hook, since {why}."),
                 }
             }
         }
-        let hook = hook.unwrap_or(Hook::Tracepoint);
-        tracer.attach(hook, types)?;
-        Ok((tracer, hook.state()))
+        let hook = chosen.unwrap_or(Hook::Tracepoint);
+        self.attach(hook, types).map(|()| hook)
     }
 
     /// A hook that fails leaves nothing attached.
@@ -101,7 +121,9 @@ impl Tracer {
         let attached = match hook {
             Hook::Fexit => self.attach_fexit(types),
             Hook::Kprobe => self.attach_kprobes(),
-            Hook::Tracepoint => self.attach_tracepoint("after_any_call", "sys_exit", types),
+            Hook::Tracepoint => {
+                attach_tracepoint(&mut self.object, "after_any_call", "sys_exit", types)
+            }
         };
         let Err(Unavailable(why)) = attached.and_then(|()| self.check_hooks()) else {
             return Ok(());
@@ -117,18 +139,6 @@ impl Tracer {
             "the hook {} is unavailable: {why}",
             hook.state().as_str()
         )))
-    }
-
-    fn attach_tracepoint(
-        &mut self,
-        name: &str,
-        tracepoint: &str,
-        types: &Btf,
-    ) -> Result<(), Unavailable> {
-        let hook = program::<BtfTracePoint>(&mut self.object, name)?;
-        hook.load(tracepoint, types)?;
-        hook.attach()?;
-        Ok(())
     }
 
     fn attach_fexit(&mut self, types: &Btf) -> Result<(), Unavailable> {
@@ -186,6 +196,12 @@ impl Tracer {
                 Some(Record::Hello(path)) => {
                     (self.init_cgroup, self.hellos) = (path, self.hellos + 1)
                 }
+                Some(Record::InitCgroup(path)) => self.init_v2_cgroup = path,
+                Some(Record::Cgroup(id, path)) => {
+                    if let Ok(calls) = &mut self.calls {
+                        calls.name_cgroup(id, &path);
+                    }
+                }
                 Some(Record::Trace(trace)) => self.traces.push(trace),
                 None => self.unreadable += 1,
             }
@@ -197,7 +213,26 @@ impl Tracer {
         std::mem::take(&mut self.traces)
     }
 
-    /// The namespaces in which a port has been opened since the last call, each with a process that did it.
+    /// The calls and drops since the last time, or why they are not counted.
+    pub(crate) fn take_calls(&mut self) -> Result<Tallies, String> {
+        let why = |why: &mut Unavailable| why.0.clone();
+        let entries = self.calls.as_mut().map_err(why)?.turn();
+        let entries = entries.map_err(|why| why.0)?;
+        self.read_ring();
+        let mut tallies = self.calls.as_mut().map_err(why)?.read(&entries);
+        let program = self.object.program(CALLS_PROGRAM);
+        let is_due = self
+            .calls
+            .as_ref()
+            .is_ok_and(|it| it.period % SKIPS_READ_EVERY == 0);
+        if let Some(total) = program.filter(|_| is_due).and_then(recursion_misses) {
+            let before = std::mem::replace(&mut self.calls_skipped, total);
+            tallies.counts.skipped = total.saturating_sub(before) as u32;
+        }
+        Ok(tallies)
+    }
+
+    /// The namespaces in which a port has opened or closed since the last call, each with a process that opened one, or 0.
     pub(crate) fn changed(&mut self) -> BTreeMap<NetnsId, u32> {
         let changed: BTreeMap<_, _> = self
             .changed
@@ -229,19 +264,10 @@ impl Tracer {
     }
 
     /// While a call is preempted inside an fexit program, the kernel skips that program for others on its processor.
-    /// Only the kernel can count those, and aya does not give its count.
     fn skipped(&self) -> u64 {
-        let count = |(_, program): (&str, &Program)| {
-            let Program::FExit(program) = program else {
-                return None;
-            };
-            let fd = program.fd().ok()?.as_fd().as_raw_fd();
-            let info = std::fs::read_to_string(format!("/proc/self/fdinfo/{fd}")).ok()?;
-            let mut lines = info.lines();
-            let misses = lines.find_map(|line| line.strip_prefix("recursion_misses:"))?;
-            misses.trim().parse::<u64>().ok()
-        };
-        self.object.programs().filter_map(count).sum()
+        let programs = self.object.programs().map(|(_, program)| program);
+        let fexits = programs.filter(|it| matches!(it, Program::FExit(_)));
+        fexits.filter_map(recursion_misses).sum()
     }
 
     /// Readable when there are traces.

@@ -304,6 +304,11 @@ impl Search {
         search
     }
 
+    /// The first holder of the socket with this inode.
+    pub(crate) fn holder(&self, inode: u32) -> Option<&Process> {
+        self.0.get(&inode)?.holders.processes().first()
+    }
+
     /// The holders of most of the sockets that were found.
     pub(crate) fn commonest(&self) -> Holders {
         let mut counts = BTreeMap::new();

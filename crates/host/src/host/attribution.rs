@@ -129,19 +129,38 @@ impl Host {
         let share = processor_time().saturating_sub(start) / sharers as u32;
         for (job, searched) in jobs.iter_mut().zip(searched) {
             job.cost += if searched { share } else { Duration::ZERO };
-            if let Reading::Connections { counts, sample, .. } = &mut job.reading
-                && !sample.is_empty()
-            {
-                let (start, nearby) = (processor_time(), job.query.netns().into_iter().collect());
-                let scope = Scope::Nearby {
-                    namespaces: &nearby,
-                    other_pods: &self.namespaces.pods_other_than(&nearby),
-                };
-                let search = self.search(sample.iter().map(|entry| entry.inode), scope);
-                counts.top = Some(search.commonest());
-                job.cost += processor_time().saturating_sub(start);
-            }
+            self.trace_samples(job);
         }
+    }
+
+    /// Finds who has the few sockets that stand for many connections.
+    fn trace_samples(&mut self, job: &mut Job) {
+        let inodes = match &job.reading {
+            Reading::Connections { sample, .. } => Vec::from_iter(sample.iter().map(|it| it.inode)),
+            Reading::Walk { samples, .. } => Vec::from_iter(samples.iter().map(|it| it.inode)),
+            _ => return,
+        };
+        if inodes.is_empty() {
+            return;
+        }
+        let (start, nearby) = (processor_time(), job.query.netns().into_iter().collect());
+        self.recount(false, |_| false);
+        let scope = Scope::Nearby {
+            namespaces: &nearby,
+            other_pods: &self.namespaces.pods_other_than(&nearby),
+        };
+        let search = self.search(inodes.into_iter(), scope);
+        match &mut job.reading {
+            Reading::Connections { counts, .. } => counts.top = Some(search.commonest()),
+            Reading::Walk { walk, samples, .. } => {
+                for sample in samples {
+                    let pod = search.holder(sample.inode).and_then(|it| it.origin.pod());
+                    walk.flows[sample.place].pod = pod.cloned().map(Into::into);
+                }
+            }
+            _ => {}
+        }
+        job.cost += processor_time().saturating_sub(start);
     }
 
     /// Searches for these sockets, and leaves those that no process has.

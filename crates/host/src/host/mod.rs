@@ -244,7 +244,7 @@ impl Host {
                 self.go_home();
                 Exchange::Provenance(it, provenance(it.pid))
             }
-            Query::Refusals(it) => Exchange::Refusals(it, self.refusals()),
+            Query::Calls(it) => Exchange::Calls(it, self.calls()),
             Query::UnixHolder(it) => Exchange::UnixHolder(it, self.unix_holder(it)),
             Query::Containers(it) => {
                 self.recount(false, |_| false);
@@ -313,17 +313,21 @@ impl Host {
         let is_new = |netns: &NetnsId| !self.namespaces.all.contains_key(netns);
         let movers: HashSet<u32> = changed
             .iter()
-            .filter(|(netns, _)| is_new(netns))
+            .filter(|(netns, pid)| is_new(netns) && **pid != 0)
             .map(|(_, &pid)| pid)
             .collect();
         let thorough = depth == Depth::All;
-        if depth != Depth::Hinted || !movers.is_empty() || self.programs.tracer.is_none() {
+        let counter = self
+            .programs
+            .tracer
+            .as_mut()
+            .and_then(|it| it.calls.as_mut().ok());
+        let may_have_new_pod = counter.is_none_or(|it| std::mem::take(&mut it.has_new_pod));
+        if depth != Depth::Hinted || !movers.is_empty() || may_have_new_pod {
             self.recount(thorough, |member| movers.contains(&member.process_id.pid));
         }
         for netns in changed.keys() {
-            self.memories
-                .entry(*netns)
-                .and_modify(Memory::note_new_port);
+            self.memories.entry(*netns).and_modify(Memory::note_change);
         }
         for memory in self
             .memories
@@ -351,15 +355,22 @@ impl Host {
             .get(&netns)
             .ok_or(ErrorKind::NotFound)?
             .clone();
-        if let (Query::Listeners(query), Access::Process(process_id), Network::Pod(_)) =
-            (query, &namespace.access, &namespace.network)
+        let member = match namespace.access {
+            Access::Home => Some(std::process::id()),
+            Access::Process(process_id) => self.census.has(process_id).then_some(process_id.pid),
+            Access::Mount(_) => None,
+        };
+        if let (Query::Listeners(query), Some(pid)) = (query, member)
             && query.detail == Detail::Changes
-            && self.programs.tracer.is_some()
-            && self.census.has(*process_id)
+            && self
+                .programs
+                .tracer
+                .as_ref()
+                .is_some_and(|it| it.calls.is_ok())
             && let Some(reply) = self
                 .memories
                 .get_mut(&netns)
-                .and_then(|it| it.if_still(&self.census, process_id.pid, query.room))
+                .and_then(|it| it.if_still(&self.census, pid, query.room))
         {
             return Ok(Reading::Done(Exchange::Listeners(query, Some(reply))));
         }

@@ -1,33 +1,78 @@
-//! What happens to calls on their way to a socket: those that are refused, and those that NAT leads elsewhere.
+//! What happens to calls on their way to a socket: the kernel's counts of them, and those that NAT leads elsewhere.
 
 use std::io::{self, BufReader, ErrorKind};
 
-use portwatch_model::{Answer, AskFlows, Exchange, LimitKind, NetnsId, Query, RefusedCalls};
+use portwatch_model::{
+    Answer, AskFlows, CallCounts, Counted, Direction, DropCause, Exchange, LimitKind, NetnsId,
+    Network, Query, Sighting,
+};
 
 use super::Host;
-use crate::bpf::MAX_REFUSED;
+use crate::bpf::tally::Tallies;
 use crate::clock::processor_time;
 use crate::conntrack::{self, FlowsByPort};
 use crate::process;
 use crate::routes::Routes;
 
 impl Host {
-    pub(super) fn refusals(&mut self) -> Option<Vec<RefusedCalls>> {
-        let why = match self.programs.tracer.as_mut().map(|it| &mut it.refusals) {
-            Some(Ok(counter)) => {
-                let calls = counter.take();
-                if calls.len() >= MAX_REFUSED {
-                    let detail = "So many callers are refused in so many namespaces that some are not counted.";
-                    self.limits.note(LimitKind::Refusals, detail);
-                }
-                return Some(calls);
+    pub(super) fn calls(&mut self) -> Option<CallCounts> {
+        let tracer = self.programs.tracer.as_mut();
+        let taken = tracer.map_or(Err("that needs eBPF".into()), |it| it.take_calls());
+        let counter = self.programs.tracer.iter().flat_map(|it| &it.calls).next();
+        let of_drops = counter.and_then(|it| Some(&it.drops.as_ref().err()?.0));
+        if let Some(why) = taken.as_ref().err().or(of_drops) {
+            let detail = format!("Refused callers are not counted: {why}.");
+            self.limits.note(LimitKind::Refusals, detail);
+        }
+        let Tallies {
+            mut counts,
+            untracked,
+        } = taken.ok()?;
+        self.tell_full_conntrack(&mut counts.counted, &untracked);
+        self.note_traffic(&counts);
+        Some(counts)
+    }
+
+    /// What is dropped for want of a conntrack entry differs from a filter's drop only by how full the table is.
+    fn tell_full_conntrack(&mut self, counted: &mut [Counted], untracked: &[usize]) {
+        let mut is_full = None;
+        for &index in untracked {
+            let Counted {
+                source,
+                sighting: Sighting::Dropped { cause, .. },
+                ..
+            } = &mut counted[index]
+            else {
+                continue;
+            };
+            let namespace = self.namespaces.all.get(&source.netns);
+            let Some(host) = namespace.filter(|it| it.network == Network::Host) else {
+                continue;
+            };
+            let read = || {
+                let visit = self.visitor.enter(&self.census, source.netns, &host.access);
+                visit.is_ok_and(|it| conntrack::is_full(|name| it.sysctl(name)))
+            };
+            if *is_full.get_or_insert_with(read) {
+                *cause = DropCause::ConntrackFull;
             }
-            Some(Err(why)) => why.0.as_str(),
-            None => "that needs eBPF",
-        };
-        let detail = format!("Refused callers are not counted: {why}.");
-        self.limits.note(LimitKind::Refusals, detail);
-        None
+        }
+    }
+
+    /// Calls are what fills an accept queue or the ephemeral range, so they decide which polls may be skipped.
+    fn note_traffic(&mut self, counts: &CallCounts) {
+        let counted = counts.counted.iter().filter_map(|it| match it.sighting {
+            Sighting::Accepted => Some((it.source.netns, Direction::Incoming, it.calls)),
+            Sighting::Made { .. } => Some((it.source.netns, Direction::Outgoing, it.calls)),
+            Sighting::Dropped { .. } => None,
+        });
+        let uncounted = counts.uncounted.iter();
+        let uncounted = uncounted.filter_map(|it| Some((it.source.netns, it.direction?, it.count)));
+        for (netns, direction, calls) in counted.chain(uncounted) {
+            if let Some(memory) = self.memories.get_mut(&netns) {
+                memory.still.note_calls(direction, calls);
+            }
+        }
     }
 
     /// Answers those of the queries that are about flows. They must all be about one namespace.

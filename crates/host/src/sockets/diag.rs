@@ -187,12 +187,11 @@ fn read_socket(body: &[u8], protocol: Protocol) -> Option<Entry> {
     };
     let v6only =
         family == AF_INET6 && attribute(body.get(SOCKET_SIZE..)?, INET_DIAG_SKV6ONLY) == Some(&[1]);
-    let attributes = body
-        .get(SOCKET_SIZE..)
-        .filter(|_| matches!(state, tcp_state::LISTEN | tcp_state::CLOSE));
+    let attributes = body.get(SOCKET_SIZE..);
     let cgroup = attributes.and_then(|all| field(attribute(all, INET_DIAG_CGROUP_ID)?, 0));
-    let drops =
-        attributes.and_then(|all| field(attribute(all, INET_DIAG_SKMEMINFO)?, DROPS_OFFSET));
+    let drops = attributes
+        .filter(|_| state == tcp_state::LISTEN)
+        .and_then(|all| field(attribute(all, INET_DIAG_SKMEMINFO)?, DROPS_OFFSET));
     let queue = match drops {
         Some(drops) => AcceptQueue {
             waiting: number(56)?,

@@ -13,7 +13,7 @@ pub(crate) struct Entry {
     pub(crate) is_established: bool,
     pub(crate) device: u32,
     pub(crate) uid: u32,
-    /// For a listener, the id of the cgroup that made it. Where the kernel does not tell that, its uid.
+    /// The id of the cgroup that made it. Where the kernel does not tell that, its uid.
     pub(crate) creator: u64,
     /// Of a TCP listener, from sock_diag. Otherwise empty.
     pub(crate) queue: AcceptQueue,

@@ -34,15 +34,6 @@ impl Tally {
         self.used.saturating_add(self.time_wait)
     }
 
-    /// `used` and `time_wait` cover IPv6 too.
-    pub(crate) fn of_first_file(self) -> Tally {
-        Tally {
-            tcp: [self.tcp[0], None],
-            udp: [self.udp[0], None],
-            ..self
-        }
-    }
-
     pub(crate) fn parse(sockstat: &str, sockstat6: &str) -> Tally {
         let figure = |text: &str, line: &str, name: &str| {
             let mut words = text
