@@ -40,7 +40,7 @@ pub(crate) struct Args {
     /// Give listeners on the pod network a series too
     #[arg(long, env = "PORTWATCH_POD_LISTENERS")]
     pod_listeners: bool,
-    /// With "off", keep who is connected to each server out of the PortMap
+    /// With "off", keep who calls whom out of the PortMap
     #[arg(long, env = "PORTWATCH_PEERS", default_value = "on")]
     peers: Switch,
     #[command(flatten)]

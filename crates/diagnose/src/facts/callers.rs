@@ -199,11 +199,6 @@ impl CallerNames {
         }
     }
 
-    /// Of a call to `node`, or to one of its pods.
-    pub(crate) fn name(&self, caller: Caller, node: &str) -> CallerName {
-        CallerName::of(caller, node, |ip| self.0.get(&ip)?.clone())
-    }
-
     pub(crate) fn turned_away(&self, refusal: &Refusal, node: &str) -> TurnedAway {
         TurnedAway::of(refusal, node, |ip| self.0.get(&ip)?.clone())
     }

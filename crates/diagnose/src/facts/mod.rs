@@ -1,11 +1,13 @@
 //! What is true of ports, whoever asks. The agent, the controller and `check` all go by these.
 
+pub(crate) mod addresses;
 pub(crate) mod bind_rule;
 pub(crate) mod callers;
 pub(crate) mod declared;
 pub(crate) mod idle;
 pub(crate) mod idle_ports;
 pub(crate) mod judged_ports;
+pub(crate) mod networks;
 pub(crate) mod ownership;
 pub(crate) mod programs;
 pub(crate) mod ranges;

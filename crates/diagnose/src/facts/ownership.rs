@@ -2,7 +2,8 @@
 
 use portwatch_model::cluster::WorkloadSpec;
 use portwatch_model::{
-    ObjectKey, ObjectKind, ObjectRef, Origin, Owner, OwnerKey, PodRef, Process, WorkloadKind,
+    CallParty, ObjectKey, ObjectKind, ObjectRef, Origin, Owner, OwnerKey, Pod, PodRef, Process,
+    WorkloadKind,
 };
 
 /// What two owners are to each other.
@@ -52,6 +53,30 @@ pub(crate) fn share_container(a: &Process, b: &Process) -> bool {
 pub(crate) fn cron_job_by_name(job: &str) -> Option<&str> {
     let (name, minute) = job.rsplit_once('-')?;
     (minute.len() >= 8 && minute.parse::<u64>().is_ok()).then_some(name)
+}
+
+/// Whom a pod's calls count for. A CronJob's runs are one caller, or a day of them would be a thousand.
+pub(crate) fn call_party(pod: &Pod) -> CallParty {
+    /// A Job may wait for its pod, and one that is made by hand may end in a date.
+    const LONGEST_WAIT_IN_MINUTES: u64 = 60 * 24 * 60;
+    let is_on_schedule = |job: &str| {
+        let minute = job.rsplit('-').next().and_then(|it| it.parse::<u64>().ok());
+        minute.is_some_and(|it| it.abs_diff(pod.created.0 / 60_000) < LONGEST_WAIT_IN_MINUTES)
+    };
+    let (kind, name) = match &pod.id.workload {
+        None => (None, pod.id.name.as_str()),
+        Some(it) => match cron_job_by_name(&it.name) {
+            Some(name) if it.kind == WorkloadKind::Job && is_on_schedule(&it.name) => {
+                (Some(WorkloadKind::CronJob), name)
+            }
+            _ => (Some(it.kind.clone()), it.kind.stem(&it.name)),
+        },
+    };
+    CallParty {
+        namespace: pod.id.namespace.clone(),
+        kind,
+        name: name.into(),
+    }
 }
 
 /// What two Jobs of one namespace are to each other.

@@ -1,7 +1,6 @@
 //! A restarted server that opens its port early gets traffic from load balancers with stale endpoints.
 
-use std::collections::BTreeSet;
-use std::net::SocketAddr;
+use std::net::IpAddr;
 
 use portwatch_model::{OpenFinding, Owner, Port, Protocol, Reason};
 
@@ -22,7 +21,8 @@ pub(super) const RULE: Rule = Rule {
 
 struct TooEarly {
     port: Port,
-    peers: Vec<SocketAddr>,
+    connections: u32,
+    callers: Vec<IpAddr>,
 }
 
 fn on_node(node: &NodeView) -> Vec<Draft> {
@@ -33,7 +33,8 @@ fn on_node(node: &NodeView) -> Vec<Draft> {
             owner,
             TooEarly {
                 port: server.port,
-                peers: early.peers.clone(),
+                connections: early.connections,
+                callers: early.callers.iter().copied().collect(),
             },
         );
         Some(draft.port(Protocol::Tcp, server.port).occurred(early.time))
@@ -65,22 +66,16 @@ impl Problem for TooEarly {
     }
 
     fn sentence(&self, about: &Draft, to: &Audience) -> String {
-        let sources = Vec::from_iter(
-            self.peers
-                .iter()
-                .map(SocketAddr::ip)
-                .collect::<BTreeSet<_>>(),
-        );
         let from = if to.is_redacting() {
             String::new()
         } else {
-            format!(" from {}", some_of(&sources, 3))
+            format!(" from {}", some_of(&self.callers, 3))
         };
         format!(
             "{} restarted, and took at least {} connections on tcp port {}{from} before it was Ready. Open the port \
              only when it can serve, or give the load balancer a health check of its own.",
             to.subject(&about.owner),
-            self.peers.len(),
+            self.connections,
             self.port,
         )
     }

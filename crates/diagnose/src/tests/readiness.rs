@@ -8,7 +8,10 @@ pub(super) fn restart_under_traffic(
     loading: f64,
     shape: impl Fn(&mut Container),
 ) -> Stage {
-    let mut stage = Stage::new();
+    restart_on(Stage::new(), peer, loading, shape)
+}
+
+fn restart_on(mut stage: Stage, peer: &str, loading: f64, shape: impl Fn(&mut Container)) -> Stage {
     let app = stage.pod("app", |pod| {
         declare(pod, 8080, None);
         pod.containers[0]
@@ -23,11 +26,17 @@ pub(super) fn restart_under_traffic(
         shape(main);
     });
     for index in 0..(loading / 0.3) as u16 {
-        stage.close(&app);
-        stage.connect(
+        let socket = stage.connect(
             &app,
             "tcp 10.244.0.5:8080",
             &format!("{peer}:{}", 40000 + index),
+        );
+        let caller = socket.state.peer().unwrap().ip().to_string();
+        stage.count(
+            app.source(),
+            Sighting::Accepted,
+            flow("tcp 10.244.0.5:8080", &caller),
+            [1, 0],
         );
         stage.pass(0.3);
     }
@@ -35,15 +44,24 @@ pub(super) fn restart_under_traffic(
     stage
 }
 
+fn without_ebpf() -> Stage {
+    Stage::with(crate::Settings {
+        has_tracer: false,
+        ..settings()
+    })
+}
+
 #[test]
-fn traffic_in_a_window_of_three_seconds_is_caught() {
-    assert_eq!(
-        restart_under_traffic("10.244.0.9", 3.0, |_| {}).said(Reason::TrafficBeforeReady),
-        [
-            "Container main restarted, and took at least 5 connections on tcp port 8080 from 10.244.0.9 before it was Ready. \
-          Open the port only when it can serve, or give the load balancer a health check of its own."
-        ]
-    );
+fn traffic_in_a_window_of_three_seconds_is_caught_with_ebpf_and_without() {
+    for stage in [Stage::new(), without_ebpf()] {
+        assert_eq!(
+            restart_on(stage, "10.244.0.9", 3.0, |_| {}).said(Reason::TrafficBeforeReady),
+            [
+                "Container main restarted, and took at least 5 connections on tcp port 8080 from 10.244.0.9 before it was Ready. \
+              Open the port only when it can serve, or give the load balancer a health check of its own."
+            ]
+        );
+    }
 }
 
 #[test]
@@ -67,7 +85,7 @@ fn probes_first_starts_and_the_last_second_do_not_count() {
 
 #[test]
 fn what_the_last_run_left_in_time_wait_does_not_count() {
-    let mut stage = Stage::new();
+    let mut stage = without_ebpf();
     let app = stage.pod("app", |pod| {
         pod.containers[0]
             .probes
@@ -80,7 +98,8 @@ fn what_the_last_run_left_in_time_wait_does_not_count() {
             "tcp 10.244.0.5:8080",
             &format!("10.244.0.9:4000{}", index % 10),
         );
-        (socket.state, socket.inode) = (State::TimeWait(socket.state.peer().unwrap()), 0);
+        socket.state = State::TimeWait(socket.state.peer().unwrap());
+        (socket.inode, socket.is_established) = (0, false);
     }
     stage.edit(&app, |pod| {
         (pod.containers[0].restarts, pod.containers[0].ready) = (1, false)

@@ -33,9 +33,9 @@ pub(super) enum Work {
     /// A walk that a finding may be waiting for.
     UrgentWalk,
     RoutineWalk,
-    /// The walks for the callers of all servers.
-    Peers,
-    /// An expensive walk, where the number of sockets has hardly moved since the last.
+    /// The walks for the open calls of all namespaces.
+    CallWalks,
+    /// An expensive walk, where the number of sockets has hardly moved since the last. Also all that correct the counts of calls.
     UnchangedWalk,
 }
 
@@ -47,7 +47,7 @@ impl Work {
             Work::FailedBinds => 200,
             Work::UrgentWalk => 300,
             Work::RoutineWalk => 3000,
-            Work::Peers => 4000,
+            Work::CallWalks => 4000,
             Work::UnchangedWalk => 20_000,
         }
     }
@@ -57,14 +57,16 @@ impl Work {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Account {
     Loser(OwnerKey),
-    Peers,
+    CallWalks,
+    Corrections,
 }
 
 impl Account {
     fn work(&self) -> Work {
         match self {
             Account::Loser(_) => Work::FailedBinds,
-            Account::Peers => Work::Peers,
+            Account::CallWalks => Work::CallWalks,
+            Account::Corrections => Work::UnchangedWalk,
         }
     }
 }

@@ -2,10 +2,10 @@
 
 mod budget;
 
+mod call_walks;
 mod conflicts;
 mod listener_room;
 mod outbox;
-mod peers;
 mod schedule;
 mod silencers;
 mod snapshot;

@@ -4,13 +4,13 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use portwatch_model::{
-    Answer, AskAddresses, AskConnections, AskListeners, AskNamespaces, AskPodNames, AskRefusals,
-    Depth, Detail, Exchange, Moment, NetnsId, Network, Protocol, Query,
+    Answer, AskAddresses, AskCalls, AskConnections, AskListeners, AskNamespaces, AskPodNames,
+    AskWalk, Depth, Detail, Exchange, Moment, NetnsId, Network, Query,
 };
 
 use super::budget::{Budget, Work};
+use super::call_walks::CallWalks;
 use super::listener_room::rooms;
-use super::peers::PeerBook;
 use super::walks::{count_interval, is_conntrack_due};
 use crate::views::node::{Namespace, NodeView, RESTART_WINDOW, Visibility};
 
@@ -18,6 +18,8 @@ use crate::views::node::{Namespace, NodeView, RESTART_WINDOW, Visibility};
 const TICK: Duration = Duration::from_secs(5);
 /// For the other pods, and for the host's connections.
 const SWEEP: Duration = Duration::from_secs(30);
+/// For new processes, while no pod changes. With the tracer, one that opens a port or calls is found sooner.
+const CENSUS: Duration = Duration::from_secs(120);
 const THOROUGH: Duration = Duration::from_secs(300);
 const YOUNG: Duration = Duration::from_secs(60);
 /// For the connections of a container that has just restarted.
@@ -35,10 +37,15 @@ pub(super) struct Schedule {
     ticked: Option<Moment>,
     searched: Option<Moment>,
     swept: Option<Moment>,
+    /// When new processes were last looked for.
+    counted: Option<Moment>,
     /// When the node's addresses were last asked for.
     addressed: Option<Moment>,
     queue: VecDeque<Query>,
     phase: Phase,
+    walks: CallWalks,
+    /// The walks have been looked at since the pods were first listed.
+    has_tried_walks: bool,
     /// What the sweep in progress has taken so far.
     sweeping: Option<Duration>,
     batch_cost: Duration,
@@ -55,11 +62,13 @@ enum Phase {
     #[default]
     Resting,
     Namespaces,
+    Calls,
     Listeners,
     /// The holders that a poll spared, where they turn out to matter, and the listeners that now have room.
     Reviews,
     FollowUps,
     Flows,
+    Walks,
 }
 
 /// Ticks are never exact.
@@ -94,14 +103,15 @@ impl Schedule {
             return Vec::new();
         }
         self.next_sample = now + SAMPLE_EVERY;
-        node.traffic.queries(node.host_id)
+        node.traffic.queries(node.host_id, node.watch.is_sample)
     }
 
-    pub(super) fn hear(&mut self, answer: &Answer, node: &NodeView, budget: &Budget) {
+    pub(super) fn hear(&mut self, answer: &Answer, node: &NodeView, budget: &mut Budget) {
         match answer.exchange {
+            Exchange::Walk(AskWalk { port: None, .. }, _) => self.walks.charge(answer.cost, budget),
             Exchange::Listeners(..) => self.batch_cost += answer.cost,
             Exchange::Flows(..) => self.conntrack_cost = self.conntrack_cost.max(answer.cost),
-            Exchange::Peers(query, Some(_)) if query.protocol == Protocol::Tcp => {
+            Exchange::Walk(_, Some(_)) => {
                 let pause =
                     budget.pause(Work::Samples, answer.cost * node.traffic.watched() as u32);
                 self.next_sample = self
@@ -118,17 +128,16 @@ impl Schedule {
     }
 
     /// The next batch of this tick's work. Each is asked for only once the one before has been answered.
-    pub(super) fn queries(
-        &mut self,
-        node: &NodeView,
-        budget: &Budget,
-        mut peers: Option<&mut PeerBook>,
-    ) -> Vec<Query> {
+    pub(super) fn queries(&mut self, node: &NodeView, budget: &Budget) -> Vec<Query> {
         let now = node.now.moment;
         while self.queue.is_empty() {
             self.phase = match self.phase {
                 Phase::Resting if self.ticked.is_some_and(|at| now < at + TICK) => {
-                    return Vec::new();
+                    // The first map is written once the pods are listed, and is to have their connections.
+                    if self.has_tried_walks || !node.pods.was_listed {
+                        return Vec::new();
+                    }
+                    Phase::Walks
                 }
                 Phase::Resting => {
                     let thorough = is_due(self.searched, THOROUGH, now);
@@ -137,18 +146,37 @@ impl Schedule {
                     if is_due(self.swept, self.sweep_interval(budget), now) {
                         (self.swept, self.sweeping) = (self.ticked, Some(Duration::ZERO));
                     }
+                    // A pod's processes outlast the news of its end.
+                    let has_pod_news = node.pods.changed.is_some_and(|at| now.since(at) < CENSUS);
+                    let wants_census = has_pod_news || is_due(self.counted, CENSUS, now);
                     let depth = if thorough {
                         Depth::All
-                    } else if self.sweeping.is_some() || has_starting_pod(node) {
+                    } else if self.sweeping.is_some() && wants_census || has_starting_pod(node) {
                         Depth::New
                     } else {
                         Depth::Hinted
                     };
+                    if depth != Depth::Hinted {
+                        self.counted = Some(now);
+                    }
                     self.queue.push_back(AskNamespaces { depth }.into());
-                    self.queue.push_back(AskRefusals {}.into());
+                    self.walks.begin_tick();
                     Phase::Namespaces
                 }
                 Phase::Namespaces => {
+                    // They tell the node's own calls from others'. A bridge gets its address with its first pod.
+                    let may_have_changed =
+                        || has_starting_pod(node) || node.record.has_returning_callers();
+                    let is_due = |interval| is_due(self.addressed, interval, now);
+                    let wants_addresses = is_due(THOROUGH) || is_due(SWEEP) && may_have_changed();
+                    if let Some(netns) = node.host_id.filter(|_| wants_addresses) {
+                        self.addressed = Some(now);
+                        self.queue.push_back(AskAddresses { netns }.into());
+                    }
+                    self.queue.push_back(AskCalls {}.into());
+                    Phase::Calls
+                }
+                Phase::Calls => {
                     let due = rooms(node).filter(|(_, it, _)| {
                         wants_listeners(node, it, self.sweeping.is_some(), budget)
                     });
@@ -200,21 +228,6 @@ impl Schedule {
                         node.wants_pod_names()
                             .then_some(Query::from(AskPodNames {})),
                     );
-                    let of_peers = peers
-                        .as_mut()
-                        .map(|it| it.queries(node, budget))
-                        .unwrap_or_default();
-                    // They tell the node's own calls from others'.
-                    let has_callers = !of_peers.is_empty()
-                        || node.namespaces.values().any(|it| it.streaks.are_forming());
-                    if has_callers && is_due(self.addressed, SWEEP, now) {
-                        self.addressed = Some(now);
-                        self.queue.extend(
-                            node.host_id
-                                .map(|netns| Query::from(AskAddresses { netns })),
-                        );
-                    }
-                    self.queue.extend(of_peers);
                     Phase::FollowUps
                 }
                 Phase::FollowUps => {
@@ -226,9 +239,18 @@ impl Schedule {
                     }
                     Phase::Flows
                 }
-                Phase::Flows => {
-                    self.phase = Phase::Resting;
-                    return Vec::new();
+                Phase::Flows | Phase::Walks => {
+                    self.has_tried_walks = node.pods.was_listed;
+                    let Some(netns) = self.walks.next(node, budget) else {
+                        self.phase = Phase::Resting;
+                        return Vec::new();
+                    };
+                    // What is counted before the walk must not be added to it.
+                    self.queue.extend([
+                        Query::from(AskCalls {}),
+                        AskWalk { netns, port: None }.into(),
+                    ]);
+                    Phase::Walks
                 }
             };
         }
@@ -237,7 +259,7 @@ impl Schedule {
         let size = match self.phase {
             Phase::Listeners if self.sweeps == 0 || was_costly => usize::MAX,
             Phase::Listeners => BATCH,
-            Phase::Reviews | Phase::Flows => usize::MAX,
+            Phase::Reviews | Phase::Flows | Phase::Walks => usize::MAX,
             _ => 1,
         };
         self.queue.drain(..size.min(self.queue.len())).collect()

@@ -4,15 +4,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use portwatch_model::{
-    AgentState, Answer, Change, ChangeKind, Clocks, Exchange, History, Inherited, LeftOut, Moment,
-    NodeMap, NodeStats, ObjectKey, Observation, Part, PortRange, Query, Silenced,
+    AgentState, Change, ChangeKind, Clocks, History, Inherited, LeftOut, Moment, NodeMap,
+    NodeStats, ObjectKey, Observation, Part, PortRange, Query, Silenced,
 };
 
 use super::budget::Budget;
 
 use super::conflicts::FailedBinds;
 use super::outbox::Outbox;
-use super::peers::PeerBook;
 use super::schedule::Schedule;
 use super::silencers::Silencers;
 use crate::findings::port_map_changed::MapChanges;
@@ -42,7 +41,7 @@ pub struct Settings {
     pub has_tracer: bool,
     pub map_events: bool,
     pub pod_listeners: bool,
-    /// The map is to tell who is connected to each server.
+    /// The map is to tell who calls whom.
     pub peers: bool,
 }
 
@@ -83,7 +82,6 @@ pub struct Tracker {
     ledger: Ledger,
     silencers: Silencers,
     history: History,
-    peers: Option<PeerBook>,
     inheritance: Inheritance,
     map_changes: MapChanges,
     /// The rules' latest findings, by what they need.
@@ -98,9 +96,11 @@ pub struct Tracker {
 
 impl Tracker {
     pub fn new(settings: Settings, now: Clocks) -> Tracker {
+        let mut view = NodeView::new(settings.node.clone(), settings.node_ports, now);
+        (view.record.keeps_rows, view.watch.has_cluster) = (settings.peers, settings.has_cluster);
         Tracker {
             started: now,
-            view: NodeView::new(settings.node.clone(), settings.node_ports, now),
+            view,
             schedule: Schedule::default(),
             budget: Budget::default(),
             binds: FailedBinds::new(
@@ -116,7 +116,6 @@ impl Tracker {
                 began: now.time,
                 ..History::default()
             },
-            peers: settings.peers.then(PeerBook::default),
             inheritance: if settings.has_port_map {
                 Inheritance::Awaited
             } else {
@@ -192,22 +191,14 @@ impl Tracker {
                 self.view.pods.apply(change, now.moment);
             }
             self.view.pods.forget_long_finished();
+            self.view.follow_pods();
         }
         // The answers are to questions from before these traces.
         for answer in observation.answers {
             self.budget.spend(answer.cost);
-            self.schedule.hear(&answer, &self.view, &self.budget);
+            self.schedule.hear(&answer, &self.view, &mut self.budget);
             self.binds.hear(&answer, &self.view, &mut self.budget);
-            match (answer.exchange, &mut self.peers) {
-                (Exchange::Accepted(query, reply), Some(peers)) => peers.hear(
-                    query.netns,
-                    reply,
-                    answer.cost,
-                    &self.view,
-                    &mut self.budget,
-                ),
-                (exchange, _) => self.view.learn(Answer { exchange, ..answer }),
-            }
+            self.view.learn(answer);
         }
         if self
             .silencers
@@ -234,8 +225,7 @@ impl Tracker {
         }
         let samples = self.schedule.samples(&mut self.view);
         if samples.is_empty() {
-            self.schedule
-                .queries(&self.view, &self.budget, self.peers.as_mut())
+            self.schedule.queries(&self.view, &self.budget)
         } else {
             samples
         }
@@ -255,6 +245,7 @@ impl Tracker {
             refusals,
             bindings,
             history,
+            calls,
         } = std::mem::take(inherited);
         if let Some(earlier) = history {
             history::inherit(
@@ -265,6 +256,7 @@ impl Tracker {
             );
         }
         self.view.recall_servers(&bindings);
+        calls.iter().for_each(|it| self.view.recall_calls(it));
         refusals.iter().for_each(|it| self.view.recall_refusal(it));
         for (findings, were_silenced) in [(findings, false), (silenced, true)] {
             for open in &findings {
@@ -379,7 +371,8 @@ impl Tracker {
     }
 
     fn run_rules(&mut self) {
-        self.view.review_refusals();
+        self.view.review_calls();
+        self.view.summarise_calls();
         self.view.detours.follow(&self.view.pods, self.view.now);
         self.of_sockets = self.admit(self.drafts(Needs::SocketsAndSpecs));
         if self.view.pods.live_since.is_some() {
@@ -417,7 +410,6 @@ impl Tracker {
             findings_cut: summed_up + self.left_out.count(None, &[Part::Warnings, Part::Risks]),
             silenced: Some(silenced),
             history: Some(self.history.clone()),
-            peers: self.peers.as_ref().map(|it| it.peers(&self.view)),
             ..map::of_node(&self.view, agent)
         };
         map.left_out.add_all(&self.left_out);
@@ -441,6 +433,8 @@ impl Tracker {
             queues: map::queues(&self.view),
             bind_failures: BTreeMap::new(),
             verdicts: self.binds.verdicts.clone(),
+            calls: self.view.record.counters.all(),
+            calls_uncounted: self.view.record.counters.uncounted,
             busiest_peer: connections
                 .and_then(|it| it.busiest_peer.as_ref())
                 .map_or(0, |peer| peer.ports),

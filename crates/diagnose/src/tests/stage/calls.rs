@@ -4,46 +4,124 @@ use std::net::SocketAddr;
 
 use portwatch_model::*;
 
-use super::{Actor, Stage};
+use super::{Actor, HOST, Stage};
 use crate::facts::serving::takes;
 
 fn unix_name(text: &str) -> UnixName {
     UnixName::new(text.replace('@', "\0").as_bytes()).unwrap()
 }
 
+/// Of a call from `caller` to `tcp 10.244.0.5:80`.
+pub(crate) fn flow(text: &str, caller: &str) -> Flow {
+    let (protocol, address) = text.split_once(' ').unwrap();
+    let address: SocketAddr = address.parse().unwrap();
+    Flow {
+        caller: caller.parse().unwrap(),
+        called: address.ip(),
+        port: Port::new(address.port()).unwrap(),
+        protocol: protocol.parse().unwrap(),
+    }
+}
+
+pub(crate) fn made(outcome: Outcome) -> Sighting {
+    Sighting::Made {
+        outcome,
+        lingers: false,
+    }
+}
+
+impl Actor {
+    pub(crate) fn source(&self) -> CallSource {
+        CallSource {
+            netns: self.netns,
+            pod: self.process.origin.pod().cloned().map(Into::into),
+        }
+    }
+}
+
 impl Stage {
-    /// One call to `tcp 10.244.0.5:80`, which the kernel counts unless a listener takes it.
-    pub(crate) fn call(&mut self, netns: NetnsId, text: &str, caller: &str) {
-        let (protocol, address) = text.split_once(' ').unwrap();
-        let (address, caller): (SocketAddr, _) =
-            (address.parse().unwrap(), caller.parse().unwrap());
-        let called = Binding {
-            port: Port::new(address.port()).unwrap(),
-            protocol: protocol.parse().unwrap(),
-            address: address.ip().into(),
-        };
-        if self.kernel.sockets.iter().any(|(at, it)| {
-            (*at, it.state) == (netns, State::Listening) && takes(it.binding, called)
-        }) {
-            return;
+    /// So many calls, and so many connections that end, at this moment.
+    pub(crate) fn counted(
+        &self,
+        source: CallSource,
+        sighting: Sighting,
+        flow: Flow,
+        [calls, closed]: [u32; 2],
+    ) -> Counted {
+        Counted {
+            source,
+            flow,
+            sighting,
+            calls,
+            closed,
+            first: self.moment,
+            last: self.moment,
         }
-        let (first, last) = (self.moment, self.moment);
-        match self
-            .kernel
-            .refused
+    }
+
+    /// The kernel counts those.
+    pub(crate) fn count(
+        &mut self,
+        source: CallSource,
+        sighting: Sighting,
+        flow: Flow,
+        [calls, closed]: [u32; 2],
+    ) {
+        let new = self.counted(source, sighting, flow, [calls, closed]);
+        let all = &mut self.kernel.calls.counted;
+        match all
             .iter_mut()
-            .find(|it| (it.netns, it.called, it.caller) == (netns, called, caller))
+            .find(|it| (&it.source, it.sighting, it.flow) == (&new.source, sighting, flow))
         {
-            Some(known) => (known.tries, known.last) = (known.tries + 1, last),
-            None => self.kernel.refused.push(RefusedCalls {
-                netns,
-                called,
-                caller,
-                tries: 1,
-                first,
-                last,
-            }),
+            Some(it) => {
+                (it.calls, it.closed, it.last) = (it.calls + calls, it.closed + closed, new.last)
+            }
+            None => all.push(new),
         }
+    }
+
+    /// One short call to `tcp 10.244.0.5:80`, as its callee's namespace sees it. True if a listener takes it.
+    pub(crate) fn call(&mut self, netns: NetnsId, text: &str, caller: &str) -> bool {
+        let (flow, source) = (flow(text, caller), CallSource { netns, pod: None });
+        let is_taken = self.kernel.sockets.iter().any(|(at, it)| {
+            (*at, it.state) == (netns, State::Listening) && takes(it.binding, flow.called_binding())
+        });
+        if !is_taken {
+            let refused = Sighting::Dropped {
+                cause: DropCause::NoSocket,
+                dialled: None,
+            };
+            self.count(source, refused, flow, [1, 0]);
+        } else if flow.protocol == Protocol::Tcp {
+            self.count(source, Sighting::Accepted, flow, [1, 1]);
+        }
+        is_taken
+    }
+
+    /// One of the kubelet's probes.
+    pub(crate) fn probe(&mut self, netns: NetnsId, text: &str) {
+        let is_taken = self.call(netns, text, "192.0.2.10");
+        let outcome = if is_taken {
+            Outcome::Connected
+        } else {
+            Outcome::Refused
+        };
+        let (kubelet, made) = (
+            CallSource {
+                netns: HOST,
+                pod: None,
+            },
+            Sighting::Made {
+                outcome,
+                lingers: true,
+            },
+        );
+        self.count(
+            kubelet,
+            made,
+            flow(text, "192.0.2.10"),
+            [1, is_taken.into()],
+        );
     }
 
     /// A call a second from 10.244.0.9.

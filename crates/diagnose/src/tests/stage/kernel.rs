@@ -22,7 +22,7 @@ pub(crate) struct Kernel {
     pub(crate) flows: BTreeMap<Port, Vec<Flows>>,
     pub(crate) unix_names: BTreeMap<UnixName, UnixHolder>,
     /// Since the last query.
-    pub(super) refused: Vec<RefusedCalls>,
+    pub(crate) calls: CallCounts,
     /// Namespaces in which the tracer has seen a port open.
     pub(super) changed: BTreeSet<NetnsId>,
     pub(super) has_ebpf: bool,
@@ -55,10 +55,10 @@ impl Kernel {
                 Exchange::Namespaces(query, Some(list))
             }
             (Query::PodNames(query), _) => Exchange::PodNames(query, Some(self.logged.clone())),
-            (Query::Refusals(query), _) if self.has_ebpf => {
-                Exchange::Refusals(query, Some(std::mem::take(&mut self.refused)))
+            (Query::Calls(query), _) if self.has_ebpf => {
+                Exchange::Calls(query, Some(std::mem::take(&mut self.calls)))
             }
-            (_, None) | (Query::Refusals(_) | Query::Provenance(_), _) => query.unanswered(),
+            (_, None) | (Query::Calls(_) | Query::Provenance(_), _) => query.unanswered(),
             (Query::Flows(query), _) => {
                 let flows = self.flows.get(&query.port).cloned();
                 Exchange::Flows(query, Some(flows.unwrap_or_default()))
@@ -75,18 +75,16 @@ impl Kernel {
                 let sockets = self.on_port(it.netns, it.protocol, it.port, it.address, is_wanted);
                 Exchange::Port(it, Some(PortSockets { network, sockets }))
             }
-            (Query::Peers(it), _) => {
+            (Query::Connected(it), _) => {
                 let is_wanted = |state| state != State::Listening;
                 let sockets = self.on_port(it.netns, it.protocol, it.port, Address::ANY, is_wanted);
-                Exchange::Peers(it, Some(sockets.into_iter().map(unsought).collect()))
+                Exchange::Connected(it, Some(sockets.into_iter().map(unsought).collect()))
             }
             (Query::Connections(query), _) => {
                 let counts = self.connections.get(&query.netns).cloned();
                 Exchange::Connections(query, Some(counts.unwrap_or_default()))
             }
-            (Query::Accepted(query), _) => {
-                Exchange::Accepted(query, Some(self.accepted(query.netns)))
-            }
+            (Query::Walk(query), _) => Exchange::Walk(query, Some(self.walk(query))),
             (Query::Addresses(query), _) => {
                 let own = ["127.0.0.1", "192.0.2.10"].map(|ip| ip.parse().unwrap());
                 Exchange::Addresses(query, Some(own.into()))
@@ -104,24 +102,41 @@ impl Kernel {
             .sum()
     }
 
-    fn accepted(&self, netns: NetnsId) -> AcceptedByListener {
-        let mut all = AcceptedByListener::new();
-        for socket in self.sockets_in(netns).filter(|it| it.is_established) {
-            let accepts =
-                |it: &Socket| it.state == State::Listening && it.binding.overlaps(socket.binding);
-            if let Some((listener, peer)) = self
-                .sockets_in(netns)
-                .find(accepts)
-                .zip(socket.state.peer())
-            {
-                *all.entry(listener.binding)
-                    .or_default()
-                    .by_peer
-                    .entry(peer.ip())
-                    .or_default() += 1;
-            }
+    fn walk(&self, query: AskWalk) -> Walk {
+        let of = |socket: Socket| {
+            let (own, peer) = (socket.binding, socket.state.peer()?);
+            let is_wanted = query
+                .port
+                .map_or(socket.is_established, |it| it == own.port);
+            let accepts = |it: Socket| it.state == State::Listening && it.binding.overlaps(own);
+            let (direction, caller, called, port) =
+                match query.port.is_some() || self.sockets_in(query.netns).any(accepts) {
+                    true => (Direction::Incoming, peer.ip(), own.address.ip(), own.port),
+                    false => (
+                        Direction::Outgoing,
+                        own.address.ip(),
+                        peer.ip(),
+                        Port::new(peer.port())?,
+                    ),
+                };
+            let pod = socket.process().and_then(|it| it.origin.pod());
+            is_wanted.then(|| OpenCalls {
+                pod: pod.cloned().map(Into::into),
+                direction,
+                flow: Flow {
+                    caller,
+                    called,
+                    port,
+                    protocol: Protocol::Tcp,
+                },
+                open: socket.is_established.into(),
+                ended: (!socket.is_established).into(),
+            })
+        };
+        Walk {
+            flows: self.sockets_in(query.netns).filter_map(of).collect(),
+            cut: Vec::new(),
         }
-        all
     }
 
     fn sockets_in(&self, netns: NetnsId) -> impl Iterator<Item = Socket> {

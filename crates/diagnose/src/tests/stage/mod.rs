@@ -11,6 +11,7 @@ use std::time::Duration;
 
 pub(crate) use portwatch_model::*;
 
+pub(crate) use self::calls::{flow, made};
 use self::kernel::Kernel;
 pub(crate) use self::pods::*;
 use self::tracer::Tracer;
@@ -126,6 +127,7 @@ impl Stage {
     /// A new agent, to which the API server has said nothing yet.
     pub(crate) fn start_agent(&mut self, settings: Settings) {
         (self.kernel.has_ebpf, self.kernel.memories) = (settings.has_tracer, BTreeMap::new());
+        self.kernel.calls = CallCounts::default();
         (self.tracker, self.tracer) = (Tracker::new(settings, self.clocks()), Tracer::default());
         (self.changes, self.events, self.stored) = (Vec::new(), Vec::new(), Vec::new());
         self.step(Observation::default());
@@ -143,6 +145,7 @@ impl Stage {
                 .collect(),
             refusals: self.map().refusals,
             bindings: self.map().listeners.iter().map(|it| it.binding).collect(),
+            calls: self.map().calls,
             history: self.map().history.filter(|it| it.began > Time(0)),
         };
         self.start_agent(settings);
@@ -215,6 +218,10 @@ impl Stage {
             self.step(Observation::default());
         }
         self.go_to(end);
+    }
+
+    pub(crate) fn go_without_agent(&mut self, seconds: f64) {
+        self.go_to(self.moment + Duration::from_secs_f64(seconds));
     }
 
     fn go_to(&mut self, moment: Moment) {

@@ -1,23 +1,24 @@
 //! Whom refused calls were meant for, and what each pod offers its callers.
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 
 use portwatch_model::{
-    Binding, ClaimKind, Families, Network, OwnerKey, Pod, PodPort, PodPorts, Port, PortSocket,
-    Protocol, Refusal, RefusedCalls, looks_like_client,
+    Binding, Caller, ClaimKind, Families, Network, OwnerKey, Pod, PodPort, PodPorts, Port,
+    PortSocket, Protocol, Refusal,
 };
 
 use super::NodeView;
 use super::listening::Listening;
 use super::namespace::Namespace;
 use super::pods::Pods;
-use super::refusals::{RefusalStreak, without_scans};
+use super::record::{Lasting, Ports, RefusedPort, Who};
 use crate::facts::callers::{CallerName, TurnedAway};
 use crate::facts::declared;
 use crate::facts::serving::{silent_server, takes};
 
 /// The pod that a call to this namespace is meant for. On the host, that is the one that claims the port.
-fn callee<'a>(pods: &'a Pods, network: &Network, called: Binding) -> Option<&'a Pod> {
+pub(super) fn callee<'a>(pods: &'a Pods, network: &Network, called: Binding) -> Option<&'a Pod> {
     if let Network::Pod(uid) = network {
         return pods.get(uid);
     }
@@ -35,76 +36,89 @@ fn callee<'a>(pods: &'a Pods, network: &Network, called: Binding) -> Option<&'a 
         .min_by_key(|pod| pod.terminating)
 }
 
-fn is_declared(pod: Option<&Pod>, network: &Network, called: Binding) -> bool {
+pub(super) fn is_declared(pod: Option<&Pod>, network: &Network, called: Binding) -> bool {
     pod.is_some_and(|pod| {
         *network == Network::Host || declared::lists(pod, called.protocol, called.port)
     })
 }
 
-fn is_open(namespace: &Namespace, called: Binding) -> bool {
+pub(super) fn is_open(namespace: &Namespace, called: Binding) -> bool {
     namespace
         .on_port(called.port)
         .any(|it| takes(it.socket.binding, called))
 }
 
-impl NodeView {
-    pub(crate) fn hear_refusals(&mut self, all: Vec<RefusedCalls>) {
-        for calls in without_scans(all) {
-            let Some(namespace) = self.namespaces.get_mut(&calls.netns) else {
-                continue;
-            };
-            let pod = callee(&self.pods, &namespace.network, calls.called);
-            let is_declared = is_declared(pod, &namespace.network, calls.called);
-            let is_late_reply =
-                !is_declared && looks_like_client(calls.called, &namespace.ephemeral);
-            if pod.map_or(namespace.network == Network::Host, Pod::is_ready) && !is_late_reply {
-                // No hook sees a port close.
-                namespace.has_changed |= is_open(namespace, calls.called);
-                let is_from_local_pod = self.pods.at(calls.caller).is_some();
-                namespace
-                    .streaks
-                    .hear(calls, is_from_local_pod, pod, is_declared, self.now);
-            }
-        }
+impl Ports for NodeView {
+    fn refuses(&self, port: &RefusedPort) -> bool {
+        let Some(namespace) = self.namespaces.get(&port.netns) else {
+            return false;
+        };
+        let pod = callee(&self.pods, &namespace.network, port.called);
+        let is_served = is_open(namespace, port.called) && !namespace.has_changed;
+        pod.map(|pod| &pod.id.uid) == port.who.pod() && pod.is_none_or(Pod::is_ready) && !is_served
     }
 
+    fn is_declared(&self, port: &RefusedPort) -> bool {
+        let pod = port.who.pod().and_then(|uid| self.pods.get(uid));
+        let namespace = self.namespaces.get(&port.netns);
+        namespace.is_some_and(|it| is_declared(pod, &it.network, port.called))
+    }
+
+    fn name(&self, caller: IpAddr, called: IpAddr) -> Caller {
+        Caller::of(caller, called, &self.addresses)
+    }
+
+    fn is_local_pod(&self, caller: Caller) -> bool {
+        matches!(caller, Caller::Address(ip) if self.pods.at(ip).is_some())
+    }
+}
+
+impl NodeView {
     pub(crate) fn recall_refusal(&mut self, refusal: &Refusal) {
         let pod = refusal.pod.as_ref().and_then(|pod| self.pods.get(&pod.uid));
         let netns = pod
             .filter(|_| !refusal.is_host_port)
             .map_or(self.host_id, |pod| self.netns_of(pod));
-        if let Some(namespace) = netns.and_then(|netns| self.namespaces.get_mut(&netns)) {
-            let is_declared = is_declared(pod, &namespace.network, refusal.called);
-            namespace.streaks.recall(refusal, is_declared, self.now);
-        }
+        let Some(netns) = netns else { return };
+        let port = RefusedPort {
+            netns,
+            who: refusal
+                .pod
+                .as_ref()
+                .map_or(Who::Node, |it| Who::Pod(it.uid.clone().into())),
+            called: refusal.called,
+        };
+        self.record
+            .refusals
+            .recall(port, refusal.since, &refusal.callers, self.now.moment);
     }
 
-    /// Ends the streaks that are over, and marks those that have lasted.
-    pub(crate) fn review_refusals(&mut self) {
-        for namespace in self.namespaces.values_mut() {
-            let mut streaks = std::mem::take(&mut namespace.streaks);
-            streaks.keep(self.now.moment, |streak| {
-                let pod = callee(&self.pods, &namespace.network, streak.called);
-                let is_served = is_open(namespace, streak.called) && !namespace.has_changed;
-                pod.map(|pod| &pod.id.uid) == streak.pod.as_ref()
-                    && pod.is_none_or(Pod::is_ready)
-                    && !is_served
-            });
-            streaks.mark_lasting(|uid| self.pods.get(uid), &self.addresses, self.now.time);
-            namespace.streaks = streaks;
-        }
+    /// Ends the streaks that are over, and finds the ports that keep turning callers away.
+    pub(crate) fn review_calls(&mut self) {
+        let mut record = std::mem::take(&mut self.record);
+        record.review(self, self.now.moment);
+        self.record = record;
     }
 
-    pub(crate) fn refusal(&self, namespace: &Namespace, streak: &RefusalStreak) -> Refusal {
-        let pod = streak.pod.as_ref().and_then(|uid| self.pods.get(uid));
+    fn refusal(&self, port: &RefusedPort, lasting: &Lasting) -> Refusal {
+        let pod = port.who.pod().and_then(|uid| self.pods.get(uid));
         Refusal {
             pod: pod.map(|pod| pod.id.clone()),
-            is_host_port: namespace.network == Network::Host
+            is_host_port: Some(port.netns) == self.host_id
                 && pod.is_some_and(|pod| !pod.host_network),
-            called: streak.called,
-            since: streak.since,
-            callers: streak.callers(),
+            called: port.called,
+            since: lasting.since,
+            callers: lasting.callers(),
         }
+    }
+
+    /// Each pod's come in the order in which they are to be kept.
+    pub(super) fn refusals(&self) -> Vec<Refusal> {
+        let mut all = Vec::from_iter(self.record.refusals.all());
+        all.sort_by_key(|(port, it)| (&port.who, !self.is_declared(port), it.since, port.called));
+        all.into_iter()
+            .map(|(port, it)| self.refusal(port, it))
+            .collect()
     }
 
     /// The address at which this port of the namespace turns the pod's callers away, and who they are.
@@ -115,11 +129,15 @@ impl NodeView {
         protocol: Protocol,
         port: Port,
     ) -> Option<(Binding, TurnedAway)> {
-        let is_it = |it: &&RefusalStreak| {
+        let is_it = |(it, _): &(&RefusedPort, &Lasting)| {
             (it.called.protocol, it.called.port) == (protocol, port)
-                && it.pod.as_ref() == Some(&pod.id.uid)
+                && it.who.pod() == Some(&pod.id.uid)
+                && self
+                    .namespaces
+                    .get(&it.netns)
+                    .is_some_and(|it| it.network == namespace.network)
         };
-        let streak = namespace.streaks.lasting().find(is_it)?;
+        let (refused, lasting) = self.record.refusals.all().find(is_it)?;
         let name_of = |ip| {
             let caller = &self.pods.at(ip)?.id;
             Some(CallerName::Pod {
@@ -129,8 +147,8 @@ impl NodeView {
             })
         };
         Some((
-            streak.called,
-            TurnedAway::of(&self.refusal(namespace, streak), &self.name, name_of),
+            refused.called,
+            TurnedAway::of(&self.refusal(refused, lasting), &self.name, name_of),
         ))
     }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use portwatch_model::{
-    AskContainers, AskPeers, Binding, Clocks, Moment, NetnsId, PodUid, Port, Program, Protocol,
+    AskConnected, AskContainers, Binding, Clocks, Moment, NetnsId, PodUid, Port, Program, Protocol,
     Query, Socket, Time,
 };
 
@@ -158,7 +158,7 @@ impl ClosedPorts {
             .map(|closed| closed.binding);
         let peers: Vec<_> = due
             .map(|Binding { protocol, port, .. }| {
-                Query::Peers(AskPeers {
+                Query::Connected(AskConnected {
                     netns,
                     protocol,
                     port,
@@ -169,7 +169,7 @@ impl ClosedPorts {
         containers.into_iter().chain(peers).collect()
     }
 
-    pub(super) fn hear_peers(
+    pub(super) fn hear_connected(
         &mut self,
         protocol: Protocol,
         port: Port,

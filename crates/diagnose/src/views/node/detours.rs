@@ -11,7 +11,7 @@ use portwatch_model::{
 };
 
 use super::pods::{MAX_CLAIMS, Pods};
-use super::refusals::LASTING;
+use super::record::LASTING;
 use crate::facts::declared;
 
 const NEW_CLAIMANT: Duration = Duration::from_secs(60);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use portwatch_model::{
     AgentState, Claim, Cut, DroppingListener, LeftOut, Limit, LimitKind, Listener, MappedPod,
-    Network, NodeMap, Owner, OwnerKey, Part, Pod, Pool, Protocol, Refusal, portions, share_out,
+    Network, NodeMap, Owner, OwnerKey, Part, Pod, Pool, Protocol, portions, share_out,
 };
 
 use super::pods::Claimant;
@@ -38,7 +38,7 @@ impl Mapped {
     }
 }
 
-/// Without what only the Tracker knows: findings, history and peers.
+/// Without what only the Tracker knows: findings and history.
 pub(crate) fn of_node(node: &NodeView, mut agent: AgentState) -> NodeMap {
     let (mut mapped, mut left_out) = (listeners(node, node.host()), LeftOut::default());
     let claims = claims(node, &mut mapped);
@@ -60,7 +60,8 @@ pub(crate) fn of_node(node: &NodeView, mut agent: AgentState) -> NodeMap {
         pools: pools(node),
         claims,
         pods: pods(node, &mut left_out),
-        refusals: refusals(node),
+        refusals: node.refusals(),
+        calls: node.calls(),
         cuts: mapped.cuts.into_values().collect(),
         left_out,
         ..NodeMap::empty(node.name.clone(), agent)
@@ -193,20 +194,6 @@ fn most_ports_of(node: &NodeView, pod: &Pod) -> usize {
             .iter()
             .map(|it| it.ports.len())
             .sum::<usize>()
-}
-
-/// Each pod's come in the order in which they are to be kept.
-fn refusals(node: &NodeView) -> Vec<Refusal> {
-    let streaks = node
-        .namespaces
-        .values()
-        .flat_map(|it| it.streaks.lasting().map(move |streak| (it, streak)));
-    let mut streaks: Vec<_> = streaks.collect();
-    streaks.sort_by_key(|(_, it)| (&it.pod, !it.is_declared, it.since, it.called));
-    streaks
-        .into_iter()
-        .map(|(namespace, streak)| node.refusal(namespace, streak))
-        .collect()
 }
 
 fn pools(node: &NodeView) -> Vec<Pool> {

@@ -4,21 +4,24 @@ mod calls;
 mod closed;
 mod cut;
 mod detours;
+mod intake;
 mod listening;
 pub(crate) mod map;
 mod namespace;
 mod overflows;
 mod pods;
 mod pools;
-mod refusals;
+mod record;
+mod summary;
 mod traffic;
+mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::time::Duration;
 
 use portwatch_model::{
-    Answer, AskPeers, Binding, Clocks, Ephemeral, Exchange, Holders, NetnsId, Network, Owner,
+    Answer, AskConnected, Binding, Clocks, Ephemeral, Exchange, Holders, NetnsId, Network, Owner,
     OwnerKey, Pod, PodUid, Port, PortRange, Protocol,
 };
 
@@ -29,8 +32,10 @@ pub(crate) use self::namespace::{Count, Namespace, Visibility};
 pub(crate) use self::overflows::Acceptance;
 use self::pods::Pods;
 use self::pools::PortPool;
+use self::record::Record;
 use self::traffic::Traffic;
 pub(crate) use self::traffic::{EarlyTraffic, RESTART_WINDOW, ServerPort};
+use self::watch::CallWatch;
 
 /// An undeclared UDP port is a risk only after two polls, by when a pool that it belongs to shows itself.
 const UDP_SETTLING: Duration = Duration::from_secs(14);
@@ -49,6 +54,8 @@ pub(crate) struct NodeView {
     pub(crate) namespaces: BTreeMap<NetnsId, Namespace>,
     /// The node's own addresses, read when a rule needs them.
     pub(crate) addresses: Vec<IpAddr>,
+    pub(crate) record: Record,
+    pub(crate) watch: CallWatch,
     pub(crate) traffic: Traffic,
     pub(crate) detours: Detours,
     pub(crate) host_id: Option<NetnsId>,
@@ -65,6 +72,8 @@ impl NodeView {
             pods: Pods::default(),
             namespaces: BTreeMap::new(),
             addresses: Vec::new(),
+            record: Record::default(),
+            watch: CallWatch::new(now),
             traffic: Traffic::default(),
             detours: Detours::default(),
             host_id: None,
@@ -102,30 +111,22 @@ impl NodeView {
                 self.addresses = addresses
             }
             (
-                Exchange::Peers(
-                    AskPeers {
-                        netns,
-                        protocol,
-                        port,
-                    },
-                    Some(sockets),
-                ),
+                Exchange::Connected(AskConnected { protocol, port, .. }, Some(sockets)),
                 Some(namespace),
             ) => {
-                namespace.closed.hear_peers(protocol, port, &sockets, now);
+                namespace
+                    .closed
+                    .hear_connected(protocol, port, &sockets, now);
                 namespace
                     .overflows
-                    .hear_peers(protocol, port, &sockets, now);
-                if protocol == Protocol::Tcp {
-                    self.traffic
-                        .sample(netns, port, &sockets, &self.addresses, now);
-                }
+                    .hear_connected(protocol, port, &sockets, now);
             }
             (Exchange::Flows(query, flows), _) => {
                 self.detours
                     .hear((query.protocol, query.port), flows, &self.pods, now)
             }
-            (Exchange::Refusals(_, Some(calls)), _) => self.hear_refusals(calls),
+            (Exchange::Calls(_, counts), _) => self.hear_calls(counts),
+            (Exchange::Walk(query, walk), _) => self.hear_walk(query, walk, cost),
             (Exchange::PodNames(_, Some(names)), _) => {
                 let unlisted = self.unlisted_holders().cloned().collect();
                 self.pods.name_unlisted(unlisted, &names, &self.name);

@@ -14,7 +14,6 @@ use super::listening::{Listening, on_binding, serves_from};
 use super::overflows::Overflows;
 use super::pods::Pods;
 use super::pools::Pools;
-use super::refusals::RefusalStreaks;
 use crate::facts::declared;
 
 /// What is known of one network namespace.
@@ -29,14 +28,14 @@ pub(crate) struct Namespace {
     /// The room that the last poll had, and what it found.
     pub(crate) room: usize,
     pub(crate) counts: ListenerCounts,
-    /// The tracer has seen a port open since.
+    /// The tracer has seen a port open or close since.
     pub(crate) has_changed: bool,
     /// In the order of their bindings. Sockets whose holders nobody has looked for are not among them.
     pub(crate) listeners: Vec<Listening>,
     pub(crate) pools: Pools,
     pub(crate) cuts: BTreeMap<OwnerKey, Surplus>,
     pub(crate) closed: ClosedPorts,
-    pub(crate) streaks: RefusalStreaks,
+    pub(crate) walk: Walked,
     pub(crate) overflows: Overflows,
     /// When each UDP socket was first seen, whether or not it is among the listeners.
     udp_since: HashMap<u64, Moment>,
@@ -66,6 +65,16 @@ pub(crate) struct Count {
     pub(crate) sockets_in_use: u32,
 }
 
+/// The walks for a namespace's open calls.
+#[derive(Default)]
+pub(crate) struct Walked {
+    pub(crate) asked: Option<Count>,
+    /// When one last succeeded.
+    pub(crate) done: Option<Moment>,
+    /// The counts of open connections may be wrong since.
+    pub(crate) is_in_doubt: bool,
+}
+
 impl Namespace {
     pub(super) fn new(network: Network, appeared: Option<Moment>) -> Namespace {
         Namespace {
@@ -81,7 +90,7 @@ impl Namespace {
             pools: Pools::default(),
             cuts: BTreeMap::new(),
             closed: ClosedPorts::default(),
-            streaks: RefusalStreaks::default(),
+            walk: Walked::default(),
             overflows: Overflows::default(),
             udp_since: HashMap::new(),
             review_at: None,

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use portwatch_model::{
-    AcceptQueue, AcceptQueues, AskPeers, Binding, Moment, NetnsId, Port, Protocol, Query, Socket,
-    State,
+    AcceptQueue, AcceptQueues, AskConnected, Binding, Moment, NetnsId, Port, Protocol, Query,
+    Socket, State,
 };
 
 /// Drops this close together are one burst: its callers send their SYNs again for some seconds.
@@ -161,7 +161,7 @@ impl Overflows {
         // Each walks every connection on the machine.
         due.take(1)
             .map(move |(&Binding { protocol, port, .. }, _)| {
-                Query::Peers(AskPeers {
+                Query::Connected(AskConnected {
                     netns,
                     protocol,
                     port,
@@ -170,7 +170,7 @@ impl Overflows {
     }
 
     /// A connection has no inode until it is accepted.
-    pub(super) fn hear_peers(
+    pub(super) fn hear_connected(
         &mut self,
         protocol: Protocol,
         port: Port,

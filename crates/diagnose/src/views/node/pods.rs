@@ -29,6 +29,8 @@ pub(crate) struct Pods {
     /// Since when the watch has been live without a break.
     pub(crate) live_since: Option<Moment>,
     pub(crate) was_listed: bool,
+    /// When the watch last told of anything.
+    pub(crate) changed: Option<Moment>,
 }
 
 struct Known {
@@ -63,6 +65,7 @@ impl Known {
 
 impl Pods {
     pub(crate) fn apply(&mut self, change: PodChange, now: Moment) {
+        self.changed = Some(now);
         match change {
             PodChange::Listed(pods) => {
                 self.pretenders.clear();
@@ -169,6 +172,11 @@ impl Pods {
             .values()
             .filter(|known| known.departed.is_none())
             .map(|known| &known.pod)
+    }
+
+    /// With those that have just been deleted.
+    pub(super) fn recent(&self) -> impl Iterator<Item = &Pod> {
+        self.known.values().map(|known| &known.pod)
     }
 
     /// The hostPorts that have a NAT rule, each with its pod.

@@ -1,12 +1,12 @@
 //! The connections that restarted containers take before they are Ready.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::time::Duration;
 
 use portwatch_model::{
-    AskAddresses, AskPeers, Caller, Clocks, Container, Moment, NetnsId, Pod, PodUid, Port,
-    ProbeKind, Protocol, Query, Socket, State, Time,
+    AskAddresses, AskCalls, AskWalk, Caller, Clocks, Container, Counted, Moment, NetnsId,
+    OpenCalls, Pod, PodUid, Port, ProbeKind, Protocol, Query, Time,
 };
 
 use super::pods::Pods;
@@ -17,7 +17,9 @@ pub(crate) const RESTART_WINDOW: Duration = Duration::from_secs(30);
 /// A proxy can hear that a pod is Ready before the agent does, so a connection counts only this much later.
 const STATUS_LAG: Duration = Duration::from_secs(1);
 /// From this many connections, it is a finding.
-const ENOUGH: usize = 5;
+const ENOUGH: u32 = 5;
+/// A window keeps no more counts than this. Five of them are enough.
+const MAX_COUNTS: usize = 64;
 /// How long the finding stays open.
 const REMEMBER: Duration = Duration::from_secs(600);
 
@@ -42,15 +44,36 @@ struct Window {
     netns: NetnsId,
     started: Time,
     own_ips: Vec<IpAddr>,
-    /// What the previous run left behind. None until the first sample.
-    leftovers: Option<BTreeSet<SocketAddr>>,
-    seen: BTreeMap<SocketAddr, Moment>,
+    /// Without eBPF: each caller's sockets at the last walk. None until the first.
+    walked: Option<BTreeMap<IpAddr, u32>>,
+    taken: Vec<Taken>,
+}
+
+/// Some connections of one caller, and when the last was made.
+struct Taken {
+    caller: IpAddr,
+    count: u32,
+    at: Moment,
+}
+
+impl Window {
+    fn add(&mut self, taken: Taken, node: &[IpAddr]) {
+        let is_remote =
+            |own: &IpAddr| matches!(Caller::of(taken.caller, *own, node), Caller::Address(_));
+        let is_traffic = !is_local_only(taken.caller)
+            && !Caller::is_probe_source(taken.caller)
+            && self.own_ips.iter().all(is_remote);
+        if is_traffic && taken.count > 0 && self.taken.len() < MAX_COUNTS {
+            self.taken.push(taken);
+        }
+    }
 }
 
 /// The connections that one run took too early.
 pub(crate) struct EarlyTraffic {
     pub(crate) time: Time,
-    pub(crate) peers: Vec<SocketAddr>,
+    pub(crate) connections: u32,
+    pub(crate) callers: BTreeSet<IpAddr>,
     /// When the run began, if that is known.
     started: Option<Time>,
     until: Moment,
@@ -114,8 +137,8 @@ impl Traffic {
                             netns,
                             started,
                             own_ips: pod.ips.clone(),
-                            leftovers: None,
-                            seen: BTreeMap::new(),
+                            walked: None,
+                            taken: Vec::new(),
                         }
                     });
                 is_news |= self.weigh(server, window, now);
@@ -129,17 +152,21 @@ impl Traffic {
     /// Keeps the window open, unless it has seen enough. True then.
     fn weigh(&mut self, server: ServerPort, window: Window, now: Clocks) -> bool {
         let counted = window
-            .seen
+            .taken
             .iter()
-            .filter(|(_, at)| now.moment.since(**at) >= STATUS_LAG);
-        let peers: Vec<_> = counted.map(|(&peer, _)| peer).collect();
-        if peers.len() < ENOUGH {
+            .filter(|it| now.moment.since(it.at) >= STATUS_LAG);
+        let connections = counted
+            .clone()
+            .fold(0u32, |sum, it| sum.saturating_add(it.count));
+        let callers = counted.map(|it| it.caller).collect();
+        if connections < ENOUGH {
             self.windows.insert(server, window);
             return false;
         }
         let early = EarlyTraffic {
             time: now.time,
-            peers,
+            connections,
+            callers,
             started: Some(window.started),
             until: now.moment + REMEMBER,
         };
@@ -152,7 +179,8 @@ impl Traffic {
         if let Some(left) = REMEMBER.checked_sub(now.time.since(time)) {
             self.early.entry(server).or_insert(EarlyTraffic {
                 time,
-                peers: Vec::new(),
+                connections: 0,
+                callers: BTreeSet::new(),
                 started: None,
                 until: now.moment + left,
             });
@@ -164,53 +192,80 @@ impl Traffic {
         self.windows.len()
     }
 
-    /// Those of one sample.
-    pub(crate) fn queries(&mut self, host: Option<NetnsId>) -> Vec<Query> {
+    /// Those of one look. A window is too short to wait for a tick.
+    pub(crate) fn queries(&mut self, host: Option<NetnsId>, is_sample: bool) -> Vec<Query> {
         let addresses = host
             .filter(|_| std::mem::take(&mut self.needs_addresses))
             .map(|netns| AskAddresses { netns }.into());
-        let peers = self.windows.iter().map(|(server, window)| {
-            Query::Peers(AskPeers {
+        let mut queries = Vec::from_iter(addresses);
+        if is_sample {
+            let walk = |(server, window): (&ServerPort, &Window)| AskWalk {
                 netns: window.netns,
-                protocol: Protocol::Tcp,
-                port: server.port,
-            })
-        });
-        addresses.into_iter().chain(peers).collect()
+                port: Some(server.port),
+            };
+            queries.extend(self.windows.iter().map(walk).map(Query::from));
+        } else {
+            queries.push(AskCalls {}.into());
+        }
+        queries
     }
 
+    fn windows_on(&mut self, netns: NetnsId, port: Port) -> impl Iterator<Item = &mut Window> {
+        let all = self.windows.iter_mut();
+        all.filter_map(move |(server, it)| ((it.netns, server.port) == (netns, port)).then_some(it))
+    }
+
+    /// Of connections that were accepted in `netns`.
+    pub(super) fn hear(&mut self, netns: NetnsId, counted: &Counted, node: &[IpAddr], now: Clocks) {
+        let first = now.at(counted.first).time;
+        for window in self
+            .windows_on(netns, counted.flow.port)
+            .filter(|it| it.started <= first)
+        {
+            window.add(
+                Taken {
+                    caller: counted.flow.caller,
+                    count: counted.calls,
+                    at: counted.last,
+                },
+                node,
+            );
+        }
+    }
+
+    /// A connection that has ended stays in TIME_WAIT, so each socket more than at the last walk is a call.
     pub(super) fn sample(
         &mut self,
         netns: NetnsId,
         port: Port,
-        sockets: &[Socket],
+        flows: &[OpenCalls],
         node: &[IpAddr],
         now: Moment,
     ) {
-        for (_, window) in self
-            .windows
-            .iter_mut()
-            .filter(|(server, window)| (window.netns, server.port) == (netns, port))
-        {
-            let is_left =
-                |socket: &&Socket| socket.inode == 0 || matches!(socket.state, State::TimeWait(_));
-            let leftovers = window.leftovers.get_or_insert_with(|| {
-                sockets
-                    .iter()
-                    .filter(is_left)
-                    .filter_map(|socket| socket.state.peer())
-                    .collect()
-            });
-            for peer in sockets
+        let by_caller = |count: fn(&OpenCalls) -> u32| {
+            let mut sums = BTreeMap::<IpAddr, u32>::new();
+            flows
                 .iter()
-                .filter_map(|socket| socket.state.peer())
-                .filter(|peer| !leftovers.contains(peer))
-            {
-                let is_remote =
-                    |own: &IpAddr| matches!(Caller::of(peer.ip(), *own, node), Caller::Address(_));
-                if !is_local_only(peer.ip()) && window.own_ips.iter().all(is_remote) {
-                    window.seen.entry(peer).or_insert(now);
-                }
+                .for_each(|it| *sums.entry(it.flow.caller).or_default() += count(it));
+            sums
+        };
+        let sockets = by_caller(|it| it.open + it.ended);
+        for window in self.windows_on(netns, port) {
+            // What has ended by the first walk is the previous run's.
+            let before = window
+                .walked
+                .replace(sockets.clone())
+                .unwrap_or_else(|| by_caller(|it| it.ended));
+            for (&caller, count) in &sockets {
+                let count = count.saturating_sub(before.get(&caller).copied().unwrap_or(0));
+                window.add(
+                    Taken {
+                        caller,
+                        count,
+                        at: now,
+                    },
+                    node,
+                );
             }
         }
     }
