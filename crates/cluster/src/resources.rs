@@ -60,11 +60,13 @@ impl WorkloadResource {
 /// How much of each map is read.
 #[derive(Clone, Copy, Default)]
 pub enum MapPart {
-    #[default]
     Whole,
+    /// The record of calls is most of a busy node's map.
+    #[default]
+    WithoutCalls,
     /// Without findings, or anything of the pod network.
     HostPorts,
-    /// Without what only commands read: the history, the peers and the silenced findings.
+    /// Without what only commands read: the history, the calls and the silenced findings.
     Judged,
 }
 
@@ -94,6 +96,7 @@ pub(crate) fn nodes(filter: NodeFilter) -> Collection<Node> {
 pub(crate) fn maps(filter: NodeFilter) -> Collection<NamedMap> {
     let read = match filter.part {
         MapPart::Whole => portmap::read_object,
+        MapPart::WithoutCalls => portmap::read_without_calls,
         MapPart::HostPorts => portmap::read_host_part,
         MapPart::Judged => portmap::read_judged_part,
     };

@@ -41,7 +41,7 @@ spec:
               cuts:
                 description: The same for each namespace.
                 items:
-                  description: When the latest of a namespace's Warnings closed that there was no room for.
+                  description: The time of the latest of a namespace's entries that there was no room for.
                   properties:
                     namespace:
                       description: Absent for entries that may be anyone's, and for the node's.

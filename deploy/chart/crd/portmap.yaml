@@ -102,6 +102,114 @@ spec:
                 - version
                 - ebpf
                 type: object
+              calls:
+                description: Who has called whom within a day. Absent if the agent is told to keep that out.
+                properties:
+                  cuts:
+                    description: Up to when each namespace has lost calls that no log answers for.
+                    items:
+                      description: The time of the latest of a namespace's entries that there was no room for.
+                      properties:
+                        namespace:
+                          description: Absent for entries that may be anyone's, and for the node's.
+                          type: string
+                        node:
+                          description: They are of the node's own processes.
+                          type: boolean
+                        until:
+                          format: date-time
+                          type: string
+                      required:
+                      - until
+                      type: object
+                    type: array
+                  logs:
+                    description: Nothing is known of a running pod that is missing.
+                    items:
+                      description: >-
+                        The calls of one pod, of a workload's pods that have left, or with no namespace
+                        of the node's own processes.
+                      properties:
+                        addresses:
+                          description: "Each is ADDRESS AGE [AGE]: from when its pod had the address, and until when."
+                          items:
+                            type: string
+                          type: array
+                        departed:
+                          description: Its pods have finished, or have been deleted.
+                          type: boolean
+                        hostNetwork:
+                          type: boolean
+                        incoming:
+                          description: >-
+                            Each is CALLER PORT[/udp] AGE, and then any of open=COUNT, failed=OUTCOME,
+                            since=AGE, worked=AGE, drop=CAUSE, in-pod and lasting. CALLER is an address, a
+                            network, node, within or others.
+                          items:
+                            type: string
+                          type: array
+                        incomingCut:
+                          description: When the latest incoming call was made that there was no room for.
+                          format: date-time
+                          type: string
+                        namespace:
+                          type: string
+                        nat:
+                          description: >-
+                            It has NAT rules of its own, so a connect that succeeds may have reached only a
+                            mesh's proxy.
+                          type: boolean
+                        outgoing:
+                          description: The same, with the address that was dialled.
+                          items:
+                            type: string
+                          type: array
+                        outgoingCut:
+                          description: The same of the outgoing ones.
+                          format: date-time
+                          type: string
+                        pod:
+                          description: Absent for a workload's pods that have left.
+                          type: string
+                        unread:
+                          description: Connections that it holds may be missing.
+                          type: boolean
+                        workload:
+                          description: KIND/NAME. Absent for bare and static pods.
+                          type: string
+                      type: object
+                    type: array
+                  pauses:
+                    description: The short times since then in which no agent ran.
+                    items:
+                      description: A time in which calls were not watched.
+                      properties:
+                        from:
+                          format: date-time
+                          type: string
+                        until:
+                          format: date-time
+                          type: string
+                      required:
+                      - from
+                      - until
+                      type: object
+                    type: array
+                  read:
+                    description: Up to when this tells of them. Each AGE below is in seconds before it.
+                    format: date-time
+                    type: string
+                  sample:
+                    description: Only the connections that were open at some moments are known.
+                    type: boolean
+                  since:
+                    description: From when on calls have been watched.
+                    format: date-time
+                    type: string
+                required:
+                - since
+                - read
+                type: object
               claims:
                 description: Host ports that the scheduler counts against pods.
                 items:
@@ -390,7 +498,7 @@ spec:
                   cuts:
                     description: The same for each namespace.
                     items:
-                      description: When the latest of a namespace's Warnings closed that there was no room for.
+                      description: The time of the latest of a namespace's entries that there was no room for.
                       properties:
                         namespace:
                           description: Absent for entries that may be anyone's, and for the node's.
@@ -576,7 +684,7 @@ spec:
                         type: integer
                       description: >-
                         By warnings, hostPorts, refusals, risks, pods, podPorts, silenced, history and
-                        peers.
+                        peers, which counts the entries of calls.
                       type: object
                     namespace:
                       description: Absent for entries that may be anyone's, and for the node's.
@@ -664,7 +772,9 @@ spec:
                 pattern: ^[0-9]+(-[0-9]+)?$
                 type: string
               peers:
-                description: Who is connected to the TCP listeners. Absent if the agent does not read that.
+                description: >-
+                  Who is connected to the TCP listeners now. It is a part of calls, and absent
+                  with that.
                 properties:
                   hostUnread:
                     description: The same holds of the host's own processes.
@@ -683,7 +793,7 @@ spec:
                             type: string
                           type: array
                         others:
-                          description: The connections of the callers that are left out.
+                          description: The connections of the callers that are left out, or are kept as networks.
                           minimum: 0
                           type: integer
                         pod:

@@ -27,6 +27,8 @@ struct Spec {
     ip_families: Vec<String>,
     #[serde(rename = "clusterIP")]
     cluster_ip: String,
+    #[serde(rename = "clusterIPs")]
+    cluster_ips: Vec<String>,
     r#type: String,
     internal_traffic_policy: String,
     external_traffic_policy: String,
@@ -105,6 +107,11 @@ impl Service {
         cluster::Service {
             object: metadata.object("v1", "Service"),
             ports: spec.ports.iter().filter_map(port).collect(),
+            cluster_ips: spec
+                .cluster_ips
+                .iter()
+                .filter_map(|ip| ip.parse().ok())
+                .collect(),
             external_ips,
             balancer_ips,
             is_load_balancer,

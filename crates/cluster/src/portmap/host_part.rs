@@ -51,6 +51,7 @@ impl From<HostPart> for Status {
             silenced: None,
             history: None,
             peers: None,
+            calls: None,
         }
     }
 }

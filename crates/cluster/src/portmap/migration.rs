@@ -3,12 +3,19 @@
 //! Format 1 has gained fields without changing its number, so a map shows its age only by the fields that it lacks.
 //! What this release writes needs no guess. `samples/` has maps as earlier releases wrote them.
 
-use portwatch_model::cluster::Coverage;
-use portwatch_model::{CauseName, LeftOut, Part, PodUid, Reason, Time, Whose, WorkloadKind};
+use std::collections::BTreeMap;
 
+use portwatch_model::cluster::Coverage;
+use portwatch_model::{
+    Call, CallKey, CallLog, CallParty, Calls, CauseName, Lease, LeftOut, LogOwner, MappedPod, Part,
+    PodUid, Port, Protocol, Reason, Remote, Time, Whose, WorkloadKind,
+};
+
+use super::callers::read_caller;
 use super::left_out;
 use super::metadata::MapMetadata;
-use super::stored::{Finding, Listener, Pod, Status};
+use super::stored::{Finding, Listener, Peers, Pod, Status};
+use super::text::text;
 use crate::clock::IN_STEP;
 
 /// The server names a field's manager after its user agent.
@@ -121,6 +128,90 @@ fn were_rivals(node: &str, stored: &Finding) -> bool {
         }
         Ok(Reason::EphemeralPortsLow) => stored.owner.pod_uid.is_none(),
         _ => false,
+    }
+}
+
+/// With no `calls`, a map has a sample of the connections that came to its running pods, and nothing of any other call.
+pub(super) fn calls_of_peers(peers: Peers, pods: &[MappedPod]) -> Calls {
+    let read = peers.read.0;
+    let mut logs = BTreeMap::from([(
+        None,
+        CallLog {
+            is_unread: peers.host_unread,
+            ..CallLog::empty(LogOwner::Node)
+        },
+    )]);
+    for pod in pods {
+        let (ports, lease) = (&pod.ports, |ip| Lease {
+            ip,
+            from: read.before(Calls::SPAN),
+            until: None,
+        });
+        let log = CallLog {
+            host_network: ports.host_network,
+            has_nat: ports.has_nat,
+            leases: pod
+                .addresses()
+                .filter(|_| !ports.host_network)
+                .map(lease)
+                .collect(),
+            ..CallLog::empty(LogOwner::Pod(pod.party(), pod.name.to_string()))
+        };
+        logs.insert(Some(format!("{}/{}", ports.namespace, pod.name)), log);
+    }
+    let unmapped = |pod: &Option<String>| {
+        let pod = pod.as_deref().unwrap_or_default();
+        let (namespace, name) = pod.split_once('/').unwrap_or(("", pod));
+        let party = CallParty {
+            namespace: namespace.into(),
+            kind: None,
+            name: name.into(),
+        };
+        CallLog::empty(LogOwner::Pod(party, name.into()))
+    };
+    for pod in peers.unread {
+        logs.entry(Some(text(pod)))
+            .or_insert_with_key(unmapped)
+            .is_unread = true;
+    }
+    for served in peers.served {
+        let Some(port) = Port::new(served.port) else {
+            continue;
+        };
+        let log = logs
+            .entry(served.pod.map(text))
+            .or_insert_with_key(unmapped);
+        let mut open = BTreeMap::from([(Remote::Unnamed, served.others)]);
+        for entry in &served.callers {
+            let (caller, count) = entry.split_once(' ').unwrap_or((entry, "1"));
+            let sum = open
+                .entry(read_caller(caller).map_or(Remote::Unnamed, Remote::One))
+                .or_default();
+            *sum = sum.saturating_add(count.parse().unwrap_or(1));
+        }
+        let call = |(remote, open)| Call {
+            key: CallKey {
+                port,
+                protocol: Protocol::Tcp,
+                remote,
+            },
+            open,
+            last: read,
+            failure: None,
+        };
+        log.incoming
+            .calls
+            .extend(open.into_iter().filter(|(_, count)| *count > 0).map(call));
+        log.incoming.calls.sort_by_key(|it| it.key);
+    }
+    let mut logs = Vec::from_iter(logs.into_values());
+    logs.sort_by(|a, b| a.owner.cmp(&b.owner));
+    Calls {
+        since: read,
+        read,
+        is_sample: true,
+        logs,
+        ..Calls::default()
     }
 }
 

@@ -1,6 +1,7 @@
 //! The PortMap: one node's map, as the API server stores it.
 
 mod callers;
+mod calls;
 #[cfg(test)]
 mod crd;
 mod fit;
@@ -43,18 +44,26 @@ use crate::objects::Version;
 pub(crate) type NamedMap = (String, Result<StoredMap, String>);
 
 pub(crate) fn read_object(json: &[u8]) -> serde_json::Result<NamedMap> {
-    read_as::<stored::Status>(json)
+    read_as::<stored::Status>(json, |status| status)
 }
 
 /// Without findings, or anything of the pod network.
 pub(crate) fn read_host_part(json: &[u8]) -> serde_json::Result<NamedMap> {
-    read_as::<host_part::HostPart>(json)
+    read_as::<host_part::HostPart>(json, Into::into)
+}
+
+pub(crate) fn read_without_calls(json: &[u8]) -> serde_json::Result<NamedMap> {
+    read_as(json, |status| stored::Status {
+        peers: None,
+        calls: None,
+        ..status
+    })
 }
 
 pub(crate) fn read_judged_part(json: &[u8]) -> serde_json::Result<NamedMap> {
-    let (node, mut stored) = read_object(json)?;
+    let (node, mut stored) = read_without_calls(json)?;
     if let Ok(StoredMap { map, .. }) = &mut stored {
-        (map.history, map.peers) = (None, None);
+        map.history = None;
         if let Some(silenced) = &mut map.silenced {
             (silenced.findings, silenced.cut) = (Vec::new(), 0);
         }
@@ -62,8 +71,9 @@ pub(crate) fn read_judged_part(json: &[u8]) -> serde_json::Result<NamedMap> {
     Ok((node, stored))
 }
 
-fn read_as<S: DeserializeOwned + Into<stored::Status>>(
+fn read_as<S: DeserializeOwned>(
     json: &[u8],
+    part: fn(S) -> stored::Status,
 ) -> serde_json::Result<NamedMap> {
     /// What every format has.
     #[derive(Deserialize)]
@@ -80,7 +90,7 @@ fn read_as<S: DeserializeOwned + Into<stored::Status>>(
         Ok(stored::PortMap { metadata, status }) => {
             let map = status
                 .ok_or_else(|| "it has no status".into())
-                .and_then(|it| read::stored_map(&metadata.name, it.into()))
+                .and_then(|it| read::stored_map(&metadata.name, part(it)))
                 .map(|stored| StoredMap {
                     heartbeat: migration::heartbeat(&metadata, stored.heartbeat),
                     ..stored

@@ -5,7 +5,8 @@ use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use portwatch_model::{
-    AgentState, Binding, Claim, Ephemeral, FindingKey, Listener, NodeMap, Owner, OwnerKey, PodUid,
+    AgentState, Binding, CallKey, CallLog, Claim, Direction, Ephemeral, FindingKey, Listener,
+    LogOwner, NodeMap, Owner, OwnerKey, PodUid, Remote,
 };
 use tokio::time::Instant;
 
@@ -30,8 +31,22 @@ enum Fact<'a> {
     Pool(&'a Owner),
     Cut(OwnerKey),
     Refusal(Option<&'a PodUid>, Binding),
+    Failing(&'a LogOwner, Direction, CallKey),
     Silenced(FindingKey),
     Node(&'a AgentState, &'a Ephemeral),
+}
+
+/// Strangers keep failing at a public node all day, and so may a scraper whose list is cut.
+fn failing(log: &CallLog) -> impl Iterator<Item = Fact<'_>> {
+    let whole = Direction::BOTH
+        .into_iter()
+        .filter(|it| log.list(*it).cut_until.is_none());
+    whole.flat_map(move |direction| {
+        let calls = log.list(direction).calls.iter();
+        let failing =
+            calls.filter(|it| it.keeps_failing() && !matches!(it.key.remote, Remote::Network(_)));
+        failing.map(move |it| Fact::Failing(&log.owner, direction, it.key))
+    })
 }
 
 fn facts(map: &NodeMap) -> impl Iterator<Item = Fact<'_>> {
@@ -47,6 +62,7 @@ fn facts(map: &NodeMap) -> impl Iterator<Item = Fact<'_>> {
         .chain(map.pools.iter().map(|it| Fact::Pool(&it.owner)))
         .chain(map.cuts.iter().map(|it| Fact::Cut(it.owner.key())))
         .chain(refusals)
+        .chain(map.calls.iter().flat_map(|it| &it.logs).flat_map(failing))
         .chain(silenced.map(|it| Fact::Silenced(it.open.finding.key())))
         .chain([Fact::Node(&map.agent, &map.ephemeral)])
 }

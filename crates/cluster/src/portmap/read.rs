@@ -11,10 +11,10 @@ use portwatch_model::{
     SilencedFinding, Whose, Words,
 };
 
-use super::callers::{read_caller, read_peers};
+use super::callers::read_caller;
 use super::silenced::read_rule;
 use super::text::text;
-use super::{later, left_out, migration, pod_ports, pods, stored};
+use super::{calls, later, left_out, migration, pod_ports, pods, stored};
 
 pub(super) fn known_format(format: u32) -> Result<(), Invalid> {
     if format == stored::FORMAT {
@@ -94,6 +94,9 @@ pub(super) fn map(node: &str, mut status: stored::Status) -> Result<NodeMap, Inv
     let silenced = status
         .silenced
         .map(|it| pods.silenced(node, it, &mut left_out));
+    let mapped = pod_ports::read(status.pod_ports);
+    let sampled = || Some(migration::calls_of_peers(status.peers?, &mapped));
+    let calls = status.calls.map(calls::read).or_else(sampled);
     Ok(NodeMap {
         node: text(node.into()),
         ephemeral: Ephemeral {
@@ -104,7 +107,7 @@ pub(super) fn map(node: &str, mut status: stored::Status) -> Result<NodeMap, Inv
         listeners,
         pools: pools.collect::<Result<_, Invalid>>()?,
         claims,
-        pods: pod_ports::read(status.pod_ports),
+        pods: mapped,
         refusals: status
             .refusals
             .into_iter()
@@ -123,7 +126,7 @@ pub(super) fn map(node: &str, mut status: stored::Status) -> Result<NodeMap, Inv
         left_out,
         silenced,
         history: status.history.map(|it| pods.history(node, it)),
-        peers: status.peers.map(read_peers),
+        calls: calls.map(Arc::new),
         agent: AgentState {
             version: text(status.agent.version),
             ebpf: match status.agent.ebpf.as_str() {

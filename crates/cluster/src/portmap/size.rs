@@ -1,19 +1,19 @@
 //! What a map loses where it is too large to store, and how it says so.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use portwatch_model::{
-    Cut, Demand, LeftOut, MappedPod, NodeMap, Owner, OwnerKey, Part, Peers, PodName, PodPorts,
-    PodUid, Tenant, Time,
+    CallList, CallLog, Calls, Cut, Demand, Direction, LeftOut, MappedPod, NodeMap, Owner, OwnerKey,
+    Part, PodPorts, PodUid, Tenant, Time,
 };
 use serde::Serialize;
 
-use super::callers::write_caller;
 use super::fit::{Keep, bytes, fit};
 use super::pods::{Mentioned, drop_repeats};
-use super::{pod_ports, stored, write};
+use super::{calls, pod_ports, stored, write};
 
 /// The most that a PortMap takes, as the API server's JSON.
 const MAX_BYTES: usize = 256 * 1024;
@@ -21,8 +21,6 @@ const MAX_BYTES: usize = 256 * 1024;
 const METADATA_BYTES: usize = 4 * 1024;
 /// The counts of what is left out need room themselves.
 const MAX_NAMED_NAMESPACES: usize = 128;
-/// An entry of `peers`, without its pod's name and its callers.
-const SERVED_BYTES: usize = r#"{"pod":"/","port":65535,"callers":[],"others":100},"#.len();
 
 fn fitted(map: &NodeMap) -> Cow<'_, NodeMap> {
     let size = |map: &NodeMap| bytes(&compact(map, Time(0), true));
@@ -46,7 +44,6 @@ enum Holder {
     Owner(OwnerKey),
     /// The pods that have equal ports, by their place among such groups.
     Replicas(usize),
-    Server(Option<PodName>),
     /// A list that the node's operator has set.
     Setting,
 }
@@ -128,13 +125,8 @@ fn sift(map: &mut NodeMap, keep: &mut Keep) {
             })
         });
     }
-    if let Some(mut peers) = map.peers.take() {
-        sift_peers(&mut peers, &mut sieve);
-        // Of a pod that the map lacks, nothing is known anyway.
-        peers
-            .unread
-            .retain(|it| map.pod(&it.namespace, &it.name).is_some());
-        map.peers = Some(peers);
+    if let Some(calls) = &mut map.calls {
+        sift_calls(Arc::make_mut(calls), &mut sieve);
     }
     map.findings_cut += sieve.left_out.count(None, &[Part::Warnings, Part::Risks]);
     map.left_out.add_all(&sieve.left_out);
@@ -227,33 +219,63 @@ fn sift_pods(pods: &mut Vec<MappedPod>, sieve: &mut Sieve) {
     pods.sort_by(|a, b| a.key().cmp(&b.key()));
 }
 
-/// A caller that is cut counts among its port's `others`. A port that is cut leaves its pod unread.
-fn sift_peers(peers: &mut Peers, sieve: &mut Sieve) {
-    peers.served.retain_mut(|served| {
-        let tenant = served.pod.as_ref().map(|it| it.namespace.as_str());
-        let holder = Holder::Server(served.pod.clone());
-        let name_bytes = served
-            .pod
-            .as_ref()
-            .map_or(0, |it| it.namespace.len() + it.name.len());
-        let is_kept = sieve.keeps(Part::Peers, tenant, holder.clone(), |_| {
-            SERVED_BYTES + name_bytes
-        });
-        served.callers.retain(|(caller, count)| {
-            let size = |_: &mut _| bytes(&(write_caller(caller), count));
-            let is_kept = sieve.keeps(Part::Peers, tenant, holder.clone(), size);
-            served.others += if is_kept { 0 } else { *count };
-            is_kept
-        });
-        match &served.pod {
-            _ if is_kept => {}
-            Some(pod) => peers.unread.push(pod.clone()),
-            None => peers.is_host_unread = true,
+/// A list that loses calls says when the latest of them was made. For a log that is lost whole, its namespace does.
+fn sift_calls(calls: &mut Calls, sieve: &mut Sieve) {
+    let Calls {
+        logs, cuts, read, ..
+    } = calls;
+    logs.retain_mut(|log| {
+        let (is_kept, last) = sift_log(log, *read, sieve);
+        if let Some(last) = last.filter(|_| !is_kept) {
+            cuts.add(log.owner.namespace().into(), last);
         }
         is_kept
     });
-    peers.unread.sort();
-    peers.unread.dedup();
+}
+
+/// Whether the log stays, and when its latest call was.
+fn sift_log(log: &mut CallLog, read: Time, sieve: &mut Sieve) -> (bool, Option<Time>) {
+    let (owner, heading) = (log.owner.clone(), calls::heading(log));
+    let tenant = owner.namespace();
+    let mut keeps = |list: Option<Direction>, place: usize, size: &mut dyn FnMut() -> usize| {
+        let of_list = Demand::one(tenant, (&owner, list)).ranked(Part::Peers.rank());
+        let is_kept = (sieve.keep)(CallList::demand(of_list, place), size);
+        sieve.left_out.add(tenant, Part::Peers, (!is_kept).into());
+        is_kept
+    };
+    let is_kept = keeps(None, 0, &mut || bytes(&heading));
+    log.leases
+        .sort_by_key(|it| Reverse(it.until.unwrap_or(read)));
+    log.leases
+        .retain(|it| keeps(None, 0, &mut || bytes(&calls::write_lease(it, read))));
+    log.leases.sort();
+    let mut latest = None;
+    for direction in Direction::BOTH {
+        let list = log.list_mut(direction);
+        let mut in_turn = std::mem::take(&mut list.calls);
+        in_turn.sort_by_key(|it| {
+            Reverse((
+                it.open > 0,
+                it.failure.is_none() || it.keeps_failing(),
+                it.last,
+            ))
+        });
+        for (place, call) in in_turn.into_iter().enumerate() {
+            latest = latest.max(Some(call.used(read)));
+            // An open connection that came in is in `peers` too.
+            let copies = 1 + usize::from(direction == Direction::Incoming && call.open > 0);
+            if keeps(Some(direction), place, &mut || {
+                copies * bytes(&calls::write_call(&call, read))
+            }) {
+                list.calls.push(call);
+            } else {
+                list.note_cut(call.used(read));
+            }
+        }
+        list.calls.sort_by_key(|it| it.key);
+        latest = latest.max(list.cut_until);
+    }
+    (is_kept, latest)
 }
 
 #[cfg(test)]

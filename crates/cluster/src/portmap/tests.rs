@@ -194,8 +194,8 @@ fn a_saved_view_loads_as_it_was_also_from_release_0_1() {
 fn history_and_peers_are_written_as_they_were_read() {
     let time = "2026-01-02T03:04:05.000000Z";
     let peers = json!({"read": time, "unread": ["shop/new"], "hostUnread": true, "served": [
-        {"pod": "shop/db-0", "port": 5432, "callers": ["10.0.0.7 12", "fd00::7 3", "node 2", "within 1"], "others": 4},
-        {"port": 22, "callers": ["203.0.113.5 1"]}]});
+        {"port": 22, "callers": ["203.0.113.5 1"]},
+        {"pod": "shop/db-0", "port": 5432, "callers": ["10.0.0.7 12", "fd00::7 3", "node 2", "within 1"], "others": 4}]});
     let mut history = Value::Null;
     let stored = read_edited(|status| {
         let mut finding = status["findings"][0].clone();
@@ -206,6 +206,41 @@ fn history_and_peers_are_written_as_they_were_read() {
     });
     let written = json!(write::status(&stored.unwrap().map, Time(0), false));
     assert_eq!((&written["peers"], &written["history"]), (&peers, &history));
+}
+
+#[test]
+fn calls_are_written_as_they_were_read_and_those_that_are_open_are_the_peers() {
+    let time = "2026-01-02T03:04:05.000000Z";
+    let calls = json!({"since": time, "read": time, "pauses": [{"from": time, "until": time}], "cuts": [{"namespace": "jobs", "until": time}], "logs": [
+        {"incoming": ["203.0.113.0/24 22 0 open=2"], "outgoingCut": time},
+        {"namespace": "shop", "workload": "StatefulSet/db", "pod": "db-0", "nat": true, "unread": true, "addresses": ["10.0.0.5 900"],
+            "incoming": ["within 5432 7", "node 5432 -3 open=1", "fd00::7 5432 60 open=3", "10.0.0.7 5433/udp 1 failed=dropped since=50 drop=filter in-pod lasting"],
+            "outgoing": ["10.96.0.1 443 2 failed=refused since=9 worked=30"]},
+        {"namespace": "shop", "pod": "once", "departed": true, "hostNetwork": true},
+        {"namespace": "shop", "workload": "CronJob/backup", "departed": true, "addresses": ["10.0.0.9 500 400"], "incomingCut": time}]});
+    let stored = read_edited(|status| status["calls"] = calls.clone());
+    let written = json!(write::status(&stored.unwrap().map, Time(0), false));
+    assert_eq!(written["calls"], calls);
+    assert_eq!(
+        written["peers"],
+        json!({"read": time, "unread": ["shop/db-0"], "served": [
+            {"port": 22, "others": 2}, {"pod": "shop/db-0", "port": 5432, "callers": ["fd00::7 3", "node 1"]}]})
+    );
+}
+
+#[test]
+fn a_call_in_a_later_releases_form_counts_as_cut_and_a_later_word_is_passed_over() {
+    let time = "2026-01-02T03:04:05.000000Z";
+    let log = json!({"incoming": ["node 22 0 open=2 bytes=9"], "outgoing": ["10.0.0.1 80 0 failed=throttled since=0", "unix:x", ""]});
+    let stored =
+        read_edited(|status| status["calls"] = json!({"since": time, "read": time, "logs": [log]}));
+    let calls = stored.unwrap().map.calls.unwrap();
+    let (incoming, outgoing) = (&calls.logs[0].incoming, &calls.logs[0].outgoing);
+    assert_eq!((incoming.calls[0].open, incoming.cut_until), (2, None));
+    assert_eq!(
+        (outgoing.calls.len(), outgoing.cut_until),
+        (0, Some(calls.read))
+    );
 }
 
 #[test]

@@ -5,11 +5,11 @@ use portwatch_model::{
     Pool, Port, Reason, Refusal, Severity, Silenced, SilencedFinding, Time,
 };
 
-use super::callers::{write_caller, write_peers};
+use super::callers::write_caller;
 use super::migration::{guess_left_out, hid_listeners};
 use super::pods::{Mentioned, Need};
 use super::silenced::write_rule;
-use super::{left_out, pod_ports, stored};
+use super::{calls, left_out, pod_ports, stored};
 use crate::events::note;
 use crate::time::Stamp;
 
@@ -93,7 +93,8 @@ pub(super) fn status(map: &NodeMap, heartbeat: Time, stopped: bool) -> stored::S
         findings_cut: map.findings_cut,
         silenced: map.silenced.as_ref().map(|it| silenced(it, &mut pods)),
         history: map.history.as_ref().map(|it| history(it, &mut pods)),
-        peers: map.peers.as_ref().map(write_peers),
+        peers: map.calls.as_deref().map(calls::write_peers),
+        calls: map.calls.as_deref().map(calls::write),
         left_out: None,
         pods: pods.stored(),
     };

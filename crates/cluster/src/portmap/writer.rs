@@ -261,6 +261,7 @@ impl Task {
                         refusals: map.refusals,
                         bindings: map.listeners.iter().map(|it| it.binding).collect(),
                         history: map.history,
+                        calls: map.calls,
                     };
                     return map.map(inherited).unwrap_or_default();
                 }

@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use portwatch_model::Time;
 use portwatch_model::cluster::ClusterView;
 use serde_json::{Value, json};
@@ -9,6 +11,23 @@ use crate::time::Stamp;
 /// Each value of `stored` is in `rewritten` too.
 fn assert_kept(stored: &Value, rewritten: &Value, path: &str) {
     match stored {
+        // These are in no set order.
+        Value::Array(items) if path.contains(".peers.") => {
+            let sorted = |items: &[Value]| {
+                let words = |it: &Value| {
+                    it.to_string()
+                        .split([',', '[', ']'])
+                        .map(String::from)
+                        .collect::<BTreeSet<_>>()
+                };
+                BTreeSet::from_iter(items.iter().map(words))
+            };
+            assert_eq!(
+                sorted(items),
+                sorted(rewritten.as_array().unwrap()),
+                "{path}"
+            );
+        }
         Value::Object(fields) => fields
             .iter()
             .for_each(|(key, it)| assert_kept(it, &rewritten[key], &format!("{path}.{key}"))),
@@ -42,6 +61,24 @@ fn the_port_map_and_the_saved_map_of_452c73b_open_whole() {
         &json!(save_snapshot(&load_snapshot(saved).unwrap())),
         "",
     );
+}
+
+#[test]
+fn the_peers_of_452c73b_are_a_sample_of_incoming_calls() {
+    let port_map = read_object(include_bytes!("../../../samples/portmap-452c73b.json"));
+    let saved = load_snapshot(include_bytes!("../../../samples/maps-452c73b.json"));
+    for stored in saved
+        .unwrap()
+        .maps
+        .into_values()
+        .chain([port_map.unwrap().1])
+    {
+        let map = stored.unwrap().map;
+        let calls = map.calls.unwrap();
+        let incoming = calls.logs.iter().flat_map(|it| &it.incoming.calls);
+        assert!(calls.is_sample && calls.logs.len() > map.pods.len());
+        assert!(incoming.clone().count() > 0 && incoming.clone().all(|it| it.open > 0));
+    }
 }
 
 #[test]

@@ -1,6 +1,6 @@
 use portwatch_model::{
-    Caller, Claim, ClosedFinding, Finding, FindingLog, History, OpenFinding, PodPort, PodRef, Port,
-    PortRange, PortSocket, Protocol, Served, Words, Workload,
+    Call, CallKey, Claim, ClosedFinding, Finding, FindingLog, History, LogOwner, OpenFinding,
+    PodPort, PodRef, Port, PortRange, PortSocket, Protocol, Remote, Words, Workload,
 };
 use serde_json::{Value, json};
 
@@ -123,19 +123,8 @@ fn a_large_namespace_loses_its_details_before_its_warnings_and_a_small_one_loses
         .collect();
     map.findings
         .extend((0..20).map(|number| warning(&pod("large", number, 20), &"x".repeat(1000))));
-    let served = |it: &MappedPod| Served {
-        pod: Some(PodName {
-            namespace: it.ports.namespace.clone(),
-            name: it.name.to_string(),
-        }),
-        port: Port::new(80).unwrap(),
-        callers: vec![(Caller::Node, 2)],
-        others: 0,
-    };
-    map.peers = Some(Peers {
-        served: map.pods.iter().map(served).collect(),
-        ..Peers::default()
-    });
+    let logs = Vec::from_iter(map.pods.iter().map(|it| log_of(it, 1, 0)));
+    map.calls = Some(calls_of(logs.clone()));
     let (status, read) = stored(&map);
     assert!(
         status.to_string().len() > MAX_BYTES - 2 * METADATA_BYTES,
@@ -156,11 +145,69 @@ fn a_large_namespace_loses_its_details_before_its_warnings_and_a_small_one_loses
         read.left_out.count(Some("large"), &[Part::PodPorts]) as usize,
         100 * 200 - kept
     );
-    let peers = read.peers.unwrap();
+    let calls = read.calls.unwrap();
+    assert_eq!(calls.logs, logs[100..]);
     assert_eq!(
-        (&peers.served[..], peers.unread.len()),
-        (&[served(&map.pods[100])][..], 100)
+        ["large", "small"].map(|it| calls.cuts.until(Some(it))),
+        [Some(READ), None]
     );
+}
+
+const READ: Time = Time(1_800_000_000_000);
+
+/// With so many callers that each hold connections, and so many destinations.
+fn log_of(pod: &MappedPod, callers: u32, destinations: u32) -> CallLog {
+    let list = |count, first: u32| CallList {
+        calls: Vec::from_iter((0..count).map(|it| Call {
+            key: CallKey {
+                port: Port::new(15_432).unwrap(),
+                protocol: Protocol::Tcp,
+                remote: Remote::at(std::net::Ipv4Addr::from_bits(first + it).into()),
+            },
+            open: 12,
+            last: Time(READ.0 - 3_600_000),
+            failure: None,
+        })),
+        cut_until: None,
+    };
+    CallLog {
+        incoming: list(callers, 0x0af4_6464),
+        outgoing: list(destinations, 0x0a60_6464),
+        ..CallLog::empty(LogOwner::Pod(pod.party(), pod.name.to_string()))
+    }
+}
+
+fn calls_of(mut logs: Vec<CallLog>) -> Arc<Calls> {
+    logs.sort_by(|a, b| a.owner.cmp(&b.owner));
+    Arc::new(Calls {
+        read: READ,
+        logs,
+        ..Calls::default()
+    })
+}
+
+#[test]
+fn a_full_node_whose_pods_each_call_ten_services_fits_and_a_scraper_loses_only_its_own_calls() {
+    for scrapers_namespace in [None, Some("shop"), Some("monitoring")] {
+        let mut map = sample();
+        map.pods = (0..110).map(|number| mapped("shop", number, 5)).collect();
+        let logs = Vec::from_iter(map.pods.iter().map(|it| log_of(it, 10, 10)));
+        let scraper = scrapers_namespace.map(|it| log_of(&mapped(it, 999, 0), 1, 5000));
+        map.calls = Some(calls_of(logs.iter().cloned().chain(scraper).collect()));
+        let (status, read) = stored(&map);
+        let calls = read.calls.unwrap();
+        let (scraper, others): (Vec<_>, Vec<_>) = calls
+            .logs
+            .iter()
+            .cloned()
+            .partition(|it| it.owner.pod() == Some("web-999"));
+        assert_eq!((others, calls.cuts.until(None)), (logs, None));
+        let cuts = scraper
+            .first()
+            .map(|it| (it.incoming.cut_until, it.outgoing.cut_until));
+        assert_eq!(cuts, scrapers_namespace.map(|_| (None, Some(READ))));
+        assert!(status["peers"]["unread"].is_null());
+    }
 }
 
 #[test]

@@ -1,4 +1,4 @@
-use portwatch_model::{Listener, MappedPod, Port, Refusal, Time};
+use portwatch_model::{CallFailure, Listener, MappedPod, Outcome, Port, Refusal, Time};
 
 use super::*;
 use crate::lock::lock;
@@ -59,7 +59,20 @@ async fn what_comes_and_goes_is_news_only_the_first_time_unless_it_is_a_finding(
         }
         map
     };
-    let harmless: [Edit; 3] = [
+    let fail_a_call = |map: &mut NodeMap, _| {
+        let calls = std::sync::Arc::make_mut(map.calls.as_mut().unwrap());
+        let mut all = calls.logs.iter_mut().flat_map(|it| &mut it.incoming.calls);
+        all.next().unwrap().failure = Some(Box::new(CallFailure {
+            outcome: Outcome::Refused,
+            drop: None,
+            since: calls.since,
+            worked: None,
+            is_lasting: true,
+        }));
+        calls.revision += 1;
+    };
+    let harmless: [Edit; 4] = [
+        &fail_a_call,
         &|map, _| *map = with_listener(map, 8080, true),
         &|map, _| map.claims[0].bound = false,
         &|map, second| map.refusals.push(refusal(map, second)),

@@ -3,12 +3,16 @@
 //! Reasons, protocols and states are text, so that a reader can pass over what a later release adds.
 //! The CRD's schema is derived from these types, so their doc comments are what `kubectl explain` shows.
 
-use std::collections::BTreeMap;
+mod calls;
+mod cuts;
+
 use std::net::IpAddr;
 
 use portwatch_model::cluster::Labels;
 use serde::{Deserialize, Serialize};
 
+pub(super) use self::calls::{CallLog, Calls, Pause, Peers, Served};
+pub(super) use self::cuts::{HistoryCut, LeftOut, Whose};
 use super::metadata::MapMetadata;
 use crate::time::Stamp;
 
@@ -91,6 +95,8 @@ pub(super) struct Status {
     pub(super) history: Option<History>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) peers: Option<Peers>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) calls: Option<Calls>,
 }
 
 /// What the agent says of itself.
@@ -322,28 +328,6 @@ pub(super) struct Cut {
     pub(super) ports: u32,
 }
 
-/// Whose entries were cut.
-#[derive(Deserialize, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub(super) struct Whose {
-    /// Absent for entries that may be anyone's, and for the node's.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) namespace: Option<String>,
-    /// They are of the node's own processes.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(super) node: bool,
-}
-
-/// The entries of one namespace that there was no room for.
-#[derive(Deserialize, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub(super) struct LeftOut {
-    #[serde(flatten)]
-    pub(super) whose: Whose,
-    /// By warnings, hostPorts, refusals, risks, pods, podPorts, silenced, history and peers.
-    pub(super) counts: BTreeMap<String, u32>,
-}
-
 /// UDP ports that their owner keeps opening and closing.
 #[derive(Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -473,53 +457,10 @@ pub(super) struct History {
     pub(super) cuts: Vec<HistoryCut>,
 }
 
-/// When the latest of a namespace's Warnings closed that there was no room for.
-#[derive(Deserialize, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub(super) struct HistoryCut {
-    #[serde(flatten)]
-    pub(super) whose: Whose,
-    pub(super) until: Stamp,
-}
-
 /// A finding, and when it closed.
 #[derive(Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(super) struct ClosedFinding {
     pub(super) closed: Stamp,
     pub(super) finding: Finding,
-}
-
-/// Who is connected to the TCP listeners. Absent if the agent does not read that.
-#[derive(Deserialize, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Peers {
-    /// When the oldest part was read.
-    pub(super) read: Stamp,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) served: Vec<Served>,
-    /// NAMESPACE/NAME of each pod whose connections have not been read, or do not all fit.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) unread: Vec<String>,
-    /// The same holds of the host's own processes.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(super) host_unread: bool,
-}
-
-/// The established connections of one TCP port.
-#[derive(Deserialize, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub(super) struct Served {
-    /// NAMESPACE/NAME. Absent for a process in no pod.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) pod: Option<String>,
-    #[cfg_attr(test, schemars(range(min = 1)))]
-    pub(super) port: u16,
-    /// An address, node or within, and after a space how many connections it has.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) callers: Vec<String>,
-    /// The connections of the callers that are left out.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(super) others: u32,
 }
