@@ -33,7 +33,7 @@ pub(crate) enum Command {
     Map(map::Args),
     /// Show who holds or claims a port, and on which nodes
     Who(who::Args),
-    /// Show who is connected to a Service, a pod, a workload or a node
+    /// Show who calls a Service, a pod, a workload or a node, and what it calls
     Peers(peers::Args),
     /// Follow each port of a Service, a pod or a workload from the caller to the socket
     Why(why::Args),

@@ -39,7 +39,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
         },
     ) = (args.port, args.listing);
     let part = if args.pod_network {
-        MapPart::Whole
+        MapPart::WithoutCalls
     } else {
         MapPart::HostPorts
     };

@@ -50,7 +50,7 @@ pub(super) async fn run(
     let cluster = source.cluster().await?;
     let namespace = namespace_of(namespace, &cluster)?;
 
-    let nodes = source.filter(MapPart::Whole);
+    let nodes = source.filter(MapPart::WithoutCalls);
     let (view, pods) = tokio::join!(read_ports(&cluster, nodes), cluster.list_pods(&namespace));
     let (mut view, pods) = (view?, pods.map_err(|error| explain(error, "pods"))?);
     read_for_findings(&cluster, Some(&namespace), &mut view).await?;

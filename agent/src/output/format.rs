@@ -14,6 +14,7 @@ pub(crate) enum Format {
     Csv,
     Sarif,
     Github,
+    Mermaid,
 }
 
 /// The formats that a command has beside `wide`, `json` and `yaml`.
@@ -30,6 +31,9 @@ pub(crate) struct Rows;
 /// For a command whose answer is about lines of files.
 #[derive(Debug)]
 pub(crate) struct Annotations;
+/// For a command whose answer can be drawn.
+#[derive(Debug)]
+pub(crate) struct Graph;
 
 impl Formats for Plain {
     const MORE: &[Format] = &[];
@@ -41,6 +45,10 @@ impl Formats for Rows {
 
 impl Formats for Annotations {
     const MORE: &[Format] = &[Format::Sarif, Format::Github];
+}
+
+impl Formats for Graph {
+    const MORE: &[Format] = &[Format::Mermaid];
 }
 
 /// The flag `-o`.

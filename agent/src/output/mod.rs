@@ -4,6 +4,7 @@ pub(crate) mod annotations;
 pub(crate) mod csv;
 mod format;
 pub(crate) mod json;
+pub(crate) mod mermaid;
 mod names;
 mod notes;
 pub(crate) mod progress;
@@ -15,7 +16,7 @@ use portwatch_diagnose::answers::{Sight, Weight};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-pub(crate) use self::format::{Annotations, Format, Formats, Output, Plain, Rows};
+pub(crate) use self::format::{Annotations, Format, Formats, Graph, Output, Plain, Rows};
 pub(crate) use self::names::{joined, object_name, port_name};
 pub(crate) use self::notes::{as_far_as_seen, refuse_gaps};
 

@@ -115,7 +115,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 async fn live(cluster: &Cluster, source: &Source) -> anyhow::Result<ClusterView> {
     progress::begin(READING);
-    let mut view = read_ports(cluster, source.filter(MapPart::Whole)).await?;
+    let mut view = read_ports(cluster, source.filter(MapPart::WithoutCalls)).await?;
     read_idle(cluster, &mut view).await?;
     Ok(view)
 }

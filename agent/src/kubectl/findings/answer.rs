@@ -152,7 +152,7 @@ impl Answer {
             .collect();
         let mut nodes = BTreeSet::from_iter(view.nodes.keys().cloned());
         if let Some(selector) = &question.source.selector {
-            let chosen = cluster.list_nodes(question.source.filter(MapPart::Whole));
+            let chosen = cluster.list_nodes(question.source.filter(MapPart::WithoutCalls));
             let chosen = chosen.await.map_err(|error| explain(error, "nodes"))?;
             anyhow::ensure!(!chosen.is_empty(), "no node matches {selector:?}");
             nodes = chosen.into_iter().map(|node| node.name).collect();

@@ -20,7 +20,7 @@ pub use self::free::{Objection, Offer, Safety};
 pub use self::listed::{ListedFinding, ListedKey, closed_findings, open_findings};
 pub use self::named::Named;
 pub use self::narrow::narrow;
-pub use self::peers::{Connected, Peer, PeerName, Server, Unread};
+pub use self::peers::{Asking, CallState, Peer, PeerName, Peers, Subject, Unread};
 pub use self::published::published_findings;
 pub use self::sight::{Asked, Blindness, Sight, Unseen, Weight, agents_wanted, unseen};
 pub use self::who::{Party, PortFilter, Use, Way, uses, uses_of_cluster_ips, uses_with_pods};

@@ -1,7 +1,9 @@
 //! Takes out of a view what was not asked about.
 
+use std::sync::Arc;
+
 use portwatch_model::cluster::{ClusterView, StoredMap};
-use portwatch_model::{ClaimKind, NodeMap, Owner, PodName, Whose};
+use portwatch_model::{ClaimKind, NodeMap, Owner, Whose};
 
 use crate::facts::reachability::is_local_only;
 
@@ -54,12 +56,15 @@ fn to_namespace(map: &mut NodeMap, namespace: &str) {
             .closed
             .retain(|it| it.finding.on.namespace.as_deref() == Some(namespace));
     }
-    if let Some(peers) = &mut map.peers {
-        let is_inside = |pod: &PodName| pod.namespace == namespace;
-        peers
-            .served
-            .retain(|it| it.pod.as_ref().is_some_and(is_inside));
-        peers.unread.retain(is_inside);
+    if let Some(calls) = map.calls.as_mut().map(Arc::make_mut) {
+        calls
+            .logs
+            .retain(|it| it.owner.namespace() == Some(namespace));
+        let cuts = calls
+            .cuts
+            .until(Some(namespace))
+            .map(|until| (Some(namespace).into(), until));
+        calls.cuts = cuts.into_iter().collect();
     }
 }
 

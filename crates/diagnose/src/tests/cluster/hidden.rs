@@ -6,6 +6,7 @@ use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 
 use super::fleet::{address_on, headless, web};
+use super::peers::{INCOMING, call};
 use super::why::pods;
 use super::*;
 use crate::answers::*;
@@ -125,26 +126,14 @@ fn app_cluster(app: App, odd: u8) -> (Cluster, Vec<String>) {
 fn world(app: App, beside: Beside, odd: u8) -> (Cluster, Vec<Pod>, Vec<String>) {
     let (cluster, mut faulty) = app_cluster(app, odd);
     let mut pods = pods(&cluster);
-    let peers = Peers {
-        served: vec![Served {
-            pod: Some(PodName {
-                namespace: "shop".into(),
-                name: format!("web-{odd}"),
-            }),
-            port: port(7300),
-            callers: vec![(Caller::Address(address_on(1)), 1)],
-            others: 0,
-        }],
-        ..Peers::default()
-    };
-    let cluster = (1..=NODES).fold(cluster, |it, node| {
-        it.map(node, |map| map.peers = Some(Peers::default()))
-    });
-    let cluster = cluster.map(odd, |map| map.peers = Some(peers)).listens(
-        odd,
-        &format!("0.0.0.0:{HELD}"),
-        on_host("daemon"),
-    );
+    let mut cluster = cluster.watched();
+    let from_first = call(&address_on(1).to_string(), 7300, 1);
+    cluster
+        .log(odd, Some("web"))
+        .incoming
+        .calls
+        .push(from_first);
+    let cluster = cluster.listens(odd, &format!("0.0.0.0:{HELD}"), on_host("daemon"));
     let on_node_port = |cluster: Cluster, app: &str| {
         let listener = in_pod("Deployment", &format!("{app}-1"));
         cluster
@@ -256,9 +245,8 @@ fn hide(cluster: &mut Cluster, node: u8, hiding: Hiding) {
     if let (Hiding::Stale | Hiding::Stopped | Hiding::NodeDown, Some(Ok(stored))) =
         (hiding, cluster.0.maps.get_mut(&name))
     {
-        let mut earlier = app_cluster(App::Healthy, node).0;
+        let mut earlier = app_cluster(App::Healthy, node).0.watched();
         stored.map = earlier.stored(node).map.clone();
-        stored.map.peers = Some(Peers::default());
     }
 }
 
@@ -346,14 +334,11 @@ fn all_clears(cluster: &Cluster, pods: &[Pod], objects: &[String]) -> BTreeSet<S
             ),
         ]);
     }
-    let connected = Connected::to(
-        &Server::of_object(&object("Deployment", "web"), pods, None),
-        view,
-        pods,
-    );
+    let web = object("Deployment", "web");
+    let peers = Subject::object(&web, view, pods).map(|it| Peers::of(&it, INCOMING, view, pods));
     answers.push((
         "peers".into(),
-        connected.peers.is_empty() && connected.unread.is_empty(),
+        peers.is_some_and(|it| it.peers.is_empty() && it.is_complete()),
     ));
     answers
         .into_iter()

@@ -12,6 +12,7 @@ mod idle_ports;
 mod increments;
 mod judge;
 mod on_call;
+mod peers;
 mod risks;
 mod services;
 mod shadows;

@@ -1,9 +1,8 @@
-//! Names, one row for a fault, peers, and what has changed.
+//! Names, one row for a fault, and what has changed.
 
 use std::collections::BTreeSet;
 
-use super::fleet::{address_on, web};
-use super::why::pods;
+use super::fleet::web;
 use super::*;
 use crate::answers::*;
 use crate::{ClusterDraft, Draft};
@@ -83,79 +82,6 @@ fn a_node_whose_agent_misses_listeners_is_unseen() {
             why: Blindness::Limited
         }]
     );
-}
-
-#[test]
-fn peers_are_workloads_nodes_and_addresses_and_an_unread_pod_is_named() {
-    let serves = |node: u8, callers: Vec<(Caller, u32)>| {
-        let pod = Some(PodName {
-            namespace: "shop".into(),
-            name: format!("web-{node}"),
-        });
-        let served = vec![Served {
-            pod,
-            port: port(80),
-            callers,
-            others: 1,
-        }];
-        move |map: &mut NodeMap| {
-            map.peers = Some(Peers {
-                read: Time(node.into()),
-                served,
-                ..Peers::default()
-            })
-        }
-    };
-    let from = |ip: std::net::IpAddr, count| (Caller::Address(ip), count);
-    let cluster = Cluster::fleet(&[&["0.0.0.0:80"], &["0.0.0.0:80"], &["0.0.0.0:80"]])
-        .map(
-            1,
-            serves(
-                1,
-                vec![from(address_on(2), 2), from([10, 0, 0, 2].into(), 1)],
-            ),
-        )
-        .map(
-            2,
-            serves(
-                2,
-                vec![
-                    from(address_on(3), 3),
-                    (Caller::Node, 2),
-                    from([203, 0, 113, 5].into(), 1),
-                ],
-            ),
-        );
-    let ask = |number| {
-        let servers = Server::of_object(
-            &object("Deployment", "web"),
-            &pods(&cluster),
-            Port::new(number),
-        );
-        Connected::to(&servers, &cluster.0, &[])
-    };
-    let line = |it: &Peer| match &it.name {
-        PeerName::Workload(party) => format!("{party} {} {}", it.connections, it.pods.len()),
-        other => format!("{other:?} {}", it.connections),
-    };
-    let answer = ask(80);
-    assert_eq!(
-        Vec::from_iter(answer.peers.iter().map(line)),
-        [
-            "deployment shop/web 5 2",
-            "Node(\"node-2\") 3",
-            "Address(203.0.113.5) 1",
-            "Others 2"
-        ]
-    );
-    assert_eq!(
-        (answer.read, answer.unread),
-        (
-            Some(Time(1)),
-            [(Unread::Off, vec!["pod shop/web-3".into()])].into()
-        )
-    );
-    assert_eq!(ask(81).peers, []);
 }
 
 fn changes(then: &Cluster, now: &Cluster, unseen: &[&str]) -> Vec<String> {
