@@ -4,7 +4,8 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use portwatch_model::{
-    Claim, ClaimKind, Finding, Listener, Owner, PodRef, Port, Protocol, Refusal, printable,
+    CallSeries, Claim, ClaimKind, Finding, Listener, Owner, PodRef, Port, Protocol, Refusal,
+    printable,
 };
 
 /// An attribute's value.
@@ -151,6 +152,13 @@ impl Attributes {
             .pod
             .iter()
             .fold(attributes, |attributes, pod| attributes.pod(OWNER, pod))
+    }
+
+    pub(crate) fn calls(self, series: &CallSeries) -> Attributes {
+        self.text("network.transport", series.protocol.as_str())
+            .text("call.direction", series.direction.as_str())
+            .text("call.outcome", series.outcome.as_str())
+            .party(OWNER, &series.owner)
     }
 
     pub(crate) fn finding(self, finding: &Finding, port: Option<Port>) -> Attributes {

@@ -53,6 +53,8 @@ instruments! {
     FindingSilenced: "portwatch.finding.silenced", Gauge, "{finding}", "Open findings that are silenced.";
     BindFailures: "portwatch.bind.failures", Counter, "{call}", "Failed bind and listen calls, harmless ones included.";
     BindVerdicts: "portwatch.bind.verdicts", Counter, "{verdict}", "Verdicts on failed calls, by harm or excuse.";
+    Calls: "portwatch.calls", Counter, "{call}", "TCP calls and dropped datagrams, by workload, direction and outcome.";
+    CallsUncounted: "portwatch.calls.uncounted", Counter, "{call}", "Calls and drops that there was no room to count.";
     BusiestPeer: "portwatch.ephemeral.busiest_peer", Gauge, "{port}", "Ephemeral ports in use for the host's busiest peer.";
     EphemeralLimit: "portwatch.ephemeral.limit", Gauge, "{port}", "Ports that the host's ephemeral range hands out.";
     ScanDuration: "portwatch.scan.duration", Seconds, "s", "What the latest sweep of all network namespaces took.";

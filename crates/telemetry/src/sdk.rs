@@ -12,6 +12,7 @@ use opentelemetry_sdk::metrics::reader::MetricReader;
 use opentelemetry_sdk::metrics::{
     InstrumentKind, ManualReader, Pipeline, SdkMeterProvider, Stream, Temporality,
 };
+use portwatch_model::CallSeries;
 
 use crate::attributes::Attribute;
 use crate::instruments::{Instrument, Kind};
@@ -33,7 +34,13 @@ impl Sdk {
             resource.clone(),
             temporality,
             |kind| kind == Kind::Counter,
-            64,
+            |name| {
+                if name == Instrument::Calls.name() {
+                    CallSeries::MAX + 1
+                } else {
+                    64
+                }
+            },
         );
         Sdk {
             resource,
@@ -53,7 +60,7 @@ impl Sdk {
             self.resource.clone(),
             self.temporality,
             |kind| kind != Kind::Counter,
-            most + 1,
+            move |_| most + 1,
         );
         [gauges.collect(series), self.counters.collect(series)]
     }
@@ -71,7 +78,7 @@ impl Provider {
         resource: Resource,
         temporality: Temporality,
         has: fn(Kind) -> bool,
-        limit: usize,
+        limit: impl Fn(&str) -> usize + Send + Sync + 'static,
     ) -> Provider {
         let reader = SharedReader(Arc::new(
             ManualReader::builder()
@@ -81,7 +88,12 @@ impl Provider {
         let provider = SdkMeterProvider::builder()
             .with_resource(resource)
             .with_reader(reader.clone())
-            .with_view(move |_| Stream::builder().with_cardinality_limit(limit).build().ok())
+            .with_view(move |it| {
+                Stream::builder()
+                    .with_cardinality_limit(limit(it.name()))
+                    .build()
+                    .ok()
+            })
             .build();
         let scope = InstrumentationScope::builder("portwatch")
             .with_version(env!("CARGO_PKG_VERSION"))

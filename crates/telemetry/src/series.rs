@@ -232,7 +232,11 @@ impl Series {
                 .text("verdict.name", verdict.name);
             self.set(Instrument::BindVerdicts, attributes, count);
         }
+        for (series, count) in &stats.calls {
+            self.set(Instrument::Calls, node.clone().calls(series), *count);
+        }
         for (instrument, value) in [
+            (Instrument::CallsUncounted, stats.calls_uncounted),
             (Instrument::BusiestPeer, stats.busiest_peer.into()),
             (Instrument::EphemeralLimit, map.ephemeral.size().into()),
             (Instrument::ScanDuration, stats.scan_time.as_micros() as u64),

@@ -117,7 +117,7 @@ fn node(listeners: Vec<Listener>, findings: Vec<OpenFinding>) -> NodeMap {
         left_out: Default::default(),
         silenced: None,
         history: None,
-        peers: None,
+        calls: None,
         agent: AgentState {
             misses_listeners: false,
             version: "1.2.3".into(),

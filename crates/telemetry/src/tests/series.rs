@@ -89,6 +89,16 @@ fn a_node_makes_these_series() {
             6,
         )]
         .into(),
+        calls: vec![(
+            CallSeries {
+                owner: Owner::Object(ObjectRef::node("node-a")).into(),
+                direction: Direction::Outgoing,
+                protocol: Protocol::Tcp,
+                outcome: Outcome::NoSourcePort,
+            },
+            8,
+        )],
+        calls_uncounted: 2,
         busiest_peer: 120,
         silenced: [(Reason::PortShared, 4)].into(),
         reports_dropped: 5,
