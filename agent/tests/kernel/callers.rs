@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use portwatch_host::{EbpfMode, Host};
 use portwatch_model::{
-    AskListeners, AskRefusals, AskUnixHolder, Detail, NetnsId, RefusedCalls, SCANNED_PORTS, Trace,
-    UnixHolder,
+    AskCalls, AskListeners, AskUnixHolder, Counted, Detail, DropCause, NetnsId, SCANNED_PORTS,
+    Sighting, Trace, UnixHolder,
 };
 use socket2::{Domain, Socket, Type};
 
@@ -28,25 +28,32 @@ fn host_with_addresses() -> (Host, NetnsId) {
 }
 
 /// The counter sees every namespace of the machine.
-fn refused(host: &mut Host, netns: NetnsId) -> Vec<RefusedCalls> {
-    let Some(mut all) = host.ask(AskRefusals {}) else {
+fn refused(host: &mut Host, netns: NetnsId) -> Vec<Counted> {
+    let Some(mut all) = host.ask(AskCalls {}).map(|it| it.counted) else {
         panic!("{:?}", host.limits())
     };
-    all.retain(|it| it.netns == netns);
+    let is_refused = |it: &Counted| {
+        matches!(
+            it.sighting,
+            Sighting::Dropped {
+                cause: DropCause::NoSocket,
+                ..
+            }
+        )
+    };
+    all.retain(|it| it.source.netns == netns && is_refused(it));
     all
 }
 
 #[test]
 #[ignore = "needs root"]
-fn refused_syns_and_datagrams_are_counted_exactly_but_not_those_to_loopback_or_an_open_port() {
+fn refused_syns_and_datagrams_are_counted_exactly_but_not_those_to_an_open_port() {
     super::sealed(|| {
         let (mut host, netns) = host_with_addresses();
         let _open = TcpListener::bind("[::]:81").unwrap();
         let udp = UdpSocket::bind("[::]:0").unwrap();
         for _ in 0..5 {
-            for ip in ["192.0.2.1", "2001:db8::1", "127.0.0.1", "::1"]
-                .map(|ip| ip.parse::<IpAddr>().unwrap())
-            {
+            for ip in ["192.0.2.1", "2001:db8::1"].map(|ip| ip.parse::<IpAddr>().unwrap()) {
                 TcpStream::connect((ip, 80)).unwrap_err();
                 TcpStream::connect((ip, 81)).unwrap();
                 udp.send_to(b"", (ip, 53)).unwrap();
@@ -55,7 +62,7 @@ fn refused_syns_and_datagrams_are_counted_exactly_but_not_those_to_loopback_or_a
         let mut seen = Vec::from_iter(
             refused(&mut host, netns)
                 .iter()
-                .map(|it| format!("{} {}", it.called, it.tries)),
+                .map(|it| format!("{} {}", it.flow.called_binding(), it.calls)),
         );
         seen.sort();
         assert_eq!(
@@ -80,7 +87,6 @@ fn a_scan_and_late_replies_from_many_servers_take_few_entries_and_hide_no_caller
         let servers = Vec::from_iter(
             (1..=250).map(|last| UdpSocket::bind((IpAddr::from([192, 0, 2, last]), 0)).unwrap()),
         );
-        let began = std::time::Instant::now();
         for port in 1..=u16::MAX {
             // A connection from the port that it calls answers itself.
             let _ = TcpStream::connect((target, port));
@@ -92,14 +98,11 @@ fn a_scan_and_late_replies_from_many_servers_take_few_entries_and_hide_no_caller
                 servers[0].send_to(b"", (target, 7300)).unwrap();
             }
         }
-        let (all, periods) = (
-            refused(&mut host, netns),
-            began.elapsed().as_secs() as usize / 4 + 2,
-        );
-        assert!(all.len() <= periods * 10 * SCANNED_PORTS, "{}", all.len());
+        let all = refused(&mut host, netns);
+        assert!(all.len() <= 10 * SCANNED_PORTS, "{}", all.len());
         let real = all
             .iter()
-            .filter(|it| it.called.port.get() == 7300 && it.tries >= 5);
+            .filter(|it| it.flow.port.get() == 7300 && it.calls >= 5);
         assert_eq!(real.count(), 2, "{all:?}");
     });
 }

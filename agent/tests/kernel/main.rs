@@ -4,7 +4,9 @@
 
 mod bind_rule;
 mod callers;
+mod calls;
 mod never_the_cause;
+mod pod;
 mod polls;
 mod shortcuts;
 mod tracer;

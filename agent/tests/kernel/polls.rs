@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 
 use portwatch_host::EbpfMode;
 use portwatch_model::{
-    Address, AskAccepted, AskConnections, AskListeners, AskPort, Detail, Holders, Port, Protocol,
+    Address, AskConnections, AskListeners, AskPort, AskWalk, Detail, Holders, Port, Protocol,
 };
 
 #[test]
@@ -45,16 +45,23 @@ fn connections_of_both_families_are_counted_once_for_their_listener() {
 
 #[test]
 #[ignore = "needs root"]
-fn peers_are_the_established_callers_of_either_family() {
+fn a_walk_finds_the_established_calls_of_either_family_and_direction() {
     super::sealed(|| {
         let (mut host, netns) = super::open_host(EbpfMode::Off);
         let mut peers = || {
-            let accepted = host.ask(AskAccepted { netns }).unwrap();
-            let pairs = accepted.iter().flat_map(|(binding, it)| {
-                let callers = it.by_peer.iter();
-                callers.map(|(ip, count)| format!("{} {ip} {count}", binding.port))
-            });
-            Vec::from_iter(pairs)
+            let flows = host.ask(AskWalk { netns, port: None }).unwrap().flows;
+            let line = |it: &portwatch_model::OpenCalls| {
+                format!(
+                    "{} {} {} {}",
+                    it.direction.as_str(),
+                    it.flow.port,
+                    it.flow.caller,
+                    it.open
+                )
+            };
+            let mut lines = Vec::from_iter(flows.iter().map(line));
+            lines.sort();
+            lines
         };
         let call = |server: &TcpListener, address| {
             (
@@ -66,13 +73,19 @@ fn peers_are_the_established_callers_of_either_family() {
         let _held = call(&old, "127.0.0.1:9090");
         let (hung_up, _half_closed) = call(&old, "127.0.0.1:9090");
         drop(hung_up);
-        assert_eq!(peers(), ["9090 127.0.0.1 1"]);
+        assert_eq!(
+            peers(),
+            ["incoming 9090 127.0.0.1 1", "outgoing 9090 127.0.0.1 1"]
+        );
 
         let dual = TcpListener::bind("[::]:8080").unwrap();
         let _more = ["127.0.0.1:8080", "[::1]:8080", "[::1]:8080"].map(|it| call(&dual, it));
         assert_eq!(
             peers(),
-            ["8080 127.0.0.1 1", "8080 ::1 2", "9090 127.0.0.1 1"]
+            ["incoming", "outgoing"]
+                .map(|to| ["8080 127.0.0.1 1", "8080 ::1 2", "9090 127.0.0.1 1"]
+                    .map(|it| format!("{to} {it}")))
+                .concat()
         );
     });
 }
