@@ -237,6 +237,9 @@ outsider() {
 # from OUTSIDER STEP...: a process on that machine.
 from() { ip netns exec "$1" "$LAB_DIR/busybox/bin/actor" "${@:2}" </dev/null >/dev/null 2>&1 & }
 
+# drop CHAIN MATCH...: a firewall's rule on the node.
+drop() { iptables -w -I "$@" -j DROP; }
+
 # reaches POD ADDRESS PORT
 reaches() { k exec "$1" -- nc -w 2 "$2" "$3" -e true; }
 

@@ -5,6 +5,7 @@
 //   lose PORT FILE                   fail to bind, add the time of that to FILE, and exit 1
 //   restart PORT COUNT               run a server COUNT times over; exit 1 if a bind fails
 //   calls                            print the nanoseconds that getppid takes
+//   connects [RATE]                  print those of a connect, accept and close on loopback; or for ever make RATE of them a second
 //   drops ADDR PORT [full]           print those of a datagram to a closed port, or to a socket with no room
 //   scan ADDR                        for ever: try each TCP and UDP port, and print the seconds of each pass
 #include <arpa/inet.h>
@@ -82,27 +83,48 @@ static int scan(const char *host) {
 }
 
 // The quickest of many short runs, since other work only ever adds time.
-static int time_of(void (*work)(void)) {
+static int time_of(void (*work)(void), int calls) {
     double best = 1;
     for (int run = 0; run < 200; run++) {
         double start = seconds();
-        for (int call = 0; call < 20000; call++) work();
-        double took = (seconds() - start) / 20000;
+        for (int call = 0; call < calls; call++) work();
+        double took = (seconds() - start) / calls;
         if (took < best) best = took;
     }
     printf("%.1f\n", best * 1e9);
     return 0;
 }
 
+static int listener;
+
+// Five system calls. The server closes first, so that TIME_WAIT holds none of the client's ports.
+static void connect_once(void) {
+    int fd = socket(AF_INET, SOCK_STREAM, 0);
+    if (connect(fd, (void *)&target, sizeof target)) exit((perror("cannot connect"), 1));
+    close(accept(listener, NULL, NULL));
+    close(fd);
+}
+
+static int connects(int rate) {
+    socklen_t size = sizeof target;
+    listener = socket(AF_INET, SOCK_STREAM, 0);
+    if (bind_to(listener, "127.0.0.1", 0) || listen(listener, 4096) || getsockname(listener, (void *)&target, &size)) return 1;
+    if (!rate) return time_of(connect_once, 300);
+    double start = seconds();
+    for (long made = 0;; usleep(1000))
+        for (; made < (seconds() - start) * rate; made++) connect_once();
+}
+
 int main(int argc, char **argv) {
     const char *mode = argc > 1 ? argv[1] : "";
     if (!strcmp(mode, "hold") && argc > 5) return hold(strcmp(argv[2], "tcp") ? SOCK_DGRAM : SOCK_STREAM, atoi(argv[3]), atoi(argv[4]), argv + 5);
     if (!strcmp(mode, "restart") && argc == 4) return restart(atoi(argv[2]), atoi(argv[3]));
-    if (!strcmp(mode, "calls")) return time_of(call_getppid);
+    if (!strcmp(mode, "calls")) return time_of(call_getppid, 20000);
+    if (!strcmp(mode, "connects")) return connects(argc > 2 ? atoi(argv[2]) : 0);
     if (!strcmp(mode, "scan") && argc == 3) return scan(argv[2]);
     if (!strcmp(mode, "drops") && argc > 3) {
         sender = socket(AF_INET, SOCK_DGRAM, 0), target = address_of(argv[2], atoi(argv[3]));
-        return (argc > 4 && serve(SOCK_DGRAM, argv[2], atoi(argv[3]))) || time_of(send_datagram);
+        return (argc > 4 && serve(SOCK_DGRAM, argv[2], atoi(argv[3]))) || time_of(send_datagram, 20000);
     }
     if (!strcmp(mode, "lose") && argc == 4) {
         double before = seconds();
