@@ -3,6 +3,8 @@
 source "${lab:?}/stress.sh"
 # shellcheck source=tests/lab/chart.sh
 source "$lab/chart.sh"
+# shellcheck source=tests/bench/calls.sh
+source "$SUITES/calls.sh"
 # shellcheck source=tests/bench/crowded.sh
 source "$SUITES/crowded.sh"
 # shellcheck source=tests/bench/deployed.sh
