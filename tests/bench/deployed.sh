@@ -5,7 +5,7 @@ deploy_agent() {
   [[ -z $(k get pods -l app=crowd -o name) ]] || kubectl delete --raw "/api/v1/namespaces/$NS/pods?labelSelector=app%3Dcrowd&gracePeriodSeconds=0" >/dev/null
   # The crowd's backend has one of the ports that the floods hoard.
   [[ ! -f /run/backend.pid ]] || { kill "$(</run/backend.pid)" "$(<"$LAB_DIR/collector.pid")" && rm /run/backend.pid; }
-  install_manifest
+  install_manifest "PORTWATCH_METRICS_LISTEN=$METRICS"
   # A part's peak memory must be its own.
   kubectl -n portwatch rollout restart daemonset
   rolled_out
