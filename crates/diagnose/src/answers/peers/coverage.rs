@@ -53,15 +53,27 @@ fn name(log: &CallLog, node: &str) -> String {
     }
 }
 
+/// Times at which the log's pods were there.
+fn signs_of_life(log: &CallLog) -> impl Iterator<Item = Time> {
+    let calls = log.incoming.calls.iter().chain(&log.outgoing.calls);
+    let leases = log.leases.iter().map(|it| it.from);
+    leases.chain(calls.map(|it| it.last))
+}
+
 impl Coverage {
     pub(super) fn of(subject: &Subject, asking: Asking, view: &ClusterView) -> Coverage {
         let mut coverage = Coverage::default();
+        let mut first_pod = subject.pods.values().map(|(pod, _)| pod.created).min();
         for record in NodeCalls::all(view) {
             let logs = record.calls.logs.iter();
             let logs =
                 Vec::from_iter(logs.filter(|log| subject.ports_of_log(record.node, log).is_some()));
             coverage.add_record(record, &logs, subject, asking, view);
+            let signs = logs.iter().flat_map(|log| signs_of_life(log));
+            first_pod = first_pod.and_then(|it| signs.map(|at| record.time(at)).chain([it]).min());
         }
+        // Still earlier pods may have run on a node that has since been removed, and its map with it.
+        coverage.since = coverage.since.max(first_pod);
         if let Kind::Node(node) = subject.kind {
             let map = view.live_map(node);
             coverage.add_running(format!("node {node}"), map, |it| it.owner == LogOwner::Node);
@@ -104,10 +116,6 @@ impl Coverage {
                     );
                 }
                 None => coverage.add_udp(format!("pod {id}"), udp, asking),
-            }
-            // The calls of an earlier pod of its name are its workload's.
-            if matches!(subject.kind, Kind::Pod) && id.workload.is_some() {
-                coverage.since = coverage.since.max(Some(pod.created));
             }
         }
         if coverage.read.is_none() && subject.pods.is_empty() {

@@ -427,6 +427,29 @@ fn an_answer_is_not_complete_for_udp_or_for_a_time_before_the_watch_and_is_for_o
 }
 
 #[test]
+fn an_answer_goes_back_no_further_than_the_first_pod_that_a_map_still_has() {
+    let mut cluster = shop();
+    for node in 1..=3 {
+        cluster.log(node, Some("web")).leases[0].from = ago(600);
+    }
+    let mut listed = pods(&cluster);
+    listed.iter_mut().for_each(|it| it.created = ago(600));
+    let since = |cluster: &Cluster| {
+        let service = cluster.0.services.values().next().unwrap();
+        let subject = Subject::service(service, &listed, None).unwrap();
+        Peers::of(&subject, INCOMING, &cluster.0, &[])
+            .coverage
+            .since
+    };
+    assert_eq!(since(&cluster), Some(ago(600)));
+    let web = cluster.log(1, Some("web")).owner.party().cloned().unwrap();
+    cluster
+        .had_job("", "10.244.3.9", [2000, 600], Vec::new())
+        .owner = LogOwner::Departed(web);
+    assert_eq!(since(&cluster), Some(ago(2000)));
+}
+
+#[test]
 fn a_node_with_a_wrong_clock_hides_no_caller_and_misnames_none() {
     let mut cluster = shop();
     cluster.had_job("once", "10.244.3.9", [20, 5], Vec::new());
