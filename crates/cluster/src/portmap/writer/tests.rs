@@ -1,4 +1,7 @@
-use portwatch_model::{CallFailure, Listener, MappedPod, Outcome, Port, Refusal, Time};
+use portwatch_model::{
+    Call, CallFailure, CallKey, CallLog, Calls, Listener, LogOwner, MappedPod, Outcome, Port,
+    Protocol, Refusal, Remote, Time,
+};
 
 use super::*;
 use crate::lock::lock;
@@ -60,16 +63,28 @@ async fn what_comes_and_goes_is_news_only_the_first_time_unless_it_is_a_finding(
         map
     };
     let fail_a_call = |map: &mut NodeMap, _| {
-        let calls = std::sync::Arc::make_mut(map.calls.as_mut().unwrap());
-        let mut all = calls.logs.iter_mut().flat_map(|it| &mut it.incoming.calls);
-        all.next().unwrap().failure = Some(Box::new(CallFailure {
-            outcome: Outcome::Refused,
-            drop: None,
-            since: calls.since,
-            worked: None,
-            is_lasting: true,
-        }));
-        calls.revision += 1;
+        let mut log = CallLog::empty(LogOwner::Node);
+        log.outgoing.calls.push(Call {
+            key: CallKey {
+                port: map.listeners[0].binding.port,
+                protocol: Protocol::Tcp,
+                remote: Remote::at([10, 96, 0, 7].into()),
+            },
+            open: 0,
+            last: Time(0),
+            failure: Some(Box::new(CallFailure {
+                outcome: Outcome::Refused,
+                drop: None,
+                since: Time(0),
+                worked: None,
+                is_lasting: true,
+            })),
+        });
+        let calls = Calls {
+            logs: vec![log],
+            ..Calls::default()
+        };
+        map.calls = Some(calls.into());
     };
     let harmless: [Edit; 4] = [
         &fail_a_call,
