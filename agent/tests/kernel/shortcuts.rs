@@ -86,6 +86,28 @@ fn what_has_no_event_is_still_seen_by_the_next_poll() {
 
 #[test]
 #[ignore = "needs root"]
+fn a_pods_own_nat_is_seen_by_a_poll_that_dumps_nothing() {
+    super::sealed(|| {
+        let ((mut host, _), mut pod) = (super::open_host(EbpfMode::On), Pod::start("a"));
+        pod.run("held = listen(80)");
+        pod.run("assert os.system('iptables -t nat -A OUTPUT -p tcp --dport 81 -j REDIRECT --to-ports 80') == 0");
+        let netns = pod_netns(&mut host);
+        let mut poll = || {
+            let polled = host.ask(AskListeners {
+                netns,
+                detail: Detail::Changes,
+                room: usize::MAX,
+            });
+            polled.map(|it| (it.sockets.is_some(), it.has_nat))
+        };
+        assert_eq!([poll(), poll()], [(true, false), (false, false)].map(Some));
+        pod.run("socket.create_connection(('127.0.0.1', 81))");
+        assert_eq!(poll(), Some((false, true)));
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
 fn a_holder_in_another_pod_is_found_though_a_search_puts_such_pods_off() {
     super::sealed(|| {
         let ((mut host, netns), mut pod) = (super::open_host(EbpfMode::On), Pod::start("a"));

@@ -15,6 +15,7 @@ mod holders;
 mod host;
 mod limits;
 mod namespaces;
+mod own_nat;
 mod pod_names;
 mod process;
 mod provenance;

@@ -14,6 +14,7 @@ use crate::bpf::Inspector;
 use crate::census::Census;
 use crate::holders::{self, Cache};
 use crate::limits::Limits;
+use crate::own_nat::OwnNat;
 use crate::purpose::Purpose;
 use crate::sockets::{Entry, Kind, Selection, Sockets};
 use crate::stillness::StillListeners;
@@ -39,7 +40,7 @@ pub(crate) struct Memory {
     usage: ListenerUsage,
     counts: ListenerCounts,
     ephemeral: Option<(Ephemeral, Instant)>,
-    has_nat: bool,
+    nat: OwnNat,
 }
 
 /// An answer that may still lack its holders.
@@ -220,9 +221,8 @@ impl Reader<'_> {
             );
             self.limits.note(LimitKind::SockDiag, detail);
         }
-        if matches!(self.memory.network, Network::Pod(_)) && !self.memory.has_nat {
-            let tracked = self.visit.sysctl("netfilter/nf_conntrack_count");
-            self.memory.has_nat = tracked.is_some_and(|count| count.trim() != "0");
+        if matches!(self.memory.network, Network::Pod(_)) {
+            self.memory.nat.watch(self.visit);
         }
 
         Ok(Reading::Listeners {
@@ -294,7 +294,7 @@ impl Memory {
             usage: ListenerUsage::default(),
             counts: ListenerCounts::default(),
             ephemeral: None,
-            has_nat: false,
+            nat: OwnNat::Unknown,
         }
     }
 
@@ -326,7 +326,7 @@ impl Memory {
             counts: self.counts,
             ephemeral,
             sockets_in_use: tally.in_use(),
-            has_nat: self.has_nat,
+            has_nat: self.nat.is_seen(),
             queues: None,
         })
     }
@@ -404,7 +404,7 @@ impl Reading {
                     ephemeral: ephemeral.clone(),
                     sockets_in_use,
                     queues: queues.clone(),
-                    has_nat: memory.has_nat,
+                    has_nat: memory.nat.is_seen(),
                 };
                 Exchange::Listeners(query, Some(listeners))
             }

@@ -1,5 +1,6 @@
 //! The one place that enters namespaces.
 
+use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::marker::PhantomData;
 use std::net::IpAddr;
@@ -145,6 +146,12 @@ fn open_mount(census: &Census, path: &Path) -> io::Result<OwnedFd> {
 
 impl Visit {
     /// `/proc/sys/net` shows the namespace of the thread that reads it.
+    pub(crate) fn open_sysctl(&self, name: &str) -> Option<File> {
+        self.is_inside
+            .then(|| File::open(format!("/proc/sys/net/{name}")).ok())
+            .flatten()
+    }
+
     pub(crate) fn sysctl(&self, name: &str) -> Option<String> {
         self.is_inside
             .then(|| read_text(CWD, &format!("/proc/sys/net/{name}")).ok())

@@ -22,6 +22,7 @@ use crate::census::{Census, Member};
 use crate::clock::{clocks, processor_time};
 use crate::limits::Limits;
 use crate::namespaces::{Access, Namespaces};
+use crate::own_nat::OwnNat;
 use crate::pod_names::pod_names;
 use crate::process::ProcessDir;
 use crate::provenance::provenance;
@@ -67,6 +68,7 @@ impl Host {
                 .transpose()
                 .map_err(|why| Error::Ebpf(why.into()))?;
         }
+        OwnNat::make_room();
         let visitor = Visitor::new()?;
         let (census, namespaces) = (Census::open()?, Namespaces::new(visitor.home_id));
         Ok(Host {
