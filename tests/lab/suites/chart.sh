@@ -139,6 +139,8 @@ reinstalls() {
   local release
   helm install portwatch deploy/chart --set "$LAB_IMAGE"
   store_secret portwatch
+  # The API server cannot finish deleting a CRD until it has set up its storage, which it does at the first use.
+  eventually kubectl get portmaps,findinglogs -A
   helm uninstall portwatch
   for release in default/portwatch default/renamed "$NS/portwatch" portwatch/portwatch; do
     helm install "${release#*/}" deploy/chart -n "${release%/*}" --set "$LAB_IMAGE"
