@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
 use std::time::Duration;
 
-use portwatch_model::cluster::{ClusterView, Service, StoredMap};
+use portwatch_model::cluster::{ClusterView, Node, Service, StoredMap};
 use portwatch_model::{
     CallKey, CallLog, CallParty, Calls, ClaimKind, Lease, NodeMap, Pod, Port, Protocol, Time,
 };
@@ -163,14 +163,7 @@ impl<'a> Addresses<'a> {
             }
         }
         for node in view.nodes.values() {
-            let pods = view
-                .last_map(&node.name)
-                .into_iter()
-                .flat_map(|map| &map.pods);
-            let of_pods = pods
-                .filter(|it| it.ports.host_network)
-                .flat_map(|it| it.addresses());
-            let addresses = node.addresses.iter().copied().chain(of_pods);
+            let addresses = of_node(node, view.last_map(&node.name));
             all.nodes
                 .extend(addresses.map(|ip| (ip, node.name.as_str())));
         }
@@ -264,4 +257,13 @@ impl<'a> Addresses<'a> {
             .and_then(of_map)
             .unwrap_or(Target::Node(node))
     }
+}
+
+/// A node's own addresses, and those of its pods on the host network.
+pub(super) fn of_node(node: &Node, map: Option<&NodeMap>) -> impl Iterator<Item = IpAddr> {
+    let pods = map.into_iter().flat_map(|it| &it.pods);
+    let of_pods = pods
+        .filter(|it| it.ports.host_network)
+        .flat_map(|it| it.addresses());
+    node.addresses.iter().copied().chain(of_pods)
 }

@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use portwatch_model::cluster::{ClusterView, EndpointState};
 use portwatch_model::{Caller, Pod, Refusal, Time};
 
+use super::addresses::of_node;
 use crate::Audience;
 use crate::wording::phrases::listed;
 
@@ -163,14 +164,7 @@ impl CallerNames {
             }
         }
         for node in view.nodes.values() {
-            let pods = view
-                .live_map(&node.name)
-                .into_iter()
-                .flat_map(|map| &map.pods);
-            let of_pods = pods
-                .filter(|it| it.ports.host_network)
-                .flat_map(|it| it.addresses());
-            names.learn(node.addresses.iter().copied().chain(of_pods), |_| {
+            names.learn(of_node(node, view.live_map(&node.name)), |_| {
                 CallerName::Node(node.name.clone())
             });
         }
