@@ -149,7 +149,7 @@ fn a_drop_says_why_and_what_was_dialled() {
         pod.run(
             "os.system('iptables -t nat -A OUTPUT -d 198.51.100.7 -p tcp -j DNAT --to 198.51.100.2:8080; iptables -A OUTPUT -p tcp --dport 8080 -j DROP; \
              ip6tables -t nat -A OUTPUT -d 2001:db8::7 -p tcp -j DNAT --to [2001:db8::2]:8081; ip6tables -A OUTPUT -p tcp --dport 8081 -j DROP; \
-             iptables -t nat -A POSTROUTING -p tcp --dport 91 -j SNAT --to 198.51.100.1:50000; \
+             iptables -t nat -A POSTROUTING -p tcp --dport 91 -j SNAT --to 198.51.100.9:50000; \
              ip ntable change name arp_cache dev near retrans 10')",
         );
         pod.run("[dial(*to).close() for to in [('198.51.100.7', 80), ('2001:db8::7', 80)]]; share_a_port = [dial('198.51.100.2', 91) for _ in range(2)]");
@@ -157,7 +157,12 @@ fn a_drop_says_why_and_what_was_dialled() {
         pod.run("[udp.sendto(bytes(8000), ('198.51.100.1', 53)) for _ in range(3)]");
         pod.run("waiting = socket.socket(); waiting.connect_ex(('198.51.100.3', 92))");
         let (netns, mut sums) = (pod_netns(&mut host), Sums::default());
-        sums.read(&mut host);
+        let counts = sums.read(&mut host).counted;
+        let mut behind_nat = counts.iter().filter(|it| it.flow.port.get() == 91);
+        assert!(
+            behind_nat.all(|it| it.flow.caller.to_string() == "198.51.100.1"),
+            "a drop has the caller's own address"
+        );
         let seen = Vec::from_iter(sums.0[&netns].keys());
         assert_eq!(
             seen,
@@ -214,5 +219,23 @@ fn pods_with_a_hundred_thousand_destinations_push_out_nobodys_calls_and_their_lo
                 }
             );
         }
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn an_unanswered_call_is_dated_from_its_first_syn() {
+    super::sealed(|| {
+        let ((mut host, _), mut pod) = (super::open_host(EbpfMode::On), linked_pod("a"));
+        pod.run(
+            "import time; waiting = dial('198.51.100.2', 82); time.sleep(1.5); waiting.close()",
+        );
+        let netns = pod_netns(&mut host);
+        let counted = host.ask(AskCalls {}).unwrap().counted;
+        let call = counted.iter().find(|it| it.source.netns == netns).unwrap();
+        assert!(
+            call.last.since(call.first) >= Duration::from_millis(1490),
+            "{call:?}"
+        );
     });
 }

@@ -5,6 +5,9 @@
 #include "tally.h"
 
 enum { TCP_ESTABLISHED = 1, TCP_SYN_SENT, TCP_SYN_RECV, TCP_FIN_WAIT1, TCP_CLOSE = 7, TCP_LISTEN = 10 };
+#define MILLISECOND 1000000
+#define LONGEST_WAIT (300000ull * MILLISECOND)
+
 enum { ETIMEDOUT = 110, ECONNREFUSED = 111 };
 
 // The socket's cgroup in the v2 tree. The running task is often a stranger: at a timeout, and on the server's side.
@@ -86,6 +89,13 @@ static __always_inline struct tally *first_tally(struct sock *sk, struct key *ke
     return new_tally(tallies(period), key, 1);
 }
 
+// An unanswered call began with its first SYN, which TCP dates in milliseconds. Some routes have it use microseconds, which gives no sane wait.
+static __always_inline void date_back(struct tally *tally, struct sock *sk) {
+    struct tcp_sock *tcp = (void *)sk;
+    __u64 now = tally->last, waited = (__u32)(now / MILLISECOND - BPF_CORE_READ(tcp, retrans_stamp)) * (__u64)MILLISECOND;
+    if (waited < LONGEST_WAIT && waited < now && now - waited < tally->first) tally->first = now - waited;
+}
+
 // A connection has ten changes at its two ends, and four of them count. So this leaves early.
 SEC("tp_btf/inet_sock_set_state")
 int after_state(__u64 *arguments) {
@@ -115,6 +125,7 @@ int after_state(__u64 *arguments) {
     if (!tally) return 0;
     // Reading the clock is a good part of the cost, and a call of this period is recent enough.
     if (begins || !tally->last) stamp(tally);
+    if (kind == UNANSWERED) date_back(tally, sk);
     if (begins) __sync_fetch_and_add(&tally->count, 1);
     if (ends) __sync_fetch_and_add(&tally->closed, 1);
     return 0;

@@ -25,7 +25,8 @@ enum skb_drop_reason {
 struct net_device { struct { struct net *net; } nd_net; };
 struct sk_buff { struct net_device *dev; struct sock *sk; unsigned long _nfct; unsigned char *head; __be16 protocol; __u16 network_header; };
 union nf_inet_addr { __u32 all[4]; };
-struct nf_conntrack_tuple { struct { union nf_inet_addr u3; union { __be16 all; } u; } dst; };
+struct nf_conntrack_man { union nf_inet_addr u3; };
+struct nf_conntrack_tuple { struct nf_conntrack_man src; struct { union nf_inet_addr u3; union { __be16 all; } u; } dst; };
 struct nf_conntrack_tuple_hash { struct nf_conntrack_tuple tuple; };
 struct nf_conn { struct nf_conntrack_tuple_hash tuplehash[2]; unsigned long status; };
 #pragma clang attribute pop
@@ -102,9 +103,14 @@ static __noinline int read_conntrack(struct sk_buff *skb, struct key *key, struc
     // Source NAT comes after the filters, and an entry is confirmed once it has a port of its own.
     if (key->kind == FILTER && (BPF_CORE_READ(entry, status) & (IPS_SRC_NAT | IPS_CONFIRMED)) == IPS_SRC_NAT) key->kind = NAT_FULL;
     struct nf_conntrack_tuple *original = &entry->tuplehash[0].tuple;
+    int is_ipv4 = !key->called.words[0] && key->called.words[2] == mapped(0).words[2];
     bpf_core_read(&dialled->address, sizeof dialled->address, &original->dst.u3);
-    struct address *called = &key->called;
-    if (!called->words[0] && called->words[2] == mapped(0).words[2]) dialled->address = mapped(dialled->address.words[0]);
+    if (is_ipv4) dialled->address = mapped(dialled->address.words[0]);
+    // A packet that is dropped on its way out may already have the node's address for its source.
+    if (key->kind != NO_SOCKET && key->kind != BUFFER_FULL) {
+        bpf_core_read(&key->caller, sizeof key->caller, &original->src.u3);
+        if (is_ipv4) key->caller = mapped(key->caller.words[0]);
+    }
     dialled->port = __builtin_bswap16(BPF_CORE_READ(original, dst.u.all));
     key->cgroup = mix_address(dialled->port, &dialled->address);
     return 1;
