@@ -18,9 +18,11 @@ use crate::views::node::{Namespace, NodeView, RESTART_WINDOW, Visibility};
 const TICK: Duration = Duration::from_secs(5);
 /// For the other pods, and for the host's connections.
 const SWEEP: Duration = Duration::from_secs(30);
-/// For new processes, while no pod changes. With the tracer, one that opens a port or calls is found sooner.
+/// For new processes, while no pod changes.
 const CENSUS: Duration = Duration::from_secs(120);
 const THOROUGH: Duration = Duration::from_secs(300);
+/// Those two are this many times longer with the tracer, which tells of a process that opens a port or calls.
+const WITH_EVENTS: u32 = 3;
 const YOUNG: Duration = Duration::from_secs(60);
 /// For the connections of a container that has just restarted.
 const SAMPLE_EVERY: Duration = Duration::from_millis(250);
@@ -140,7 +142,8 @@ impl Schedule {
                     Phase::Walks
                 }
                 Phase::Resting => {
-                    let thorough = is_due(self.searched, THOROUGH, now);
+                    let stretch = if node.watch.is_sample { 1 } else { WITH_EVENTS };
+                    let thorough = is_due(self.searched, THOROUGH * stretch, now);
                     self.ticked = Some(now);
                     self.searched = if thorough { self.ticked } else { self.searched };
                     if is_due(self.swept, self.sweep_interval(budget), now) {
@@ -148,7 +151,7 @@ impl Schedule {
                     }
                     // A pod's processes outlast the news of its end.
                     let has_pod_news = node.pods.changed.is_some_and(|at| now.since(at) < CENSUS);
-                    let wants_census = has_pod_news || is_due(self.counted, CENSUS, now);
+                    let wants_census = has_pod_news || is_due(self.counted, CENSUS * stretch, now);
                     let depth = if thorough {
                         Depth::All
                     } else if self.sweeping.is_some() && wants_census || has_starting_pod(node) {
