@@ -1,6 +1,8 @@
-//! The accept queues that have dropped connections.
+//! The accept queues that have dropped connections, and the UDP sockets in which datagrams wait.
 
-use portwatch_model::{AcceptQueue, AcceptQueues};
+use std::collections::BTreeMap;
+
+use portwatch_model::{AcceptQueue, AcceptQueues, Binding, Protocol};
 
 use crate::sockets::Entry;
 use crate::visit::Visit;
@@ -30,6 +32,15 @@ pub(crate) fn read(visit: &Visit, listeners: &[Entry]) -> Option<AcceptQueues> {
         }
     }
     Some(all)
+}
+
+/// Of several sockets on one binding, the fullest.
+pub(crate) fn unread(listeners: &[Entry]) -> BTreeMap<Binding, u32> {
+    let is_behind = |it: &&Entry| it.binding.protocol == Protocol::Udp && it.queue.waiting > 0;
+    let mut behind = Vec::from_iter(listeners.iter().filter(is_behind));
+    behind.sort_by_key(|it| std::cmp::Reverse(it.queue.waiting));
+    let fullest = behind.into_iter().take(MAX_QUEUES).rev();
+    fullest.map(|it| (it.binding, it.queue.waiting)).collect()
 }
 
 /// The file has a line of names, and then one of their values.

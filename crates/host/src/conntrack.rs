@@ -6,7 +6,7 @@ use std::io::{self, BufRead};
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use portwatch_model::{Flows, Port, Protocol};
+use portwatch_model::{Flow, Flows, Port, Protocol};
 
 /// The most addresses that are kept of those which one port leads to.
 const MAX_PER_PORT: usize = 64;
@@ -22,8 +22,8 @@ pub(crate) fn read(
 ) -> io::Result<()> {
     let mut line = String::new();
     while table.read_line(&mut line)? > 0 {
-        if let Some(flow) =
-            Flow::parse(&line).filter(|it| own.contains(&it.called) && it.leads_to != it.called)
+        if let Some(flow) = Entry::parse(&line)
+            .filter(|it| own.contains(&it.called) && it.leads_to.ip() != it.called)
             && let Some(all) = wanted.get_mut(&(flow.protocol, flow.port))
         {
             flow.add_to(all);
@@ -33,18 +33,42 @@ pub(crate) fn read(
     Ok(())
 }
 
-struct Flow {
+/// Where NAT has led the newest unanswered try of each of these calls.
+pub(crate) fn leads(
+    mut table: impl BufRead,
+    wanted: &BTreeSet<Flow>,
+) -> io::Result<BTreeMap<Flow, SocketAddr>> {
+    let (mut line, mut found) = (String::new(), Vec::new());
+    while table.read_line(&mut line)? > 0 {
+        let entry = Entry::parse(&line).filter(|it| wanted.contains(&it.flow()));
+        found.extend(entry.map(|it| (it.time_left, it.flow(), it.leads_to)));
+        line.clear();
+    }
+    found.sort_unstable();
+    Ok(found.into_iter().map(|(_, flow, to)| (flow, to)).collect())
+}
+
+struct Entry {
     protocol: Protocol,
     source: SocketAddr,
     called: IpAddr,
     port: Port,
-    leads_to: IpAddr,
+    leads_to: SocketAddr,
     time_left: Duration,
 }
 
-impl Flow {
+impl Entry {
+    fn flow(&self) -> Flow {
+        Flow {
+            caller: self.source.ip(),
+            called: self.called,
+            port: self.port,
+            protocol: self.protocol,
+        }
+    }
+
     /// None for a TCP flow that was answered: a dead pod's stay for days. A UDP flow that once was can go astray later.
-    fn parse(line: &str) -> Option<Flow> {
+    fn parse(line: &str) -> Option<Entry> {
         let mut words = line.split_ascii_whitespace().skip(2);
         let protocol = words.next()?.parse().ok()?;
         if protocol != Protocol::Udp && !line.contains("[UNREPLIED]") {
@@ -53,22 +77,22 @@ impl Flow {
         let time_left = Duration::from_secs(words.nth(1)?.parse().ok()?);
         let mut value = |name: &str| words.find_map(|word| word.strip_prefix(name));
         let (source, called) = (value("src=")?.parse().ok()?, value("dst=")?.parse().ok()?);
-        Some(Flow {
+        Some(Entry {
             protocol,
             source: SocketAddr::new(source, value("sport=")?.parse().ok()?),
             called,
             port: value("dport=")?.parse().ok()?,
-            leads_to: value("src=")?.parse().ok()?,
+            leads_to: SocketAddr::new(value("src=")?.parse().ok()?, value("sport=")?.parse().ok()?),
             time_left,
         })
     }
 
     fn add_to(&self, all: &mut Vec<Flows>) {
-        let is_its = |it: &Flows| (it.called, it.leads_to) == (self.called, self.leads_to);
+        let is_its = |it: &Flows| (it.called, it.leads_to) == (self.called, self.leads_to.ip());
         if all.len() < MAX_PER_PORT && !all.iter().any(is_its) {
             all.push(Flows {
                 called: self.called,
-                leads_to: self.leads_to,
+                leads_to: self.leads_to.ip(),
                 is_on_inner_link: false,
                 sources: BTreeSet::new(),
                 time_left: Duration::ZERO,
@@ -94,6 +118,25 @@ pub(crate) fn is_full(sysctl: impl Fn(&str) -> Option<String>) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_call_leads_where_its_newest_unanswered_try_does() {
+        let table = "\
+ipv4 2 tcp 6 119 SYN_SENT src=10.244.0.5 dst=10.96.0.9 sport=4001 dport=80 [UNREPLIED] src=10.96.0.9 dst=10.244.0.5 sport=80 dport=4001 use=2
+ipv4 2 tcp 6 20 SYN_SENT src=10.244.0.5 dst=10.96.0.9 sport=4000 dport=80 [UNREPLIED] src=10.244.1.7 dst=10.244.0.5 sport=8080 dport=4000 use=2
+ipv4 2 tcp 6 86400 ESTABLISHED src=10.244.0.5 dst=10.96.0.9 sport=4002 dport=80 src=10.244.1.7 dst=10.244.0.5 sport=8080 dport=4002 [ASSURED] use=2
+ipv4 2 tcp 6 90 SYN_SENT src=10.244.0.6 dst=10.96.0.9 sport=4003 dport=80 [UNREPLIED] src=10.244.1.7 dst=10.244.0.6 sport=8080 dport=4003 use=2
+";
+        let from = |last| Flow {
+            caller: [10, 244, 0, last].into(),
+            called: [10, 96, 0, 9].into(),
+            port: Port::new(80).unwrap(),
+            protocol: Protocol::Tcp,
+        };
+        let found = leads(table.as_bytes(), &[5, 6, 7].map(from).into()).unwrap();
+        let found = Vec::from_iter(found.values().map(ToString::to_string));
+        assert_eq!(found, ["10.96.0.9:80", "10.244.1.7:8080"]);
+    }
 
     #[test]
     fn only_translated_flows_to_the_nodes_own_ports_count_and_of_tcp_only_the_unanswered() {

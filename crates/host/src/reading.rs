@@ -168,6 +168,7 @@ impl Reader<'_> {
             | Query::Provenance(_)
             | Query::Calls(_)
             | Query::Flows(_)
+            | Query::Lead(_)
             | Query::UnixHolder(_) => Ok(Reading::Done(query.unanswered())),
         }
     }
@@ -328,6 +329,7 @@ impl Memory {
             sockets_in_use: tally.in_use(),
             has_nat: self.nat.is_seen(),
             queues: None,
+            unread: None,
         })
     }
 }
@@ -404,6 +406,7 @@ impl Reading {
                     ephemeral: ephemeral.clone(),
                     sockets_in_use,
                     queues: queues.clone(),
+                    unread: Some(accept_queues::unread(entries)),
                     has_nat: memory.nat.is_seen(),
                 };
                 Exchange::Listeners(query, Some(listeners))

@@ -112,7 +112,7 @@ impl DropCause {
 }
 
 /// The addresses of a call, without its source port. The caller's socket has them before NAT, and the callee's after.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Flow {
     pub caller: IpAddr,
     pub called: IpAddr,
@@ -121,6 +121,10 @@ pub struct Flow {
 }
 
 impl Flow {
+    pub fn destination(self) -> SocketAddr {
+        SocketAddr::new(self.called, self.port.get())
+    }
+
     pub fn called_binding(self) -> Binding {
         Binding {
             port: self.port,
@@ -163,6 +167,7 @@ pub struct Counted {
     pub calls: u32,
     /// The connections that have ended, whenever they were made.
     pub closed: u32,
+    /// For calls that went unanswered, when the first of them began.
     pub first: Moment,
     pub last: Moment,
 }

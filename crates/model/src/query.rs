@@ -1,11 +1,11 @@
 //! What the Tracker can ask of the host. Each query is a type, and has one type of reply.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::{
-    Address, CallCounts, Connections, Flows, Listeners, NamespaceList, NetnsId, PodRef, Port,
+    Address, CallCounts, Connections, Flow, Flows, Listeners, NamespaceList, NetnsId, PodRef, Port,
     PortSockets, Protocol, Provenance, Socket, UnixHolder, UnixName, Walk,
 };
 
@@ -119,6 +119,8 @@ queries! {
     /// The flows to one port of the namespace's own addresses that NAT leads elsewhere, and that may be going unanswered.
     /// All such queries of a batch cost one reading of conntrack.
     Flows: AskFlows { netns: NetnsId, protocol: Protocol, port: Port } -> Vec<Flows>;
+    /// Where NAT has led the latest unanswered try of a call, if conntrack has one. All such queries of a batch cost one reading.
+    Lead: AskLead { netns: NetnsId, flow: Flow } -> Option<SocketAddr>;
     /// Who has a Unix socket's name.
     UnixHolder: AskUnixHolder { netns: NetnsId, name: UnixName } -> UnixHolder;
 }
@@ -132,6 +134,7 @@ impl Query {
             Query::Listeners(AskListeners { netns, .. })
             | Query::Port(AskPort { netns, .. })
             | Query::Flows(AskFlows { netns, .. })
+            | Query::Lead(AskLead { netns, .. })
             | Query::UnixHolder(AskUnixHolder { netns, .. })
             | Query::Connected(AskConnected { netns, .. })
             | Query::Connections(AskConnections { netns })

@@ -58,6 +58,8 @@ pub struct Listeners {
     pub has_nat: bool,
     /// None unless a TCP listener has ever dropped a connection.
     pub queues: Option<AcceptQueues>,
+    /// The bytes that wait in each UDP socket that has some. None if the sockets were not read again.
+    pub unread: Option<BTreeMap<Binding, u32>>,
 }
 
 /// The accept queues of one namespace that have dropped connections.

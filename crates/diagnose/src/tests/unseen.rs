@@ -163,6 +163,7 @@ fn a_scan_of_one_port_shows_its_finding_however_many_its_owner_has() {
         counts: ListenerCounts::default(),
         ephemeral: Ephemeral::default(),
         queues: None,
+        unread: None,
         has_nat: false,
         sockets_in_use: 0,
     };

@@ -169,9 +169,13 @@ impl Host {
 
     pub fn answer(&mut self, queries: &[Query]) -> Vec<Answer> {
         let mut jobs = Vec::with_capacity(queries.len());
-        let of_flows = self.flows(queries);
+        let mut of_flows = self.flows(queries);
+        of_flows.extend(self.leads(queries));
         let mut used = processor_time();
-        for &query in queries.iter().filter(|it| !matches!(it, Query::Flows(_))) {
+        for &query in queries
+            .iter()
+            .filter(|it| !matches!(it, Query::Flows(_) | Query::Lead(_)))
+        {
             let reading = self.read(query);
             let start = std::mem::replace(&mut used, processor_time());
             jobs.push(Job {

@@ -1,10 +1,11 @@
 //! What happens to calls on their way to a socket: the kernel's counts of them, and those that NAT leads elsewhere.
 
+use std::fs::File;
 use std::io::{self, BufReader, ErrorKind};
 
 use portwatch_model::{
-    Answer, AskFlows, CallCounts, Counted, Direction, DropCause, Exchange, LimitKind, NetnsId,
-    Network, Query, Sighting,
+    Answer, AskFlows, AskLead, CallCounts, Counted, Direction, DropCause, Exchange, LimitKind,
+    NetnsId, Network, Query, Sighting,
 };
 
 use super::Host;
@@ -13,6 +14,7 @@ use crate::clock::processor_time;
 use crate::conntrack::{self, FlowsByPort};
 use crate::process;
 use crate::routes::Routes;
+use crate::visit::Visit;
 
 impl Host {
     pub(super) fn calls(&mut self) -> Option<CallCounts> {
@@ -66,6 +68,18 @@ impl Host {
             Sighting::Made { .. } => Some((it.source.netns, Direction::Outgoing, it.calls)),
             Sighting::Dropped { .. } => None,
         });
+        for it in &counts.counted {
+            if matches!(
+                it.sighting,
+                Sighting::Dropped {
+                    cause: DropCause::BufferFull,
+                    ..
+                }
+            ) && let Some(memory) = self.memories.get_mut(&it.source.netns)
+            {
+                memory.still.note_change();
+            }
+        }
         let uncounted = counts.uncounted.iter();
         let uncounted = uncounted.filter_map(|it| Some((it.source.netns, it.direction?, it.count)));
         for (netns, direction, calls) in counted.chain(uncounted) {
@@ -90,12 +104,7 @@ impl Host {
             .collect();
         let start = processor_time();
         if let Err(error) = self.read_conntrack(netns, &mut wanted) {
-            let why = match error.kind() {
-                ErrorKind::NotFound => "the kernel has no /proc/net/nf_conntrack".into(),
-                _ => format!("/proc/net/nf_conntrack cannot be read ({})", error.kind()),
-            };
-            let detail = format!("A hostPort that leads to a dead address is not seen: {why}.");
-            self.limits.note(LimitKind::Conntrack, detail);
+            self.note_no_conntrack(&error);
             wanted.clear();
         }
         // The first answer has the cost of the reading.
@@ -107,7 +116,42 @@ impl Host {
         asked.map(answer).collect()
     }
 
-    fn read_conntrack(&mut self, netns: NetnsId, wanted: &mut FlowsByPort) -> io::Result<()> {
+    /// The same for the queries about where calls lead.
+    pub(super) fn leads(&mut self, queries: &[Query]) -> Vec<Answer> {
+        let asked = queries.iter().filter_map(|&query| match query {
+            Query::Lead(query) => Some(query),
+            _ => None,
+        });
+        let Some(AskLead { netns, .. }) = asked.clone().next() else {
+            return Vec::new();
+        };
+        let (start, wanted) = (processor_time(), asked.clone().map(|it| it.flow).collect());
+        let found = self
+            .open_conntrack(netns)
+            .and_then(|(_, table)| conntrack::leads(table, &wanted));
+        let found = found
+            .inspect_err(|error| self.note_no_conntrack(error))
+            .ok();
+        let mut cost = processor_time().saturating_sub(start);
+        let answer = |query: AskLead| Answer {
+            exchange: Exchange::Lead(query, found.as_ref().map(|it| it.get(&query.flow).copied())),
+            cost: std::mem::take(&mut cost),
+        };
+        asked.map(answer).collect()
+    }
+
+    fn note_no_conntrack(&mut self, error: &io::Error) {
+        let why = match error.kind() {
+            ErrorKind::NotFound => "the kernel has no /proc/net/nf_conntrack".into(),
+            _ => format!("/proc/net/nf_conntrack cannot be read ({})", error.kind()),
+        };
+        let detail = format!(
+            "A hostPort that leads to a dead address is not seen, nor a Service's address that no rule translates: {why}."
+        );
+        self.limits.note(LimitKind::Conntrack, detail);
+    }
+
+    fn open_conntrack(&mut self, netns: NetnsId) -> io::Result<(Visit, BufReader<File>)> {
         let namespace = self
             .namespaces
             .all
@@ -115,8 +159,13 @@ impl Host {
             .ok_or(ErrorKind::NotConnected)?;
         let visit = self.visitor.enter(&self.census, netns, &namespace.access)?;
         let table = process::open(&visit.process, "net/nf_conntrack")?;
+        Ok((visit, BufReader::new(table)))
+    }
+
+    fn read_conntrack(&mut self, netns: NetnsId, wanted: &mut FlowsByPort) -> io::Result<()> {
+        let (visit, table) = self.open_conntrack(netns)?;
         let own = visit.addresses().ok_or(ErrorKind::PermissionDenied)?;
-        conntrack::read(BufReader::new(table), &own, wanted)?;
+        conntrack::read(table, &own, wanted)?;
         if wanted.values().any(|flows| !flows.is_empty()) {
             let text = |file| visit.read(file).unwrap_or_default();
             let routes = Routes::of(&text("net/route"), &text("net/ipv6_route"));

@@ -198,6 +198,10 @@ fn read_socket(body: &[u8], protocol: Protocol) -> Option<Entry> {
             backlog: number(60)?,
             drops: u32::from_ne_bytes(drops),
         },
+        None if protocol == Protocol::Udp => AcceptQueue {
+            waiting: number(56)?,
+            ..AcceptQueue::default()
+        },
         None => AcceptQueue::default(),
     };
     Some(Entry {

@@ -15,7 +15,7 @@ pub(crate) struct Entry {
     pub(crate) uid: u32,
     /// The id of the cgroup that made it. Where the kernel does not tell that, its uid.
     pub(crate) creator: u64,
-    /// Of a TCP listener, from sock_diag. Otherwise empty.
+    /// From sock_diag: that of a TCP listener, or the bytes that wait in a UDP socket. Otherwise empty.
     pub(crate) queue: AcceptQueue,
 }
 

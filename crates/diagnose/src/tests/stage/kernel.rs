@@ -18,6 +18,10 @@ pub(crate) struct Kernel {
     /// The pods that the kubelet keeps logs of.
     pub(crate) logged: Vec<Arc<PodRef>>,
     pub(crate) queues: BTreeMap<NetnsId, AcceptQueues>,
+    /// The bytes that wait in UDP sockets.
+    pub(crate) unread: BTreeMap<NetnsId, BTreeMap<Binding, u32>>,
+    /// Where conntrack says that unanswered calls lead.
+    pub(crate) leads: BTreeMap<Flow, std::net::SocketAddr>,
     /// By the host's port.
     pub(crate) flows: BTreeMap<Port, Vec<Flows>>,
     pub(crate) unix_names: BTreeMap<UnixName, UnixHolder>,
@@ -62,6 +66,9 @@ impl Kernel {
             (Query::Flows(query), _) => {
                 let flows = self.flows.get(&query.port).cloned();
                 Exchange::Flows(query, Some(flows.unwrap_or_default()))
+            }
+            (Query::Lead(query), _) => {
+                Exchange::Lead(query, Some(self.leads.get(&query.flow).copied()))
             }
             (Query::UnixHolder(query), _) => {
                 let holder = self.unix_names.get(&query.name).cloned();
@@ -207,6 +214,7 @@ impl Kernel {
             counts: intake.counts(),
             ephemeral: self.ephemeral.clone(),
             queues: self.queues.get(&netns).cloned(),
+            unread: Some(self.unread.get(&netns).cloned().unwrap_or_default()),
             has_nat: self.with_nat.contains(&netns),
             sockets_in_use: if self.connections.contains_key(&netns) {
                 30_000
