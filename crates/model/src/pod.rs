@@ -7,7 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::object::DEPLOYMENT_STEM;
-use crate::{HostPort, ObjectKey, ObjectKind, ObjectRef, Port, Protocol, Time, WorkloadKind};
+use crate::{
+    Guards, HostPort, ObjectKey, ObjectKind, ObjectRef, Port, Protocol, Time, WorkloadKind,
+};
 
 /// The annotation that silences findings.
 pub const IGNORE_ANNOTATION: &str = "portwatch.kube/ignore";
@@ -167,6 +169,7 @@ pub struct Pod {
     /// A required anti-affinity term selects the pod's own labels.
     pub repels_siblings: bool,
     pub runtime_class: Option<String>,
+    pub guards: Guards,
     /// Init containers first.
     pub containers: Vec<Container>,
     /// It declares more ports than were [kept](Pod::trim), and so many of those are the host's.
@@ -198,6 +201,7 @@ impl Pod {
             finished: false,
             repels_siblings: false,
             runtime_class: None,
+            guards: Guards::default(),
             containers: Vec::new(),
             has_ports_cut: false,
             host_ports_cut: 0,

@@ -160,6 +160,9 @@ impl WorkloadSpec {
     pub fn trimmed(mut self) -> WorkloadSpec {
         trim_ignore(&mut self.ignore);
         self.template.iter_mut().for_each(|it| it.trim());
+        if let Some(servers) = &mut self.servers {
+            servers.labels = first_labels(&servers.labels);
+        }
         self
     }
 

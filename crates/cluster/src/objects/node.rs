@@ -4,6 +4,7 @@ use portwatch_model::cluster::{self, Taint};
 use serde::Deserialize;
 
 use super::metadata::Metadata;
+use crate::time::Stamp;
 
 /// A Node as the API server gives it.
 #[derive(Default, Deserialize)]
@@ -38,10 +39,11 @@ struct Status {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Condition {
     r#type: String,
     status: String,
+    last_transition_time: Option<Stamp>,
 }
 
 #[derive(Default, Deserialize)]
@@ -87,10 +89,18 @@ impl Node {
         let addresses = internal
             .filter_map(|address| address.address.parse().ok())
             .collect();
-        let is_down = |it: &Condition| it.r#type == "Ready" && it.status != "True";
+        let ready = self
+            .status
+            .conditions
+            .iter()
+            .find(|it| it.r#type == "Ready");
         let minor = self.status.node_info.kubelet_version.split('.').nth(1);
         cluster::Node {
-            is_down: self.status.conditions.iter().any(is_down),
+            is_down: ready.is_some_and(|it| it.status != "True"),
+            readiness_changed: ready
+                .and_then(|it| it.last_transition_time)
+                .unwrap_or_default()
+                .0,
             kubelet_minor: minor.and_then(|it| it.parse().ok()),
             name: self.metadata.name,
             labels: self.metadata.labels,

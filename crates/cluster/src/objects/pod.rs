@@ -250,6 +250,7 @@ impl Pod {
             created: metadata.creation_timestamp.unwrap_or_default().0,
             object_uid: PodUid(metadata.uid.clone()),
             host_network: spec.host_network,
+            guards: spec.guards(),
             ips: status
                 .pod_ips
                 .iter()

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use portwatch_model::cluster::{Labels, Outline, Repels, Template};
 use portwatch_model::{
-    self as model, ContainerKind, DeclaredPort, HostPort, Port, ProbeKind, Protocol,
+    self as model, ContainerKind, DeclaredPort, Guards, HostPort, Port, ProbeKind, Protocol,
 };
 use serde::{Deserialize, Deserializer, de};
 
@@ -42,6 +42,13 @@ pub(super) struct Container {
     startup_probe: Option<Probe>,
     readiness_probe: Option<Probe>,
     liveness_probe: Option<Probe>,
+    lifecycle: Option<Lifecycle>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Lifecycle {
+    pre_stop: Option<de::IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -216,6 +223,17 @@ impl PodSpec {
         };
         let is_whole = self.containers.iter().all(|it| it.image.is_some());
         is_whole.then(|| outline.into())
+    }
+
+    pub(super) fn guards(&self) -> Guards {
+        let mut hooks = self.containers.iter().flat_map(|it| &it.lifecycle);
+        Guards {
+            has_readiness_probe: self
+                .containers
+                .iter()
+                .any(|it| it.readiness_probe.is_some()),
+            has_pre_stop: hooks.any(|it| it.pre_stop.is_some()),
+        }
     }
 
     pub(super) fn repels(&self, namespace: &str, labels: &Labels) -> Repels {

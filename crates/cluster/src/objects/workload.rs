@@ -1,6 +1,6 @@
 //! The kinds that make pods from a template.
 
-use portwatch_model::cluster::{self as model, Replicas, Toleration, WorkloadSpec};
+use portwatch_model::cluster::{self as model, Replicas, Servers, Toleration, WorkloadSpec};
 use portwatch_model::{ObjectRef, WorkloadKind};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -28,9 +28,11 @@ pub(crate) struct Workload {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Status {
     conditions: Vec<Condition>,
+    desired_number_scheduled: Option<u32>,
+    number_ready: Option<u32>,
 }
 
 #[derive(Default, Deserialize)]
@@ -232,6 +234,16 @@ impl Workload {
                         }),
                 );
         }
+        let has_servers = matches!(
+            kind,
+            WorkloadKind::Deployment | WorkloadKind::StatefulSet | WorkloadKind::DaemonSet
+        );
+        let servers = has_servers.then(|| Servers {
+            labels: spec.template.metadata.labels.clone(),
+            guards: spec.template.spec.guards(),
+            created: self.metadata.creation_timestamp.unwrap_or_default().0,
+            lacks_some: self.status.number_ready < self.status.desired_number_scheduled,
+        });
         let cron_job = self.metadata.controller(&WorkloadKind::CronJob);
         WorkloadSpec {
             parent: cron_job.map(|owner| ObjectRef {
@@ -247,6 +259,7 @@ impl Workload {
                     matches!(it.r#type.as_str(), "Complete" | "Failed") && it.status == "True"
                 }),
             outline: None,
+            servers: servers.map(Box::new),
             replicas: match &kind {
                 WorkloadKind::Other(name)
                     if name.ends_with("DaemonSet") || &**name == "BroadcastJob" =>

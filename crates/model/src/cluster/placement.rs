@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use crate::Families;
+use crate::{Families, Time};
 
 /// An object's labels.
 pub type Labels = BTreeMap<String, String>;
@@ -80,6 +80,8 @@ pub struct Node {
     pub addresses: Vec<IpAddr>,
     /// Its Ready condition is False or Unknown.
     pub is_down: bool,
+    /// When that last changed.
+    pub readiness_changed: Time,
     /// The 34 of v1.34.1.
     pub kubelet_minor: Option<u32>,
 }

@@ -1,7 +1,7 @@
 //! What workloads ask for.
 
 use super::{Labels, Placement};
-use crate::{DeclaredPort, HostPort, ObjectRef, PodRef};
+use crate::{DeclaredPort, Guards, HostPort, ObjectRef, PodRef, Time};
 
 /// Whom a required anti-affinity keeps off a pod's node.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,6 +41,17 @@ pub struct Outline {
     pub sidecar_ports: Vec<DeclaredPort>,
 }
 
+/// What a Deployment, a StatefulSet or a DaemonSet says of the pods that it keeps running.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Servers {
+    pub labels: Labels,
+    pub guards: Guards,
+    /// When the workload was.
+    pub created: Time,
+    /// It is a DaemonSet, and some node that should have a Ready pod of it has none.
+    pub lacks_some: bool,
+}
+
 /// How many pods a workload wants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Replicas {
@@ -73,6 +84,7 @@ pub struct WorkloadSpec {
     pub template: Option<Box<Template>>,
     /// Only of a manifest, and not of one that is a mere patch.
     pub outline: Option<Box<Outline>>,
+    pub servers: Option<Box<Servers>>,
 }
 
 impl WorkloadSpec {
@@ -88,6 +100,7 @@ impl WorkloadSpec {
             rollout: None,
             template: template.map(Box::new),
             outline: None,
+            servers: None,
         }
     }
 

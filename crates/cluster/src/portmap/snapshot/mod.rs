@@ -218,7 +218,7 @@ pub fn load_snapshot(bytes: &[u8]) -> Result<ClusterView, ManifestError> {
                 taints,
                 addresses,
                 is_down: not_ready,
-                kubelet_minor: None,
+                ..cluster::Node::default()
             },
         );
     }
