@@ -238,7 +238,7 @@ pub struct CallFailure {
 }
 
 /// Where and why this node dropped a call's packets.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct PacketDrop {
     pub cause: DropCause,
     /// In the pod's own network namespace, and not the node's.

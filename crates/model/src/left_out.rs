@@ -11,6 +11,7 @@ pub enum Part {
     /// Listeners on the host network, pools and claims.
     HostPorts,
     Refusals,
+    FailingCalls,
     Risks,
     Pods,
     PodPorts,
@@ -21,10 +22,11 @@ pub enum Part {
 }
 
 impl Part {
-    pub const ALL: [Part; 9] = [
+    pub const ALL: [Part; 10] = [
         Part::Warnings,
         Part::HostPorts,
         Part::Refusals,
+        Part::FailingCalls,
         Part::Risks,
         Part::Pods,
         Part::PodPorts,
@@ -51,6 +53,7 @@ impl Part {
             Part::Warnings => "warnings",
             Part::HostPorts => "hostPorts",
             Part::Refusals => "refusals",
+            Part::FailingCalls => "failingCalls",
             Part::Risks => "risks",
             Part::Pods => "pods",
             Part::PodPorts => "podPorts",

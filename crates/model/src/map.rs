@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::{
-    AcceptQueue, BindError, Binding, CallSeries, Calls, Ephemeral, History, HostPort, LeftOut,
-    Limit, MappedPod, OpenFinding, Owner, PodRef, PortRange, Reason, Refusal, Silenced,
+    AcceptQueue, BindError, Binding, CallSeries, Calls, Ephemeral, FailingCall, History, HostPort,
+    LeftOut, Limit, Loss, MappedPod, OpenFinding, Owner, PodRef, PortRange, Reason, Refusal,
+    Silenced, Time,
 };
 
 /// One node's ports. It has no PIDs, which would change all the time.
@@ -24,6 +25,9 @@ pub struct NodeMap {
     /// Sorted by [`MappedPod::key`]. Nothing is known of a pod that is missing, as all are from the oldest stored maps.
     pub pods: Vec<MappedPod>,
     pub refusals: Vec<Refusal>,
+    /// None where they are not watched, or the agent is told to keep calls out.
+    pub failing: Option<Vec<FailingCall>>,
+    pub losses: Vec<Loss>,
     /// Silenced findings are left out.
     pub findings: Vec<OpenFinding>,
     /// Owners with more ports than the map has room for.
@@ -52,6 +56,8 @@ impl NodeMap {
             claims: Vec::new(),
             pods: Vec::new(),
             refusals: Vec::new(),
+            failing: Some(Vec::new()),
+            losses: Vec::new(),
             findings: Vec::new(),
             cuts: Vec::new(),
             findings_cut: 0,
@@ -66,11 +72,19 @@ impl NodeMap {
     /// Whether it differs from the other in more than the times and counts of calls, which change all the time.
     pub fn is_worth_writing_over(&self, other: &NodeMap) -> bool {
         let revision = |map: &NodeMap| map.calls.as_ref().map(|it| it.revision);
-        let steady = |map: &NodeMap| NodeMap {
-            calls: None,
-            ..map.clone()
+        let steady = |map: &NodeMap| {
+            let mut steady = map.clone();
+            steady.calls = None;
+            for call in steady.failing.iter_mut().flatten() {
+                (call.last, call.worked) = (Time(0), call.worked.map(|_| Time(0)));
+            }
+            steady
         };
         revision(self) != revision(other) || steady(self) != steady(other)
+    }
+
+    pub fn failing_calls(&self) -> &[FailingCall] {
+        self.failing.as_deref().unwrap_or_default()
     }
 
     pub fn pods_in(&self, namespace: &str) -> &[MappedPod] {

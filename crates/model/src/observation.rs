@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::cluster::WorkloadSpec;
-use crate::{Answer, Binding, Calls, History, ObjectKey, OpenFinding, PodChange, Refusal, Trace};
+use crate::{
+    Answer, Binding, Calls, FailingCall, History, Loss, ObjectKey, OpenFinding, PodChange, Refusal,
+    Trace,
+};
 
 /// All that was learnt since the last step.
 #[derive(Clone, Debug, Default)]
@@ -23,6 +26,8 @@ pub struct Inherited {
     pub findings: Vec<OpenFinding>,
     pub silenced: Vec<OpenFinding>,
     pub refusals: Vec<Refusal>,
+    pub failing: Vec<FailingCall>,
+    pub losses: Vec<Loss>,
     /// Of its listeners on the host network.
     pub bindings: BTreeSet<Binding>,
     pub history: Option<History>,

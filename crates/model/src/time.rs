@@ -82,6 +82,11 @@ pub struct Clocks {
 }
 
 impl Clocks {
+    /// The moment of an earlier time.
+    pub fn moment_of(self, time: Time) -> Moment {
+        Moment(Time(self.moment.0).before(self.time.since(time)).0)
+    }
+
     /// The clocks at another moment, if neither was set in between.
     pub fn at(self, moment: Moment) -> Clocks {
         let time = self

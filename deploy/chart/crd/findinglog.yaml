@@ -236,8 +236,8 @@ spec:
                   properties:
                     ignore:
                       description: >-
-                        The annotation portwatch.kube/ignore, of a pod that has a host port, a refusal
-                        or an InvalidIgnore.
+                        The annotation portwatch.kube/ignore, of a pod that has a host port, a refusal,
+                        a failing call, a loss or an InvalidIgnore.
                       type: string
                     labels:
                       additionalProperties:

@@ -64,6 +64,18 @@ pub(super) fn write_call(call: &Call, read: Time) -> String {
     words
 }
 
+pub(super) fn read_outcome(name: &str) -> Option<Outcome> {
+    Outcome::ALL.into_iter().find(|it| it.as_str() == name)
+}
+
+pub(super) fn read_drop(name: &str, is_in_pod: bool) -> PacketDrop {
+    let cause = DropCause::ALL.into_iter().find(|it| it.as_str() == name);
+    PacketDrop {
+        cause: cause.unwrap_or(DropCause::Unspecified),
+        is_in_pod,
+    }
+}
+
 /// Words that a later release has added are passed over.
 fn read_call(entry: &str, read: Time) -> Option<Call> {
     let mut words = entry.split(' ');
@@ -81,16 +93,9 @@ fn read_call(entry: &str, read: Time) -> Option<Call> {
             .find_map(|it| it.strip_prefix(name)?.strip_prefix('='))
     };
     let failure = |outcome: &str| {
-        let drop = |name| PacketDrop {
-            cause: DropCause::ALL
-                .into_iter()
-                .find(|it| it.as_str() == name)
-                .unwrap_or(DropCause::Unspecified),
-            is_in_pod: has("in-pod"),
-        };
         Some(Box::new(CallFailure {
-            outcome: Outcome::ALL.into_iter().find(|it| it.as_str() == outcome)?,
-            drop: value("drop").map(drop),
+            outcome: read_outcome(outcome)?,
+            drop: value("drop").map(|it| read_drop(it, has("in-pod"))),
             since: time_of(value("since")?, read)?,
             worked: value("worked").and_then(|it| time_of(it, read)),
             is_lasting: has("lasting"),

@@ -45,6 +45,8 @@ impl From<HostPart> for Status {
             counts: Default::default(),
             pod_ports: Vec::new(),
             refusals: Vec::new(),
+            failing_calls: None,
+            losses: Vec::new(),
             findings: Vec::new(),
             findings_cut: 0,
             left_out: None,

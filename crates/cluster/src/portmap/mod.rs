@@ -4,6 +4,7 @@ mod callers;
 mod calls;
 #[cfg(test)]
 mod crd;
+mod failing;
 mod fit;
 mod host_part;
 mod later;
@@ -26,6 +27,7 @@ mod text;
 mod write;
 mod writer;
 
+use portwatch_model::Severity;
 use portwatch_model::cluster::StoredMap;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -65,7 +67,11 @@ pub(crate) fn read_judged_part(json: &[u8]) -> serde_json::Result<NamedMap> {
     if let Ok(StoredMap { map, .. }) = &mut stored {
         map.history = None;
         if let Some(silenced) = &mut map.silenced {
-            (silenced.findings, silenced.cut) = (Vec::new(), 0);
+            // A silenced Warning still explains the calls that it makes fail.
+            silenced
+                .findings
+                .retain(|it| it.open.finding.reason.severity() == Severity::Warning);
+            silenced.cut = 0;
         }
     }
     Ok((node, stored))

@@ -5,8 +5,8 @@ use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use portwatch_model::{
-    AgentState, Binding, CallKey, CallLog, Claim, Direction, Ephemeral, FindingKey, Listener,
-    LogOwner, NodeMap, Owner, OwnerKey, PodUid, Remote,
+    AgentState, Binding, CallerFate, Claim, Ephemeral, FailingCall, FindingKey, Flow, Listener,
+    LossPhase, NodeMap, Owner, OwnerKey, PacketDrop, Part, PodUid, Translation,
 };
 use tokio::time::Instant;
 
@@ -31,21 +31,27 @@ enum Fact<'a> {
     Pool(&'a Owner),
     Cut(OwnerKey),
     Refusal(Option<&'a PodUid>, Binding),
-    Failing(&'a LogOwner, Direction, CallKey),
+    Failing(
+        Flow,
+        Option<PacketDrop>,
+        Translation,
+        Option<CallerFate>,
+        bool,
+    ),
+    Loss(&'a PodUid, LossPhase),
     Silenced(FindingKey),
     Node(&'a AgentState, &'a Ephemeral),
 }
 
 /// Strangers keep failing at a public node all day, and so may a scraper whose list is cut.
-fn failing(log: &CallLog) -> impl Iterator<Item = Fact<'_>> {
-    let whole = Direction::BOTH
-        .into_iter()
-        .filter(|it| log.list(*it).cut_until.is_none());
-    whole.flat_map(move |direction| {
-        let calls = log.list(direction).calls.iter();
-        let failing =
-            calls.filter(|it| it.keeps_failing() && !matches!(it.key.remote, Remote::Network(_)));
-        failing.map(move |it| Fact::Failing(&log.owner, direction, it.key))
+fn failing(map: &NodeMap) -> impl Iterator<Item = Fact<'_>> {
+    let is_whole =
+        |it: &FailingCall| map.left_out.count(it.namespace(), &[Part::FailingCalls]) == 0;
+    let calls = map.failing_calls().iter();
+    let news = calls.filter(move |it| !it.is_from_network && is_whole(it));
+    news.map(|it| {
+        let harm = it.fate.filter(|it| *it != CallerFate::CarriesOn);
+        Fact::Failing(it.flow, it.drop, it.translation, harm, it.has_other_way)
     })
 }
 
@@ -62,7 +68,12 @@ fn facts(map: &NodeMap) -> impl Iterator<Item = Fact<'_>> {
         .chain(map.pools.iter().map(|it| Fact::Pool(&it.owner)))
         .chain(map.cuts.iter().map(|it| Fact::Cut(it.owner.key())))
         .chain(refusals)
-        .chain(map.calls.iter().flat_map(|it| &it.logs).flat_map(failing))
+        .chain(failing(map))
+        .chain(
+            map.losses
+                .iter()
+                .map(|it| Fact::Loss(&it.pod.uid, it.phase)),
+        )
         .chain(silenced.map(|it| Fact::Silenced(it.open.finding.key())))
         .chain([Fact::Node(&map.agent, &map.ephemeral)])
 }

@@ -14,7 +14,7 @@ use portwatch_model::{
 use super::callers::read_caller;
 use super::silenced::read_rule;
 use super::text::text;
-use super::{calls, later, left_out, migration, pod_ports, pods, stored};
+use super::{calls, failing, later, left_out, migration, pod_ports, pods, stored};
 
 pub(super) fn known_format(format: u32) -> Result<(), Invalid> {
     if format == stored::FORMAT {
@@ -94,6 +94,26 @@ pub(super) fn map(node: &str, mut status: stored::Status) -> Result<NodeMap, Inv
     let silenced = status
         .silenced
         .map(|it| pods.silenced(node, it, &mut left_out));
+    let pod = |uid: &str| pods.0.get(uid).cloned();
+    let failing = status.failing_calls.map(|stored| {
+        let count = stored.len();
+        let mut all = Vec::with_capacity(count);
+        all.extend(
+            stored
+                .into_iter()
+                .filter_map(|it| failing::read_call(it, pod)),
+        );
+        left_out.add(
+            Whose::Anyone,
+            Part::FailingCalls,
+            (count - all.len()) as u32,
+        );
+        all
+    });
+    let losses = status.losses.into_iter();
+    let losses = losses
+        .filter_map(|it| failing::read_loss(it, pod))
+        .collect();
     let mapped = pod_ports::read(status.pod_ports);
     let sampled = || Some(migration::calls_of_peers(status.peers?, &mapped));
     let calls = status.calls.map(calls::read).or_else(sampled);
@@ -113,6 +133,8 @@ pub(super) fn map(node: &str, mut status: stored::Status) -> Result<NodeMap, Inv
             .into_iter()
             .filter_map(|it| pods.refusal(it))
             .collect(),
+        failing,
+        losses,
         findings,
         cuts: status
             .cuts

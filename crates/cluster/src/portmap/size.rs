@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use super::fit::{Keep, bytes, fit};
 use super::pods::{Mentioned, drop_repeats};
-use super::{calls, pod_ports, stored, write};
+use super::{calls, failing, pod_ports, stored, write};
 
 /// The most that a PortMap takes, as the API server's JSON.
 const MAX_BYTES: usize = 256 * 1024;
@@ -105,7 +105,26 @@ fn sift(map: &mut NodeMap, keep: &mut Keep) {
             bytes(&write::refusal(it, pods))
         })
     });
+    if let Some(failing) = &mut map.failing {
+        failing.retain(|it| {
+            let holder = it
+                .pod
+                .as_ref()
+                .map_or(OwnerKey::Unknown, |pod| OwnerKey::Pod(pod.uid.clone()));
+            sieve.keeps(
+                Part::FailingCalls,
+                it.namespace(),
+                Holder::Owner(holder),
+                |pods| bytes(&failing::write_call(it, pods)),
+            )
+        });
+    }
     sift_findings(map, Part::Risks, &mut sieve);
+    map.losses.retain(|it| {
+        sieve.keeps_of(Part::Risks, &Owner::in_pod(&it.pod, None), |pods| {
+            bytes(&failing::write_loss(it, pods))
+        })
+    });
     sift_pods(&mut map.pods, &mut sieve);
     if let Some(silenced) = &mut map.silenced {
         for entries in [&mut silenced.ignore, &mut silenced.ignore_processes] {

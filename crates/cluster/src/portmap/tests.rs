@@ -69,6 +69,13 @@ fn the_fields_added_to_format_1_are_read_and_written_without_loss() {
             "nat": true, "silentServer": "main"}]);
         status["refusals"] = json!([{"podUid": "1-1", "port": 80, "protocol": "tcp", "hostPort": true, "address": "192.0.2.10",
             "since": "2026-01-02T03:04:05.000000Z", "callers": ["within", "node", "10.244.0.9"]}]);
+        let at = "2026-01-02T03:04:05.000000Z";
+        status["failingCalls"] = json!([
+            {"podUid": "1-1", "from": "10.244.0.5", "to": "10.96.0.7", "port": 80, "protocol": "tcp", "outcome": "unanswered", "drop": "filter",
+                "inPod": true, "leadsTo": "[fd00::9]:8080", "since": at, "last": at, "worked": at, "intermittent": true, "otherWay": true, "nat": true, "caller": "crashes"},
+            {"incoming": true, "from": "203.0.113.0", "network": true, "to": "192.0.2.10", "port": 53, "protocol": "udp", "outcome": "dropped",
+                "leadsTo": "192.0.2.10:53", "since": at, "last": at}]);
+        status["losses"] = json!([{"podUid": "1-1", "podCreated": at, "phase": "stop", "port": 80, "protocol": "tcp", "portName": "http", "guarded": true, "at": at}]);
         status["findings"][0]["rivals"] = json!(true);
         let finding = &status["findings"][0];
         status["silenced"] = json!({"ignore": ["53/udp"], "ignoreProcesses": ["dnsmasq"], "cut": 2, "findings": [

@@ -9,7 +9,7 @@ use super::callers::write_caller;
 use super::migration::{guess_left_out, hid_listeners};
 use super::pods::{Mentioned, Need};
 use super::silenced::write_rule;
-use super::{calls, left_out, pod_ports, stored};
+use super::{calls, failing, left_out, pod_ports, stored};
 use crate::events::note;
 use crate::time::Stamp;
 
@@ -76,6 +76,16 @@ pub(super) fn status(map: &NodeMap, heartbeat: Time, stopped: bool) -> stored::S
             .refusals
             .iter()
             .map(|it| refusal(it, &mut pods))
+            .collect(),
+        failing_calls: map.failing.as_ref().map(|all| {
+            all.iter()
+                .map(|it| failing::write_call(it, &mut pods))
+                .collect()
+        }),
+        losses: map
+            .losses
+            .iter()
+            .map(|it| failing::write_loss(it, &mut pods))
             .collect(),
         findings: map
             .findings

@@ -259,6 +259,8 @@ impl Task {
                             .map(|it| it.open)
                             .collect(),
                         refusals: map.refusals,
+                        failing: map.failing.unwrap_or_default(),
+                        losses: map.losses,
                         bindings: map.listeners.iter().map(|it| it.binding).collect(),
                         history: map.history,
                         calls: map.calls,

@@ -44,6 +44,10 @@ fn to_namespace(map: &mut NodeMap, namespace: &str) {
             .as_ref()
             .is_some_and(|pod| pod.namespace == namespace)
     });
+    map.failing
+        .iter_mut()
+        .for_each(|all| all.retain(|it| it.namespace() == Some(namespace)));
+    map.losses.retain(|it| it.pod.namespace == namespace);
     map.findings
         .retain(|it| it.finding.on.namespace.as_deref() == Some(namespace));
     if let Some(silenced) = &mut map.silenced {

@@ -109,6 +109,8 @@ fn node(listeners: Vec<Listener>, findings: Vec<OpenFinding>) -> NodeMap {
         listeners,
         pools: Vec::new(),
         claims: Vec::new(),
+        failing: None,
+        losses: Vec::new(),
         findings,
         cuts: Vec::new(),
         pods: Vec::new(),

@@ -5,6 +5,7 @@
 
 mod calls;
 mod cuts;
+mod failing;
 
 use std::net::IpAddr;
 
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub(super) use self::calls::{CallLog, Calls, Pause, Peers, Served};
 pub(super) use self::cuts::{HistoryCut, LeftOut, Whose};
+pub(super) use self::failing::{FailingCall, Loss};
 use super::metadata::MapMetadata;
 use crate::time::Stamp;
 
@@ -76,6 +78,12 @@ pub(super) struct Status {
     /// Closed ports that keep turning callers away.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) refusals: Vec<Refusal>,
+    /// Calls that keep failing. Absent where they are not watched, or the agent is told to keep calls out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) failing_calls: Option<Vec<FailingCall>>,
+    /// Calls that pods refused as they came or went.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) losses: Vec<Loss>,
     /// The open findings that are not silenced.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) findings: Vec<Finding>,
@@ -159,7 +167,7 @@ pub(super) struct Pod {
     /// The uid of an earlier pod in this list. This pod has that one's annotation, and its labels but for those that are given here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) like: Option<String>,
-    /// The annotation portwatch.kube/ignore, of a pod that has a host port, a refusal or an InvalidIgnore.
+    /// The annotation portwatch.kube/ignore, of a pod that has a host port, a refusal, a failing call, a loss or an InvalidIgnore.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) ignore: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]

@@ -1,6 +1,6 @@
 use portwatch_model::{
-    Call, CallFailure, CallKey, CallLog, Calls, Listener, LogOwner, MappedPod, Outcome, Port,
-    Protocol, Refusal, Remote, Time,
+    Direction, FailingCall, Flow, Listener, MappedPod, Outcome, Port, Protocol, Refusal, Time,
+    Translation,
 };
 
 use super::*;
@@ -63,28 +63,7 @@ async fn what_comes_and_goes_is_news_only_the_first_time_unless_it_is_a_finding(
         map
     };
     let fail_a_call = |map: &mut NodeMap, _| {
-        let mut log = CallLog::empty(LogOwner::Node);
-        log.outgoing.calls.push(Call {
-            key: CallKey {
-                port: map.listeners[0].binding.port,
-                protocol: Protocol::Tcp,
-                remote: Remote::at([10, 96, 0, 7].into()),
-            },
-            open: 0,
-            last: Time(0),
-            failure: Some(Box::new(CallFailure {
-                outcome: Outcome::Refused,
-                drop: None,
-                since: Time(0),
-                worked: None,
-                is_lasting: true,
-            })),
-        });
-        let calls = Calls {
-            logs: vec![log],
-            ..Calls::default()
-        };
-        map.calls = Some(calls.into());
+        map.failing = Some(vec![failing_call(0)]);
     };
     let harmless: [Edit; 4] = [
         &fail_a_call,
@@ -332,4 +311,39 @@ async fn a_trial_reports_a_map_that_it_cannot_read_until_it_can_and_then_asks_no
     let asked = lock(&requests).len();
     sleep(Duration::from_secs(500)).await;
     assert_eq!((lock(&requests).len(), cluster.limits()), (asked, vec![]));
+}
+
+fn failing_call(second: u64) -> FailingCall {
+    FailingCall {
+        pod: None,
+        direction: Direction::Outgoing,
+        flow: Flow {
+            caller: [192, 0, 2, 10].into(),
+            called: [10, 96, 0, 7].into(),
+            port: Port::new(80).unwrap(),
+            protocol: Protocol::Tcp,
+        },
+        is_from_network: false,
+        outcome: Outcome::Refused,
+        drop: None,
+        translation: Translation::Unknown,
+        since: Time(0),
+        last: Time(second * 1000),
+        worked: None,
+        is_intermittent: false,
+        has_other_way: false,
+        has_own_nat: false,
+        fate: None,
+        confirmations: 0,
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_goes_on_failing_alike_causes_no_write() {
+    let writes = writes_of(|map, second| NodeMap {
+        failing: Some(vec![failing_call(second.into())]),
+        ..map.clone()
+    })
+    .await;
+    assert_eq!(writes, [0]);
 }

@@ -246,6 +246,7 @@ impl Tracker {
             bindings,
             history,
             calls,
+            ..
         } = std::mem::take(inherited);
         if let Some(earlier) = history {
             history::inherit(

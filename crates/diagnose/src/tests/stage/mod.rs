@@ -144,6 +144,8 @@ impl Stage {
                 .map(|it| it.open)
                 .collect(),
             refusals: self.map().refusals,
+            failing: self.map().failing.unwrap_or_default(),
+            losses: self.map().losses,
             bindings: self.map().listeners.iter().map(|it| it.binding).collect(),
             calls: self.map().calls,
             history: self.map().history.filter(|it| it.began > Time(0)),

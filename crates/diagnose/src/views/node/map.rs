@@ -61,6 +61,8 @@ pub(crate) fn of_node(node: &NodeView, mut agent: AgentState) -> NodeMap {
         claims,
         pods: pods(node, &mut left_out),
         refusals: node.refusals(),
+        failing: None,
+        losses: Vec::new(),
         calls: node.calls(),
         cuts: mapped.cuts.into_values().collect(),
         left_out,
