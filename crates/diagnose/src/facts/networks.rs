@@ -38,16 +38,21 @@ fn masked(ip: IpAddr, prefix: u32) -> IpAddr {
     }
 }
 
+/// Whether they are in one /16 or /48, as a cluster's pods mostly are.
+pub(crate) fn are_near(a: IpAddr, b: IpAddr) -> bool {
+    let prefix = if a.is_ipv4() { 16 } else { 48 };
+    a.is_ipv4() == b.is_ipv4() && masked(a, prefix) == masked(b, prefix)
+}
+
 /// The network of a public address. One that is near the node's or the callee's `own` may be a pod's or a node's, and has none.
 pub(crate) fn public_network(ip: IpAddr, mut own: impl Iterator<Item = IpAddr>) -> Option<IpAddr> {
     let is_in = |network: IpAddr, prefix| {
         network.is_ipv4() == ip.is_ipv4() && masked(ip, prefix) == masked(network, prefix)
     };
-    let near = if ip.is_ipv4() { 16 } else { 48 };
     let is_public = !NOT_PUBLIC
         .iter()
         .any(|(network, prefix)| is_in(*network, *prefix));
-    (is_public && !own.any(|it| is_in(it, near))).then(|| masked(ip, Remote::prefix(ip)))
+    (is_public && !own.any(|it| are_near(ip, it))).then(|| masked(ip, Remote::prefix(ip)))
 }
 
 #[cfg(test)]

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use portwatch_model::{
-    Answer, AskAddresses, AskCalls, AskConnections, AskListeners, AskNamespaces, AskPodNames,
-    AskWalk, Depth, Detail, Exchange, Moment, NetnsId, Network, Query,
+    Answer, AskAddresses, AskCalls, AskConnections, AskLead, AskListeners, AskNamespaces,
+    AskPodNames, AskWalk, Depth, Detail, Exchange, Moment, NetnsId, Network, Query,
 };
 
 use super::budget::{Budget, Work};
@@ -52,6 +52,8 @@ pub(super) struct Schedule {
     sweeping: Option<Duration>,
     batch_cost: Duration,
     conntrack_cost: Duration,
+    /// Conntrack is not asked where calls lead before then.
+    next_leads: Moment,
     next_sample: Moment,
     /// The first sweep is left out, since it finds every holder.
     recent_costs: VecDeque<Duration>,
@@ -113,6 +115,10 @@ impl Schedule {
             Exchange::Walk(AskWalk { port: None, .. }, _) => self.walks.charge(answer.cost, budget),
             Exchange::Listeners(..) => self.batch_cost += answer.cost,
             Exchange::Flows(..) => self.conntrack_cost = self.conntrack_cost.max(answer.cost),
+            Exchange::Lead(..) => {
+                let pause = budget.pause(Work::RoutineWalk, answer.cost).max(TICK);
+                self.next_leads = self.next_leads.max(node.now.moment + pause);
+            }
             Exchange::Walk(_, Some(_)) => {
                 let pause =
                     budget.pause(Work::Samples, answer.cost * node.traffic.watched() as u32);
@@ -239,6 +245,11 @@ impl Schedule {
                     {
                         self.conntrack_cost = Duration::ZERO;
                         self.queue.extend(node.detours.queries(host));
+                    }
+                    if let Some(netns) = node.host_id.filter(|_| now >= self.next_leads) {
+                        let untraced = node.record.untraced(now);
+                        self.queue
+                            .extend(untraced.map(|flow| Query::from(AskLead { netns, flow })));
                     }
                     Phase::Flows
                 }

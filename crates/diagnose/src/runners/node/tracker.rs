@@ -65,7 +65,7 @@ pub struct Step {
 enum Inheritance {
     Awaited,
     /// They wait for the first sweep and the pods.
-    Received(Inherited),
+    Received(Box<Inherited>),
     /// Some have yet to be found again, or found to be over.
     Checking,
     Settled,
@@ -214,7 +214,7 @@ impl Tracker {
                 .trace(trace, &self.view, &self.budget, &is_silenced)
         });
         if let Some(inherited) = observation.inherited {
-            self.inheritance = Inheritance::Received(inherited);
+            self.inheritance = Inheritance::Received(inherited.into());
         }
     }
 
@@ -243,11 +243,12 @@ impl Tracker {
             findings,
             silenced,
             refusals,
+            failing,
+            losses,
             bindings,
             history,
             calls,
-            ..
-        } = std::mem::take(inherited);
+        } = std::mem::take(&mut **inherited);
         if let Some(earlier) = history {
             history::inherit(
                 &mut self.history,
@@ -257,7 +258,10 @@ impl Tracker {
             );
         }
         self.view.recall_servers(&bindings);
-        calls.iter().for_each(|it| self.view.recall_calls(it));
+        calls
+            .iter()
+            .for_each(|it| self.view.recall_calls(it, &failing));
+        self.view.losses.add(losses);
         refusals.iter().for_each(|it| self.view.recall_refusal(it));
         for (findings, were_silenced) in [(findings, false), (silenced, true)] {
             for open in &findings {

@@ -98,6 +98,61 @@ impl Stage {
         is_taken
     }
 
+    /// One short call of the actor's, from that address, as its own socket sees it.
+    pub(crate) fn dial(&mut self, actor: &Actor, from: &str, text: &str, outcome: Outcome) {
+        let closed = (outcome == Outcome::Connected).into();
+        self.count(actor.source(), made(outcome), flow(text, from), [1, closed]);
+    }
+
+    /// One a second.
+    pub(crate) fn keep_dialling(
+        &mut self,
+        actor: &Actor,
+        from: &str,
+        text: &str,
+        outcome: Outcome,
+        seconds: u32,
+    ) {
+        for _ in 0..seconds {
+            self.dial(actor, from, text, outcome);
+            self.pass(1.0);
+        }
+    }
+
+    /// The node drops a packet for `text`, which was dialled as `dialled` by conntrack.
+    pub(crate) fn drop_call(
+        &mut self,
+        from: &str,
+        text: &str,
+        dialled: Option<&str>,
+        cause: DropCause,
+    ) {
+        let dialled = dialled.map(|it| it.parse().unwrap());
+        self.count(
+            CallSource {
+                netns: HOST,
+                pod: None,
+            },
+            Sighting::Dropped { cause, dialled },
+            flow(text, from),
+            [1, 0],
+        );
+    }
+
+    /// A datagram that finds no room in its socket.
+    pub(crate) fn overflow(&mut self, netns: NetnsId, text: &str, caller: &str) {
+        let dropped = Sighting::Dropped {
+            cause: DropCause::BufferFull,
+            dialled: None,
+        };
+        self.count(
+            CallSource { netns, pod: None },
+            dropped,
+            flow(text, caller),
+            [1, 0],
+        );
+    }
+
     /// One of the kubelet's probes.
     pub(crate) fn probe(&mut self, netns: NetnsId, text: &str) {
         let is_taken = self.call(netns, text, "192.0.2.10");

@@ -96,8 +96,14 @@ impl NodeView {
     /// Ends the streaks that are over, and finds the ports that keep turning callers away.
     pub(crate) fn review_calls(&mut self) {
         let mut record = std::mem::take(&mut self.record);
+        record.follow_callers(|uid| self.pods.get(uid), self.now);
         record.review(self, self.now.moment);
         self.record = record;
+        let mut losses = std::mem::take(&mut self.losses);
+        let has_opened =
+            |pod: &Pod, called| self.namespace_of(pod).is_some_and(|it| is_open(it, called));
+        losses.review(&self.pods, has_opened, self.now.time);
+        self.losses = losses;
     }
 
     fn refusal(&self, port: &RefusedPort, lasting: &Lasting) -> Refusal {

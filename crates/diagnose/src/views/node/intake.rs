@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use portwatch_model::{
     AskWalk, CallCounts, CallSource, Caller, Counted, Direction, DropCause, Flow, NetnsId, Network,
-    Outcome, PacketDrop, Pod, PodUid, Port, Protocol, Remote, Sighting, Uncounted, Walk, Whose,
-    looks_like_client,
+    Outcome, PacketDrop, Pod, PodUid, Port, Protocol, Remote, Sighting, Translation, Uncounted,
+    Walk, Whose, looks_like_client,
 };
 
 use super::calls::{callee, is_declared, is_open};
@@ -33,6 +33,7 @@ impl NodeView {
         for scanned in take_scans(&mut all) {
             self.count_scanned(&scanned);
         }
+        self.losses.hear(&all, &self.pods, self.now);
         // Of a call that both failed and worked, the later decides.
         all.sort_by_key(|it| it.last);
         let mut waiting = std::mem::take(&mut self.watch.waiting);
@@ -108,9 +109,11 @@ impl NodeView {
                 };
                 !self.pods.was_listed || self.pods.recent().filter(may_be_called).any(probes)
             }
-            // Any other caller on the node shows by its own socket.
-            Sighting::Dropped { cause, .. }
-                if !cause.is_on_arrival() && self.addresses.contains(&caller) =>
+            // A probe goes straight to its pod. Any other caller on the node that does so shows by its own socket.
+            Sighting::Dropped { cause, dialled }
+                if !cause.is_on_arrival()
+                    && self.addresses.contains(&caller)
+                    && dialled.is_none_or(|to| to == it.flow.destination()) =>
             {
                 self.pods
                     .recent()
@@ -169,11 +172,12 @@ impl NodeView {
             Caller::Within if is_on_host => Remote::One(Caller::Node),
             Caller::Within => Remote::One(Caller::Within),
             _ if self.addresses.contains(&flow.caller) => Remote::at(flow.caller),
+            _ if public_network(flow.caller, [flow.called].into_iter()).is_none() => {
+                Remote::at(flow.caller)
+            }
             _ => {
                 let on_host = self.pods.all().filter(|it| it.host_network);
-                let own = on_host
-                    .flat_map(|it| it.ips.iter().copied())
-                    .chain([flow.called]);
+                let own = on_host.flat_map(|it| it.ips.iter().copied());
                 public_network(flow.caller, own).map_or(Remote::at(flow.caller), Remote::Network)
             }
         };
@@ -184,6 +188,7 @@ impl NodeView {
             protocol: flow.protocol,
             called: flow.called,
             caller: is_incoming.then_some(flow.caller),
+            drops_to: None,
         };
         Placed { key, remote }
     }
@@ -248,7 +253,15 @@ impl NodeView {
         Failed {
             netns: drop.map(|_| it.source.netns),
             outcome,
+            source: it.flow.caller,
             drop,
+            translation: match it.sighting {
+                Sighting::Dropped {
+                    dialled: Some(dialled),
+                    ..
+                } => Translation::of(dialled, it.flow.destination()),
+                _ => Translation::Unknown,
+            },
             tries: it.calls,
             first: self.now.at(it.first),
             last: it.last,
@@ -275,12 +288,23 @@ impl NodeView {
             // It was on its way through, as from a NodePort to another node.
             None => caller.is_none().then(|| (here.clone(), dialled)),
         };
-        let ends = [
-            caller.map(|who| (who, Direction::Outgoing, dialled)),
-            callee.map(|(who, flow)| (who, Direction::Incoming, flow)),
-        ];
+        // The callee's own streak ends when it accepts a call. The caller's ends when any pod of the Service does.
+        let is_led_away = callee.is_none()
+            && dialled != flow
+            && matches!(cause, DropCause::Filter | DropCause::Unspecified);
+        let is_partial =
+            is_led_away || matches!(cause, DropCause::NatFull | DropCause::ConntrackFull);
+        let mut callers = Vec::from_iter(caller);
+        if callers == [Who::Node] {
+            let known = self.record.dialling_on_host(dialled);
+            callers = if known.is_empty() { callers } else { known };
+        }
+        let ends = callers
+            .into_iter()
+            .map(|who| (who, Direction::Outgoing, dialled));
+        let ends = ends.chain(callee.map(|(who, flow)| (who, Direction::Incoming, flow)));
         let failed = self.failed(it, Outcome::Dropped, drop);
-        for (who, direction, flow) in ends.into_iter().flatten() {
+        for (who, direction, flow) in ends {
             self.meet(&who);
             let call = self.placed(who, direction, flow, netns);
             // A TCP caller's socket has an outcome of its own.
@@ -288,6 +312,9 @@ impl NodeView {
                 self.count(&call, Outcome::Dropped, it.calls);
             }
             self.record.fail(&call, &failed, self.now);
+            if is_partial {
+                self.record.fail_in_part(&call, it.flow.called, &failed);
+            }
         }
     }
 

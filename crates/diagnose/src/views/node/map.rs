@@ -1,11 +1,11 @@
 //! The node's port map. Its totals here bound the agent's memory, and the writer fits it to the bytes that are stored.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use portwatch_model::{
-    AgentState, Claim, Cut, DroppingListener, LeftOut, Limit, LimitKind, Listener, MappedPod,
-    Network, NodeMap, Owner, OwnerKey, Part, Pod, Pool, Protocol, portions, share_out,
+    AgentState, Claim, Cut, DroppingListener, FailingCall, LeftOut, Limit, LimitKind, Listener,
+    MappedPod, Network, NodeMap, Owner, OwnerKey, Part, Pod, Pool, Protocol, portions, share_out,
 };
 
 use super::pods::Claimant;
@@ -18,6 +18,9 @@ use crate::wording::phrases::some_of;
 const MAX_LISTENERS: usize = 4096;
 /// Of all pods. A pod that does not get room for its own is partial.
 const MAX_POD_PORTS: usize = 8192;
+/// Of one pod's failing calls in one direction, and of all. The controller keeps those of every node.
+const MAX_FAILING_PER_OWNER: usize = 32;
+const MAX_FAILING: usize = 512;
 const MAX_QUEUES: usize = 200;
 /// A new pod that listens nowhere is left out for this long. Most soon do, and the next write may be a minute away.
 const STARTING: Duration = Duration::from_secs(10);
@@ -61,8 +64,8 @@ pub(crate) fn of_node(node: &NodeView, mut agent: AgentState) -> NodeMap {
         claims,
         pods: pods(node, &mut left_out),
         refusals: node.refusals(),
-        failing: None,
-        losses: Vec::new(),
+        failing: failing(node, &mut left_out),
+        losses: node.losses.all().into(),
         calls: node.calls(),
         cuts: mapped.cuts.into_values().collect(),
         left_out,
@@ -97,6 +100,44 @@ pub(crate) fn listeners<'a>(
         listeners: all,
         ..mapped
     }
+}
+
+/// None where no call can be seen to fail, or the map is to have none.
+fn failing(node: &NodeView, left_out: &mut LeftOut) -> Option<Vec<FailingCall>> {
+    if node.watch.is_sample || !node.record.keeps_rows {
+        return None;
+    }
+    let mut all = node
+        .record
+        .failing(|uid| node.pods.get(uid), &node.addresses, node.now);
+    // A public node's firewall drops strangers at all the usual ports.
+    all.retain(|it| {
+        let is_served = || {
+            node.host()
+                .is_some_and(|host| host.on_port(it.flow.port).next().is_some())
+        };
+        !it.is_from_network
+            || it.pod.is_some()
+            || node.node_ports.contains(it.flow.port)
+            || is_served()
+            || !node.addresses.contains(&it.flow.called)
+    });
+    let mut places = BTreeMap::<u64, usize>::new();
+    let surplus = Vec::from_iter(all.extract_if(.., |it| {
+        let place = places.entry(it.demand().owner).or_default();
+        *place += 1;
+        *place > MAX_FAILING_PER_OWNER
+    }));
+    let beyond_total = share_out(&mut all, MAX_FAILING, FailingCall::demand);
+    let cut = surplus
+        .iter()
+        .chain(&beyond_total)
+        .map(FailingCall::namespace);
+    // An exact count would change all the time beside a scraper, and cause writes.
+    for namespace in BTreeSet::from_iter(cut.chain(node.record.with_full_logs(node.now.moment))) {
+        left_out.add(namespace, Part::FailingCalls, 1);
+    }
+    Some(all)
 }
 
 fn listener(node: &NodeView, namespace: &Namespace, listener: &Listening) -> Listener {

@@ -6,6 +6,7 @@ mod cut;
 mod detours;
 mod intake;
 mod listening;
+mod losses;
 pub(crate) mod map;
 mod namespace;
 mod overflows;
@@ -28,6 +29,7 @@ use portwatch_model::{
 pub(crate) use self::closed::{ClosedPort, Idleness};
 use self::detours::Detours;
 pub(crate) use self::listening::Listening;
+use self::losses::Losses;
 pub(crate) use self::namespace::{Count, Namespace, Visibility};
 pub(crate) use self::overflows::Acceptance;
 use self::pods::Pods;
@@ -58,6 +60,7 @@ pub(crate) struct NodeView {
     pub(crate) watch: CallWatch,
     pub(crate) traffic: Traffic,
     pub(crate) detours: Detours,
+    pub(crate) losses: Losses,
     pub(crate) host_id: Option<NetnsId>,
     by_pod: BTreeMap<PodUid, NetnsId>,
 }
@@ -76,6 +79,7 @@ impl NodeView {
             watch: CallWatch::new(now),
             traffic: Traffic::default(),
             detours: Detours::default(),
+            losses: Losses::default(),
             host_id: None,
             by_pod: BTreeMap::new(),
         }
@@ -124,6 +128,9 @@ impl NodeView {
             (Exchange::Flows(query, flows), _) => {
                 self.detours
                     .hear((query.protocol, query.port), flows, &self.pods, now)
+            }
+            (Exchange::Lead(query, leads_to), _) => {
+                self.record.hear_lead(query.flow, leads_to.flatten(), now)
             }
             (Exchange::Calls(_, counts), _) => self.hear_calls(counts),
             (Exchange::Walk(query, walk), _) => self.hear_walk(query, walk, cost),
@@ -286,6 +293,13 @@ impl NodeView {
 
     pub(crate) fn namespace_of(&self, pod: &Pod) -> Option<&Namespace> {
         self.namespaces.get(&self.netns_of(pod)?)
+    }
+
+    /// That of its pod, or else the host's.
+    pub(crate) fn namespace_of_owner(&mut self, owner: &Owner) -> Option<&mut Namespace> {
+        let pod = owner.pod_uid().and_then(|uid| self.pods.get(uid));
+        let netns = pod.map_or(self.host_id, |pod| self.netns_of(pod))?;
+        self.namespaces.get_mut(&netns)
     }
 
     /// The listeners on a port that the pod's traffic can reach. In its own namespace those include a mesh proxy's.

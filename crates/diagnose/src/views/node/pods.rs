@@ -37,6 +37,8 @@ struct Known {
     pod: Pod,
     /// The oldest first.
     runs: Vec<NamedRun>,
+    /// When it was first seen terminating.
+    deleted: Option<Moment>,
     departed: Option<Moment>,
 }
 
@@ -113,6 +115,8 @@ impl Pods {
             self.pretenders.insert(pod.object_uid.clone(), pod);
             return;
         }
+        let earlier = self.known.get(&pod.id.uid).and_then(|it| it.deleted);
+        let deleted = earlier.or(self.changed).filter(|_| pod.terminating);
         let mut runs = match self.known.remove(&pod.id.uid) {
             Some(old) if old.pod.object_uid != pod.object_uid && old.departed.is_none() => {
                 self.pretenders.insert(old.pod.object_uid.clone(), old.pod);
@@ -152,6 +156,7 @@ impl Pods {
             Known {
                 pod,
                 runs,
+                deleted,
                 departed: None,
             },
         );
@@ -243,6 +248,12 @@ impl Pods {
         self.known
             .get(uid)
             .and_then(|known| Some((&known.pod, known.departed?)))
+    }
+
+    /// When its deletion began, or ended if it had no grace period.
+    pub(super) fn deleted_at(&self, uid: &PodUid) -> Option<Moment> {
+        let known = self.known.get(uid)?;
+        known.deleted.or(known.departed)
     }
 
     /// Whether it is terminating, or has been deleted. A static pod runs on without its mirror.

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use portwatch_model::{
-    CallLog, Caller, Calls, Direction, Lease, LogOwner, ObjectKind, ObjectRef, Owner, Pod, Program,
-    Remote, Time,
+    CallLog, Caller, Calls, Direction, FailingCall, Lease, LogOwner, ObjectKind, ObjectRef, Owner,
+    Pod, Program, Remote, Time,
 };
 
 use super::record::{Identity, Log, Who};
@@ -117,7 +117,7 @@ impl NodeView {
     }
 
     /// Takes over the last agent's calls.
-    pub(crate) fn recall_calls(&mut self, stored: &Calls) {
+    pub(crate) fn recall_calls(&mut self, stored: &Calls, failing: &[FailingCall]) {
         if !self.record.keeps_rows {
             return;
         }
@@ -139,6 +139,14 @@ impl NodeView {
             };
             who.iter().for_each(|who| self.meet(who));
             self.record.recall(who, log, stored.read, self.now);
+        }
+        let is_here = |call: &&FailingCall| {
+            call.pod
+                .as_ref()
+                .is_none_or(|it| self.pods.get(&it.uid).is_some())
+        };
+        for call in failing.iter().filter(is_here) {
+            self.record.recall_failing(call, self.now);
         }
         for (whose, until) in stored.cuts.iter() {
             self.record.cuts.add(whose.clone(), until);

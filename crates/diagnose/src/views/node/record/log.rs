@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use portwatch_model::{
-    Call, CallFailure, CallKey, CallList, CallParty, Calls, Direction, Lease, Moment, Owner,
-    PodUid, Remote, Time,
+    Call, CallFailure, CallKey, CallList, CallParty, Caller, Calls, Direction, Lease, Moment,
+    Outcome, Owner, PodUid, Port, Protocol, Remote, Time,
 };
 
 /// A list that was cut takes no more calls than it kept for this long. A scan would otherwise cause a cut at each tick.
@@ -47,7 +47,7 @@ enum Turn {
 pub(crate) struct Row {
     open: u32,
     last: Time,
-    worked: Option<Time>,
+    pub(super) worked: Option<Time>,
     failure: Option<Box<CallFailure>>,
     /// A connection has outlived a reading, as those of short calls never do.
     is_held: bool,
@@ -66,6 +66,20 @@ impl Row {
             failure: call.failure.clone(),
             ..Row::default()
         }
+    }
+
+    /// Whether more than drops tell of it.
+    pub(super) fn has_dialled(&self) -> bool {
+        self.worked.is_some()
+            || self
+                .failure
+                .as_ref()
+                .is_some_and(|it| it.outcome != Outcome::Dropped)
+    }
+
+    /// Whether it has a connection that is open, or was made after that time.
+    pub(super) fn is_in_use(&self, since: Time) -> bool {
+        self.open > 0 || self.worked > Some(since)
     }
 
     fn is_first(&mut self, turn: Turn) -> bool {
@@ -145,6 +159,22 @@ impl Rows {
     pub(super) fn is_full(&self, now: Moment) -> bool {
         self.room
             .is_some_and(|(room, until)| now < until && self.all.len() >= room)
+    }
+
+    pub(super) fn on_port(
+        &self,
+        port: Port,
+        protocol: Protocol,
+    ) -> impl Iterator<Item = (Remote, &Row)> {
+        let at = |remote| CallKey {
+            port,
+            protocol,
+            remote,
+        };
+        let rows = self
+            .all
+            .range(at(Remote::One(Caller::Within))..=at(Remote::Unnamed));
+        rows.map(|(key, row)| (key.remote, row))
     }
 
     /// Whether a new row with this key is worth a write.

@@ -3,9 +3,11 @@
 //! `intake.rs` beside it says whose each count is, and `summary.rs` makes the map's part of it.
 
 mod counters;
+mod failing;
 mod log;
 mod probes;
 mod refusals;
+mod runs;
 mod streak;
 mod totals;
 
@@ -25,8 +27,8 @@ pub(crate) use self::log::{Identity, Log, Who};
 use self::probes::Probes;
 use self::refusals::Refusals;
 pub(crate) use self::refusals::{LASTING, Lasting, Ports, RefusedPort, take_scans};
-pub(crate) use self::streak::{Failed, StreakKey};
-use self::streak::{LASTING_TRIES, Pace, Streak};
+use self::streak::Streak;
+pub(crate) use self::streak::{Failed, Pace, StreakKey};
 
 /// The log of a pod that the API server does not list is kept while its namespace is, and for this long after its last call.
 const UNLISTED_LIFE: Duration = Duration::from_secs(600);
@@ -124,15 +126,23 @@ impl Record {
 
     pub(crate) fn fail(&mut self, call: &Placed, failed: &Failed, now: Clocks) {
         let is_outgoing = call.key.direction == Direction::Outgoing;
+        let mut failed = *failed;
+        // A try may have begun before another that worked, and a streak does not.
+        let note_success = |row: &mut Row| {
+            if let Some(worked) = row.worked.filter(|it| *it > failed.first.time) {
+                failed.first = now.at(now.moment_of(worked).min(failed.last));
+            }
+            false
+        };
         // An outgoing call is followed only for its row.
-        if is_outgoing && !self.change_row(call, true, now, |_| false) {
+        if is_outgoing && !self.change_row(call, true, now, note_success) {
             return;
         }
         let streak = self.streaks.entry(call.key.clone());
-        let streak = streak.or_insert_with(|| Streak::new(call.remote, failed));
-        streak.add(failed);
+        let streak = streak.or_insert_with(|| Streak::new(call.remote, &failed));
+        streak.add(&failed);
         if let Some(port) = RefusedPort::of(&call.key, streak) {
-            self.refusals.hear(&port, failed);
+            self.refusals.hear(&port, &failed);
         }
         let failure = CallFailure {
             outcome: streak.outcome,
@@ -144,6 +154,20 @@ impl Record {
         // Scanners and strangers try a port once or twice, and would fill the callee's log.
         let last = now.at(failed.last).time;
         self.change_row(call, failure.is_lasting, now, |row| row.fail(failure, last));
+    }
+
+    /// Follows drops that matter even while other tries of the call work. `to` is their address after NAT.
+    pub(crate) fn fail_in_part(&mut self, call: &Placed, to: IpAddr, failed: &Failed) {
+        if self.keeps_rows {
+            let key = StreakKey {
+                drops_to: Some(to),
+                ..call.key.clone()
+            };
+            let streak = self.streaks.entry(key);
+            streak
+                .or_insert_with(|| Streak::new(call.remote, failed))
+                .add(failed);
+        }
     }
 
     /// Takes a walk's counts of open connections in place of those that the owners have.
@@ -286,60 +310,19 @@ impl Record {
                     if call.open > 0 {
                         row.connect(0, 0, read);
                     }
-                    // The streak goes on only where its pod does, and its addresses are known.
-                    if who.is_none() || direction == Direction::Incoming {
-                        row.stop_failing();
-                    }
+                    // Those whose streaks go on are marked again.
+                    row.stop_failing();
                     (call.key, row)
                 });
             log.rows_mut(direction).absorb(rows, list.cut_until);
         }
         self.most_rows += stored.incoming.calls.len() + stored.outgoing.calls.len();
-        for call in stored.outgoing.calls.iter().filter(|it| it.keeps_failing()) {
-            if let Some(((who, called), failure)) = who
-                .clone()
-                .zip(call.key.remote.address())
-                .zip(call.failure.as_deref())
-            {
-                self.resume_streak(who, call.key, called, failure, now.moment);
-            }
-        }
         self.revision += 1;
-    }
-
-    fn resume_streak(
-        &mut self,
-        who: Who,
-        call: CallKey,
-        called: IpAddr,
-        failure: &CallFailure,
-        now: Moment,
-    ) {
-        let key = StreakKey {
-            who,
-            direction: Direction::Outgoing,
-            port: call.port,
-            protocol: call.protocol,
-            called,
-            caller: None,
-        };
-        let streak = Streak {
-            remote: call.remote,
-            netns: None,
-            outcome: failure.outcome,
-            drop: failure.drop,
-            first: now,
-            since: failure.since,
-            tries: LASTING_TRIES,
-            pace: Pace::recalled(now),
-            is_lasting: true,
-        };
-        self.streaks.insert(key, streak);
     }
 
     fn end_streaks(&mut self, mut has_ended: impl FnMut(&StreakKey, &Streak) -> bool) {
         for (key, streak) in self.streaks.extract_if(.., |key, it| has_ended(key, it)) {
-            if !streak.is_lasting {
+            if !streak.is_lasting || key.drops_to.is_some() {
                 continue;
             }
             let call = Placed {

@@ -63,7 +63,7 @@ pub(crate) trait Ports {
 }
 
 /// The most tries at one port that a scan explains, given a caller's tries at each. A scan tries all about equally often.
-fn scan_level(mut tries: Vec<u32>) -> u32 {
+pub(super) fn scan_level(mut tries: Vec<u32>) -> u32 {
     if tries.len() < SCANNED_PORTS {
         return 0;
     }
