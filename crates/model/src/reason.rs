@@ -56,6 +56,7 @@ macro_rules! reasons {
             ServiceUnreachable: Warning, service_unreachable;
             HostPortBroken: Warning, host_port_broken;
             AcceptQueueFull: Warning, accept_queue_full;
+            ReceiveQueueFull: Warning, receive_queue_full;
             InvalidIgnore: Warning, invalid_ignore;
             PortInEphemeralRange: Risk, port_in_ephemeral_range;
             PortInNodePortRange: Risk, port_in_node_port_range;

@@ -1,10 +1,9 @@
 //! A server that accepts too slowly, or not at all, makes the kernel drop new connections. Its callers time out.
 
-use portwatch_model::{Address, Binding, OpenFinding, Owner, Reason};
+use portwatch_model::{Address, Binding, OpenFinding, Reason};
 
 use super::Rule;
 use crate::views::node::{Acceptance, NodeView};
-use crate::wording::phrases::process;
 use crate::{Audience, Draft, Problem};
 
 pub(super) const RULE: Rule = Rule {
@@ -58,12 +57,8 @@ fn resume(node: &mut NodeView, OpenFinding { finding, .. }: &OpenFinding) {
     if finding.reason != Reason::AcceptQueueFull {
         return;
     }
-    let pod = finding.owner.pod_uid().and_then(|uid| node.pods.get(uid));
-    let (netns, now) = (
-        pod.map_or(node.host_id, |pod| node.netns_of(pod)),
-        node.now.moment,
-    );
-    if let Some(namespace) = netns.and_then(|netns| node.namespaces.get_mut(&netns)) {
+    let now = node.now.moment;
+    if let Some(namespace) = node.namespace_of_owner(&finding.owner) {
         let address = finding.address.map(Address::from);
         let is_it =
             |it: Binding| Some(it.port) == finding.port && Some(it.address.ip().into()) == address;
@@ -77,14 +72,6 @@ impl Problem for Full {
     }
 
     fn sentence(&self, about: &Draft, to: &Audience) -> String {
-        let program = match &about.owner {
-            Owner::Pod {
-                program: Some(program),
-                container: Some(_),
-                ..
-            } => format!(" ({})", process(program)),
-            _ => String::new(),
-        };
         let is_capped = self.somaxconn == Some(self.backlog);
         let bound = if is_capped {
             ", which is all that net.core.somaxconn allows"
@@ -103,8 +90,8 @@ impl Problem for Full {
             }
         };
         format!(
-            "{}{program} keeps dropping connections to {}, so callers time out: its accept queue overflows its backlog of {}{bound}. {advice}",
-            to.subject(&about.owner),
+            "{} keeps dropping connections to {}, so callers time out: its accept queue overflows its backlog of {}{bound}. {advice}",
+            to.subject_with_process(&about.owner),
             self.binding,
             self.backlog,
         )

@@ -20,6 +20,7 @@ pub(crate) mod port_shadowing;
 mod port_shared;
 pub(crate) mod port_unreachable;
 mod ready_without_listener;
+mod receive_queue_full;
 mod rollout_will_conflict;
 mod service_port_unserved;
 mod service_unreachable;

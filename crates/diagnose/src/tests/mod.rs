@@ -31,5 +31,6 @@ mod static_pods;
 mod tenants;
 mod timing;
 mod unix;
+mod unread;
 mod unseen;
 mod wrong_ports;

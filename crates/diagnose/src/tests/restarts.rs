@@ -118,7 +118,7 @@ fn ages(findings: &[OpenFinding]) -> Vec<(FindingKey, Time, &str)> {
 
 #[test]
 fn a_restarted_agent_continues_a_finding_of_every_reason_in_every_map_that_it_stores() {
-    // HostPortBroken needs callers who go on, and has its test in `host_ports`.
+    // The last two need callers who go on, and have their tests in `host_ports` and `unread`.
     let passed_over = [
         Reason::HostPortBlocked,
         Reason::RolloutWillConflict,
@@ -126,6 +126,7 @@ fn a_restarted_agent_continues_a_finding_of_every_reason_in_every_map_that_it_st
         Reason::ServicePortUnserved,
         Reason::NodePortsInEphemeralRange,
         Reason::HostPortBroken,
+        Reason::ReceiveQueueFull,
     ];
     for &reason in Reason::ALL
         .iter()

@@ -127,6 +127,18 @@ impl<'a> Audience<'a> {
         }
     }
 
+    /// `Container recorder (process otelsvc, pid 2222)`
+    pub(crate) fn subject_with_process(&self, owner: &Owner) -> String {
+        match owner {
+            Owner::Pod {
+                program: Some(program),
+                container: Some(_),
+                ..
+            } => format!("{} ({})", self.subject(owner), process(program)),
+            _ => self.subject(owner),
+        }
+    }
+
     pub(crate) fn peer(&self, peer: SocketAddr) -> String {
         if self.is_redacting() {
             "a peer".into()

@@ -304,6 +304,11 @@ impl NodeView {
             .map(|who| (who, Direction::Outgoing, dialled));
         let ends = ends.chain(callee.map(|(who, flow)| (who, Direction::Incoming, flow)));
         let failed = self.failed(it, Outcome::Dropped, drop);
+        if cause == DropCause::BufferFull
+            && let Some(namespace) = self.namespaces.get_mut(&netns)
+        {
+            namespace.hear_overflow(flow.called_binding(), &failed);
+        }
         for (who, direction, flow) in ends {
             self.meet(&who);
             let call = self.placed(who, direction, flow, netns);

@@ -12,6 +12,7 @@ mod namespace;
 mod overflows;
 mod pods;
 mod pools;
+mod receive_queues;
 mod record;
 mod summary;
 mod traffic;

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use portwatch_model::{
-    Clocks, Connections, Ephemeral, Holders, ListenerCounts, Listeners, Moment, Network, OwnerKey,
-    PodUid, Port, Protocol, Socket,
+    Binding, Clocks, Connections, Ephemeral, Holders, ListenerCounts, Listeners, Moment, Network,
+    OwnerKey, PodUid, Port, Protocol, Socket,
 };
 
 use super::closed::{ClosedPort, ClosedPorts};
@@ -14,7 +14,10 @@ use super::listening::{Listening, on_binding, serves_from};
 use super::overflows::Overflows;
 use super::pods::Pods;
 use super::pools::Pools;
+use super::receive_queues::ReceiveQueues;
+use super::record::Failed;
 use crate::facts::declared;
+use crate::facts::serving::takes;
 
 /// What is known of one network namespace.
 pub(crate) struct Namespace {
@@ -37,6 +40,7 @@ pub(crate) struct Namespace {
     pub(crate) closed: ClosedPorts,
     pub(crate) walk: Walked,
     pub(crate) overflows: Overflows,
+    pub(crate) receive_queues: ReceiveQueues,
     /// When each UDP socket was first seen, whether or not it is among the listeners.
     udp_since: HashMap<u64, Moment>,
     /// When a socket that was set aside matters, if it is still there.
@@ -92,6 +96,7 @@ impl Namespace {
             closed: ClosedPorts::default(),
             walk: Walked::default(),
             overflows: Overflows::default(),
+            receive_queues: ReceiveQueues::default(),
             udp_since: HashMap::new(),
             review_at: None,
             ephemeral: Ephemeral::default(),
@@ -122,6 +127,18 @@ impl Namespace {
             .partition_point(|it| it.socket.binding.port < port)..];
         from.iter()
             .take_while(move |it| it.socket.binding.port == port)
+    }
+
+    /// Datagrams for `called` found no room in their socket.
+    pub(super) fn hear_overflow(&mut self, called: Binding, failed: &Failed) {
+        let sockets = self.on_port(called.port).map(|it| it.socket.binding);
+        let nearest = sockets
+            .filter(|it| takes(*it, called))
+            .min_by_key(|it| it.address.ip().is_unspecified());
+        if let Some(socket) = nearest {
+            self.receive_queues.hear_drops(socket, failed);
+            self.has_changed = true;
+        }
     }
 
     /// Whether the owner may have listeners here that are not known.
@@ -201,6 +218,10 @@ impl Namespace {
         let is_older_than_agent = self.polled.is_none() && self.appeared.is_none();
         self.overflows
             .hear(reply.queues, self.polled.or(self.appeared), now.moment);
+        if let Some(unread) = &reply.unread {
+            self.receive_queues.hear_poll(unread, now.moment);
+        }
+        self.receive_queues.forget_stopped(now.moment);
         (self.polled, self.has_changed) = (Some(now.moment), false);
         let is_partial = reply.counts.unread > 0;
         let may_have_lost_some = is_partial && room < self.room;
