@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
-use portwatch_model::{Address, Pod, Probe, Run};
+use portwatch_model::{Address, Container, Exit, Pod, Probe, ProbeKind, Run};
 
 /// Where the probe connects. Empty if that is not this pod, or cannot be told.
 pub(crate) fn probe_targets(pod: &Pod, probe: &Probe) -> Vec<IpAddr> {
@@ -37,6 +37,20 @@ pub(crate) fn longest_run(pod: &Pod, probe: &Probe) -> Duration {
 /// Whether the run lasted long enough for the probe to have ended it.
 pub(crate) fn outlasted(probe: &Probe, run: &Run) -> bool {
     run.finished.since(run.started) + probe.period >= time_to_fail(probe)
+}
+
+/// Whether the run ended as one does that the probe has ended.
+pub(crate) fn was_ended_by(pod: &Pod, probe: &Probe, run: &Run) -> bool {
+    let was_stopped = Exit::of_code(run.exit_code) != Exit::Failed && !run.out_of_memory;
+    was_stopped
+        && outlasted(probe, run)
+        && run.finished.since(run.started) <= longest_run(pod, probe)
+}
+
+/// The probe that ends the container if it does not come up. A startup probe holds off the liveness probe.
+pub(crate) fn ending_probe(container: &Container) -> Option<&Probe> {
+    let of_kind = |kind| container.probes.iter().find(|it| it.kind == kind);
+    of_kind(ProbeKind::Startup).or_else(|| of_kind(ProbeKind::Liveness))
 }
 
 /// A socket here takes only what was meant for it, as a local DNS cache does.

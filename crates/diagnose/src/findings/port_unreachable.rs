@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use portwatch_model::{
-    Binding, CauseName, Claim, Container, ContainerKind, Exit, Finding, Owner, Pod, PodPorts, Port,
-    Probe, ProbeKind, Protocol, Reason,
+    Binding, CauseName, Claim, Container, ContainerKind, Finding, OpenFinding, Owner, Pod,
+    PodPorts, Port, Probe, ProbeKind, Protocol, Reason,
 };
 
 use super::{Needs, Rule, causes, fix};
@@ -14,7 +14,9 @@ use crate::facts::callers::TurnedAway;
 use crate::facts::declared;
 use crate::facts::idle_ports::may_be_idle;
 use crate::facts::ownership::are_siblings;
-use crate::facts::reachability::{longest_run, outlasted, probe_targets, reaches, time_to_fail};
+use crate::facts::reachability::{
+    ending_probe, longest_run, outlasted, probe_targets, reaches, time_to_fail, was_ended_by,
+};
 use crate::facts::serving::{Gap, Miss, miss, miss_in};
 use crate::views::node::{Listening, NodeView};
 use crate::{Audience, Draft, Problem};
@@ -24,6 +26,7 @@ pub(super) const RULE: Rule = Rule {
     on_node,
     needs: Needs::LivePods,
     stays_open,
+    resume,
     ..Rule::new("A probe or a hostPort reaches no listener.", fix::SEE_EVENT)
 };
 
@@ -32,6 +35,7 @@ causes! {
     Loopback = "loopback" ("The probed port is open only on loopback.", fix::LISTEN_ON_ALL),
     OtherFamily = "other-family" ("The probed port is open only in the other IP family.", fix::LISTEN_IN_BOTH),
     OtherPort = "other-port" ("The probed port is closed, and another is open.", "Correct the probe."),
+    SlowStart = "slow-start" ("A probe ends it before it listens.", "Add a startupProbe, or lengthen it."),
     HostPort = "host-port" ("Its hostPort leads to no listener.", "Correct the port or the address."),
 }
 
@@ -41,6 +45,12 @@ const SLOW_START: Duration = Duration::from_secs(300);
 struct OtherPort {
     probe: ProbeKind,
     miss: Miss,
+}
+
+struct SlowStart {
+    probe: ProbeKind,
+    port: Port,
+    allowed: Duration,
 }
 
 struct BehindHostPort {
@@ -68,10 +78,43 @@ fn on_node(node: &NodeView) -> Vec<Draft> {
                 unreachable(node, pod, container, probe)
                     .or_else(|| on_other_port(node, pod, container, probe))
             }));
+            drafts.extend(slow_start(node, pod, container));
             drafts.extend(behind_host_ports(node, pod, container));
         }
     }
     drafts
+}
+
+fn slow_start(node: &NodeView, pod: &Pod, container: &Container) -> Option<Draft> {
+    let probe = ending_probe(container).filter(|_| node.starts.is_cut_short(pod, container))?;
+    let (port, owner) = (probe.port?, Owner::in_pod(&pod.id, Some(&container.name)));
+    let problem = SlowStart {
+        probe: probe.kind,
+        port,
+        allowed: time_to_fail(probe),
+    };
+    Some(Draft::on_node(&node.name, owner, problem).port(Protocol::Tcp, port))
+}
+
+/// Whether the container is slow to listen only because its bind has failed, which is one of these findings.
+pub(crate) fn follows_from_bind<'a>(
+    draft: &Draft,
+    mut open: impl Iterator<Item = &'a OpenFinding>,
+) -> bool {
+    Cause::of(draft) == Some(Cause::SlowStart)
+        && open.any(|OpenFinding { finding, .. }| {
+            matches!(finding.reason, Reason::PortConflict | Reason::BindFailed)
+                && finding.on == draft.on
+        })
+}
+
+/// The new agent has seen none of the runs.
+fn resume(node: &mut NodeView, OpenFinding { finding, .. }: &OpenFinding) {
+    if Cause::of(finding) == Some(Cause::SlowStart)
+        && let Some((pod, container)) = finding.owner.pod_uid().zip(finding.owner.container())
+    {
+        node.starts.recall(pod.clone(), container.into());
+    }
 }
 
 /// A container that its probe restarts has no socket in its back-off, nor at the start of its next run.
@@ -189,12 +232,10 @@ fn on_other_port(
     );
     let miss = miss_in(&ports, called, Some(&container.name)).filter(|it| it.gap.is_mismatch())?;
     let was_restarted = probe.kind != ProbeKind::Readiness
-        && container.last_run.as_ref().is_some_and(|run| {
-            let was_stopped = Exit::of_code(run.exit_code) != Exit::Failed && !run.out_of_memory;
-            was_stopped
-                && outlasted(probe, run)
-                && run.finished.since(run.started) <= longest_run(pod, probe)
-        });
+        && container
+            .last_run
+            .as_ref()
+            .is_some_and(|run| was_ended_by(pod, probe, run));
     let unready_since = pod.readiness_changed.max(container.running_since?);
     let has_waited = !container.ready
         && node.now.time.since(unready_since) >= SLOW_START.max(time_to_fail(probe));
@@ -276,6 +317,30 @@ impl Problem for OtherPort {
             self.probe.as_str(),
             self.miss.called.socket_address(),
             self.miss.place(to),
+        )
+    }
+}
+
+impl Problem for SlowStart {
+    fn reason(&self) -> Reason {
+        Reason::PortUnreachable
+    }
+
+    fn cause(&self) -> CauseName {
+        Cause::SlowStart.into()
+    }
+
+    fn sentence(&self, about: &Draft, to: &Audience) -> String {
+        let fix = match self.probe {
+            ProbeKind::Startup => "raise the failureThreshold of its startupProbe",
+            _ => "add a startupProbe of that port, which holds off the liveness probe",
+        };
+        format!(
+            "{} is ended again and again before it listens: its {} probe of tcp port {} gives it about {} s. If it only needs longer to start, {fix}.",
+            to.subject(&about.owner),
+            self.probe.as_str(),
+            self.port,
+            self.allowed.as_secs(),
         )
     }
 }

@@ -27,6 +27,7 @@ mod risks;
 mod silencing;
 mod silent_faults;
 pub(crate) mod stage;
+mod starts;
 mod static_pods;
 mod tenants;
 mod timing;

@@ -15,7 +15,7 @@ use super::outbox::Outbox;
 use super::schedule::Schedule;
 use super::silencers::Silencers;
 use crate::findings::port_map_changed::MapChanges;
-use crate::findings::{Needs, port_shadowing, rules};
+use crate::findings::{Needs, port_shadowing, port_unreachable, rules};
 use crate::runners::{cap, history};
 use crate::views::binds::verdict::Ruling;
 use crate::views::node::NodeView;
@@ -381,7 +381,10 @@ impl Tracker {
         self.view.detours.follow(&self.view.pods, self.view.now);
         self.of_sockets = self.admit(self.drafts(Needs::SocketsAndSpecs));
         if self.view.pods.live_since.is_some() {
-            self.of_live_pods = self.admit(self.drafts(Needs::LivePods));
+            self.view.follow_starts();
+            let mut drafts = self.drafts(Needs::LivePods);
+            drafts.retain(|it| !port_unreachable::follows_from_bind(it, self.ledger.all()));
+            self.of_live_pods = self.admit(drafts);
         } else {
             // Their workloads are still wanted.
             self.silencers

@@ -14,6 +14,8 @@ mod pods;
 mod pools;
 mod receive_queues;
 mod record;
+mod slow_starts;
+mod starts;
 mod summary;
 mod traffic;
 mod watch;
@@ -36,6 +38,7 @@ pub(crate) use self::overflows::Acceptance;
 use self::pods::Pods;
 use self::pools::PortPool;
 use self::record::Record;
+use self::starts::Starts;
 use self::traffic::Traffic;
 pub(crate) use self::traffic::{EarlyTraffic, RESTART_WINDOW, ServerPort};
 use self::watch::CallWatch;
@@ -62,6 +65,7 @@ pub(crate) struct NodeView {
     pub(crate) traffic: Traffic,
     pub(crate) detours: Detours,
     pub(crate) losses: Losses,
+    pub(crate) starts: Starts,
     pub(crate) host_id: Option<NetnsId>,
     by_pod: BTreeMap<PodUid, NetnsId>,
 }
@@ -81,6 +85,7 @@ impl NodeView {
             traffic: Traffic::default(),
             detours: Detours::default(),
             losses: Losses::default(),
+            starts: Starts::default(),
             host_id: None,
             by_pod: BTreeMap::new(),
         }
