@@ -1,7 +1,7 @@
 //! The collections that make a cluster's view, and one-off lists of them.
 
 use portwatch_model::cluster::{
-    EndpointSlice, Node, PendingPod, Service, SliceKey, Template, WorkloadSpec,
+    EndpointSlice, Node, PendingPod, Selection, Service, SliceKey, Template, WorkloadSpec,
 };
 use portwatch_model::{Pod, PodChange, PodRef, PodUid, WorkloadKind, drop_long_finished};
 use serde_json::from_slice;
@@ -45,6 +45,8 @@ pub const WORKLOAD_RESOURCES: [WorkloadResource; 5] = [
     workload_resource!("cronjobs", "CronJob", "batch"),
 ];
 
+/// So many of a Service's pods tell why none is Ready.
+const MAX_SELECTED: usize = 8;
 const UNSCHEDULED: &str = "spec.nodeName=,status.phase=Pending";
 
 impl WorkloadResource {
@@ -66,7 +68,7 @@ pub enum MapPart {
     WithoutCalls,
     /// Without findings, or anything of the pod network.
     HostPorts,
-    /// Without what only commands read: the history, the calls and the silenced findings.
+    /// Without what only commands read: the history, the calls and the silenced risks.
     Judged,
 }
 
@@ -207,6 +209,36 @@ impl Cluster {
         namespace: Option<&str>,
     ) -> Result<Vec<WorkloadSpec>, ApiError> {
         self.list_in(namespace, kind.collection()).await
+    }
+
+    /// What cannot be listed is logged, and leaves the selection unknown.
+    pub async fn list_selection(&self, service: &Service) -> Selection {
+        let mut selected = pods(
+            "status.phase!=Succeeded,status.phase!=Failed".into(),
+            |json| Ok(from_slice::<objects::Pod>(json)?.into_trimmed()),
+        );
+        let terms = service
+            .selector
+            .iter()
+            .map(|(key, it)| format!("{key}={it}"));
+        selected.label_selector = Some(Vec::from_iter(terms).join(","));
+        let as_of = self.now();
+        let mut pods = self
+            .list_in(service.object.namespace.as_deref(), selected)
+            .await;
+        match &mut pods {
+            Ok(pods) => {
+                pods.truncate(MAX_SELECTED);
+                pods.shrink_to_fit();
+            }
+            Err(error) => {
+                tracing::warn!("Cannot list the pods of {}: {error}.", service.object.key())
+            }
+        }
+        Selection {
+            as_of,
+            pods: pods.ok(),
+        }
     }
 
     /// In every namespace.

@@ -2,8 +2,10 @@
 
 mod state;
 
-use portwatch_model::LimitKind;
-use portwatch_model::cluster::{ClusterView, Promises, Touched};
+use std::collections::BTreeMap;
+
+use portwatch_model::cluster::{ClusterView, Promises, Service, Touched};
+use portwatch_model::{LimitKind, ObjectKey, Time};
 use tokio::sync::mpsc;
 
 use self::state::{Change, State};
@@ -21,6 +23,8 @@ pub struct Mirror {
     changes: Watch<Change>,
     /// Takes the namespaces whose promises are to be read.
     questions: mpsc::UnboundedSender<String>,
+    /// Takes the Services whose selections are.
+    selectors: mpsc::UnboundedSender<Service>,
     clock: ServerClock,
     state: State,
 }
@@ -73,10 +77,18 @@ impl Cluster {
         }
         let (questions, namespaces) = mpsc::unbounded_channel();
         let fault = self.fault(LimitKind::ApiServer, "read autoscalers' Events");
-        tokio::spawn(read_promises(self.clone(), fault, namespaces, sender));
+        tokio::spawn(read_promises(
+            self.clone(),
+            fault,
+            namespaces,
+            sender.clone(),
+        ));
+        let (selectors, services) = mpsc::unbounded_channel();
+        tokio::spawn(read_selections(self.clone(), services, sender));
         Mirror {
             changes,
             questions,
+            selectors,
             clock: self.clock.clone(),
             state: State::new(is_trial),
         }
@@ -103,7 +115,37 @@ async fn read_promises(
     }
 }
 
+/// One at a time, so that many broken Services are no burden to the API server.
+async fn read_selections(
+    cluster: Cluster,
+    mut services: mpsc::UnboundedReceiver<Service>,
+    changes: mpsc::Sender<Change>,
+) {
+    while let Some(service) = services.recv().await {
+        let selection = cluster.list_selection(&service).await;
+        let _ = changes
+            .send(Change::Selection(service.object.key(), selection))
+            .await;
+    }
+}
+
 impl Mirror {
+    /// Keeps the selections of these Services alone. Each is read again once its time has come, if it is from before then.
+    pub fn want_selections(&mut self, wanted: &BTreeMap<ObjectKey, Time>) {
+        let State {
+            view, selecting, ..
+        } = &mut self.state;
+        view.selections.retain(|key, _| wanted.contains_key(key));
+        for (key, &due) in wanted.iter().filter(|(_, due)| **due <= view.now) {
+            let is_old = view.selections.get(key).is_none_or(|it| it.as_of < due);
+            if let Some(service) = view.services.get(key).filter(|_| is_old)
+                && selecting.insert(key.clone())
+            {
+                let _ = self.selectors.send(service.clone());
+            }
+        }
+    }
+
     /// Takes in changes, and returns after one that matters. Safe to cancel.
     pub async fn changed(&mut self) {
         while !self

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use portwatch_model::cluster::{
-    Aspect, ClusterView, EndpointSlice, Node, PendingPod, Promises, Service, SliceKey, StoredMap,
-    Touched, WorkloadSpec,
+    Aspect, ClusterView, EndpointSlice, Node, PendingPod, Promises, Selection, Service, SliceKey,
+    StoredMap, Touched, WorkloadSpec,
 };
 use portwatch_model::{NodeMap, ObjectKey, Pod, PodUid, Port, Protocol, Time, WorkloadKind};
 
@@ -27,6 +27,8 @@ pub(super) enum Change {
     Workloads(WorkloadResource, Update<WorkloadSpec>),
     /// Of a namespace.
     Promises(String, Promises),
+    /// Of a Service.
+    Selection(ObjectKey, Selection),
 }
 
 /// The view, and how far it can be trusted.
@@ -43,6 +45,8 @@ pub(super) struct State {
     pub(super) is_live: BTreeMap<&'static str, bool>,
     /// The namespaces whose promises are being read.
     pub(super) asked: BTreeSet<String>,
+    /// The Services whose selections are.
+    pub(super) selecting: BTreeSet<ObjectKey>,
     deleted_workloads: BTreeMap<ObjectKey, Time>,
     node_ports_seen: BTreeMap<(Protocol, Port), Time>,
 }
@@ -135,6 +139,11 @@ impl State {
                 self.asked.remove(&namespace);
                 self.view.promises.insert(namespace, promises);
                 self.touch_if(true, Aspect::Pending)
+            }
+            Change::Selection(service, selection) => {
+                self.selecting.remove(&service);
+                self.view.selections.insert(service, selection);
+                self.touch_if(true, Aspect::FailingCalls)
             }
         }
     }

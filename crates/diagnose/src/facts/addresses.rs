@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use portwatch_model::cluster::{ClusterView, Node, Service, StoredMap};
 use portwatch_model::{
-    CallKey, CallLog, CallParty, Calls, ClaimKind, Lease, NodeMap, Pod, Port, Protocol, Time,
+    CallKey, CallLog, CallParty, Calls, ClaimKind, Lease, NodeMap, Pod, PodRef, Port, Protocol,
+    Time,
 };
 
 use super::ownership::call_party;
@@ -85,6 +87,8 @@ pub(crate) enum Target<'a> {
 pub(crate) struct OtherPods(Vec<(CallParty, String, Vec<Lease>)>);
 
 impl OtherPods {
+    pub(crate) const NONE: &OtherPods = &OtherPods(Vec::new());
+
     /// `listed` are what the API server has now. A map can lack a new pod for a minute.
     pub(crate) fn of(view: &ClusterView, listed: &[Pod]) -> OtherPods {
         let lease = |from| {
@@ -235,28 +239,39 @@ impl<'a> Addresses<'a> {
             return Target::NodePort(service);
         }
         let of_map = |map: &'a NodeMap| {
-            let holder = |namespace: &str, name: &str| {
-                let mut logs = map.calls.as_deref()?.logs.iter();
-                Holder::of(logs.find(|it| {
-                    it.owner.namespace() == Some(namespace) && it.owner.pod() == Some(name)
-                })?)
-            };
-            let mut claims = map.claims.iter().filter(|it| it.kind == ClaimKind::Mapped);
-            if let Some(claim) = claims.find(|it| (it.wanted.protocol, it.wanted.port) == wanted) {
-                return holder(&claim.pod.namespace, &claim.pod.name).map(Target::HostPort);
-            }
-            let listener = map
-                .listeners
-                .iter()
-                .find(|it| (it.binding.protocol, it.binding.port) == wanted)?;
-            let pod = listener.owner.pod()?;
-            holder(&pod.namespace, &pod.name).map(Target::Pod)
+            let (pod, is_host_port) = pod_on_port(map, call.protocol, call.port)?;
+            let mut logs = map.calls.as_deref()?.logs.iter();
+            let log = logs.find(|it| {
+                it.owner.namespace() == Some(&pod.namespace) && it.owner.pod() == Some(&pod.name)
+            })?;
+            Holder::of(log).map(if is_host_port {
+                Target::HostPort
+            } else {
+                Target::Pod
+            })
         };
         self.view
             .last_map(node)
             .and_then(of_map)
             .unwrap_or(Target::Node(node))
     }
+}
+
+/// The pod that gets the calls to a port of the node, and whether it does so by a hostPort's rule.
+pub(super) fn pod_on_port(
+    map: &NodeMap,
+    protocol: Protocol,
+    port: Port,
+) -> Option<(&Arc<PodRef>, bool)> {
+    let mut claims = map.claims.iter().filter(|it| it.kind == ClaimKind::Mapped);
+    if let Some(claim) = claims.find(|it| (it.wanted.protocol, it.wanted.port) == (protocol, port))
+    {
+        return Some((&claim.pod, true));
+    }
+    let mut listeners = map.listeners.iter();
+    let listener =
+        listeners.find(|it| (it.binding.protocol, it.binding.port) == (protocol, port))?;
+    Some((listener.owner.pod()?, false))
 }
 
 /// A node's own addresses, and those of its pods on the host network.

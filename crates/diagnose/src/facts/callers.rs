@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use portwatch_model::cluster::{ClusterView, EndpointState};
-use portwatch_model::{Caller, Pod, Refusal, Time};
+use portwatch_model::{Caller, Pod, Refusal, Remote, Time};
 
 use super::addresses::of_node;
 use crate::Audience;
@@ -20,6 +20,8 @@ pub(crate) enum CallerName {
     },
     Node(String),
     Address(IpAddr),
+    /// The first address of a public /24 or /48.
+    Network(IpAddr),
     Within,
 }
 
@@ -91,7 +93,8 @@ impl TurnedAway {
                 namespace, name, ..
             } => to.pod_named(namespace, name),
             CallerName::Node(name) => format!("node {name}"),
-            CallerName::Address(_) if to.is_redacting() => "a peer".into(),
+            CallerName::Address(_) | CallerName::Network(_) if to.is_redacting() => "a peer".into(),
+            CallerName::Network(ip) => format!("{ip}/{}", Remote::prefix(*ip)),
             CallerName::Address(ip) => ip.to_string(),
             CallerName::Within => "the pod itself or its mesh proxy".into(),
         };

@@ -7,6 +7,7 @@ pub(crate) mod declared;
 pub(crate) mod idle;
 pub(crate) mod idle_ports;
 pub(crate) mod judged_ports;
+pub(crate) mod near_labels;
 pub(crate) mod networks;
 pub(crate) mod ownership;
 pub(crate) mod programs;

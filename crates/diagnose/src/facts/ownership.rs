@@ -1,6 +1,6 @@
 //! Whether two parties are one, are kin, or are strangers.
 
-use portwatch_model::cluster::WorkloadSpec;
+use portwatch_model::cluster::{ClusterView, WorkloadSpec};
 use portwatch_model::{
     CallParty, ObjectKey, ObjectKind, ObjectRef, Origin, Owner, OwnerKey, Pod, PodRef, Process,
     WorkloadKind,
@@ -142,6 +142,25 @@ pub(crate) fn makes(workload: &WorkloadSpec, pod: &PodRef) -> bool {
         || matches!(object.kind, ObjectKind::Workload(WorkloadKind::Other(_)))
             && object.namespace.as_ref() == Some(&pod.namespace)
             && workload.has_labels_of(pod)
+}
+
+/// The object that an Event about all such pods goes on, and whose annotations silence it. None if that is on its way out.
+pub(crate) fn workload_for_events(
+    view: &ClusterView,
+    pod: &PodRef,
+) -> Option<(ObjectRef, ObjectRef)> {
+    match view.workload_of(pod) {
+        Some(workload) if workload.is_deleted => None,
+        Some(workload) => Some((
+            workload.parent.as_ref().unwrap_or(&workload.object).clone(),
+            workload.object.clone(),
+        )),
+        // Of a kind that is not watched, only what its pods say is known.
+        None => {
+            let object = pod.workload_object().unwrap_or_else(|| pod.object());
+            Some((object.clone(), object))
+        }
+    }
 }
 
 /// What an owner counts as across nodes.

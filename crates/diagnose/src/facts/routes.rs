@@ -23,6 +23,8 @@ pub(crate) const SETTLING: Duration = Duration::from_secs(60);
 /// A map tells of a pod's new listener at most this much later: a poll, and the gap between writes.
 pub(crate) const MAP_LAG: Duration = SLOW_WRITE_GAP.saturating_add(Duration::from_secs(5));
 
+const CALLED: &[EndpointState] = &[EndpointState::Ready, EndpointState::Published];
+
 /// What a call to one pod finds.
 pub(crate) enum Outcome {
     Served,
@@ -181,29 +183,43 @@ pub(crate) enum Naming {
 
 /// Those that have a Ready pod.
 pub(crate) fn routes<'a>(view: &'a ClusterView, service: &'a Service) -> Vec<Route<'a>> {
-    routes_to(view, service, &[EndpointState::Ready])
+    routes_to(view, service, &[EndpointState::Ready], || {
+        judged_ports(view, service)
+    })
 }
 
 /// The same, with the pods that get calls although they are not Ready. No rule blames those for a closed port.
 pub(crate) fn called_routes<'a>(view: &'a ClusterView, service: &'a Service) -> Vec<Route<'a>> {
-    routes_to(
-        view,
-        service,
-        &[EndpointState::Ready, EndpointState::Published],
-    )
+    routes_to(view, service, CALLED, || judged_ports(view, service))
+}
+
+/// One of those. None if no pod gets the port's calls.
+pub(crate) fn called_route<'a>(
+    view: &'a ClusterView,
+    service: &'a Service,
+    port: &'a ServicePort,
+    is_ipv4: bool,
+) -> Option<Route<'a>> {
+    let both = routes_to(view, service, CALLED, || vec![port]);
+    both.into_iter().find(|it| it.is_ipv4 == is_ipv4)
+}
+
+/// When the Service or its endpoints last changed.
+pub(crate) fn last_change(view: &ClusterView, service: &Service) -> Time {
+    view.slices_of(service)
+        .map(|it| it.changed)
+        .fold(service.changed, Time::max)
 }
 
 fn routes_to<'a>(
     view: &'a ClusterView,
     service: &'a Service,
     states: &[EndpointState],
+    ports: impl FnOnce() -> Vec<&'a ServicePort>,
 ) -> Vec<Route<'a>> {
     let namespace = service.object.namespace.as_deref().unwrap_or_default();
     let slices: Vec<_> = view.slices_of(service).collect();
-    let changed = slices
-        .iter()
-        .map(|it| it.changed)
-        .fold(service.changed, Time::max);
+    let changed = last_change(view, service);
     let targets = |slice: &'a EndpointSlice| {
         let ports = slice.ports.iter().rev();
         (
@@ -220,7 +236,7 @@ fn routes_to<'a>(
     if slices.is_empty() {
         return Vec::new();
     }
-    let ports = judged_ports(view, service);
+    let ports = ports();
     let route = |port: &'a ServicePort, is_ipv4| {
         let mut route = Route {
             service,

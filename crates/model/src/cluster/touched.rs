@@ -24,6 +24,10 @@ pub enum Aspect {
     Silencing,
     /// Which pod or node has which address.
     Addresses,
+    /// The maps' failing calls, and the selections that were read for them.
+    FailingCalls,
+    /// The maps' losses, and the workloads and Services that they are judged by.
+    Losses,
 }
 
 impl Aspect {
@@ -36,6 +40,8 @@ impl Aspect {
         Aspect::Pending,
         Aspect::Silencing,
         Aspect::Addresses,
+        Aspect::FailingCalls,
+        Aspect::Losses,
     ];
 }
 
@@ -57,6 +63,10 @@ impl Touched {
             is_everything: true,
             ..Touched::default()
         }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        *self == Touched::default()
     }
 
     pub fn has(&self, aspect: Aspect) -> bool {
@@ -110,6 +120,8 @@ impl Touched {
             Aspect::Silencing,
         );
         self.add_if(old.pods != new.pods, Aspect::Addresses);
+        self.add_if(old.failing != new.failing, Aspect::FailingCalls);
+        self.add_if(old.losses != new.losses, Aspect::Losses);
         for map in [old, new] {
             for pods in map
                 .pods
@@ -160,6 +172,7 @@ impl Touched {
         for service in before.into_iter().chain(after) {
             self.add_if(service.ignore.is_some(), Aspect::Silencing);
             self.services.insert(service.object.key());
+            self.aspects.insert(Aspect::Losses);
         }
     }
 
@@ -193,6 +206,7 @@ impl Touched {
     pub fn workload(&mut self, workload: &WorkloadSpec) {
         let has_host_ports = workload.template.is_some();
         self.add_if(has_host_ports, Aspect::Workloads);
+        self.add_if(workload.servers.is_some(), Aspect::Losses);
         self.add_if(
             has_host_ports || workload.ignore.is_some() || workload.parent.is_some(),
             Aspect::Silencing,

@@ -44,6 +44,15 @@ pub struct Promises {
     pub pods: BTreeSet<PodUid>,
 }
 
+/// The pods that a Service selects. Its EndpointSlices leave out those that have no address yet.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Selection {
+    /// When this was read.
+    pub as_of: Time,
+    /// The first few that have not finished. None if they could not be listed.
+    pub pods: Option<Vec<Pod>>,
+}
+
 /// A node's map, with when its agent wrote it, by the API server's clock.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoredMap {
@@ -88,6 +97,10 @@ pub struct ClusterView {
     pub log: Option<FindingLog>,
     /// By namespace, for those with Pending pods.
     pub promises: BTreeMap<String, Promises>,
+    /// By Service, for those that have failing callers and no ready endpoint.
+    pub selections: BTreeMap<ObjectKey, Selection>,
+    /// The pods at the addresses of failing calls that no map has, where a command has asked for them.
+    pub callees: Vec<Pod>,
 }
 
 impl ClusterView {

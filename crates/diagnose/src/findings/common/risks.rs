@@ -8,6 +8,7 @@ use portwatch_model::{
     Finding, FindingKey, ObjectRef, OpenFinding, Owner, Reason, Time, WorkloadKind,
 };
 
+use crate::facts::ownership::workload_for_events;
 use crate::views::survey::Survey;
 use crate::wording::phrases::counted;
 use crate::{ClusterDraft, Draft};
@@ -109,19 +110,11 @@ impl Shared {
 /// None while the risk's pod is unknown, or its workload is on its way out.
 fn on_workload(view: &ClusterView, node: &str, risk: &Finding) -> Option<Finding> {
     let (on, owner) = match &risk.owner {
-        Owner::Pod { pod, .. } => match (&pod.workload, view.workload_of(pod)) {
-            (None, _) => (pod.object(), risk.owner.clone()),
-            (_, Some(workload)) if workload.is_deleted => return None,
-            (_, Some(workload)) => (
-                workload.parent.as_ref().unwrap_or(&workload.object).clone(),
-                Owner::Object(workload.object.clone()),
-            ),
-            // Of a kind that is not watched, only what its pods say is known.
-            (Some(_), None) => {
-                let object = pod.workload_object()?;
-                (object.clone(), Owner::Object(object))
-            }
-        },
+        Owner::Pod { pod, .. } if pod.workload.is_none() => (pod.object(), risk.owner.clone()),
+        Owner::Pod { pod, .. } => {
+            let (on, workload) = workload_for_events(view, pod)?;
+            (on, Owner::Object(workload))
+        }
         Owner::UnlistedPod { .. } => return None,
         owner => (ObjectRef::node(node), owner.clone()),
     };
