@@ -91,6 +91,7 @@ pub(crate) async fn run(Args { common, pod_name }: Args) -> anyhow::Result<()> {
                 if let Some((view, touched)) = view {
                     controller.find(&cluster, view, touched, &mut began).await;
                     wait = controller.judge(view);
+                    mirror.want_selections(controller.judge.wanted_selections());
                 }
                 controller.show_metrics(is_judging);
                 earliest = Instant::now() + (began.elapsed() * 20).clamp(PAUSES.0, PAUSES.1);

@@ -20,7 +20,10 @@ pub use findings::common::causes::{Brief, CauseEntry};
 pub use findings::common::draft::{ClusterDraft, Draft, Problem};
 pub use findings::common::rule::Rule;
 pub use findings::invalid_ignore::complaint;
-pub use runners::cluster::{Judge, Pass, cluster_findings, lost_without_maps};
+pub use runners::cluster::{
+    Judge, Pass, called_namespaces, cluster_findings, lost_without_maps, unnamed_callees,
+    wanted_selections,
+};
 pub use runners::ledger::Ledger;
 pub use runners::node::{Settings, Snapshot, Step, Tracker};
 pub use views::binds::verdict::Ruling;

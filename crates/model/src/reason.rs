@@ -57,6 +57,8 @@ macro_rules! reasons {
             HostPortBroken: Warning, host_port_broken;
             AcceptQueueFull: Warning, accept_queue_full;
             ReceiveQueueFull: Warning, receive_queue_full;
+            CallsFailing: Warning, calls_failing;
+            CallsBlocked: Warning, calls_blocked;
             InvalidIgnore: Warning, invalid_ignore;
             PortInEphemeralRange: Risk, port_in_ephemeral_range;
             PortInNodePortRange: Risk, port_in_node_port_range;

@@ -20,4 +20,5 @@ pub(crate) mod serving;
 pub(crate) mod shadowing;
 pub(crate) mod silence;
 pub(crate) mod silencing;
+pub(crate) mod way;
 pub(crate) mod well_known;

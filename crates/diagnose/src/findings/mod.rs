@@ -2,6 +2,8 @@
 
 mod accept_queue_full;
 pub(crate) mod bind_failed;
+pub(crate) mod calls_blocked;
+pub(crate) mod calls_failing;
 pub(crate) mod common;
 mod ephemeral_ports_low;
 mod host_port_blocked;
@@ -23,7 +25,7 @@ mod ready_without_listener;
 mod receive_queue_full;
 mod rollout_will_conflict;
 mod service_port_unserved;
-mod service_unreachable;
+pub(crate) mod service_unreachable;
 mod traffic_before_ready;
 
 use portwatch_model::Reason;

@@ -64,7 +64,7 @@ impl Party {
         if self.prefers_host { NODE_IP } else { self.ip }
     }
 
-    fn object(&self, kind: &str, name: &str) -> ObjectRef {
+    pub(crate) fn object(&self, kind: &str, name: &str) -> ObjectRef {
         let namespace = Some(self.namespace.into());
         ObjectRef {
             namespace,
@@ -138,7 +138,6 @@ impl Party {
 pub(crate) struct Scene<'a> {
     pub(crate) stage: &'a mut Stage,
     /// For the Services and workloads. The node and its map are added afterwards.
-    #[allow(dead_code, reason = "only the controller's reasons need it")]
     pub(crate) cluster: &'a mut ClusterView,
     pub(crate) victim: &'a Party,
     /// The victim's process.

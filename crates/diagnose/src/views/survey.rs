@@ -16,7 +16,7 @@ pub(crate) type MappedRefusal<'a> = (&'a NodeMap, &'a Refusal);
 /// A cluster, with what several rules need. Each part is worked out only if a rule asks for it.
 pub(crate) struct Survey<'a> {
     pub(crate) view: &'a ClusterView,
-    callers: &'a [Pod],
+    pub(crate) callers: &'a [Pod],
     service_ports: OnceCell<ServicePorts<'a>>,
     /// By node, where the view has the pods themselves.
     spec_claims: OnceCell<BTreeMap<&'a str, Vec<Claim>>>,

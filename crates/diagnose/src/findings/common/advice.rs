@@ -95,3 +95,10 @@ pub(crate) fn wait_for_run(runs: &Runs) -> String {
                         concurrencyPolicy Forbid keeps scheduled runs from overlapping.".into(),
     }
 }
+
+pub(crate) fn look_at_unready(pod: &portwatch_model::Pod) -> String {
+    format!(
+        "See why with `kubectl describe pod -n {} {}`.",
+        pod.id.namespace, pod.id.name
+    )
+}

@@ -26,7 +26,7 @@ pub trait Problem {
         false
     }
 
-    /// The callers that its sentence would give as bare addresses.
+    /// The callers, or the callee, that its sentence would give as bare addresses.
     fn unnamed_callers(&self) -> Vec<IpAddr> {
         Vec::new()
     }
@@ -49,6 +49,8 @@ pub struct Draft {
     pub(crate) slip: Option<Arc<str>>,
     /// For `check`: applying the manifests need not bring it about.
     pub(crate) is_note: bool,
+    /// It is a verdict on failing calls, and so explains no others.
+    pub(crate) is_of_calls: bool,
 }
 
 impl Deref for Draft {
@@ -86,6 +88,7 @@ impl Draft {
             is_pool: false,
             slip: None,
             is_note: false,
+            is_of_calls: false,
         }
     }
 

@@ -4,5 +4,6 @@ pub(crate) mod advice;
 pub(crate) mod causes;
 pub(crate) mod draft;
 pub(crate) mod failed_call;
+pub(crate) mod failing;
 pub(crate) mod risks;
 pub(crate) mod rule;

@@ -4,6 +4,7 @@ use portwatch_model::cluster::Aspect;
 use portwatch_model::{Finding, OpenFinding};
 
 use super::causes::{Brief, CauseEntry};
+use crate::views::failures::Failures;
 use crate::views::node::NodeView;
 use crate::views::plan::Plan;
 use crate::views::routing::Routing;
@@ -27,6 +28,8 @@ pub struct Rule {
     pub(crate) reads: &'static [Aspect],
     /// For the same two, where the rule goes by Services' routes and by refusals. It runs for each namespace that has changed.
     pub(crate) in_namespace: fn(&Routing) -> Vec<ClusterDraft>,
+    /// For the same two, where the rule goes by the calls that keep failing.
+    pub(crate) in_calls: fn(&Failures) -> Vec<ClusterDraft>,
     /// What those forms cannot judge without PortMaps, if no agent judges it either.
     pub(crate) needs_maps: Option<&'static str>,
     /// For `check`.
@@ -57,6 +60,7 @@ impl Rule {
             in_cluster: |_| Vec::new(),
             reads: Aspect::ALL,
             in_namespace: |_| Vec::new(),
+            in_calls: |_| Vec::new(),
             needs_maps: None,
             in_plan: |_| Vec::new(),
             #[cfg(test)]

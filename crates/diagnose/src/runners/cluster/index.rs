@@ -6,6 +6,7 @@ use std::time::Duration;
 use portwatch_model::cluster::{Aspect, ClusterView, PendingPod, StoredMap, Touched};
 use portwatch_model::{ObjectKey, Time};
 
+use super::calls::CallsPass;
 use crate::ClusterDraft;
 use crate::facts::routes::{MAP_LAG, SETTLING};
 use crate::findings::rules;
@@ -14,6 +15,8 @@ use crate::views::survey::Survey;
 
 /// How often a namespace is judged while its Services settle, or while its callers' addresses change hands.
 const WHILE_IN_FLUX: Duration = Duration::from_secs(5);
+/// How often the losses are judged for their age alone.
+const LOSSES_AGE: Duration = Duration::from_secs(600);
 /// A namespace rests this long for each backend that judging it took. That is about 50 times the work.
 const REST_PER_BACKEND: Duration = Duration::from_micros(50);
 
@@ -97,6 +100,8 @@ pub(super) struct Index {
     /// In the order of the rules.
     of_cluster: Vec<Drafts>,
     namespaces: BTreeMap<String, Namespace>,
+    of_calls: Drafts,
+    pub(super) calls: CallsPass,
     /// The nodes whose maps were too old at the last update.
     stale: BTreeSet<String>,
     updated: Time,
@@ -128,7 +133,22 @@ impl Index {
         }
         self.namespaces
             .retain(|_, it| it.is_touched || it.has_callers || !it.troubled.is_empty());
+        if self.calls.is_due(&touched, has_changed, view.now) {
+            has_changed |= self.judge_calls(survey, admit);
+        }
         has_changed
+    }
+
+    /// The other rules go first, since their findings explain calls. True if the drafts may have changed.
+    fn judge_calls(&mut self, survey: &Survey, admit: Admit) -> bool {
+        let of_namespaces = self.namespaces.values().map(|it| &it.drafts);
+        let others = self
+            .of_cluster
+            .iter()
+            .chain(of_namespaces)
+            .flat_map(|it| &it.admitted);
+        let drafts = self.calls.judge(survey, others.map(|it| &it.draft));
+        self.of_calls.replace(drafts, admit)
     }
 
     /// Makes the drafts of these namespaces again, for a survey that knows more callers.
@@ -140,6 +160,9 @@ impl Index {
         {
             namespace.judge(name, survey, admit);
         }
+        if !survey.callers.is_empty() {
+            self.judge_calls(survey, admit);
+        }
     }
 
     pub(super) fn drafts(&self) -> impl Iterator<Item = &ClusterDraft> {
@@ -147,15 +170,16 @@ impl Index {
         self.of_cluster
             .iter()
             .chain(of_namespaces)
+            .chain([&self.of_calls])
             .flat_map(|it| &it.admitted)
     }
 
-    /// Whether a change waits for a namespace's rest to end.
+    /// Whether a change waits for a rest to end.
     pub(super) fn is_behind(&self) -> bool {
-        self.namespaces.values().any(|it| it.is_touched)
+        self.calls.is_touched || self.namespaces.values().any(|it| it.is_touched)
     }
 
-    /// Adds what time alone has changed: a map has gone stale, or a Pending pod has waited long enough.
+    /// Adds what time alone has changed: a map has gone stale, a Pending pod has waited long enough, or losses have aged.
     fn note_time(&mut self, view: &ClusterView, touched: &mut Touched) {
         let is_stale = |map: &Result<_, _>| matches!(map, Ok(stored) if !StoredMap::is_recent(stored, view.now));
         let stale = view.maps.iter().filter(|(_, map)| is_stale(map));
@@ -175,6 +199,10 @@ impl Index {
         };
         if view.pending.values().any(has_passed_mark) {
             touched.aspects.insert(Aspect::Pending);
+        }
+        let period = |time: Time| time.since(Time(0)).as_secs() / LOSSES_AGE.as_secs();
+        if period(self.updated) != period(view.now) {
+            touched.aspects.insert(Aspect::Losses);
         }
         (self.stale, self.updated) = (stale, view.now);
     }

@@ -1,13 +1,14 @@
 //! The controller's findings from one pass to the next, and from one controller to the next.
 
 use std::cell::LazyCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::time::Duration;
 
 use portwatch_model::cluster::{ClusterView, Touched};
 use portwatch_model::{
-    Change, FindingLog, History, OpenFinding, Part, Pod, Silencer, Time, share_out,
+    Change, FailingSeries, FindingLog, History, ObjectKey, OpenFinding, Part, Pod, Silencer, Time,
+    share_out,
 };
 
 use super::index::Index;
@@ -80,6 +81,16 @@ impl Judge {
     /// Whether some change is yet to be judged.
     pub fn is_behind(&self) -> bool {
         self.index.is_behind()
+    }
+
+    /// The Services whose pods the rules go by, each with when those are next to be listed.
+    pub fn wanted_selections(&self) -> &BTreeMap<ObjectKey, Time> {
+        &self.index.calls.wanted
+    }
+
+    /// How many calls keep failing.
+    pub fn failing_calls(&self) -> &BTreeMap<FailingSeries, u32> {
+        &self.index.calls.series
     }
 
     /// Takes over from the last controller, if there was one.

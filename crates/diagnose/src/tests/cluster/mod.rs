@@ -5,6 +5,8 @@ mod answers;
 mod check;
 mod controller;
 mod day_two;
+mod failing;
+mod failing_scenes;
 mod fleet;
 mod gate;
 mod hidden;

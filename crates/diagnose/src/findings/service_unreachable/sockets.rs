@@ -7,28 +7,13 @@ use std::time::Duration;
 
 use portwatch_model::{CauseName, Reason};
 
-use super::{Rule, causes, fix};
+use super::cause::Cause;
 use crate::facts::callers::TurnedAway;
 use crate::facts::routes::{Route, turned_away};
 use crate::facts::serving::{Gap, Miss};
 use crate::views::routing::Routing;
 use crate::wording::phrases::{capitalised, counted};
 use crate::{Audience, ClusterDraft, Draft, Problem};
-
-pub(super) const RULE: Rule = Rule {
-    causes: Cause::ALL,
-    in_namespace,
-    needs_maps: Some("ServiceUnreachable"),
-    ..Rule::new("A Service's callers are turned away.", fix::SEE_EVENT)
-};
-
-causes! {
-    ServiceUnreachable:
-    NoListener = "no-listener" ("Callers are turned away: the pods listen elsewhere.", "Correct targetPort."),
-    Loopback = "loopback" ("Callers are turned away: the pods listen on loopback.", fix::LISTEN_ON_ALL),
-    OtherFamily = "other-family" ("Callers are turned away: the pods have the other IP family.", fix::LISTEN_IN_BOTH),
-    Selector = "selector" ("Callers are turned away: the selector takes in pods that never serve.", "Narrow it."),
-}
 
 /// The node counts refusals at a port that no pod declares whether or not a pod is Ready, so they may be of a rollout.
 const HOST_ROLLOUT: Duration = Duration::from_secs(30);
@@ -48,7 +33,7 @@ struct TooWide {
     callers: TurnedAway,
 }
 
-fn in_namespace(routing: &Routing) -> Vec<ClusterDraft> {
+pub(super) fn in_namespace(routing: &Routing) -> Vec<ClusterDraft> {
     let mut broken: Vec<_> = routing
         .troubled_routes()
         .filter_map(|route| Some((route, route.refused_mismatch()?)))
