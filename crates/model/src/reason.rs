@@ -65,6 +65,7 @@ macro_rules! reasons {
             HostPortUndeclared: Risk, host_port_undeclared;
             RolloutWillConflict: Risk, rollout_will_conflict;
             ServicePortUnserved: Risk, service_port_unserved;
+            RolloutDropsCalls: Risk, rollout_drops_calls;
             NodePortsInEphemeralRange: Risk, node_ports_in_ephemeral_range;
             PortConflictResolved: Notice of PortConflict, port_conflict_resolved;
             PortMapChanged: Notice, port_map_changed;

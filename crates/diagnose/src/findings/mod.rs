@@ -23,6 +23,7 @@ mod port_shared;
 pub(crate) mod port_unreachable;
 mod ready_without_listener;
 mod receive_queue_full;
+mod rollout_drops_calls;
 mod rollout_will_conflict;
 mod service_port_unserved;
 pub(crate) mod service_unreachable;

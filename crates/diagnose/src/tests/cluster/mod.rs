@@ -6,6 +6,7 @@ mod check;
 mod controller;
 mod day_two;
 mod failing;
+mod failing_rollouts;
 mod failing_scenes;
 mod fleet;
 mod gate;
