@@ -87,9 +87,52 @@ impl FromStr for ObjectName {
     }
 }
 
+/// A pod or a workload: `NAME`, `KIND/NAME` or `NAMESPACE/KIND/NAME`.
+#[derive(Clone, Debug)]
+pub(super) struct CallerName {
+    pub(super) namespace: Option<String>,
+    pub(super) object: ObjectName,
+}
+
+impl FromStr for CallerName {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<CallerName, String> {
+        let qualified = text
+            .trim()
+            .split_once('/')
+            .filter(|(_, rest)| rest.contains('/'));
+        let (namespace, object) = qualified.map_or((None, text), |(namespace, rest)| {
+            (Some(namespace.into()), rest)
+        });
+        let is_caller =
+            |it: &ObjectName| !matches!(it.kind, Some(ObjectKind::Service | ObjectKind::Node));
+        let object = object.parse().ok().filter(is_caller);
+        let object = object
+            .ok_or("expected a pod or a workload, such as deploy/web or NAMESPACE/pod/NAME")?;
+        Ok(CallerName { namespace, object })
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_caller_is_a_pod_or_a_workload_and_may_have_a_namespace() {
+        let read = |text: &str| {
+            text.parse::<CallerName>()
+                .map(|it| (it.namespace, it.object.name))
+        };
+        assert_eq!(read("deploy/web"), Ok((None, "web".into())));
+        assert_eq!(
+            read(" batch/pod/nightly\r"),
+            Ok((Some("batch".into()), "nightly".into()))
+        );
+        for text in ["svc/web", "node/a", "batch/nightly", "a/pod/b/c", ""] {
+            assert!(read(text).is_err(), "{text}");
+        }
+    }
 
     #[test]
     fn a_kind_is_read_as_kubectl_reads_it() {

@@ -9,7 +9,7 @@ use futures::future::join_all;
 use portwatch_cluster::{
     ApiError, Cluster, MapPart, NodeFilter, UserOptions, WORKLOAD_RESOURCES, connect_as_user,
 };
-use portwatch_diagnose::idle_workloads;
+use portwatch_diagnose::{called_namespaces, idle_workloads, unnamed_callees, wanted_selections};
 use portwatch_model::cluster::{ClusterView, Coverage, Promises, WorkloadSpec};
 use portwatch_model::printable;
 
@@ -200,7 +200,7 @@ pub(super) async fn read_ports(
 }
 
 /// Those of one namespace, or of all.
-async fn list_workloads(
+pub(super) async fn list_workloads(
     cluster: &Cluster,
     namespace: Option<&str>,
     coverage: &mut Coverage,
@@ -263,5 +263,41 @@ pub(super) async fn read_for_findings(
     // Promises as of long ago keep a pod waiting for a reading.
     let promises = promises.unwrap_or_else(|| vec![Promises::default(); namespaces.len()]);
     view.promises.extend(namespaces.into_iter().zip(promises));
+    read_for_calls(cluster, namespace, view).await
+}
+
+/// Adds what failing calls are judged by: the Services that one namespace calls in others, and the pods of those with no endpoint.
+async fn read_for_calls(
+    cluster: &Cluster,
+    namespace: Option<&str>,
+    view: &mut ClusterView,
+) -> anyhow::Result<()> {
+    /// Of the requests that are made together.
+    const AT_ONCE: usize = 8;
+    let mut others = namespace
+        .map(|it| called_namespaces(view, it))
+        .unwrap_or_default();
+    others.retain(|_| view.slices.is_some());
+    for other in others {
+        // Where the user may not list these, the calls stay unexplained.
+        let mut coverage = Coverage::default();
+        let (slices, workloads) = tokio::join!(
+            cluster.list_slices(Some(&other)),
+            list_workloads(cluster, Some(&other), &mut coverage)
+        );
+        let slices = optional(slices, Coverage::SLICES, &mut coverage)?;
+        view.slices
+            .get_or_insert_default()
+            .extend(slices.into_iter().flatten());
+        view.workloads
+            .extend(workloads?.into_iter().map(|it| (it.object.key(), it)));
+    }
+    view.callees = cluster.pods_at(&unnamed_callees(view)).await;
+    let wanted = Vec::from_iter(wanted_selections(view).filter_map(|key| view.services.get(&key)));
+    for services in wanted.chunks(AT_ONCE) {
+        let selections = join_all(services.iter().map(|it| cluster.list_selection(it))).await;
+        view.selections
+            .extend(services.iter().map(|it| it.object.key()).zip(selections));
+    }
     Ok(())
 }

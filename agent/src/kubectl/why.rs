@@ -2,21 +2,23 @@
 
 use std::process::ExitCode;
 
-use anyhow::bail;
-use portwatch_cluster::MapPart;
-use portwatch_diagnose::answers::{Asked, Evidence, Health, Sight, Walk, WalkCause, Why, why};
-use portwatch_model::cluster::ClusterView;
-use portwatch_model::{ObjectKind, ObjectRef, Severity};
+use anyhow::{Context, bail};
+use portwatch_cluster::{Cluster, MapPart};
+use portwatch_diagnose::answers::{
+    Asked, Evidence, Health, OneCaller, Sight, Walk, WalkCause, Why, why, why_from,
+};
+use portwatch_model::cluster::{ClusterView, Coverage};
+use portwatch_model::{ObjectKind, ObjectRef, Pod, Severity};
 use serde_json::{Value, json};
 
-use super::object_name::ObjectName;
-use super::source::{Source, explain, namespace_of, read_for_findings, read_ports};
+use super::object_name::{CallerName, ObjectName};
+use super::source::{Source, explain, list_workloads, namespace_of, read_for_findings, read_ports};
 use crate::output::Output;
 use crate::output::json::object_json;
 use crate::output::table::paint;
 use crate::status::FAILED;
 
-const OUT_OF_SIGHT: &str = "portwatch cannot see NetworkPolicies, firewalls, load balancers, a mesh's routes, or what a server answers.";
+const OUT_OF_SIGHT: &str = "NetworkPolicies and firewalls show only once they drop a call. portwatch cannot see load balancers, a mesh's routes, or what a server answers.";
 
 /// The flags of `why`.
 #[derive(Debug, clap::Args)]
@@ -27,6 +29,9 @@ pub(crate) struct Args {
     /// Its namespace [default: the context's]
     #[arg(short = 'n', long, value_name = "NAME")]
     namespace: Option<String>,
+    /// Follow one caller's way: a pod or a workload, such as deploy/web, or NAMESPACE/pod/NAME in another namespace
+    #[arg(long, value_name = "[NAMESPACE/]KIND/NAME")]
+    from: Option<CallerName>,
     #[command(flatten)]
     source: Source,
     #[command(flatten)]
@@ -37,6 +42,7 @@ pub(super) async fn run(
     Args {
         object,
         namespace,
+        from,
         source,
         output,
     }: Args,
@@ -50,23 +56,53 @@ pub(super) async fn run(
     let cluster = source.cluster().await?;
     let namespace = namespace_of(namespace, &cluster)?;
 
-    let nodes = source.filter(MapPart::WithoutCalls);
+    // Only the record tells of the calls that work.
+    let nodes = source.filter(if from.is_some() {
+        MapPart::Whole
+    } else {
+        MapPart::WithoutCalls
+    });
     let (view, pods) = tokio::join!(read_ports(&cluster, nodes), cluster.list_pods(&namespace));
     let (mut view, pods) = (view?, pods.map_err(|error| explain(error, "pods"))?);
     read_for_findings(&cluster, Some(&namespace), &mut view).await?;
     view.maps.retain(|node, _| view.nodes.contains_key(node));
     let evidence = Evidence::new(&view, &namespace, &pods);
     let callers = cluster.pods_at(&evidence.unnamed_callers()).await;
-    let evidence = evidence.knowing(&callers);
+    let mut evidence = evidence.knowing(&callers);
 
     let candidates = object.candidates(&namespace);
-    let answer = match candidates.iter().find_map(|it| why(&evidence, it)) {
+    let answer = match from {
+        Some(from) => {
+            let home = namespace_of(from.namespace.or(Some(namespace.clone())), &cluster)?;
+            let strangers = match home == namespace {
+                true => None,
+                false => Some(
+                    cluster
+                        .list_pods(&home)
+                        .await
+                        .map_err(|error| explain(error, "pods"))?,
+                ),
+            };
+            let caller = find_caller(
+                &cluster,
+                &from.object,
+                &home,
+                strangers.as_ref().unwrap_or(&pods),
+            )
+            .await?;
+            candidates
+                .iter()
+                .find_map(|it| why_from(&mut evidence, it, &caller))
+        }
+        None => candidates.iter().find_map(|it| why(&evidence, it)),
+    };
+    let answer = match answer {
         Some(answer) => answer,
         None => without_pods(&view, &candidates, &object)?,
     };
     let data = || {
         let steps: Value = answer.walks.iter().map(to_json).collect();
-        json!({"object": object_json(&answer.object), "health": answer.health().as_str(), "steps": steps})
+        json!({"object": object_json(&answer.object), "from": answer.from.as_ref().map(object_json), "health": answer.health().as_str(), "steps": steps})
     };
     output.print(&answer.sight, data, || Ok(text(&answer)))?;
     Ok(ExitCode::from(match answer.health() {
@@ -74,6 +110,39 @@ pub(super) async fn run(
         Health::Broken => 1,
         Health::Unknown => FAILED,
     }))
+}
+
+/// `pods` are those of its namespace. A workload that has none now, such as a CronJob, may have called before.
+async fn find_caller<'a>(
+    cluster: &Cluster,
+    given: &ObjectName,
+    namespace: &str,
+    pods: &'a [Pod],
+) -> anyhow::Result<OneCaller<'a>> {
+    let mut candidates = given.candidates(namespace);
+    candidates.retain(|it| it.kind != ObjectKind::Service);
+    if let Some(caller) = candidates
+        .iter()
+        .find_map(|it| OneCaller::with_pods(it, pods))
+    {
+        return Ok(caller);
+    }
+    let workloads = list_workloads(cluster, Some(namespace), &mut Coverage::default()).await?;
+    let idle = candidates.iter().find(|it| {
+        workloads
+            .iter()
+            .any(|workload| workload.object.key() == it.key())
+    });
+    let kind = given
+        .kind
+        .as_ref()
+        .map_or("pod or workload", ObjectKind::as_str);
+    idle.map(OneCaller::without_pods).with_context(|| {
+        format!(
+            "there is no {kind} \"{}\" in namespace {namespace}",
+            given.name
+        )
+    })
 }
 
 /// A workload that has no pod turns everyone away. Anything else is a wrong name.
@@ -142,11 +211,14 @@ fn to_json(walk: &Walk) -> Value {
 fn text(answer: &Why) -> String {
     let mut lines = Vec::new();
     for walk in &answer.walks {
-        let title = if walk.title.is_empty() {
+        let mut title = if walk.title.is_empty() {
             walk.object.to_string()
         } else {
             format!("{}, {}", walk.object, walk.title)
         };
+        if let Some(from) = answer.from.as_ref().filter(|it| **it != walk.object) {
+            title = format!("{from} calls {title}");
+        }
         lines.push(if walk.health == Health::Broken {
             paint(&title, Severity::Warning)
         } else {
@@ -156,6 +228,9 @@ fn text(answer: &Why) -> String {
         lines.extend(walk.fix.clone());
     }
     match answer.health() {
+        Health::Well if answer.has_optional_calls() => {
+            lines.push("portwatch found no break. The calls that are listed keep failing, and may be optional.".into())
+        }
         Health::Well if answer.sight.is_whole() => {
             lines.push(format!("All is well as far as the sockets. {OUT_OF_SIGHT}"))
         }

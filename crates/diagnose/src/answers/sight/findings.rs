@@ -48,6 +48,7 @@ impl Sight {
             self.note_cut(view, map, &[Part::Refusals], "ports that turn callers away");
             self.note_cut(view, map, &[Part::Pods], "pods");
         }
+        self.note_calls_of(maps(view, nodes), view.coverage.namespace.as_deref());
         let is_asked = |key: &ObjectKey| {
             view.coverage
                 .namespace
@@ -75,6 +76,31 @@ impl Sight {
         let unjudged = Vec::from_iter(maps(view, nodes).filter(is_unjudged).map(|map| &map.node));
         self.add_for(Weight::Gap, &unjudged, |nodes| {
             format!("The port map of {nodes} lacks the listeners of a pod that turns callers away.")
+        });
+    }
+
+    /// For a question about one namespace's objects, whose callers may be on any node.
+    pub(crate) fn note_failing_calls(&mut self, view: &ClusterView, namespace: &str) {
+        self.note_calls_of(view.recent_maps().map(|(_, map)| map), Some(namespace));
+    }
+
+    fn note_calls_of<'a>(
+        &mut self,
+        maps: impl Iterator<Item = &'a NodeMap>,
+        namespace: Option<&str>,
+    ) {
+        let (mut unwatched, mut cut) = (Vec::new(), Vec::new());
+        for map in maps {
+            unwatched.extend(map.failing.is_none().then_some(&map.node));
+            cut.extend(
+                (map.left_out.count(namespace, &[Part::FailingCalls]) > 0).then_some(&map.node),
+            );
+        }
+        self.add_for(Weight::Caveat, &unwatched, |nodes| {
+            format!("The agent on {nodes} tells of no failing calls: it is older, has no eBPF, or is set to keep calls out of its map.")
+        });
+        self.add_for(Weight::Caveat, &cut, |nodes| {
+            format!("The port map of {nodes} has no room for all failing calls.")
         });
     }
 

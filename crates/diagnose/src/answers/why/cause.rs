@@ -21,6 +21,9 @@ pub enum WalkCause {
     Unseen,
     Mesh,
     Nat,
+    FailingCall,
+    OptionalCall,
+    OutsidersDropped,
     /// A finding of this reason is open.
     Finding(Reason),
 }
@@ -42,6 +45,9 @@ impl WalkCause {
             WalkCause::Unseen => "unseen",
             WalkCause::Mesh => "mesh",
             WalkCause::Nat => "nat",
+            WalkCause::FailingCall => "failing-call",
+            WalkCause::OptionalCall => "optional-call",
+            WalkCause::OutsidersDropped => "outsiders-dropped",
             WalkCause::Finding(reason) => reason.as_str(),
         }
     }

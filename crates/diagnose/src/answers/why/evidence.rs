@@ -8,7 +8,7 @@ use portwatch_model::cluster::{ClusterView, Service};
 use portwatch_model::{Pod, Protocol, Reason, Severity};
 
 use super::cause::WalkCause;
-use super::walk::{Health, Walk, look_at_unready};
+use super::walk::{Health, Walk};
 use crate::answers::listed::{ListedFinding, open_findings};
 use crate::facts::callers::CallerNames;
 use crate::facts::idle_ports::IdlePorts;
@@ -17,7 +17,11 @@ use crate::facts::routes::{
     Backend, MAP_LAG, Outcome, Route, SETTLING, called_routes, routes, turned_away,
 };
 use crate::facts::serving::{Gap, Miss, describe, listener_for, miss};
+use crate::facts::way::Way;
+use crate::findings::common::advice::look_at_unready;
 use crate::findings::port_unreachable;
+use crate::runners::cluster::calls;
+use crate::views::survey::Survey;
 use crate::wording::phrases::{listed, name_nodes};
 use crate::{Audience, Draft};
 
@@ -28,6 +32,12 @@ pub struct Evidence<'a> {
     pub(super) pods: &'a [Pod],
     /// Its open Warnings. Silencing stops an Event, and makes nothing well.
     warnings: Vec<ListedFinding>,
+    /// The controller's findings of all namespaces, which may explain calls.
+    troubles: Vec<Draft>,
+    /// Those of the namespace, and the callers that the API server was asked about.
+    listed: Vec<Pod>,
+    /// With `--from`, the nodes of that caller.
+    pub(super) callers_nodes: Option<BTreeSet<String>>,
     names: CallerNames,
     idle_ports: IdlePorts<'a>,
 }
@@ -35,6 +45,7 @@ pub struct Evidence<'a> {
 impl<'a> Evidence<'a> {
     pub fn new(view: &'a ClusterView, namespace: &str, pods: &'a [Pod]) -> Evidence<'a> {
         let mut warnings = open_findings(view);
+        let troubles = warnings.iter().map(|it| it.found.draft.clone()).collect();
         warnings.retain(|ListedFinding { found, .. }| {
             found.draft.reason.severity() == Severity::Warning
                 && found.draft.on.namespace.as_deref() == Some(namespace)
@@ -48,6 +59,9 @@ impl<'a> Evidence<'a> {
             view,
             pods,
             warnings,
+            troubles,
+            listed: pods.to_vec(),
+            callers_nodes: None,
             names: CallerNames::of(view).knowing(pods),
             idle_ports: IdlePorts::of(view, &routes),
         }
@@ -62,9 +76,38 @@ impl<'a> Evidence<'a> {
     }
 
     /// Adds callers from other namespaces that the view may not know yet.
-    pub fn knowing(self, callers: &[Pod]) -> Evidence<'a> {
+    pub fn knowing(mut self, callers: &[Pod]) -> Evidence<'a> {
+        self.listed.extend_from_slice(callers);
         let names = self.names.knowing(callers);
         Evidence { names, ..self }
+    }
+
+    /// All the cluster's failing calls.
+    pub(super) fn ways(&self) -> Vec<Way<'_>> {
+        calls::ways(&Survey::of(self.view, &self.listed), self.troubles.iter()).all
+    }
+
+    /// The step of a finding that is open, or will be.
+    pub(super) fn of_finding(&self, finding: &Draft) -> Walk {
+        let walk = Walk::of(
+            &finding.on.key(),
+            finding.reason.to_string(),
+            finding.protocol.zip(finding.port),
+        );
+        let mut walk = walk.with(
+            finding.worded().problem.message,
+            Health::Broken,
+            WalkCause::Finding(finding.reason),
+            None,
+        );
+        let listed = self
+            .warnings
+            .iter()
+            .find(|it| it.found.draft.key() == finding.key());
+        let silencer = listed.and_then(|it| it.silenced.as_ref());
+        walk.facts
+            .extend(silencer.map(|rule| format!("It gets no Event, because of {rule}.")));
+        walk
     }
 
     fn pod(&self, name: &str) -> Option<&'a Pod> {
@@ -295,34 +338,19 @@ impl<'a> Evidence<'a> {
             _ => false,
         };
         let mut told = BTreeSet::new();
-        for ListedFinding {
-            found, silenced, ..
-        } in &self.warnings
+        // Those about failing calls are made anew, of the calls that concern the object.
+        for it in self
+            .warnings
+            .iter()
+            .map(|it| &it.found.draft)
+            .filter(|it| !it.is_of_calls)
         {
-            let it = &found.draft;
-            if is_broken && is_of_ports(it)
-                || !is_concerned(it)
-                || !told.insert((it.reason, it.port, &it.cause))
+            if !(is_broken && is_of_ports(it))
+                && is_concerned(it)
+                && told.insert((it.reason, it.port, &it.cause))
             {
-                continue;
+                walks.push(self.of_finding(it));
             }
-            let walk = Walk::of(
-                &it.on.key(),
-                it.reason.to_string(),
-                it.protocol.zip(it.port),
-            );
-            let mut walk = walk.with(
-                it.worded().problem.message,
-                Health::Broken,
-                WalkCause::Finding(it.reason),
-                None,
-            );
-            walk.facts.extend(
-                silenced
-                    .as_ref()
-                    .map(|rule| format!("It gets no Event, because of {rule}.")),
-            );
-            walks.push(walk);
         }
     }
 }

@@ -8,12 +8,12 @@ use portwatch_model::{CauseName, Pod, Reason};
 use super::cause::WalkCause;
 use super::evidence::Evidence;
 use super::traffic_policy;
-use super::walk::{Health, Walk, look_at_unready, readiness};
+use super::walk::{Health, Walk, readiness};
 use crate::Draft;
 use crate::facts::judged_ports::judged_ports;
 use crate::facts::routes::{Backend, Route};
 use crate::facts::serving::{Gap, Miss};
-use crate::findings::common::advice::{lacking_name, name_the_port};
+use crate::findings::common::advice::{lacking_name, look_at_unready, name_the_port};
 use crate::wording::phrases::{capitalised, listed, selector};
 
 pub(super) const STANDBY: &str =

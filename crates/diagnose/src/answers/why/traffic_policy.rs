@@ -17,16 +17,17 @@ pub(super) fn walks(evidence: &Evidence, service: &Service, routes: &[Route]) ->
         .nodes
         .values()
         .filter(|it| !it.is_down && !with_pod.contains(it.name.as_str()));
-    let without = Vec::from_iter(without);
+    let callers = evidence.callers_nodes.as_ref();
+    let without =
+        Vec::from_iter(without.filter(|it| callers.is_none_or(|nodes| nodes.contains(&it.name))));
     if service.is_headless || with_pod.is_empty() || without.is_empty() {
         return Vec::new();
     }
     let internal = service
         .is_internally_local
         .then(|| internal(evidence, service, &without));
-    let external = service
-        .is_externally_local
-        .then(|| external(service, &without));
+    let external =
+        (service.is_externally_local && callers.is_none()).then(|| external(service, &without));
     internal.into_iter().chain(external).collect()
 }
 
@@ -44,6 +45,7 @@ fn internal(evidence: &Evidence, service: &Service, without: &[&Node]) -> Walk {
     );
     let may_call = |node: &Node| {
         node.taints.is_empty()
+            || evidence.callers_nodes.is_some()
             || evidence
                 .pods
                 .iter()

@@ -1,6 +1,6 @@
 //! What `why` says of one port, or of an object as a whole.
 
-use portwatch_model::{ObjectKey, Pod, Port, Protocol};
+use portwatch_model::{ObjectKey, Port, Protocol};
 
 use super::cause::WalkCause;
 
@@ -30,7 +30,7 @@ pub struct Walk {
     pub title: String,
     pub port: Option<(Protocol, Port)>,
     pub health: Health,
-    /// None if it is well.
+    /// None if it is well, but for a call that may be optional.
     pub cause: Option<WalkCause>,
     pub facts: Vec<String>,
     pub fix: Option<String>,
@@ -76,11 +76,4 @@ pub(super) fn readiness(ready: usize, all: usize, noun: &str) -> String {
     } else {
         format!("{ready} of {all} {noun}s are Ready")
     }
-}
-
-pub(super) fn look_at_unready(pod: &Pod) -> String {
-    format!(
-        "See why with `kubectl describe pod -n {} {}`.",
-        pod.id.namespace, pod.id.name
-    )
 }

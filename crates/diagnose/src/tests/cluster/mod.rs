@@ -8,6 +8,7 @@ mod day_two;
 mod failing;
 mod failing_rollouts;
 mod failing_scenes;
+mod failing_why;
 mod fleet;
 mod gate;
 mod hidden;

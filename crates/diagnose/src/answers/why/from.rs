@@ -1,0 +1,277 @@
+//! One caller's way to a Service, a pod or a workload.
+
+use std::collections::BTreeSet;
+use std::net::{IpAddr, SocketAddr};
+
+use portwatch_model::{
+    Call, CallLog, Direction, ObjectKey, ObjectKind, ObjectRef, Pod, Port, Protocol,
+};
+
+use super::calls;
+use super::cause::WalkCause;
+use super::evidence::Evidence;
+use super::walk::{Health, Walk};
+use crate::facts::addresses::NodeCalls;
+use crate::facts::ownership::runs;
+use crate::facts::way::Way;
+use crate::findings::common::failing::fared;
+use crate::wording::phrases::{counted, name_nodes};
+
+const NONE_SEEN: &str = "No call was seen, so this goes by what is configured.";
+
+/// The pod or workload whose way is followed.
+pub struct OneCaller<'a> {
+    pub object: ObjectRef,
+    /// Those that run, if any do.
+    pub(super) pods: Vec<&'a Pod>,
+}
+
+impl<'a> OneCaller<'a> {
+    /// `pods` are those of its namespace. None if none of them is or was its own.
+    pub fn with_pods(object: &ObjectRef, pods: &'a [Pod]) -> Option<OneCaller<'a>> {
+        let mut own = Vec::from_iter(pods.iter().filter(|it| runs(object, &it.id)));
+        own.first()?;
+        own.retain(|it| !it.finished && !it.node.is_empty());
+        Some(OneCaller {
+            object: object.clone(),
+            pods: own,
+        })
+    }
+
+    pub fn without_pods(object: &ObjectRef) -> OneCaller<'a> {
+        OneCaller {
+            object: object.clone(),
+            pods: Vec::new(),
+        }
+    }
+
+    fn has(&self, log: &CallLog) -> bool {
+        let (Some(party), object) = (log.owner.party(), self.object.key().as_its_pods_tell())
+        else {
+            return false;
+        };
+        let is_its_pod = |name| self.pods.iter().any(|it| it.id.name == name);
+        party.namespace == object.namespace
+            && (party.kind.as_ref() == object.kind.workload() && party.name == object.name
+                || log.owner.pod().is_some_and(is_its_pod))
+    }
+}
+
+/// One call of the record, with whether its caller has NAT of its own.
+struct Seen<'a> {
+    call: &'a Call,
+    record: NodeCalls<'a>,
+    has_nat: bool,
+}
+
+/// Whether a call to that address takes this step.
+fn takes(
+    evidence: &Evidence,
+    walk: &Walk,
+    pods: &[&Pod],
+    protocol: Protocol,
+    to: SocketAddr,
+) -> bool {
+    let is_on = |ip: &IpAddr, port: Port| (*ip, port.get()) == (to.ip(), to.port());
+    let Some((_, port)) = walk.port.filter(|(own, _)| *own == protocol) else {
+        return false;
+    };
+    let Some(service) = evidence.view.services.get(&walk.object) else {
+        return pods.iter().flat_map(|it| &it.ips).any(|ip| is_on(ip, port));
+    };
+    let Some(own) = service
+        .ports
+        .iter()
+        .find(|it| (it.protocol, it.port) == (protocol, port))
+    else {
+        return false;
+    };
+    let mut addresses = [
+        &service.cluster_ips,
+        &service.external_ips,
+        &service.balancer_ips,
+    ]
+    .into_iter()
+    .flatten();
+    let nodes = || evidence.view.nodes.values().flat_map(|it| &it.addresses);
+    let is_to_endpoint = || {
+        evidence.view.slices_of(service).any(|slice| {
+            let mut targets = slice
+                .ports
+                .iter()
+                .filter(|it| it.name == own.name && it.protocol == protocol);
+            targets.any(|target| slice.endpoints.iter().any(|it| is_on(&it.ip, target.port)))
+        })
+    };
+    addresses.any(|ip| is_on(ip, port))
+        || own
+            .node_port
+            .is_some_and(|port| port.get() == to.port() && nodes().any(|ip| is_on(ip, port)))
+        || is_to_endpoint()
+}
+
+/// Keeps the steps that the caller takes, or all if it is not seen to take any, and adds what came of its calls.
+pub(super) fn narrow(
+    evidence: &Evidence,
+    from: &OneCaller,
+    object: &ObjectKey,
+    pods: &[&Pod],
+    mut walks: Vec<Walk>,
+) -> Vec<Walk> {
+    let is_its = |way: &&Way| {
+        way.caller
+            .pod()
+            .is_some_and(|it| calls::is_among(it, &from.pods))
+            && calls::is_for(evidence, way, object, pods)
+    };
+    let ways = evidence.ways();
+    let mut failing = Vec::from_iter(ways.iter().filter(is_its).copied());
+    let logs = NodeCalls::all(evidence.view)
+        .flat_map(|record| record.calls.logs.iter().map(move |it| (record, it)));
+    let logs = Vec::from_iter(logs.filter(|(_, log)| from.has(log)));
+    let seen = |walk: &Walk| {
+        let all = logs.iter().flat_map(|&(record, log)| {
+            log.list(Direction::Outgoing)
+                .calls
+                .iter()
+                .map(move |call| Seen {
+                    call,
+                    record,
+                    has_nat: log.has_nat,
+                })
+        });
+        Vec::from_iter(all.filter(|Seen { call, .. }| {
+            call.key.remote.address().is_some_and(|ip| {
+                takes(
+                    evidence,
+                    walk,
+                    pods,
+                    call.key.protocol,
+                    SocketAddr::new(ip, call.key.port.get()),
+                )
+            })
+        }))
+    };
+    let is_step =
+        |walk: &Walk| walk.port.is_some() && !matches!(walk.cause, Some(WalkCause::Finding(_)));
+    // A pod need not declare the ports that it serves.
+    let dialled = logs
+        .iter()
+        .flat_map(|(_, log)| &log.outgoing.calls)
+        .map(|it| it.key);
+    let direct = dialled.filter(|it| {
+        object.kind != ObjectKind::Service
+            && pods.iter().any(|pod| {
+                it.remote
+                    .address()
+                    .is_some_and(|ip| !pod.host_network && pod.ips.contains(&ip))
+            })
+    });
+    for (protocol, port) in BTreeSet::from_iter(direct.map(|it| (it.protocol, it.port))) {
+        if walks
+            .iter()
+            .all(|it| it.object != *object || it.port != Some((protocol, port)))
+        {
+            walks.push(Walk::of(
+                object,
+                format!("port {port}/{protocol}"),
+                Some((protocol, port)),
+            ));
+        }
+    }
+    if failing.is_empty() && !walks.iter().any(is_step) {
+        walks
+            .iter_mut()
+            .take(1)
+            .for_each(|it| it.facts.push(NONE_SEEN.into()));
+    }
+    if !failing.is_empty() || walks.iter().any(|it| is_step(it) && !seen(it).is_empty()) {
+        walks.retain(|it| !is_step(it) || !seen(it).is_empty());
+    }
+    for walk in walks.iter_mut().filter(|it| is_step(it)) {
+        let is_own = |way: &mut Way| {
+            takes(
+                evidence,
+                walk,
+                pods,
+                way.call.flow.protocol,
+                way.call.flow.destination(),
+            )
+        };
+        let own = Vec::from_iter(failing.extract_if(.., is_own));
+        if own.is_empty() {
+            add_calls(walk, &seen(walk));
+        }
+        for other in breaks(evidence, object, &own) {
+            walk.facts.extend(other.facts);
+            other
+                .cause
+                .into_iter()
+                .for_each(|cause| walk.conclude(other.health, cause, None));
+        }
+    }
+    walks.extend(breaks(evidence, object, &failing));
+    let is_cut = logs.iter().any(|(_, log)| log.outgoing.cut_until.is_some());
+    if let Some((doubt, first)) = doubt(evidence, from, is_cut).zip(walks.first_mut()) {
+        first.facts.push(doubt);
+        first.conclude(Health::Unknown, WalkCause::Unseen, None);
+    }
+    walks
+}
+
+/// Whoever asks about one caller's way does not take its calls for optional.
+fn breaks(evidence: &Evidence, object: &ObjectKey, ways: &[Way]) -> Vec<Walk> {
+    let mut walks = calls::walks(evidence, object, ways);
+    for walk in &mut walks {
+        if walk.health == Health::Well {
+            walk.conclude(Health::Broken, WalkCause::FailingCall, None);
+        }
+    }
+    walks
+}
+
+/// For a step on which no call keeps failing.
+fn add_calls(walk: &mut Walk, seen: &[Seen]) {
+    let Some(latest) = seen.iter().max_by_key(|it| it.record.time(it.call.last)) else {
+        return walk.facts.push(match walk.port {
+            Some((Protocol::Tcp, _)) => NONE_SEEN.into(),
+            _ => "No call was seen to fail, and datagrams that arrive are not counted. So this goes by what is configured.".into(),
+        });
+    };
+    let at = latest.record.time(latest.call.last).of_day();
+    if let Some(failure) = &latest.call.failure {
+        walk.facts.push(format!("Its latest calls, up to {at}, have {}. They have not gone on failing for long enough to be judged.", fared(failure.outcome)));
+        walk.conclude(Health::Unknown, WalkCause::FailingCall, None);
+    } else if latest.has_nat {
+        walk.facts.push(format!("Its latest call connected, at {at}. It has a mesh's proxy or NAT rules of its own, so the call may have got no further."));
+        walk.conclude(Health::Unknown, WalkCause::Mesh, None);
+    } else {
+        let open: usize = seen.iter().map(|it| it.call.open as usize).sum();
+        walk.facts.push(format!(
+            "Its calls work: the latest was at {at}, and it has {} open.",
+            counted(open, "connection")
+        ));
+    }
+}
+
+fn doubt(evidence: &Evidence, from: &OneCaller, is_cut: bool) -> Option<String> {
+    let is_unwatched = |node: &&str| {
+        evidence
+            .view
+            .live_map(node)
+            .is_none_or(|map| map.failing.is_none())
+    };
+    let nodes = BTreeSet::from_iter(
+        from.pods
+            .iter()
+            .map(|it| it.node.as_str())
+            .filter(is_unwatched),
+    );
+    if !nodes.is_empty() {
+        return Some(format!(
+            "The caller's own calls cannot be seen: no agent tells of those on {}.",
+            name_nodes(&Vec::from_iter(nodes))
+        ));
+    }
+    is_cut.then(|| "The record had no room for all of the caller's calls.".into())
+}
