@@ -282,7 +282,8 @@ spec:
                   properties:
                     ignore:
                       description: The annotation portwatch.kube/ignore, of a pod
-                        that has a host port, a refusal or an InvalidIgnore.
+                        that has a host port, a refusal, a failing call, a loss or
+                        an InvalidIgnore.
                       type: string
                     labels:
                       additionalProperties:
@@ -672,6 +673,86 @@ spec:
                 description: net.ipv4.ip_local_port_range.
                 pattern: ^[0-9]+(-[0-9]+)?$
                 type: string
+              failingCalls:
+                description: Calls that keep failing. Absent where they are not watched,
+                  or the agent is told to keep calls out.
+                items:
+                  description: A call that keeps failing, as this node sees it.
+                  properties:
+                    caller:
+                      description: 'How the calling pod fares: carries-on, crashes
+                        or stays-unready.'
+                      type: string
+                    drop:
+                      description: Why this node drops its packets.
+                      type: string
+                    from:
+                      description: The caller's address.
+                      type: string
+                    inPod:
+                      description: They are dropped in the pod's own network.
+                      type: boolean
+                    incoming:
+                      description: That end is the callee, and this node drops the
+                        call on its way.
+                      type: boolean
+                    intermittent:
+                      description: Only its drops go on and on, and other tries work.
+                      type: boolean
+                    last:
+                      description: When it was last seen to fail in this way.
+                      format: date-time
+                      type: string
+                    leadsTo:
+                      description: ADDRESS:PORT after this node's NAT, where that
+                        is known.
+                      type: string
+                    nat:
+                      description: The pod has NAT rules of its own.
+                      type: boolean
+                    network:
+                      description: That is the first address of a public /24 or /48.
+                      type: boolean
+                    otherWay:
+                      description: The caller has an open or a new connection on that
+                        port. For an incoming call, another outsider gets through.
+                      type: boolean
+                    outcome:
+                      description: refused, unanswered, unreachable, no-source-port
+                        or dropped.
+                      type: string
+                    podUid:
+                      description: The end that is on this node. Absent for a process
+                        in no pod, and for a call that only passes through.
+                      type: string
+                    port:
+                      maximum: 65535
+                      minimum: 1
+                      type: integer
+                    protocol:
+                      description: tcp or udp.
+                      type: string
+                    since:
+                      format: date-time
+                      type: string
+                    to:
+                      description: The address that is called. For an outgoing call,
+                        the one that was dialled.
+                      type: string
+                    worked:
+                      description: When it last worked, if it has within a day.
+                      format: date-time
+                      type: string
+                  required:
+                  - from
+                  - to
+                  - port
+                  - protocol
+                  - outcome
+                  - since
+                  - last
+                  type: object
+                type: array
               findings:
                 description: The open findings that are not silenced.
                 items:
@@ -1142,6 +1223,46 @@ spec:
                   - address
                   type: object
                 type: array
+              losses:
+                description: Calls that pods refused as they came or went.
+                items:
+                  description: Calls that a pod refused as it came or went, within
+                    a week.
+                  properties:
+                    at:
+                      format: date-time
+                      type: string
+                    guarded:
+                      description: The pod had a readiness probe, or for stop a preStop
+                        hook.
+                      type: boolean
+                    phase:
+                      description: start or stop.
+                      type: string
+                    podCreated:
+                      format: date-time
+                      type: string
+                    podUid:
+                      description: It stands for all pods of its revision.
+                      type: string
+                    port:
+                      maximum: 65535
+                      minimum: 1
+                      type: integer
+                    portName:
+                      type: string
+                    protocol:
+                      description: tcp or udp.
+                      type: string
+                  required:
+                  - podUid
+                  - podCreated
+                  - phase
+                  - port
+                  - protocol
+                  - at
+                  type: object
+                type: array
               nodePortRange:
                 description: The NodePort range that the agent was given.
                 pattern: ^[0-9]+(-[0-9]+)?$
@@ -1257,7 +1378,8 @@ spec:
                   properties:
                     ignore:
                       description: The annotation portwatch.kube/ignore, of a pod
-                        that has a host port, a refusal or an InvalidIgnore.
+                        that has a host port, a refusal, a failing call, a loss or
+                        an InvalidIgnore.
                       type: string
                     labels:
                       additionalProperties:

@@ -51,7 +51,7 @@ agent:
   mapEvents: false
   # Add listeners on the pod network to the metrics.
   podListeners: false
-  # Keep a day of who calls whom in the PortMap, for `kubectl portwatch peers`.
+  # Keep a day of who calls whom in the PortMap, for `kubectl portwatch peers` and the findings about failing calls.
   peers: true
   capabilities: [SYS_ADMIN, SYS_PTRACE, DAC_READ_SEARCH]
   # Adds SYS_RESOURCE, which the tracer needs before Linux 5.11. auto does if Helm sees such a node.

@@ -68,6 +68,18 @@ def who_has_the_port() -> Panel:
     return table("Who has port $port", "Type a port, or a pattern such as 80|443, in the box at the top.", counted, columns, "Port", 6)
 
 
+def failing_calls() -> Panel:
+    labels = ["cluster", *OWNER, "callee_namespace", "callee_kind", "callee_name", "call_cause"]
+    calls = q.by("max", labels, q.live("portwatch_calls_failing", 'owner_namespace=~"$namespace"', CLUSTER))
+    named = with_party(with_party(calls, "caller", "owner"), "callee", "callee")
+    # Only a controller that is judging knows of none.
+    named = or_else(named, f"({q.judging(CLUSTER)}) > 0", "No call that fits the filters is seen to keep failing.")
+    columns = [STATUS, CLUSTER_COLUMN, Column("caller", "Caller"), Column("callee", "Callee"), Column("call_cause", "Cause", 180),
+               Column("Value", "Calls", 72)]
+    return table("Failing calls", "Calls that keep failing, also those that get no Event. Follow one with kubectl portwatch why CALLEE --from CALLER.",
+                 named, columns, "Caller", 8)
+
+
 def dashboard() -> Json:
     findings = Findings(AGENTS, CLUSTER, 'owner_namespace=~"$namespace"', 'finding_reason=~"$reason"', name="$name")
     to_nodes = link("Show its nodes", f"/d/portwatch-cluster?viewPanel={NODES_PANEL}&{IN_ITS_CLUSTER}&var-reason=${{__data.fields.finding_reason}}"
@@ -92,6 +104,7 @@ def dashboard() -> Json:
                        "risk", "All is well: no risk that fits the filters is open on the nodes that are watched.", 8, to_nodes),
         findings.nodes("Nodes with findings", "Each node of the faults above.",
                        "No watched node has a finding that fits the filters. A Service's fault is on no node.", TO_NODE, 7),
+        failing_calls(),
         troubled_agents(),
         who_has_the_port(),
     ]

@@ -165,6 +165,7 @@ impl Controller {
             open: self.judge.ledger().open().cloned().collect(),
             silenced: self.judge.ledger().silenced(),
             findings_cut: self.judge.findings_cut(),
+            failing: self.judge.failing_calls().clone(),
             is_judging,
             agents_wanted: self.agents_wanted,
         };

@@ -4,8 +4,8 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use portwatch_model::{
-    CallSeries, Claim, ClaimKind, Finding, Listener, Owner, PodRef, Port, Protocol, Refusal,
-    printable,
+    CallSeries, Claim, ClaimKind, FailingSeries, Finding, Listener, ObjectKey, Owner, PodRef, Port,
+    Protocol, Refusal, printable,
 };
 
 /// An attribute's value.
@@ -159,6 +159,25 @@ impl Attributes {
             .text("call.direction", series.direction.as_str())
             .text("call.outcome", series.outcome.as_str())
             .party(OWNER, &series.owner)
+    }
+
+    pub(crate) fn failing(self, series: &FailingSeries) -> Attributes {
+        let end = |attributes: Attributes,
+                   [kind, name, namespace]: [&'static str; 3],
+                   object: &Option<ObjectKey>| match object {
+            Some(it) => attributes
+                .text(kind, it.kind.as_str())
+                .text(name, &it.name)
+                .text(namespace, &it.namespace),
+            None => attributes.text(kind, "Address"),
+        };
+        let attributes = end(self, [OWNER[0], OWNER[1], OWNER[2]], &series.caller);
+        end(
+            attributes,
+            ["callee.kind", "callee.name", "callee.namespace"],
+            &series.callee,
+        )
+        .text("call.cause", series.cause.as_str())
     }
 
     pub(crate) fn finding(self, finding: &Finding, port: Option<Port>) -> Attributes {

@@ -1,6 +1,6 @@
 //! The instruments.
 
-/// The most series of an agent's host listeners, of its pod listeners, and of its claims.
+/// The most series of an agent's host listeners, of its pod listeners and of its claims, and of the controller's failing calls.
 pub(crate) const MAX_PORTS: usize = 1000;
 /// The most of its findings, and of its refusing ports.
 pub(crate) const MAX_FAULTS: usize = 200;
@@ -55,6 +55,7 @@ instruments! {
     BindVerdicts: "portwatch.bind.verdicts", Counter, "{verdict}", "Verdicts on failed calls, by harm or excuse.";
     Calls: "portwatch.calls", Counter, "{call}", "TCP calls and dropped datagrams, by workload, direction and outcome.";
     CallsUncounted: "portwatch.calls.uncounted", Counter, "{call}", "Calls and drops that there was no room to count.";
+    CallsFailing: "portwatch.calls.failing", Gauge, "{call}", "Calls that keep failing, by caller, callee and cause.";
     BusiestPeer: "portwatch.ephemeral.busiest_peer", Gauge, "{port}", "Ephemeral ports in use for the host's busiest peer.";
     EphemeralLimit: "portwatch.ephemeral.limit", Gauge, "{port}", "Ports that the host's ephemeral range hands out.";
     ScanDuration: "portwatch.scan.duration", Seconds, "s", "What the latest sweep of all network namespaces took.";

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use portwatch_model::{
-    BindError, Demand, DroppingListener, Ebpf, Finding, Listener, NodeMap, NodeStats, OpenFinding,
-    Protocol, Reason, Refusal, Severity, Time, share_out,
+    BindError, Demand, DroppingListener, Ebpf, FailingSeries, Finding, Listener, NodeMap,
+    NodeStats, OpenFinding, Protocol, Reason, Refusal, Severity, Time, share_out,
 };
 
 use crate::attributes::{Attributes, NODE, Pairs};
@@ -39,6 +39,8 @@ pub struct ClusterState {
     pub silenced: BTreeMap<Reason, u32>,
     /// How many more there is no room for.
     pub findings_cut: u32,
+    /// How many calls keep failing.
+    pub failing: BTreeMap<FailingSeries, u32>,
     /// No watch is broken.
     pub is_judging: bool,
     /// As of when it last judged.
@@ -202,6 +204,21 @@ impl Series {
             state.findings_cut as usize,
         );
         self.add_silenced(&source, &state.silenced);
+        let failing = self.within(
+            (&source, Instrument::CallsFailing, MAX_PORTS),
+            state.failing.keys(),
+            |it| {
+                let caller = it.caller.as_ref();
+                Demand::one(caller.map(|it| it.namespace.as_str()), caller)
+            },
+        );
+        for series in failing {
+            self.set(
+                Instrument::CallsFailing,
+                source.clone().failing(series),
+                state.failing[series].into(),
+            );
+        }
         source
     }
 

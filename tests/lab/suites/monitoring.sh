@@ -32,6 +32,7 @@ cluster/What is wrong|length == 5 and all(.[]; now - .value / 1000 | . > 0 and .
 cluster/History|has({line: " monitoring/recorder 8888/tcp PortConflict", value: 2}) and has({value: 1}) and has({value: 3})
 cluster/What will go wrong|is({finding_reason: "PortInEphemeralRange", port: "49501/tcp", victim: "config (DaemonSet in monitoring)", nodes: "1"})
 cluster/Nodes with findings|length == 6 and has({k8s_node_name: "node-a", finding_reason: "PortConflict"})
+cluster/Failing calls|has({caller: "node-a (Node)", callee: "balancer (Pod in monitoring)", call_cause: "no-harm", value: 1})
 cluster/Agents in trouble|says("All is well")
 cluster/Who has port $port|length == 2 and has({use: "listener", port: "8888/tcp", owner_name: "recorder-holder", value: 1}) and has({use: "hostPort", owner_name: "lock"})
 node/Warnings|is({value: 5})

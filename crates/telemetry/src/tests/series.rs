@@ -237,7 +237,10 @@ fn the_cap_on_findings_cuts_risks_before_warnings() {
     assert!(lines.iter().any(|line| line.contains("HostPortBlocked")));
     assert_eq!(
         samples(series, "portwatch_series_cut"),
-        [r#"portwatch_series_cut{metric_name="portwatch.finding.open"} 11"#]
+        [
+            r#"portwatch_series_cut{metric_name="portwatch.calls.failing"} 0"#,
+            r#"portwatch_series_cut{metric_name="portwatch.finding.open"} 11"#
+        ]
     );
 }
 
