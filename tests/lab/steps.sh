@@ -139,6 +139,9 @@ maps_pod() { maps "any(.podPorts[]; .namespace == \$ns and any(.pods[]; startswi
 # sees_refusals POD PORT: the map says that the port turns callers away.
 sees_refusals() { maps "any(.refusals[]; .address == \"$(pod_ip "$1")\" and .port == $2)"; }
 
+# sees_failing PORT [CONDITION]: the map has a call to that port that keeps failing, and that meets the jq condition.
+sees_failing() { maps "any(.failingCalls[]; .port == $1 and (${2:-true}))"; }
+
 is_silenced() { { "$PORTWATCH" findings --silenced -o json || true; } | jq -e "any(.findings[]; .reason == \"$1\" and .port == $2)"; }
 
 # sees_silenced REASON PORT: `findings --silenced` lists it.
