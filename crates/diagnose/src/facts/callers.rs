@@ -10,6 +10,9 @@ use super::addresses::of_node;
 use crate::Audience;
 use crate::wording::phrases::listed;
 
+/// A message names so many callers.
+pub(crate) const NAMED_CALLERS: usize = 3;
+
 /// A caller, as far as it is known.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum CallerName {
@@ -26,7 +29,7 @@ pub(crate) enum CallerName {
 }
 
 impl CallerName {
-    fn of(
+    pub(crate) fn of(
         caller: Caller,
         node: &str,
         name_of: impl Fn(IpAddr) -> Option<CallerName>,
@@ -106,6 +109,14 @@ impl TurnedAway {
             .collect()
     }
 
+    /// `Its callers include pod shop/web-5d8. `, or nothing.
+    pub(crate) fn mention(&self, to: &Audience) -> String {
+        match self.names(to) {
+            names if names.is_empty() => String::new(),
+            names => format!("Its callers include {}. ", listed(names.into_iter())),
+        }
+    }
+
     /// `Callers have been turned away since 14:02:11 UTC, among them pod shop/web-5d8.`
     pub(crate) fn sentence(&self, to: &Audience) -> String {
         let (since, names) = (self.since.of_day(), self.names(to));
@@ -114,7 +125,7 @@ impl TurnedAway {
         }
         format!(
             "Callers have been turned away since {since}, among them {}.",
-            listed(names.into_iter().take(3))
+            listed(names.into_iter().take(NAMED_CALLERS))
         )
     }
 }

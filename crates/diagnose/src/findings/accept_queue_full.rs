@@ -3,6 +3,7 @@
 use portwatch_model::{Address, Binding, OpenFinding, Reason};
 
 use super::Rule;
+use crate::facts::callers::TurnedAway;
 use crate::views::node::{Acceptance, NodeView};
 use crate::{Audience, Draft, Problem};
 
@@ -22,6 +23,7 @@ struct Full {
     backlog: u32,
     somaxconn: Option<u32>,
     is_stalled: bool,
+    callers: TurnedAway,
 }
 
 fn on_node(node: &NodeView) -> Vec<Draft> {
@@ -39,6 +41,7 @@ fn on_node(node: &NodeView) -> Vec<Draft> {
                 backlog: overflow.queue.backlog,
                 somaxconn: namespace.overflows.somaxconn(),
                 is_stalled: overflow.acceptance == Acceptance::Stalled,
+                callers: node.recent_callers(&owner, binding),
             };
             if !owner.pod_uid().is_some_and(|uid| node.pods.is_leaving(uid)) {
                 drafts.push(
@@ -90,10 +93,11 @@ impl Problem for Full {
             }
         };
         format!(
-            "{} keeps dropping connections to {}, so callers time out: its accept queue overflows its backlog of {}{bound}. {advice}",
+            "{} keeps dropping connections to {}, so callers time out: its accept queue overflows its backlog of {}{bound}. {}{advice}",
             to.subject_with_process(&about.owner),
             self.binding,
             self.backlog,
+            self.callers.mention(to),
         )
     }
 }

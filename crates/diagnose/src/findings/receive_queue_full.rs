@@ -3,6 +3,7 @@
 use portwatch_model::{Binding, OpenFinding, Reason};
 
 use super::Rule;
+use crate::facts::callers::TurnedAway;
 use crate::views::node::NodeView;
 use crate::{Audience, Draft, Problem};
 
@@ -17,7 +18,10 @@ pub(super) const RULE: Rule = Rule {
     )
 };
 
-struct Unread(Binding);
+struct Unread {
+    binding: Binding,
+    callers: TurnedAway,
+}
 
 fn on_node(node: &NodeView) -> Vec<Draft> {
     let mut drafts = Vec::new();
@@ -31,7 +35,10 @@ fn on_node(node: &NodeView) -> Vec<Draft> {
                 continue;
             };
             if !owner.pod_uid().is_some_and(|uid| node.pods.is_leaving(uid)) {
-                drafts.push(Draft::on_node(&node.name, owner, Unread(binding)).binding(binding));
+                let callers = node.recent_callers(&owner, binding);
+                drafts.push(
+                    Draft::on_node(&node.name, owner, Unread { binding, callers }).binding(binding),
+                );
             }
         }
     }
@@ -61,9 +68,10 @@ impl Problem for Unread {
 
     fn sentence(&self, about: &Draft, to: &Audience) -> String {
         format!(
-            "{} keeps dropping datagrams to {}: the socket's receive queue is full, and does not move. The program is stopped or stuck, or reads far too slowly. Continue or restart it, or add replicas.",
+            "{} keeps dropping datagrams to {}: the socket's receive queue is full, and does not move. {}The program is stopped or stuck, or reads far too slowly. Continue or restart it, or add replicas.",
             to.subject_with_process(&about.owner),
-            self.0,
+            self.binding,
+            self.callers.mention(to),
         )
     }
 }

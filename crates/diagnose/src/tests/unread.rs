@@ -28,7 +28,8 @@ fn a_socket_that_nobody_reads_is_reported_across_a_restart_until_it_is_read() {
     let (mut stage, app) = server();
     overflow(&mut stage, &app, 30, |_| 212_992);
     let before = stage.map().findings;
-    assert_eq!(stage.open(Reason::ReceiveQueueFull), 1);
+    let said = stage.said(Reason::ReceiveQueueFull).concat();
+    assert!(said.contains("Its callers include 10.244.0.9. "), "{said}");
     stage.restart_agent(settings(), before.clone());
     overflow(&mut stage, &app, 100, |_| 212_992);
     assert!(

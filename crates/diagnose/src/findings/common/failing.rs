@@ -5,14 +5,11 @@ use std::net::SocketAddr;
 
 use portwatch_model::{ObjectRef, Outcome, Owner, Port, Protocol, Time};
 
-use crate::facts::callers::TurnedAway;
+use crate::facts::callers::{NAMED_CALLERS, TurnedAway};
 use crate::facts::way::{Callee, Way};
 use crate::views::failures::Group;
 use crate::wording::phrases::{counted, listed, name_nodes};
 use crate::{Audience, ClusterDraft, Draft};
-
-/// A message names a few callers, and a finding keeps no more.
-const NAMED_CALLERS: usize = 3;
 
 /// The callers of some failing calls.
 pub(crate) struct Callers {

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
+use std::time::Duration;
 
 use portwatch_model::{
-    Binding, Caller, ClaimKind, Families, Network, OwnerKey, Pod, PodPort, PodPorts, Port,
-    PortSocket, Protocol, Refusal,
+    Binding, Caller, ClaimKind, Families, Network, Owner, OwnerKey, Pod, PodPort, PodPorts, Port,
+    PortSocket, Protocol, Refusal, Remote,
 };
 
 use super::NodeView;
@@ -13,9 +14,11 @@ use super::listening::Listening;
 use super::namespace::Namespace;
 use super::pods::Pods;
 use super::record::{Lasting, Ports, RefusedPort, Who};
-use crate::facts::callers::{CallerName, TurnedAway};
+use crate::facts::callers::{CallerName, NAMED_CALLERS, TurnedAway};
 use crate::facts::declared;
 use crate::facts::serving::{silent_server, takes};
+
+const LATELY: Duration = Duration::from_secs(120);
 
 /// The pod that a call to this namespace is meant for. On the host, that is the one that claims the port.
 pub(super) fn callee<'a>(pods: &'a Pods, network: &Network, called: Binding) -> Option<&'a Pod> {
@@ -144,18 +147,43 @@ impl NodeView {
                     .is_some_and(|it| it.network == namespace.network)
         };
         let (refused, lasting) = self.record.refusals.all().find(is_it)?;
-        let name_of = |ip| {
-            let caller = &self.pods.at(ip)?.id;
-            Some(CallerName::Pod {
-                namespace: caller.namespace.clone(),
-                name: caller.name.clone(),
-                ip,
-            })
-        };
+        let name_of = |ip| self.local_pod_at(ip);
         Some((
             refused.called,
             TurnedAway::of(&self.refusal(refused, lasting), &self.name, name_of),
         ))
+    }
+
+    /// A few of those who have lately called the owner's socket, or tried to.
+    pub(crate) fn recent_callers(&self, owner: &Owner, socket: Binding) -> TurnedAway {
+        let who = owner
+            .pod_uid()
+            .map_or(Who::Node, |uid| Who::Pod(uid.clone().into()));
+        let since = self.now.time.before(LATELY);
+        let name = |remote| match remote {
+            Remote::One(Caller::Address(ip)) if self.addresses.contains(&ip) => {
+                Some(CallerName::Node(self.name.to_string()))
+            }
+            Remote::One(caller) => Some(CallerName::of(caller, &self.name, |ip| {
+                self.local_pod_at(ip)
+            })),
+            Remote::Network(network) => Some(CallerName::Network(network)),
+            Remote::Unnamed => None,
+        };
+        let callers = self.record.callers_at(&who, socket, since).filter_map(name);
+        TurnedAway {
+            since,
+            callers: callers.take(NAMED_CALLERS).collect(),
+        }
+    }
+
+    fn local_pod_at(&self, ip: IpAddr) -> Option<CallerName> {
+        let pod = &self.pods.at(ip)?.id;
+        Some(CallerName::Pod {
+            namespace: pod.namespace.clone(),
+            name: pod.name.clone(),
+            ip,
+        })
     }
 
     /// What the pod listens on, without the ports that the kernel chose, and what it declares.

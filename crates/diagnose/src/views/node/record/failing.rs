@@ -2,12 +2,12 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use portwatch_model::{
-    CallFailure, CallKey, CallerFate, Clocks, Direction, DropCause, FailingCall, Flow, Moment,
-    Outcome, Pod, PodUid, Protocol, Remote, Time, Translation,
+    Binding, CallFailure, CallKey, CallerFate, Clocks, Direction, DropCause, FailingCall, Flow,
+    Moment, Outcome, Pod, PodUid, Protocol, Remote, Time, Translation,
 };
 
 use super::log::{Row, Who};
@@ -56,6 +56,34 @@ impl Record {
             let is_out = key.direction == Direction::Outgoing && !key.called.is_loopback();
             is_out && key.who.pod() == Some(pod) && it.pace.last >= since
         })
+    }
+
+    /// Those whose calls to the owner's port fail, and then those who have called it since then.
+    pub(crate) fn callers_at(
+        &self,
+        who: &Who,
+        Binding { port, protocol, .. }: Binding,
+        since: Time,
+    ) -> impl Iterator<Item = Remote> {
+        let at = |called: IpAddr| StreakKey {
+            who: who.clone(),
+            direction: Direction::Incoming,
+            port,
+            protocol,
+            called,
+            caller: None,
+            drops_to: None,
+        };
+        let (first, last) = (Ipv4Addr::UNSPECIFIED, Ipv6Addr::from_bits(u128::MAX));
+        let failing = self.streaks.range(at(first.into())..at(last.into()));
+        let rows = self.logs.get(who).map(|it| it.rows(Direction::Incoming));
+        let rows = rows
+            .into_iter()
+            .flat_map(move |it| it.on_port(port, protocol));
+        let recent = rows.filter(move |(_, row)| row.is_in_use(since));
+        failing
+            .map(|(_, it)| it.remote)
+            .chain(recent.map(|(remote, _)| remote))
     }
 
     /// Those on the host network whose own sockets have dialled this. A dropped packet has only the address that they share.
