@@ -200,6 +200,28 @@ fn refusals_and_timeouts_in_turn_are_one_outcome() {
 }
 
 #[test]
+fn a_call_keeps_the_outcome_that_it_is_first_listed_with_after_a_dying_pods_refusals_or_beside_a_rare_error()
+ {
+    for (first, then, rare) in [
+        (Outcome::Refused, Outcome::Unreachable, None),
+        (Outcome::Refused, Outcome::Unanswered, None),
+        (
+            Outcome::Unanswered,
+            Outcome::Unanswered,
+            Some(Outcome::Unreachable),
+        ),
+    ] {
+        let (mut stage, app) = caller();
+        stage.keep_dialling(&app, OWN, OUTSIDE, first, 3);
+        for _ in 0..4 {
+            stage.keep_dialling(&app, OWN, OUTSIDE, then, 40);
+            assert_eq!(only(&stage).outcome, then);
+            stage.keep_dialling(&app, OWN, OUTSIDE, rare.unwrap_or(then), 1);
+        }
+    }
+}
+
+#[test]
 fn drops_for_one_replica_or_for_want_of_a_nat_port_are_listed_though_other_tries_work() {
     for cause in [
         DropCause::Filter,

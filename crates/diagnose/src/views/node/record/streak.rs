@@ -19,6 +19,8 @@ pub(super) const LASTING: Duration = Duration::from_secs(30);
 pub(super) const LONGEST_PAUSE: Duration = Duration::from_secs(70);
 /// What has lasted is over after three of its longest pauses, and no sooner than this.
 const SHORTEST_END: Duration = Duration::from_secs(20);
+/// An outcome that has not recurred for this long is over, as the refusals of a pod that has since gone.
+const PASSING: Duration = Duration::from_secs(15);
 /// A refusal or an ICMP error reaches its socket this soon after the drop that caused it.
 const ECHO: Duration = Duration::from_secs(5);
 
@@ -197,6 +199,7 @@ impl Streak {
             .min(failed.last)
             .max(self.pace.last);
         self.pace.add(failed);
+        self.add_outcome(failed);
         self.tries = self.tries.saturating_add(failed.tries);
         self.is_lasting |=
             self.tries >= LASTING_TRIES && self.pace.last.since(self.first) >= LASTING;
@@ -204,7 +207,6 @@ impl Streak {
             first: failed.first.time,
             last: failed.first.at(failed.last).time,
         });
-        self.add_outcome(failed);
         if failed.outcome == Outcome::Unanswered {
             self.wait = self.wait.max(failed.last.since(failed.first.moment));
         }
@@ -223,13 +225,18 @@ impl Streak {
         }
     }
 
-    /// The outcome that tells most stands for as long as it recurs.
+    /// An outcome stands for as long as it recurs, since another would be another Event. Until the streak has lasted, one
+    /// that tells more takes its place at once.
     fn add_outcome(&mut self, failed: &Failed) {
-        let is_outdated = failed.last.since(self.outcome_seen) > LONGEST_PAUSE;
-        let was_on_arrival = self.drop.is_some_and(|it| it.cause.is_on_arrival());
-        let is_news = weight(failed.outcome) > weight(self.outcome)
-            || is_outdated && weight(failed.outcome) > 0;
-        if failed.outcome == self.outcome || is_news || was_on_arrival {
+        let unseen = failed.last.since(self.outcome_seen);
+        let is_news = match (weight(failed.outcome), weight(self.outcome)) {
+            (0, _) => self.drop.is_some_and(|it| it.cause.is_on_arrival()),
+            (_, 0) => true,
+            (new, old) if new > old && !self.is_lasting => true,
+            (new, old) if new < old && self.is_lasting => unseen > LONGEST_PAUSE,
+            _ => unseen > PASSING,
+        };
+        if failed.outcome == self.outcome || is_news {
             (self.outcome, self.outcome_seen) = (failed.outcome, failed.last);
         }
     }
