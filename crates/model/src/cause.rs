@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use crate::Outcome;
+
 /// The stable word for a cause, such as `replica`. It is empty where a finding has none.
 ///
 /// The rules make it from their reason's enum of causes. One that was read back may be a later release's, and is shown as it is.
@@ -20,6 +22,15 @@ impl CauseName {
 
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// What it counts as in a finding's key. How one call fails differs between nodes, and changes as the caches on its way
+    /// expire, so the causes that are outcomes count as one.
+    pub fn in_key(&self) -> CauseName {
+        match Outcome::ALL.iter().any(|it| it.as_str() == self.0) {
+            true => CauseName::new("outcome"),
+            false => self.clone(),
+        }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -82,7 +82,7 @@ impl<Problem> Finding<Problem> {
             owner: self.on.namespace.is_none().then(|| self.owner.key()),
             protocol: self.protocol,
             port: self.port,
-            cause: self.cause.clone(),
+            cause: self.cause.in_key(),
             holder: self.holder.as_ref().map(Owner::key),
         }
     }

@@ -77,7 +77,11 @@ fn in_calls(failures: &Failures) -> Vec<ClusterDraft> {
         let (cause, flow) = (cause(way, fault)?, way.call.flow);
         // A full table fails calls to any port.
         let port = (cause != Cause::ConntrackFull).then_some((flow.protocol, flow.port));
-        Some((way.caller.pod()?.family(), CauseName::from(cause), port))
+        Some((
+            way.caller.pod()?.family(),
+            CauseName::from(cause).in_key(),
+            port,
+        ))
     });
     let drafts = groups.filter_map(|((_, _, port), group)| {
         let (on, owner) = group.first.caller.pod()?.for_events(failures.view)?;

@@ -7,4 +7,4 @@ read -ra calls <<<"$(printf "connect=$ip,7370 %.0s" {1..135})"
 daemon senders "${calls[@]}"
 within 40 eval "! connects $ip 7370" || fail "setup: connections still get through"
 sleep 15
-expect Warning AcceptQueueFull Pod/mailbox 7370 128 'callers include .*pod [^ ]*/senders'
+expect Warning AcceptQueueFull Pod/mailbox 7370 128 'callers include node node-a'

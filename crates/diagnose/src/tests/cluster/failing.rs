@@ -462,6 +462,24 @@ fn any_other_address_needs_harm() {
 }
 
 #[test]
+fn a_call_is_one_finding_however_its_outcome_differs_between_nodes_or_changes() {
+    let ending = |outcome| FailingCall {
+        outcome,
+        ..cut_off(OUTSIDE)
+    };
+    let keys = |cluster: Cluster| Vec::from_iter(cluster.warnings().iter().map(Finding::key));
+    let first = keys(sound(2).fails(1, ending(Outcome::Unanswered)));
+    assert_eq!(first.len(), 1);
+    for outcome in [Outcome::Unreachable, Outcome::Refused] {
+        assert_eq!(keys(sound(2).fails(1, ending(outcome))), first);
+        let both = sound(2)
+            .fails(1, ending(outcome))
+            .fails(2, ending(Outcome::Unanswered));
+        assert_eq!(keys(both), first);
+    }
+}
+
+#[test]
 fn a_crash_is_not_put_down_to_a_call_that_a_ready_replica_fails_too_or_where_there_is_another_cause()
  {
     let crashes = || sound(1).fails(1, crashing(OUTSIDE));

@@ -225,7 +225,7 @@ impl Streak {
         }
     }
 
-    /// An outcome stands for as long as it recurs, since another would be another Event. Until the streak has lasted, one
+    /// An outcome stands for as long as it recurs, so that the map does not flap. Until the streak has lasted, one
     /// that tells more takes its place at once.
     fn add_outcome(&mut self, failed: &Failed) {
         let unseen = failed.last.since(self.outcome_seen);
