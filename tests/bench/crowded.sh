@@ -93,10 +93,10 @@ cpu_rows() {
   row "The same with no cluster and no OTLP" "$ours millicores" "node_exporter, $cpu" "$(figure %.2f "$ours / $cpu")" 0.4
 }
 
-# Calls each pod every 10 s, as the kubelet's probes do.
+# Calls each pod every 10 s, as the kubelet's probes do. The first pid is the host's.
 probe_crowd() {
   # shellcheck disable=SC2016
-  in_crowd bash -c 'while sleep 10; do for pid; do nsenter -t $pid -n bash -c ": </dev/tcp/127.0.0.1/8001"; done; done' - "${crowd_pids[@]}" &
+  in_crowd bash -c 'while sleep 10; do for pid; do nsenter -t $pid -n bash -c ": </dev/tcp/127.0.0.1/8001"; done; done' - "${crowd_pids[@]:1}" &
 }
 
 # kernel_mebibytes PID: what the kernel says of each eBPF map that the process has open.
