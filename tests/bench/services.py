@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 import time
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 
 from controller import LOG, PORTWATCH, peak_mebibytes, running, seconds_used, wait_for
 from made_up import PORT_MAPS, Json, connect, in_parallel, node, port_map, send
@@ -16,6 +16,11 @@ LIMIT_MIB, LIMIT_SECONDS, LIMIT_MILLICORES = 200, 2, 10
 CALLER = NODES * REPLICAS - 1
 # The pods of this Service listen on another port than its target.
 BROKEN = 7
+# These Services are behind a filter, once calls fail.
+FIRST_BLOCKED, BLOCKED = 200, 50
+CLUSTER_IPS: dict[int, str] = {}
+# Those of them that somebody calls.
+FILTERED: set[int] = set()
 
 
 def namespace(service: int) -> str:
@@ -46,6 +51,7 @@ def add_nodes(indexes: range) -> None:
         callers = [f"{address(index + it)} 3" for it in range(4)]
         served = [{"pod": f"{namespace(pod // REPLICAS)}/{pod_name(pod)}", "port": 8080, "callers": callers} for pod in pods]
         stored["status"]["podPorts"] = [pod_ports(pod) for pod in pods]
+        stored["status"]["failingCalls"] = []
         stored["status"]["peers"] = {"read": stored["status"]["heartbeat"], "served": served}
         send(server, "POST", "/api/v1/nodes", node(index))
         send(server, "POST", PORT_MAPS, stored)
@@ -61,7 +67,8 @@ def add_services(numbers: range) -> None:
     for number in numbers:
         name, ports = f"service-{number}", [{"name": "http", "port": 8080}, {"name": "metrics", "port": 9090}]
         service: Json = {"metadata": {"name": name}, "spec": {"selector": {"app": name}, "ports": ports}}
-        send(server, "POST", f"/api/v1/namespaces/{namespace(number)}/services", service)
+        made = json.loads(send(server, "POST", f"/api/v1/namespaces/{namespace(number)}/services", service))
+        CLUSTER_IPS[number] = made["spec"]["clusterIP"]
         template = {"metadata": {"labels": {"app": name}}, "spec": {"containers": [{"name": "main", "image": name}]}}
         workload: Json = {"metadata": {"name": name}, "spec": {"replicas": REPLICAS, "selector": {"matchLabels": {"app": name}}, "template": template}}
         send(server, "POST", f"/apis/apps/v1/namespaces/{namespace(number)}/deployments", workload)
@@ -82,7 +89,7 @@ def refuse() -> None:
     send(server, "PUT", path, stored)
 
 
-def churn(seconds: int) -> None:
+def churn(seconds: int, first: int = BROKEN + 1) -> None:
     """Each second eight maps are written again, as their heartbeats are at 5,000 nodes, and one Service loses an endpoint."""
     server = connect()
     for second in range(seconds):
@@ -91,12 +98,50 @@ def churn(seconds: int) -> None:
             stored = json.loads(send(server, "GET", path := f"{PORT_MAPS}/node-{index % NODES:05}"))
             stored["status"]["heartbeat"] = datetime.now(timezone.utc).isoformat()
             send(server, "PUT", path, stored)
-        number = BROKEN + 1 + second
+        number = first + second
         path = f"/apis/discovery.k8s.io/v1/namespaces/{namespace(number)}/endpointslices/service-{number}"
         members = json.loads(send(server, "GET", path))
         members["endpoints"].pop(0)
         send(server, "PUT", path, members)
         time.sleep(max(0, began + 1 - time.monotonic()))
+
+
+def fail_calls(indexes: range) -> None:
+    """Each pod has five destinations, so with a tenth of all calls failing every second pod has one that does."""
+    server, now = connect(), datetime.now(timezone.utc)
+    for index in indexes:
+        stored = json.loads(send(server, "GET", path := f"{PORT_MAPS}/node-{index:05}"))
+        for pod in range(index, SERVICES * REPLICAS, 2 * NODES):
+            service, uid = pod // REPLICAS, f"caller-{pod}"
+            workload = {"kind": "Deployment", "name": f"service-{service}"}
+            labels = {"app": f"service-{service}", "pod-template-hash": "5d8f7b9d64"}
+            stored["status"]["pods"].append({"uid": uid, "namespace": namespace(service), "name": pod_name(pod), "workload": workload, "labels": labels})
+            call: Json = {"podUid": uid, "from": address(pod), "protocol": "tcp", "outcome": "unanswered", "caller": "carries-on"}
+            call |= {"since": (now - timedelta(minutes=1)).isoformat(), "last": now.isoformat()}
+            # Most are harmless. Those of every tenth workload meet a filter on their way to one of 50 Services.
+            if service % 10:
+                call |= {"to": "203.0.113.9", "port": 4317}
+            else:
+                FILTERED.add(blocked := FIRST_BLOCKED + service // 10 % BLOCKED)
+                call |= {"to": CLUSTER_IPS[blocked], "port": 8080, "drop": "filter", "worked": (now - timedelta(minutes=2)).isoformat()}
+            stored["status"]["failingCalls"].append(call)
+        stored["status"]["heartbeat"] = now.isoformat()
+        send(server, "PUT", path, stored)
+
+
+def with_failing_calls() -> tuple[float, float, float]:
+    """A new controller's peak memory, its millicores beside the churn, and the seconds that why takes."""
+    in_parallel(fail_calls, 0, NODES)
+    with running() as process:
+        wait_for(process, "reason=CallsBlocked")
+        time.sleep(10)
+        before, began = seconds_used(process), time.monotonic()
+        churn(60, first=BROKEN + 40)
+        millicores, peak = (seconds_used(process) - before) / (time.monotonic() - began) * 1000, peak_mebibytes(process)
+    found = sum("reason=Calls" in line for line in LOG.read_text().splitlines())
+    if found != len(FILTERED):
+        sys.exit(f"{found} findings for {len(FILTERED)} blocked Services: {LOG.read_text()[-600:]}")
+    return peak, millicores, why()
 
 
 def why() -> float:
@@ -129,6 +174,7 @@ def main() -> None:
     print(f"The controller: a peak of {peak:.1f} MiB, {started:.1f} s to start, and {millicores:.1f} millicores at rest")
     print(f"With eight heartbeats and a change of endpoints each second: {while_busy:.1f} millicores")
     print(f"From a refusal in a map to its finding: {judged:.1f} s. why: {why():.1f} s")
+    print("With a tenth of all calls failing: a peak of %.1f MiB, and %.1f millicores with those changes. why: %.1f s" % with_failing_calls())
     sys.exit(0 if peak <= LIMIT_MIB and judged <= LIMIT_SECONDS and millicores <= LIMIT_MILLICORES else "over the target")
 
 
