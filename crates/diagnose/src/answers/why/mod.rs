@@ -64,8 +64,8 @@ fn answer(evidence: &Evidence, object: &ObjectRef, from: Option<&OneCaller>) -> 
         let mut ways = evidence.ways();
         ways.retain(|it| is_caller(it) || calls::is_for(evidence, it, &key, &pods));
         walks.extend(calls::walks(evidence, &key, &ways));
-        sight.note_failing_calls(view, &key.namespace);
     }
+    sight.note_failing_calls(view, &key.namespace);
     let mut why = Why {
         object: key,
         from: from.map(|it| it.object.key()),

@@ -63,6 +63,14 @@ fn a_blocked_call_shows_at_its_caller_its_service_and_the_pod_that_it_was_for() 
 }
 
 #[test]
+fn one_callers_way_is_not_wholly_seen_where_a_callees_node_tells_of_no_failing_calls() {
+    let cluster = || sound(2).with_caller();
+    assert!(from_front(&cluster()).sight.is_whole());
+    let blind = cluster().map(2, |map| map.failing = None);
+    assert!(!from_front(&blind).sight.is_whole());
+}
+
+#[test]
 fn a_fault_is_a_break_before_it_gets_its_event_and_so_is_a_call_to_a_service_that_nothing_explains()
 {
     let young = sound(2).with_caller().fails(
