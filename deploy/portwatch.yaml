@@ -487,7 +487,7 @@ spec:
                           type: boolean
                         incoming:
                           description: Each is CALLER PORT[/udp] AGE, and then any
-                            of open=COUNT, failed=OUTCOME, since=AGE, worked=AGE,
+                            of open=COUNT, tried=AGE, failed=OUTCOME, since=AGE, worked=AGE,
                             drop=CAUSE, in-pod and lasting. CALLER is an address,
                             a network, node, within or others.
                           items:
@@ -498,6 +498,12 @@ spec:
                             there was no room for.
                           format: date-time
                           type: string
+                        labels:
+                          additionalProperties:
+                            type: string
+                          description: Those of its pod, or of the last to leave.
+                            Absent where podPorts has them.
+                          type: object
                         namespace:
                           type: string
                         nat:
@@ -1345,6 +1351,12 @@ spec:
                       type: array
                     hostNetwork:
                       type: boolean
+                    labels:
+                      additionalProperties:
+                        type: string
+                      description: Up to 2 KiB of their labels. Absent if the agent
+                        is told to keep calls out.
+                      type: object
                     namespace:
                       type: string
                     nat:

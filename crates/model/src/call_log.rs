@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::cluster::Labels;
 use crate::{
     Caller, Demand, Direction, DropCause, HistoryCuts, Outcome, Owner, Port, Protocol, Time,
     WorkloadKind,
@@ -84,6 +85,8 @@ pub struct CallParty {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CallLog {
     pub owner: LogOwner,
+    /// Of its pod, or of the last to leave. None where they are not known.
+    pub labels: Option<Arc<Labels>>,
     pub host_network: bool,
     /// Its pods have NAT rules of their own, so a connect that succeeds may have reached only a mesh's proxy.
     pub has_nat: bool,
@@ -99,6 +102,7 @@ impl CallLog {
     pub fn empty(owner: LogOwner) -> CallLog {
         CallLog {
             owner,
+            labels: None,
             host_network: false,
             has_nat: false,
             is_unread: false,
@@ -201,6 +205,8 @@ pub struct Call {
     pub open: u32,
     /// When one was last tried, or last closed.
     pub last: Time,
+    /// When the latest was tried. Its end may be long after that.
+    pub tried: Time,
     /// None if the latest try worked.
     pub failure: Option<Box<CallFailure>>,
 }
@@ -211,6 +217,14 @@ impl Call {
         if self.open > 0 { read } else { self.last }
     }
 
+    /// The last time that it is known to have worked, in a map that was read at `read`.
+    pub fn worked(&self, read: Time) -> Option<Time> {
+        match &self.failure {
+            Some(failure) if self.open == 0 => failure.worked,
+            _ => Some(self.used(read)),
+        }
+    }
+
     pub fn keeps_failing(&self) -> bool {
         self.failure.as_ref().is_some_and(|it| it.is_lasting)
     }
@@ -218,6 +232,7 @@ impl Call {
     /// Adds the calls of another that has the same key.
     pub fn absorb(&mut self, other: Call) {
         self.open = self.open.saturating_add(other.open);
+        self.tried = self.tried.max(other.tried);
         if other.last > self.last {
             (self.last, self.failure) = (other.last, other.failure);
         }

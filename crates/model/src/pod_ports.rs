@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use crate::cluster::Labels;
 use crate::{Address, Binding, CallParty, Port, Protocol, WorkloadKind};
 
 /// A running pod in a node's map.
@@ -39,11 +40,13 @@ impl MappedPod {
     }
 }
 
-/// The ports of a pod. Replicas have equal ones.
+/// The ports of a pod, and what selects it. Replicas have equal ones.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PodPorts {
     pub namespace: String,
     pub workload: Option<(WorkloadKind, String)>,
+    /// None in an older map, and in one that keeps calls out. The last ones may have been cut.
+    pub labels: Option<Arc<Labels>>,
     pub host_network: bool,
     /// It has listeners that are not among these.
     pub is_partial: bool,
@@ -65,6 +68,7 @@ impl PodPorts {
         PodPorts {
             namespace: self.namespace.clone(),
             workload: self.workload.clone(),
+            labels: self.labels.clone(),
             silent_server: self.silent_server.clone(),
             is_partial: self.is_partial || kept.len() < self.ports.len(),
             ports: kept.into_iter().cloned().collect(),

@@ -43,6 +43,19 @@ fn first_labels(labels: &BTreeMap<String, String>) -> BTreeMap<String, String> {
     first.map(|(key, it)| (key.clone(), it.clone())).collect()
 }
 
+/// Whether a label that a map or a watch lacks of a pod may have been cut. They are cut from the end of their order.
+pub fn may_have_lost(labels: &BTreeMap<String, String>, key: &str) -> bool {
+    let bytes: usize = labels
+        .iter()
+        .map(|(key, value)| key.len() + value.len() + QUOTES)
+        .sum();
+    let mut in_order = labels
+        .keys()
+        .filter(|it| !REVISION_LABELS.contains(&it.as_str()));
+    bytes + LONGEST_LABEL > LABEL_BYTES
+        && in_order.next_back().is_none_or(|last| last.as_str() < key)
+}
+
 /// Keeps so many items, in their order, and takes that off `room`.
 fn keep<T>(items: &mut Vec<T>, room: &mut usize) {
     items.truncate(*room);
@@ -61,22 +74,12 @@ impl PodRef {
         kept
     }
 
-    /// Whether it has the label, or may have had it before its labels were cut. They are cut from the end of their order.
+    /// Whether it has the label, or may have had it before its labels were cut.
     pub fn may_have_label(&self, key: &str, value: &str) -> bool {
-        if let Some(own) = self.labels.get(key) {
-            return own == value;
+        match self.labels.get(key) {
+            Some(own) => own == value,
+            None => may_have_lost(&self.labels, key),
         }
-        let bytes: usize = self
-            .labels
-            .iter()
-            .map(|(key, value)| key.len() + value.len() + QUOTES)
-            .sum();
-        let mut in_order = self
-            .labels
-            .keys()
-            .filter(|it| !REVISION_LABELS.contains(&it.as_str()));
-        bytes + LONGEST_LABEL > LABEL_BYTES
-            && in_order.next_back().is_none_or(|last| last.as_str() < key)
     }
 
     /// Drops what a watch neither reads nor publishes.

@@ -3,13 +3,16 @@
 use std::cmp::Reverse;
 use std::fmt::Write;
 use std::net::IpAddr;
+use std::sync::Arc;
 
+use portwatch_model::cluster::Labels;
 use portwatch_model::{
     Call, CallFailure, CallKey, CallList, CallLog, CallParty, Calls, Direction, DropCause, Lease,
-    LogOwner, Outcome, PacketDrop, Pause, Protocol, Remote, Time,
+    LogOwner, MappedPod, Outcome, PacketDrop, Pause, Protocol, Remote, Time,
 };
 
 use super::callers::{read_caller, write_caller};
+use super::pods::read_labels;
 use super::text::text;
 use super::{left_out, stored};
 use crate::time::Stamp;
@@ -46,6 +49,9 @@ pub(super) fn write_call(call: &Call, read: Time) -> String {
     add(format_args!(" {}", age(call.last, read)));
     if call.open > 0 {
         add(format_args!(" open={}", call.open));
+    }
+    if call.tried < call.last {
+        add(format_args!(" tried={}", age(call.tried, read)));
     }
     if let Some(failure) = &call.failure {
         let (outcome, since) = (failure.outcome.as_str(), age(failure.since, read));
@@ -109,6 +115,7 @@ fn read_call(entry: &str, read: Time) -> Option<Call> {
         },
         open: value("open").map_or(Ok(0), str::parse).ok()?,
         last,
+        tried: value("tried").map_or(Some(last), |it| time_of(it, read))?,
         failure: match value("failed") {
             Some(outcome) => Some(failure(outcome)?),
             None => None,
@@ -135,7 +142,7 @@ fn read_lease(entry: &str, read: Time) -> Option<Lease> {
     })
 }
 
-/// Without its addresses and calls.
+/// Without its labels, addresses and calls.
 pub(super) fn heading(log: &CallLog) -> stored::CallLog {
     let party = log.owner.party();
     let bare = party
@@ -145,6 +152,7 @@ pub(super) fn heading(log: &CallLog) -> stored::CallLog {
         namespace: party.map(|it| it.namespace.clone()),
         workload: party.and_then(|it| Some(format!("{}/{}", it.kind.as_ref()?, it.name))),
         pod: log.owner.pod().or(bare).map(String::from),
+        labels: None,
         departed: matches!(log.owner, LogOwner::Departed(_)),
         host_network: log.host_network,
         nat: log.has_nat,
@@ -157,7 +165,14 @@ pub(super) fn heading(log: &CallLog) -> stored::CallLog {
     }
 }
 
-pub(super) fn write(calls: &Calls) -> stored::Calls {
+/// The labels that `podPorts` has of a log's pod.
+fn mapped_labels<'a>(owner: &LogOwner, pods: &'a [MappedPod]) -> Option<&'a Arc<Labels>> {
+    let key = owner.namespace().zip(owner.pod())?;
+    let index = pods.binary_search_by(|it| it.key().cmp(&key)).ok()?;
+    pods[index].ports.labels.as_ref()
+}
+
+pub(super) fn write(calls: &Calls, pods: &[MappedPod]) -> stored::Calls {
     let list = |list: &CallList| {
         list.calls
             .iter()
@@ -165,6 +180,11 @@ pub(super) fn write(calls: &Calls) -> stored::Calls {
             .collect()
     };
     let log = |log: &CallLog| stored::CallLog {
+        labels: log
+            .labels
+            .as_ref()
+            .filter(|it| mapped_labels(&log.owner, pods) != Some(it))
+            .map(|it| Labels::clone(it)),
         addresses: log
             .leases
             .iter()
@@ -208,7 +228,7 @@ fn read_owner(log: &mut stored::CallLog) -> LogOwner {
     }
 }
 
-pub(super) fn read(calls: stored::Calls) -> Calls {
+pub(super) fn read(calls: stored::Calls, pods: &[MappedPod]) -> Calls {
     let read = calls.read.0;
     let list = |entries: &[String], cut: Option<Stamp>| {
         let mut calls = Vec::with_capacity(entries.len());
@@ -221,18 +241,22 @@ pub(super) fn read(calls: stored::Calls) -> Calls {
             calls,
         }
     };
-    let log = |mut log: stored::CallLog| CallLog {
-        owner: read_owner(&mut log),
-        host_network: log.host_network,
-        has_nat: log.nat,
-        is_unread: log.unread,
-        leases: log
-            .addresses
-            .iter()
-            .filter_map(|it| read_lease(it, read))
-            .collect(),
-        incoming: list(&log.incoming, log.incoming_cut),
-        outgoing: list(&log.outgoing, log.outgoing_cut),
+    let log = |mut log: stored::CallLog| {
+        let (owner, labels) = (read_owner(&mut log), log.labels.map(read_labels));
+        CallLog {
+            labels: labels.or_else(|| mapped_labels(&owner, pods).cloned()),
+            owner,
+            host_network: log.host_network,
+            has_nat: log.nat,
+            is_unread: log.unread,
+            leases: log
+                .addresses
+                .iter()
+                .filter_map(|it| read_lease(it, read))
+                .collect(),
+            incoming: list(&log.incoming, log.incoming_cut),
+            outgoing: list(&log.outgoing, log.outgoing_cut),
+        }
     };
     let mut logs = Vec::from_iter(calls.logs.into_iter().map(log));
     logs.sort_by(|a, b| a.owner.cmp(&b.owner));

@@ -197,6 +197,7 @@ pub(super) fn calls_of_peers(peers: Peers, pods: &[MappedPod]) -> Calls {
             },
             open,
             last: read,
+            tried: read,
             failure: None,
         };
         log.incoming

@@ -5,6 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use portwatch_model::{Address, MappedPod, PodPort, PodPorts, PortSocket, Protocol};
 
+use super::pods::read_labels;
 use super::shared::Shared;
 use super::stored::{ContainerPorts, PodGroup};
 use super::text::text;
@@ -30,6 +31,7 @@ pub(super) fn write(pods: &[MappedPod]) -> Vec<PodGroup> {
             .as_ref()
             .map(|(kind, name)| format!("{kind}/{name}")),
         pods,
+        labels: it.labels.as_deref().cloned(),
         host_network: it.host_network,
         partial: it.is_partial,
         nat: it.has_nat,
@@ -43,10 +45,14 @@ pub(super) fn write(pods: &[MappedPod]) -> Vec<PodGroup> {
     groups.into_iter().map(group).collect()
 }
 
-/// What a pod takes of a map before any port.
+/// What a pod takes of a map before any port or label.
 pub(super) fn without_ports(pod: &MappedPod) -> Vec<PodGroup> {
+    let bare = PodPorts {
+        labels: None,
+        ..pod.ports.with_first(0)
+    };
     write(&[MappedPod {
-        ports: pod.ports.with_first(0).into(),
+        ports: bare.into(),
         ..pod.clone()
     }])
 }
@@ -96,6 +102,7 @@ pub(super) fn read(groups: Vec<PodGroup>) -> Vec<MappedPod> {
         let ports = PORTS.of(PodPorts {
             namespace: text(group.namespace),
             workload: workload.map(|(kind, name)| (kind.into(), name.into())),
+            labels: group.labels.map(read_labels),
             host_network: group.host_network,
             has_nat: group.nat,
             silent_server: group.silent_server.map(text),

@@ -12,6 +12,11 @@ use super::text::text;
 
 static LABELS: Shared<Labels> = Shared::new();
 
+/// Replicas on all nodes share one copy.
+pub(super) fn read_labels(labels: Labels) -> Arc<Labels> {
+    LABELS.of(labels)
+}
+
 /// How much a reader needs of a pod.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Need {
@@ -118,7 +123,7 @@ pub(super) fn read(stored: Vec<stored::Pod>) -> HashMap<String, Arc<PodRef>> {
                 api_version: text(it.api_version),
                 uid: it.uid.map(text),
             }),
-            labels: LABELS.of(labels),
+            labels: read_labels(labels),
             ignore: pod.ignore.map(Arc::from).or_else(|| like?.ignore.clone()),
         };
         pods.insert(pod.uid, whole.into());

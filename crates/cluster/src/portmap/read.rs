@@ -116,7 +116,10 @@ pub(super) fn map(node: &str, mut status: stored::Status) -> Result<NodeMap, Inv
         .collect();
     let mapped = pod_ports::read(status.pod_ports);
     let sampled = || Some(migration::calls_of_peers(status.peers?, &mapped));
-    let calls = status.calls.map(calls::read).or_else(sampled);
+    let calls = status
+        .calls
+        .map(|it| calls::read(it, &mapped))
+        .or_else(sampled);
     Ok(NodeMap {
         node: text(node.into()),
         ephemeral: Ephemeral {

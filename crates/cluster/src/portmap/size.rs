@@ -3,8 +3,10 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::Hash;
 use std::sync::Arc;
 
+use portwatch_model::cluster::Labels;
 use portwatch_model::{
     CallList, CallLog, Calls, Cut, Demand, Direction, LeftOut, MappedPod, NodeMap, Owner, OwnerKey,
     Part, PodPorts, PodUid, Tenant, Time,
@@ -74,6 +76,12 @@ impl Sieve<'_, '_> {
         });
         self.left_out.add(tenant, part, (!is_kept).into());
         is_kept
+    }
+
+    /// Labels serve the calls, and go with those. That they are missing says enough, so they are not counted.
+    fn keeps_labels(&mut self, tenant: Tenant, owner: impl Hash, labels: &Labels) -> bool {
+        let demand = Demand::one(tenant, (owner, "labels")).ranked(Part::Peers.rank());
+        (self.keep)(demand, &mut || bytes(labels))
     }
 
     fn keeps_of(
@@ -227,8 +235,13 @@ fn sift_pods(pods: &mut Vec<MappedPod>, sieve: &mut Sieve) {
             sieve.keeps(Part::PodPorts, tenant, holder.clone(), size)
         });
         let kept = in_turn.len();
-        if kept < ports.ports.len() {
-            ports = ports.with_first(kept).into();
+        let labels = ports.labels.clone();
+        let labels = labels.filter(|it| sieve.keeps_labels(tenant, &holder, it));
+        if kept < ports.ports.len() || labels != ports.labels {
+            ports = Arc::new(PodPorts {
+                labels,
+                ..ports.with_first(kept)
+            });
         }
         pods.extend(members.into_iter().map(|it| MappedPod {
             ports: ports.clone(),
@@ -256,6 +269,8 @@ fn sift_calls(calls: &mut Calls, sieve: &mut Sieve) {
 fn sift_log(log: &mut CallLog, read: Time, sieve: &mut Sieve) -> (bool, Option<Time>) {
     let (owner, heading) = (log.owner.clone(), calls::heading(log));
     let tenant = owner.namespace();
+    log.labels
+        .take_if(|it| !sieve.keeps_labels(tenant, &owner, it));
     let mut keeps = |list: Option<Direction>, place: usize, size: &mut dyn FnMut() -> usize| {
         let of_list = Demand::one(tenant, (&owner, list)).ranked(Part::Peers.rank());
         let is_kept = (sieve.keep)(CallList::demand(of_list, place), size);

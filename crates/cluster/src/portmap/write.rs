@@ -104,7 +104,7 @@ pub(super) fn status(map: &NodeMap, heartbeat: Time, stopped: bool) -> stored::S
         silenced: map.silenced.as_ref().map(|it| silenced(it, &mut pods)),
         history: map.history.as_ref().map(|it| history(it, &mut pods)),
         peers: map.calls.as_deref().map(calls::write_peers),
-        calls: map.calls.as_deref().map(calls::write),
+        calls: map.calls.as_deref().map(|it| calls::write(it, &map.pods)),
         left_out: None,
         pods: pods.stored(),
     };

@@ -14,6 +14,7 @@ mod history;
 mod host_ports;
 pub(crate) mod incidents;
 mod inference;
+mod labels;
 mod leaks;
 mod losses;
 mod pools;

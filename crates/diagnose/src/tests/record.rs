@@ -294,8 +294,10 @@ fn a_drop_on_the_node_counts_for_the_caller_as_it_dialled_and_for_the_pod_that_i
 #[test]
 fn a_held_connection_is_news_when_it_first_opens_and_first_closes_and_then_never() {
     let (mut stage, web) = serving();
-    stage.call(web.netns, WEB, "10.244.1.9");
-    stage.pass(60.0);
+    for _ in 0..2 {
+        stage.call(web.netns, WEB, "10.244.1.9");
+        stage.pass(90.0);
+    }
     let now_and_then = |stage: &mut Stage, turn: u32| match turn % 24 {
         0 => stage.count(
             web.source(),
@@ -365,7 +367,7 @@ fn full_node() -> (Stage, impl Fn(&mut Stage)) {
 }
 
 #[test]
-fn an_hour_of_the_same_calls_on_a_full_node_causes_no_write() {
+fn an_hour_of_the_same_calls_on_a_full_node_causes_one_write_which_shows_that_they_go_on() {
     let (mut stage, all_call) = full_node();
     all_call(&mut stage);
     stage.pass(60.0);
@@ -376,7 +378,7 @@ fn an_hour_of_the_same_calls_on_a_full_node_causes_no_write() {
     };
     assert_eq!(
         (writes(&mut stage, 60, each_minute), rows(&stage).len()),
-        (0, 2200)
+        (1, 2200)
     );
 }
 

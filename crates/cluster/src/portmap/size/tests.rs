@@ -166,15 +166,57 @@ fn log_of(pod: &MappedPod, callers: u32, destinations: u32) -> CallLog {
             },
             open: 12,
             last: Time(READ.0 - 3_600_000),
+            tried: Time(READ.0 - 3_600_000 - u64::from(it % 2) * 60_000),
             failure: None,
         })),
         cut_until: None,
     };
     CallLog {
+        labels: pod.ports.labels.clone(),
         incoming: list(callers, 0x0af4_6464),
         outgoing: list(destinations, 0x0a60_6464),
         ..CallLog::empty(LogOwner::Pod(pod.party(), pod.name.to_string()))
     }
+}
+
+/// Each is as long as those of a Helm chart, and is the pod's own.
+fn with_labels(mut pod: MappedPod, count: usize) -> MappedPod {
+    let label = |it| {
+        (
+            format!("app.kubernetes.io/label-{it}"),
+            pod.name.to_string(),
+        )
+    };
+    let labels = Arc::new((0..count).map(label).collect());
+    Arc::make_mut(&mut pod.ports).labels = Some(labels);
+    pod
+}
+
+#[test]
+fn a_running_pods_labels_are_stored_once_and_those_of_one_that_has_left_are_kept() {
+    let mut map = sample();
+    let [running, gone] = [1, 2].map(|number| with_labels(mapped("shop", number, 1), 1));
+    let departed = CallLog {
+        owner: LogOwner::Departed(gone.party()),
+        ..log_of(&gone, 1, 1)
+    };
+    map.calls = Some(calls_of(vec![log_of(&running, 1, 1), departed]));
+    map.pods = vec![running];
+    let (status, read) = stored(&map);
+    assert_eq!((read.pods, read.calls), (map.pods, map.calls));
+    assert_eq!(status.to_string().matches("label-0").count(), 2);
+}
+
+#[test]
+fn a_namespace_with_long_labels_loses_some_of_those_and_another_keeps_its_own() {
+    let mut map = sample();
+    let crowd = (0..200).map(|number| with_labels(mapped("large", number, 1), 45));
+    let quiet = with_labels(mapped("shop", 1, 1), 8);
+    map.pods = crowd.chain([quiet.clone()]).collect();
+    let (_, read) = stored(&map);
+    let without = read.pods.iter().filter(|it| it.ports.labels.is_none());
+    assert!(without.count() > 50);
+    assert_eq!((read.pods.len(), read.pods.last()), (201, Some(&quiet)));
 }
 
 fn calls_of(mut logs: Vec<CallLog>) -> Arc<Calls> {
@@ -190,7 +232,8 @@ fn calls_of(mut logs: Vec<CallLog>) -> Arc<Calls> {
 fn a_full_node_whose_pods_each_call_ten_services_fits_and_a_scraper_loses_only_its_own_calls() {
     for scrapers_namespace in [None, Some("shop"), Some("monitoring")] {
         let mut map = sample();
-        map.pods = (0..110).map(|number| mapped("shop", number, 5)).collect();
+        let pods = (0..110).map(|number| with_labels(mapped("shop", number, 5), 8));
+        map.pods = pods.collect();
         let logs = Vec::from_iter(map.pods.iter().map(|it| log_of(it, 10, 10)));
         let scraper = scrapers_namespace.map(|it| log_of(&mapped(it, 999, 0), 1, 5000));
         map.calls = Some(calls_of(logs.iter().cloned().chain(scraper).collect()));

@@ -2,6 +2,7 @@
 
 use std::ops::Not;
 
+use portwatch_model::cluster::Labels;
 use serde::{Deserialize, Serialize};
 
 use super::cuts::HistoryCut;
@@ -54,6 +55,9 @@ pub(crate) struct CallLog {
     /// Absent for a workload's pods that have left.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) pod: Option<String>,
+    /// Those of its pod, or of the last to leave. Absent where podPorts has them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) labels: Option<Labels>,
     /// Its pods have finished, or have been deleted.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub(crate) departed: bool,
@@ -68,7 +72,7 @@ pub(crate) struct CallLog {
     /// Each is ADDRESS AGE [AGE]: from when its pod had the address, and until when.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) addresses: Vec<String>,
-    /// Each is CALLER PORT[/udp] AGE, and then any of open=COUNT, failed=OUTCOME, since=AGE, worked=AGE, drop=CAUSE, in-pod and lasting. CALLER is an address, a network, node, within or others.
+    /// Each is CALLER PORT[/udp] AGE, and then any of open=COUNT, tried=AGE, failed=OUTCOME, since=AGE, worked=AGE, drop=CAUSE, in-pod and lasting. CALLER is an address, a network, node, within or others.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) incoming: Vec<String>,
     /// The same, with the address that was dialled.

@@ -359,6 +359,9 @@ pub(super) struct PodGroup {
     pub(super) workload: Option<String>,
     /// Each pod's name, and after spaces its addresses.
     pub(super) pods: Vec<String>,
+    /// Up to 2 KiB of their labels. Absent if the agent is told to keep calls out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) labels: Option<Labels>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) host_network: bool,
     /// They have listeners that are left out.

@@ -34,6 +34,7 @@ pub(super) fn call(remote: &str, number: u16, open: u32) -> Call {
         },
         open,
         last: ago(10),
+        tried: ago(10),
         failure: None,
     }
 }

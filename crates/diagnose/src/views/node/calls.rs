@@ -255,6 +255,7 @@ impl NodeView {
                 .workload
                 .as_ref()
                 .map(|it| (it.kind.clone(), it.name.clone())),
+            labels: self.record.keeps_rows.then(|| pod.id.labels.clone()),
             host_network: pod.host_network,
             has_nat: namespace.has_nat,
             silent_server: silent_server(pod, &ports),

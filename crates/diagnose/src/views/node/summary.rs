@@ -41,6 +41,7 @@ fn identity(pod: &Pod) -> (Identity, Vec<Lease>) {
     let identity = Identity {
         party: call_party(pod).into(),
         pod: pod.id.name.clone(),
+        labels: Some(pod.id.labels.clone()),
         host_network: pod.host_network,
     };
     let lease = |ip: &_| Lease {
@@ -189,6 +190,7 @@ impl NodeView {
         };
         Some(CallLog {
             owner,
+            labels: log.identity.as_ref().and_then(|it| it.labels.clone()),
             host_network: log.identity.as_ref().is_some_and(|it| it.host_network),
             has_nat: log.has_nat,
             is_unread: self.is_unread(who),

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use portwatch_model::cluster::{Labels, SLOW_WRITE_GAP};
 use portwatch_model::{
     Call, CallFailure, CallKey, CallList, CallParty, Caller, Calls, Direction, Lease, Moment,
     Outcome, Owner, PodUid, Port, Protocol, Remote, Time,
@@ -14,6 +15,9 @@ use portwatch_model::{
 const FULL_FOR: Duration = Duration::from_secs(600);
 /// An open connection counts as held once its row has been still for this long.
 const HELD_AFTER: Duration = Duration::from_secs(10);
+/// A new call is written once more if it is still made so much later, when its first write is surely over. By the two the
+/// controller sees that it goes on, also where a NetworkPolicy denies it.
+const GOING_ON: Duration = SLOW_WRITE_GAP.saturating_add(Duration::from_secs(15));
 /// A port that strangers call all day has no news beyond so many networks.
 const NEWSWORTHY_NETWORKS: usize = 32;
 
@@ -40,6 +44,7 @@ enum Turn {
     Held = 1,
     LetGo = 2,
     Recovered = 4,
+    WentOn = 8,
 }
 
 /// All calls with one other end, on one port.
@@ -48,6 +53,8 @@ pub(crate) struct Row {
     open: u32,
     last: Time,
     pub(super) worked: Option<Time>,
+    /// When it first did, in seconds. A node has thousands of rows, so this is kept small.
+    began: u32,
     failure: Option<Box<CallFailure>>,
     /// A connection has outlived a reading, as those of short calls never do.
     is_held: bool,
@@ -62,7 +69,7 @@ impl Row {
             worked: call
                 .failure
                 .as_ref()
-                .map_or(Some(call.last), |it| it.worked),
+                .map_or(Some(call.tried), |it| it.worked),
             failure: call.failure.clone(),
             ..Row::default()
         }
@@ -80,6 +87,22 @@ impl Row {
     /// Whether it has a connection that is open, or was made after that time.
     pub(super) fn is_in_use(&self, since: Time) -> bool {
         self.open > 0 || self.worked > Some(since)
+    }
+
+    /// The end of a connection is no try.
+    fn tried(&self) -> Time {
+        let worked = self.worked.filter(|_| self.failure.is_none());
+        worked.map_or(self.last, |it| it.min(self.last))
+    }
+
+    /// True once, for a call that has just worked, and first did a while ago.
+    pub(super) fn goes_on(&mut self, now: Time) -> bool {
+        let second = now.since(Time(0)).as_secs() as u32;
+        if self.began == 0 {
+            self.began = second;
+        }
+        u64::from(second.wrapping_sub(self.began)) >= GOING_ON.as_secs()
+            && self.is_first(Turn::WentOn)
     }
 
     fn is_first(&mut self, turn: Turn) -> bool {
@@ -258,6 +281,7 @@ impl Rows {
             },
             open: row.open,
             last: row.last.whole_seconds(),
+            tried: row.tried().whole_seconds(),
             failure: row.failure.clone(),
         }));
         calls.sort_by_key(|it| it.key);
@@ -281,6 +305,7 @@ pub(crate) struct Identity {
     pub(crate) party: Arc<CallParty>,
     /// Empty for those that have left.
     pub(crate) pod: String,
+    pub(crate) labels: Option<Arc<Labels>>,
     pub(crate) host_network: bool,
 }
 

@@ -13,12 +13,11 @@ mod totals;
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use portwatch_model::{
-    CallFailure, CallKey, CallLog, CallParty, CallSeries, Calls, Clocks, Direction, HistoryCuts,
-    Lease, Moment, Outcome, Owner, Protocol, Remote, Time,
+    CallFailure, CallKey, CallLog, CallSeries, Calls, Clocks, Direction, HistoryCuts, Lease,
+    Moment, Outcome, Owner, Protocol, Remote, Time,
 };
 
 use self::counters::Counters;
@@ -118,7 +117,11 @@ impl Record {
         now: Clocks,
     ) {
         let last = now.at(last).time;
-        self.change_row(call, true, now, |row| row.connect(calls, closed, last));
+        let is_to_pod = call.key.direction == Direction::Incoming && call.key.who != Who::Node;
+        let is_confirmed = calls > 0 && is_to_pod && call.remote.address().is_some();
+        self.change_row(call, true, now, |row| {
+            row.connect(calls, closed, last) | (is_confirmed && row.goes_on(last))
+        });
         if calls > 0 {
             self.streaks.remove(&call.key);
         }
@@ -245,12 +248,13 @@ impl Record {
         self.note_news(is_news);
     }
 
-    fn departed_log(&mut self, party: Arc<CallParty>, host_network: bool) -> &mut Log {
-        let log = self.logs.entry(Who::Departed(party.clone())).or_default();
+    /// `last` is the pod that has left.
+    fn departed_log(&mut self, last: Identity) -> &mut Log {
+        let who = Who::Departed(last.party.clone());
+        let log = self.logs.entry(who).or_default();
         log.identity = Some(Identity {
-            party,
             pod: String::new(),
-            host_network,
+            ..last
         });
         log
     }
@@ -268,7 +272,7 @@ impl Record {
         else {
             return;
         };
-        let log = self.departed_log(identity.party, identity.host_network);
+        let log = self.departed_log(identity);
         log.has_nat = has_nat;
         log.add_leases(leases.into_iter().map(|it| Lease {
             until: Some(left),
@@ -288,7 +292,12 @@ impl Record {
         let log = match (&who, stored.owner.party()) {
             (Some(who), _) => self.log(who, now.moment),
             (None, Some(party)) => {
-                let log = self.departed_log(party.clone().into(), stored.host_network);
+                let log = self.departed_log(Identity {
+                    party: party.clone().into(),
+                    pod: String::new(),
+                    labels: stored.labels.clone(),
+                    host_network: stored.host_network,
+                });
                 let until = |it: &Lease| it.until.or(Some(read));
                 log.add_leases(stored.leases.iter().map(|it| Lease {
                     until: until(it),
