@@ -1772,7 +1772,8 @@ metadata:
     app.kubernetes.io/component: controller
     app.kubernetes.io/name: portwatch
 rules:
-  - {apiGroups: [""], resources: [nodes, pods, services], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [namespaces, nodes, pods, services], verbs: [list, watch]}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list, watch]}
   - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list, watch]}
@@ -1790,7 +1791,8 @@ metadata:
     app.kubernetes.io/component: viewer
     app.kubernetes.io/name: portwatch
 rules:
-  - {apiGroups: [""], resources: [events, nodes, pods, services], verbs: [list]}
+  - {apiGroups: [""], resources: [events, namespaces, nodes, pods, services], verbs: [list]}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list]}
   - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list]}

@@ -1,7 +1,8 @@
 //! The collections that make a cluster's view, and one-off lists of them.
 
 use portwatch_model::cluster::{
-    EndpointSlice, Node, PendingPod, Selection, Service, SliceKey, Template, WorkloadSpec,
+    EndpointSlice, Labels, NetworkPolicy, Node, PendingPod, Selection, Service, SliceKey, Template,
+    WorkloadSpec,
 };
 use portwatch_model::{Pod, PodChange, PodRef, PodUid, WorkloadKind, drop_long_finished};
 use serde_json::from_slice;
@@ -66,9 +67,11 @@ pub enum MapPart {
     /// The record of calls is most of a busy node's map.
     #[default]
     WithoutCalls,
+    /// The same, but for the calls that pods have lately accepted.
+    Accepted,
     /// Without findings, or anything of the pod network.
     HostPorts,
-    /// Without what only commands read: the history, the calls and the silenced risks.
+    /// As `Accepted`, and without what only commands read: the history and the silenced risks.
     Judged,
 }
 
@@ -99,6 +102,7 @@ pub(crate) fn maps(filter: NodeFilter) -> Collection<NamedMap> {
     let read = match filter.part {
         MapPart::Whole => portmap::read_object,
         MapPart::WithoutCalls => portmap::read_without_calls,
+        MapPart::Accepted => portmap::read_with_accepted,
         MapPart::HostPorts => portmap::read_host_part,
         MapPart::Judged => portmap::read_judged_part,
     };
@@ -118,6 +122,25 @@ pub(crate) fn slices() -> Collection<(SliceKey, EndpointSlice)> {
         resource("discovery.k8s.io", "EndpointSlice", "endpointslices"),
         |json| Ok(from_slice::<objects::EndpointSlice>(json)?.into_model()),
     )
+}
+
+pub(crate) fn policies() -> Collection<NetworkPolicy> {
+    Collection::new(
+        resource("networking.k8s.io", "NetworkPolicy", "networkpolicies"),
+        |json| {
+            Ok(from_slice::<objects::NetworkPolicy>(json)?
+                .into_model()
+                .trimmed())
+        },
+    )
+}
+
+/// Each one's name and labels.
+pub(crate) fn namespaces() -> Collection<(String, Labels)> {
+    Collection::new(resource("", "Namespace", "namespaces"), |json| {
+        let (object, labels) = from_slice::<objects::Namespace>(json)?.into_model();
+        Ok((object.name, labels))
+    })
 }
 
 pub(crate) fn whole_pods(field_selector: String) -> Collection<Pod> {
@@ -195,6 +218,15 @@ impl Cluster {
         namespace: Option<&str>,
     ) -> Result<Vec<(SliceKey, EndpointSlice)>, ApiError> {
         self.list_in(namespace, slices()).await
+    }
+
+    pub async fn list_policies(&self) -> Result<Vec<NetworkPolicy>, ApiError> {
+        self.list(policies()).await
+    }
+
+    /// Each one's name and labels.
+    pub async fn list_namespaces(&self) -> Result<Vec<(String, Labels)>, ApiError> {
+        self.list(namespaces()).await
     }
 
     pub async fn list_pods(&self, namespace: &str) -> Result<Vec<Pod>, ApiError> {

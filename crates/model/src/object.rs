@@ -78,6 +78,7 @@ pub enum ObjectKind {
     Pod,
     Service,
     Workload(WorkloadKind),
+    NetworkPolicy,
 }
 
 impl ObjectKind {
@@ -87,6 +88,7 @@ impl ObjectKind {
             ObjectKind::Pod => "Pod",
             ObjectKind::Service => "Service",
             ObjectKind::Workload(kind) => kind.as_str(),
+            ObjectKind::NetworkPolicy => "NetworkPolicy",
         }
     }
 
@@ -100,7 +102,12 @@ impl ObjectKind {
 
 impl From<&str> for ObjectKind {
     fn from(name: &str) -> ObjectKind {
-        let plain = [ObjectKind::Node, ObjectKind::Pod, ObjectKind::Service];
+        let plain = [
+            ObjectKind::Node,
+            ObjectKind::Pod,
+            ObjectKind::Service,
+            ObjectKind::NetworkPolicy,
+        ];
         let known = plain.into_iter().find(|kind| kind.as_str() == name);
         known.unwrap_or_else(|| ObjectKind::Workload(name.into()))
     }

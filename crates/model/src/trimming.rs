@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::cluster::{Template, WorkloadSpec};
+use crate::cluster::{NetworkPolicy, Template, WorkloadSpec};
 use crate::pod::REVISION_LABELS;
 use crate::{Container, Pod, PodRef};
 
@@ -156,6 +156,14 @@ impl Template {
     pub fn trim(&mut self) {
         self.labels = first_labels(&self.labels);
         trim_ignore(&mut self.ignore);
+    }
+}
+
+impl NetworkPolicy {
+    pub fn trimmed(mut self) -> NetworkPolicy {
+        trim_ignore(&mut self.ignore);
+        self.spec.trim();
+        self
     }
 }
 

@@ -28,7 +28,8 @@ kind: ClusterRole
 metadata:
   {{- include "portwatch.clusterMetadata" $controller | nindent 2 }}
 rules:
-  - {apiGroups: [""], resources: [nodes, pods, services], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [namespaces, nodes, pods, services], verbs: [list, watch]}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list, watch]}
   - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list, watch]}
@@ -46,7 +47,8 @@ kind: ClusterRole
 metadata:
   {{- include "portwatch.clusterMetadata" (list . "viewer") | nindent 2 }}
 rules:
-  - {apiGroups: [""], resources: [events, nodes, pods, services], verbs: [list]}
+  - {apiGroups: [""], resources: [events, namespaces, nodes, pods, services], verbs: [list]}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list]}
   - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list]}

@@ -3,8 +3,9 @@
 mod state;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use portwatch_model::cluster::{ClusterView, Promises, Service, Touched};
+use portwatch_model::cluster::{ClusterView, Promises, Service, StoredMap, Touched};
 use portwatch_model::{LimitKind, ObjectKey, Time};
 use tokio::sync::mpsc;
 
@@ -16,7 +17,12 @@ use crate::watch::spawn;
 use crate::{Cluster, Watch};
 
 /// A trial has one more.
-const WATCHES: usize = 5 + WORKLOAD_RESOURCES.len();
+const WATCHES: usize = 7 + WORKLOAD_RESOURCES.len();
+/// Of the calls that pods have accepted, so many stay once they are judged. That is all of them up to some hundred nodes.
+/// In a larger cluster, a new policy meets a node's calls when that next writes its map.
+const KEPT_CALLS: usize = 50_000;
+/// The kinds of policy are read again after this long, while the cluster has NetworkPolicies.
+const KINDS_LIFE: Duration = Duration::from_secs(60);
 
 /// A cluster's view, with the watches that feed it.
 pub struct Mirror {
@@ -25,12 +31,14 @@ pub struct Mirror {
     questions: mpsc::UnboundedSender<String>,
     /// Takes the Services whose selections are.
     selectors: mpsc::UnboundedSender<Service>,
+    /// Asks for the other kinds of policy.
+    kind_questions: mpsc::UnboundedSender<()>,
     clock: ServerClock,
     state: State,
 }
 
 impl Cluster {
-    /// Watches nodes, PortMaps, Services, EndpointSlices, workloads and the pods that have no node.
+    /// Watches nodes, PortMaps, Services, EndpointSlices, NetworkPolicies, Namespaces, workloads and the pods that have no node.
     /// A trial has no maps to tell of the nodes' claims, so there it watches the other pods too.
     pub fn mirror(&self, is_trial: bool) -> Mirror {
         let (sender, changes) = Watch::new();
@@ -40,15 +48,14 @@ impl Cluster {
             sender.clone(),
             Change::Nodes,
         );
-        spawn(
-            self,
-            resources::maps(NodeFilter {
-                part: MapPart::Judged,
-                ..NodeFilter::default()
-            }),
-            sender.clone(),
-            |update| Change::Maps(update.into()),
-        );
+        let mut maps = resources::maps(NodeFilter {
+            part: MapPart::Judged,
+            ..NodeFilter::default()
+        });
+        maps.thin = |all| keep_first_calls(all.iter_mut().flat_map(|(_, map)| map));
+        spawn(self, maps, sender.clone(), |update| {
+            Change::Maps(update.into())
+        });
         spawn(
             self,
             resources::services(),
@@ -62,6 +69,18 @@ impl Cluster {
             Change::Pods,
         );
         spawn(self, resources::slices(), sender.clone(), Change::Slices);
+        spawn(
+            self,
+            resources::policies(),
+            sender.clone(),
+            Change::Policies,
+        );
+        spawn(
+            self,
+            resources::namespaces(),
+            sender.clone(),
+            Change::Namespaces,
+        );
         if is_trial {
             spawn(
                 self,
@@ -83,15 +102,50 @@ impl Cluster {
             namespaces,
             sender.clone(),
         ));
+        let (kind_questions, asked) = mpsc::unbounded_channel();
+        let fault = self.fault(
+            LimitKind::ApiServer,
+            "find out which kinds of policy there are",
+        );
+        tokio::spawn(read_kinds(self.clone(), fault, asked, sender.clone()));
         let (selectors, services) = mpsc::unbounded_channel();
         tokio::spawn(read_selections(self.clone(), services, sender));
         Mirror {
             changes,
             questions,
             selectors,
+            kind_questions,
             clock: self.clock.clone(),
             state: State::new(is_trial),
         }
+    }
+}
+
+fn keep_first_calls<'a>(maps: impl Iterator<Item = &'a mut StoredMap>) {
+    let mut room = KEPT_CALLS;
+    for StoredMap { accepted, .. } in maps {
+        match room.checked_sub(accepted.len()) {
+            Some(left) => room = left,
+            None => *accepted = Vec::new(),
+        }
+    }
+}
+
+async fn read_kinds(
+    cluster: Cluster,
+    fault: Fault,
+    mut asked: mpsc::UnboundedReceiver<()>,
+    changes: mpsc::Sender<Change>,
+) {
+    while asked.recv().await.is_some() {
+        match cluster.list_other_policy_kinds().await {
+            Ok(kinds) => {
+                fault.clear();
+                let _ = changes.send(Change::Kinds(kinds)).await;
+            }
+            Err(error) => fault.raise(&error),
+        }
+        while asked.try_recv().is_ok() {}
     }
 }
 
@@ -146,6 +200,11 @@ impl Mirror {
         }
     }
 
+    /// The calls that pods have accepted are all judged, and need not all stay.
+    pub fn thin_calls(&mut self) {
+        keep_first_calls(self.state.view.maps.values_mut().flatten());
+    }
+
     /// Takes in changes, and returns after one that matters. Safe to cancel.
     pub async fn changed(&mut self) {
         while !self
@@ -162,7 +221,7 @@ impl Mirror {
     /// The view, and what has changed since it was last given.
     ///
     /// None while a watch is broken, since rules would take old facts for new. The manual promises that the controller
-    /// works without the PortMap CRD, and without the right to read EndpointSlices.
+    /// works without the PortMap CRD, and without the right to read EndpointSlices, NetworkPolicies or Namespaces.
     pub fn view(&mut self) -> Option<(&ClusterView, Touched)> {
         let State {
             view,
@@ -173,6 +232,8 @@ impl Mirror {
         let has_no_old_facts = |name| match name {
             "portmaps" => !has_dropped_maps,
             "endpointslices" => view.slices.is_none(),
+            "networkpolicies" => view.policies.all.is_none(),
+            "namespaces" => view.policies.namespaces.is_none(),
             _ => false,
         };
         let is_whole = is_live
@@ -186,6 +247,15 @@ impl Mirror {
             if self.state.asked.insert(namespace.into()) {
                 let _ = self.questions.send(namespace.into());
             }
+        }
+        let State {
+            view, kinds_asked, ..
+        } = &mut self.state;
+        let has_policies = view.policies.all.iter().flatten().next().is_some();
+        let is_old = |at: Time| has_policies && view.now.apart_from(at) >= KINDS_LIFE;
+        if kinds_asked.is_none_or(is_old) {
+            *kinds_asked = Some(view.now);
+            let _ = self.kind_questions.send(());
         }
         Some((&self.state.view, std::mem::take(&mut self.state.touched)))
     }
@@ -205,6 +275,8 @@ mod tests {
             ("nothing", true),
             ("endpointslices", true),
             ("portmaps", true),
+            ("networkpolicies", true),
+            ("namespaces", true),
             ("cronjobs", false),
             ("services", false),
         ] {

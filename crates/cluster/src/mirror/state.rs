@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use portwatch_model::cluster::{
-    Aspect, ClusterView, EndpointSlice, Node, PendingPod, Promises, Selection, Service, SliceKey,
-    StoredMap, Touched, WorkloadSpec,
+    Aspect, ClusterView, EndpointSlice, Labels, NetworkPolicy, Node, OtherKinds, PendingPod,
+    Promises, Selection, Service, SliceKey, StoredMap, Touched, WorkloadSpec,
 };
 use portwatch_model::{NodeMap, ObjectKey, Pod, PodUid, Port, Protocol, Time, WorkloadKind};
 
@@ -22,6 +22,9 @@ pub(super) enum Change {
     Maps(Box<Update<NamedMap>>),
     Services(Update<Service>),
     Slices(Update<(SliceKey, EndpointSlice)>),
+    Policies(Update<NetworkPolicy>),
+    Namespaces(Update<(String, Labels)>),
+    Kinds(OtherKinds),
     Pods(Update<(PodUid, Option<PendingPod>)>),
     Placed(Update<(PodUid, Option<Box<Pod>>)>),
     Workloads(WorkloadResource, Update<WorkloadSpec>),
@@ -47,6 +50,8 @@ pub(super) struct State {
     pub(super) asked: BTreeSet<String>,
     /// The Services whose selections are.
     pub(super) selecting: BTreeSet<ObjectKey>,
+    /// When the other kinds of policy were last asked for.
+    pub(super) kinds_asked: Option<Time>,
     deleted_workloads: BTreeMap<ObjectKey, Time>,
     node_ports_seen: BTreeMap<(Protocol, Port), Time>,
 }
@@ -85,6 +90,21 @@ fn apply<T, K: Ord + Clone, V: PartialEq>(
     Some(Difference { key, before })
 }
 
+/// The same for a table that the controller can do without. It is None until it has been listed.
+fn apply_optional<T, K: Ord + Clone, V: PartialEq>(
+    table: &mut Option<BTreeMap<K, V>>,
+    update: Update<T>,
+    entry: impl Fn(T) -> (K, V),
+) -> Option<Difference<K, V>> {
+    if matches!(update, Update::Lost) {
+        return None;
+    }
+    apply(table.get_or_insert_default(), update, |object| {
+        let (key, value) = entry(object);
+        (key, Some(value))
+    })
+}
+
 fn readable(map: &Option<Result<StoredMap, String>>) -> Option<&NodeMap> {
     Some(&map.as_ref()?.as_ref().ok()?.map)
 }
@@ -120,6 +140,21 @@ impl State {
             }
             Change::Slices(update) => {
                 self.note("endpointslices", &update) | self.apply_slices(update).is_some()
+            }
+            Change::Policies(update) => {
+                self.note("networkpolicies", &update) | self.apply_policies(update).is_some()
+            }
+            Change::Namespaces(update) => {
+                let is_whole = self.note("namespaces", &update);
+                let namespaces = &mut self.view.policies.namespaces;
+                let has_changed = apply_optional(namespaces, update, |it| it).is_some();
+                is_whole | self.touch_if(has_changed, Aspect::Policies)
+            }
+            Change::Kinds(kinds) => {
+                let known = &mut self.view.policies.other_kinds;
+                let has_changed = known.as_ref().map(|it| &it.resources) != Some(&kinds.resources);
+                *known = Some(kinds);
+                self.touch_if(has_changed, Aspect::Policies)
             }
             Change::Workloads(kind, update) => {
                 self.note(kind.resource, &update) | self.apply_workloads(&kind.kind(), update, now)
@@ -175,6 +210,7 @@ impl State {
         })?;
         self.touched
             .map(readable(&before), self.view.last_map(&key));
+        self.touched.aspects.insert(Aspect::Accepted);
         Some(())
     }
 
@@ -194,13 +230,19 @@ impl State {
     }
 
     fn apply_slices(&mut self, update: Update<(SliceKey, EndpointSlice)>) -> Option<()> {
-        if matches!(update, Update::Lost) {
-            return None;
-        }
-        let slices = self.view.slices.get_or_insert_default();
-        let Difference { key, before } = apply(slices, update, |(key, slice)| (key, Some(slice)))?;
+        let Difference { key, before } = apply_optional(&mut self.view.slices, update, |it| it)?;
         let after = self.view.slices.as_ref()?.get(&key);
         self.touched.slice(&self.view, &key, before.as_ref(), after);
+        Some(())
+    }
+
+    fn apply_policies(&mut self, update: Update<NetworkPolicy>) -> Option<()> {
+        let all = &mut self.view.policies.all;
+        let Difference { key, before } = apply_optional(all, update, |it| (it.object.key(), it))?;
+        let mut both = before.iter().chain(all.as_ref()?.get(&key));
+        let may_silence = both.any(|it| it.ignore.is_some());
+        self.touch_if(may_silence, Aspect::Silencing);
+        self.touched.aspects.insert(Aspect::Policies);
         Some(())
     }
 

@@ -1,9 +1,9 @@
 //! The parts of a pod's spec that say where it may land.
 
-use portwatch_model::cluster::{
-    self, Labels, NodeTerm, Operator, Placement, Repels, Requirement, Selector,
-};
+use portwatch_model::cluster::{self, Labels, NodeTerm, Placement, Repels, Selector};
 use serde::Deserialize;
+
+use super::selector::{Expression, LabelSelector, of_expressions};
 
 /// One of a pod's tolerations.
 #[derive(Default, Deserialize)]
@@ -52,44 +52,6 @@ struct PodTerm {
     namespace_selector: Option<LabelSelector>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct LabelSelector {
-    match_labels: Labels,
-    match_expressions: Vec<Expression>,
-}
-
-#[derive(Deserialize)]
-struct Expression {
-    key: String,
-    #[serde(with = "OperatorName")]
-    operator: Operator,
-    #[serde(default)]
-    values: Vec<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(remote = "Operator")]
-enum OperatorName {
-    In,
-    NotIn,
-    Exists,
-    DoesNotExist,
-    Gt,
-    Lt,
-}
-
-fn selector(labels: &Labels, expressions: &[Expression]) -> Selector {
-    let mut selector = Selector::exactly(labels.clone());
-    let requirement = |it: &Expression| Requirement {
-        key: it.key.clone(),
-        operator: it.operator,
-        values: it.values.clone(),
-    };
-    selector.0.extend(expressions.iter().map(requirement));
-    selector
-}
-
 impl Affinity {
     pub(super) fn placement(
         &self,
@@ -99,8 +61,8 @@ impl Affinity {
     ) -> Placement {
         let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
         let term = |term: &NodeSelectorTerm| NodeTerm {
-            labels: selector(&Labels::new(), &term.match_expressions),
-            name: selector(&Labels::new(), &term.match_fields),
+            labels: of_expressions(&term.match_expressions),
+            name: of_expressions(&term.match_fields),
         };
         let toleration = |it: &Toleration| cluster::Toleration {
             key: given(&it.key),
@@ -123,13 +85,11 @@ impl Affinity {
 
     pub(super) fn repels(&self, namespace: &str, labels: &Labels) -> Repels {
         let own = self.pod_anti_affinity.required.iter().filter(|term| {
-            // Namespaces' labels are not read, so a selector of namespaces is taken to include the pod's own.
+            // An agent reads no Namespaces, so a selector of those is taken to include the pod's own.
             let is_here = term.namespace_selector.is_some()
                 || term.namespaces.is_empty()
                 || term.namespaces.iter().any(|name| name == namespace);
-            let selects = |it: &LabelSelector| {
-                selector(&it.match_labels, &it.match_expressions).matches(labels)
-            };
+            let selects = |it: &LabelSelector| it.to_model().matches(labels);
             is_here && term.label_selector.as_ref().is_some_and(selects)
         });
         let is_by_revision = |term: &PodTerm| {

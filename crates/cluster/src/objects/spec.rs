@@ -9,7 +9,7 @@ use portwatch_model::cluster::{Labels, Outline, Repels, Template};
 use portwatch_model::{
     self as model, ContainerKind, DeclaredPort, Guards, HostPort, Port, ProbeKind, Protocol,
 };
-use serde::{Deserialize, Deserializer, de};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::affinity::{Affinity, Toleration};
 use super::metadata::Metadata;
@@ -86,8 +86,14 @@ impl<'de> Deserialize<'de> for ProtocolName {
     }
 }
 
+impl Serialize for ProtocolName {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.as_str().to_uppercase().serialize(serializer)
+    }
+}
+
 /// Kubernetes' IntOrString.
-#[derive(Deserialize)]
+#[derive(Deserialize, Serialize)]
 #[serde(untagged, expecting = "expected a number or a string")]
 pub(super) enum NumberOrText {
     Number(u32),

@@ -28,7 +28,7 @@ mod write;
 mod writer;
 
 use portwatch_model::Severity;
-use portwatch_model::cluster::StoredMap;
+use portwatch_model::cluster::{Accepted, StoredMap};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -62,8 +62,31 @@ pub(crate) fn read_without_calls(json: &[u8]) -> serde_json::Result<NamedMap> {
     })
 }
 
+pub(crate) fn read_with_accepted(json: &[u8]) -> serde_json::Result<NamedMap> {
+    let (node, mut stored) = read_as(json, |mut status: stored::Status| {
+        status.peers = None;
+        if let Some(calls) = &mut status.calls {
+            calls
+                .logs
+                .retain(|it| !it.departed && !it.incoming.is_empty());
+            calls.logs.iter_mut().for_each(|it| it.outgoing.clear());
+        }
+        status
+    })?;
+    if let Ok(StoredMap {
+        map,
+        heartbeat,
+        accepted,
+        ..
+    }) = &mut stored
+    {
+        (*accepted, map.calls) = (Accepted::all_in(map, *heartbeat), None);
+    }
+    Ok((node, stored))
+}
+
 pub(crate) fn read_judged_part(json: &[u8]) -> serde_json::Result<NamedMap> {
-    let (node, mut stored) = read_without_calls(json)?;
+    let (node, mut stored) = read_with_accepted(json)?;
     if let Ok(StoredMap { map, .. }) = &mut stored {
         map.history = None;
         if let Some(silenced) = &mut map.silenced {

@@ -33,6 +33,7 @@ pub(super) fn stored_map(node: &str, status: stored::Status) -> Result<StoredMap
             map,
             heartbeat,
             has_stopped,
+            accepted: Vec::new(),
         })
         .map_err(|why| why.0)
 }

@@ -19,6 +19,7 @@ fn format_1_is_read_and_written_without_loss() {
         map,
         heartbeat,
         has_stopped,
+        ..
     } = read_edited(|_| {}).unwrap();
     assert_eq!(heartbeat, Time(1_767_323_045_000));
     let owners: Vec<_> = map
@@ -54,7 +55,7 @@ fn format_1_is_read_and_written_without_loss() {
 #[test]
 fn the_fields_added_to_format_1_are_read_and_written_without_loss() {
     let mut expected = Value::Null;
-    let StoredMap { map, heartbeat, has_stopped } = read_edited(|status| {
+    let StoredMap { map, heartbeat, has_stopped, .. } = read_edited(|status| {
         status["pools"] = json!([{"ports": "49152-65535", "owner": {"process": "turnserver"}}]);
         status["pods"][0]["workload"] = json!({"kind": "ReplicaSet", "name": "recorder", "apiVersion": "apps/v1", "uid": "5-5"});
         status["pods"][1]["static"] = json!(true);
@@ -147,6 +148,7 @@ fn a_pods_labels_cannot_swell_the_map() {
         map,
         heartbeat,
         has_stopped,
+        ..
     } = read_edited(|status| status["pods"][0]["labels"] = labels).unwrap();
     assert!(
         serde_json::to_vec(&write::status(&map, heartbeat, has_stopped))

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use portwatch_model::cluster::{ClusterView, Planned, Selector, Template};
+use portwatch_model::cluster::{ClusterView, Planned, Template};
 use portwatch_model::{Invalid, ObjectRef};
 
 use crate::views::plan::{Plan, Subject};
@@ -35,13 +35,12 @@ fn too_much() -> Invalid {
 
 /// How many values a comparison with it can meet.
 fn size(template: &Template) -> usize {
-    let of_selector = |it: &Selector| it.0.iter().map(|it| 1 + it.values.len()).sum::<usize>();
     let placement = &template.placement;
     let terms = placement
         .terms
         .iter()
-        .map(|it| 1 + of_selector(&it.labels) + of_selector(&it.name));
-    1 + count_ports(template) + of_selector(&placement.node_selector) + terms.sum::<usize>()
+        .map(|it| 1 + it.labels.size() + it.name.size());
+    1 + count_ports(template) + placement.node_selector.size() + terms.sum::<usize>()
 }
 
 fn count_ports(template: &Template) -> usize {

@@ -198,6 +198,7 @@ impl Drawn {
                 "node-a".into(),
                 Ok(StoredMap {
                     has_stopped: false,
+                    accepted: Vec::new(),
                     map: stage.map(),
                     heartbeat: stage.now,
                 }),

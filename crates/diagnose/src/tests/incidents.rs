@@ -230,6 +230,7 @@ pub(crate) fn play(
     };
     let stored = StoredMap {
         has_stopped: false,
+        accepted: Vec::new(),
         map: stage.map(),
         heartbeat: stage.now,
     };

@@ -32,7 +32,7 @@ pub enum Operator {
 }
 
 impl Requirement {
-    fn accepts(&self, value: Option<&str>) -> bool {
+    pub fn accepts(&self, value: Option<&str>) -> bool {
         let is_listed =
             || value.is_some_and(|value| self.values.iter().any(|listed| listed == value));
         let numbers = || {
@@ -60,6 +60,21 @@ impl Selector {
             values: vec![value],
         };
         Selector(labels.into_iter().map(equals).collect())
+    }
+
+    /// How many values a comparison with it can meet.
+    pub fn size(&self) -> usize {
+        self.0.iter().map(|it| 1 + it.values.len()).sum()
+    }
+
+    /// The labels that it asks for, if it does nothing else.
+    pub fn as_labels(&self) -> Option<Labels> {
+        let pair = |it: &Requirement| match (it.operator, &it.values[..]) {
+            (Operator::In, [value]) => Some((it.key.clone(), value.clone())),
+            _ => None,
+        };
+        let labels: Labels = self.0.iter().map(pair).collect::<Option<_>>()?;
+        (labels.len() == self.0.len()).then_some(labels)
     }
 
     pub fn matches(&self, labels: &Labels) -> bool {

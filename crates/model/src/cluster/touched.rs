@@ -28,6 +28,10 @@ pub enum Aspect {
     FailingCalls,
     /// The maps' losses, and the workloads and Services that they are judged by.
     Losses,
+    /// The NetworkPolicies, the Namespaces' labels, and which other kinds of policy there are.
+    Policies,
+    /// The calls that pods have accepted.
+    Accepted,
 }
 
 impl Aspect {
@@ -42,6 +46,8 @@ impl Aspect {
         Aspect::Addresses,
         Aspect::FailingCalls,
         Aspect::Losses,
+        Aspect::Policies,
+        Aspect::Accepted,
     ];
 }
 

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Coverage, EndpointSlice, Node, Service, SliceKey, Template, WorkloadSpec};
+use super::{
+    Accepted, Coverage, EndpointSlice, Node, Policies, Service, SliceKey, Template, WorkloadSpec,
+};
 use crate::{
     FindingLog, NodeMap, ObjectKey, ObjectKind, ObjectRef, Pod, PodRef, PodUid, Port, Protocol,
     Time,
@@ -60,6 +62,8 @@ pub struct StoredMap {
     pub heartbeat: Time,
     /// It was the agent's last.
     pub has_stopped: bool,
+    /// Empty unless a reader has asked for them, and has room.
+    pub accepted: Vec<Accepted>,
 }
 
 impl StoredMap {
@@ -88,6 +92,7 @@ pub struct ClusterView {
     /// Node ports that Services had until a moment ago. A map may still show the proxy's socket.
     pub former_node_ports: BTreeSet<(Protocol, Port)>,
     pub workloads: BTreeMap<ObjectKey, WorkloadSpec>,
+    pub policies: Policies,
     pub pending: BTreeMap<PodUid, PendingPod>,
     /// The pods that have a node and claim a host port. They are read only where there are to be no maps.
     pub placed: Option<BTreeMap<PodUid, Box<Pod>>>,

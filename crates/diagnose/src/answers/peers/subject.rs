@@ -121,7 +121,7 @@ impl<'a> Subject<'a> {
         let (kind, workload) = match &object.kind {
             ObjectKind::Pod => (Kind::Pod, None),
             ObjectKind::Workload(kind) => (Kind::Workload, Some(kind)),
-            ObjectKind::Node | ObjectKind::Service => return None,
+            _ => return None,
         };
         let namespace = object.namespace.as_deref()?;
         let mut subject = Subject::new(kind, namespace, listed, |pod| {

@@ -164,6 +164,7 @@ impl Cluster {
                 name.clone(),
                 Ok(StoredMap {
                     has_stopped: false,
+                    accepted: Vec::new(),
                     map,
                     heartbeat: NOW,
                 }),
