@@ -13,6 +13,7 @@ mod wording;
 
 pub use facts::bind_rule::blockers;
 pub use facts::idle::idle_workloads;
+pub use facts::policy::{Admission, Attempt, Doubt, End, Evaluator, Member, Passage};
 pub use facts::silence::{Ignore, IgnoreProcess, Silence, Topic};
 pub use facts::silencing::Silencing;
 pub use findings::REASONS;

@@ -5,10 +5,10 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use portwatch_model::cluster::{ClusterView, Node, Service, StoredMap};
+use portwatch_model::cluster::{ClusterView, Labels, Node, Service, StoredMap};
 use portwatch_model::{
-    CallKey, CallLog, CallParty, Calls, ClaimKind, Lease, NodeMap, Pod, PodRef, Port, Protocol,
-    Time,
+    CallKey, CallLog, CallParty, Calls, ClaimKind, Lease, LogOwner, NodeMap, Pod, PodRef, Port,
+    Protocol, Time,
 };
 
 use super::ownership::call_party;
@@ -54,10 +54,17 @@ impl<'a> NodeCalls<'a> {
 }
 
 /// A pod, or a workload whose pod has left.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub(crate) struct Holder<'a> {
     pub(crate) party: &'a CallParty,
     pub(crate) pod: Option<&'a str>,
+    pub(crate) labels: Option<&'a Labels>,
+}
+
+impl PartialEq for Holder<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        (self.party, self.pod) == (other.party, other.pod)
+    }
 }
 
 impl<'a> Holder<'a> {
@@ -66,6 +73,7 @@ impl<'a> Holder<'a> {
         Some(Holder {
             party: log.owner.party()?,
             pod: log.owner.pod(),
+            labels: log.labels.as_deref(),
         })
     }
 }
@@ -83,8 +91,8 @@ pub(crate) enum Target<'a> {
     Unknown(IpAddr),
 }
 
-/// The pods that no record of calls has, each with its name and addresses.
-pub(crate) struct OtherPods(Vec<(CallParty, String, Vec<Lease>)>);
+/// The pods that no record of calls has, each as a log with no calls.
+pub(crate) struct OtherPods(Vec<CallLog>);
 
 impl OtherPods {
     pub(crate) const NONE: &OtherPods = &OtherPods(Vec::new());
@@ -101,21 +109,21 @@ impl OtherPods {
         let listed = listed
             .iter()
             .filter(|it| !it.host_network && !it.finished)
-            .map(|pod| {
-                let leases = pod.ips.iter().copied().map(lease(pod.created));
-                (call_party(pod), pod.id.name.clone(), leases.collect())
+            .map(|pod| CallLog {
+                labels: Some(pod.id.labels.clone()),
+                leases: pod.ips.iter().copied().map(lease(pod.created)).collect(),
+                ..CallLog::empty(LogOwner::Pod(call_party(pod), pod.id.name.clone()))
             });
         let mapped = view
             .live_maps()
             .filter(|(_, map)| map.calls.is_none())
             .flat_map(|(_, map)| &map.pods);
-        let mapped = mapped.filter(|it| !it.ports.host_network).map(|pod| {
-            (
-                pod.party(),
-                pod.name.to_string(),
-                pod.addresses().map(lease(Time(0))).collect(),
-            )
-        });
+        let mapped = mapped
+            .filter(|it| !it.ports.host_network)
+            .map(|pod| CallLog {
+                leases: pod.addresses().map(lease(Time(0))).collect(),
+                ..CallLog::empty(LogOwner::Pod(pod.party(), pod.name.to_string()))
+            });
         OtherPods(listed.chain(mapped).collect())
     }
 }
@@ -155,15 +163,9 @@ impl<'a> Addresses<'a> {
                 }
             }
         }
-        for (party, name, leases) in &others.0 {
-            for lease in leases {
-                all.pods.entry(lease.ip).or_default().push((
-                    *lease,
-                    Holder {
-                        party,
-                        pod: Some(name),
-                    },
-                ));
+        for (log, holder) in others.0.iter().filter_map(|it| Some((it, Holder::of(it)?))) {
+            for lease in &log.leases {
+                all.pods.entry(lease.ip).or_default().push((*lease, holder));
             }
         }
         for node in view.nodes.values() {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use portwatch_model::{
-    Binding, Container, ContainerKind, Pod, PodPort, PodPorts, PortSocket, Protocol,
+    Binding, Container, ContainerKind, Pod, PodPort, PodPorts, Port, PortSocket, Protocol,
 };
 
 use crate::Audience;
@@ -67,11 +67,13 @@ pub(crate) fn takes(open: Binding, called: Binding) -> bool {
 
 /// The listener of a proxy to which the pod's calls are redirected. It may pass them on to any port or address.
 pub(crate) fn mesh_proxy(pod: &PodPorts) -> Option<&PodPort> {
-    pod.ports.iter().find(|it| {
-        it.binding().is_some()
-            && it.protocol == Protocol::Tcp
-            && MESH_PORTS.contains(&it.port.get())
-    })
+    pod.ports
+        .iter()
+        .find(|it| it.binding().is_some() && it.protocol == Protocol::Tcp && is_mesh_port(it.port))
+}
+
+pub(crate) fn is_mesh_port(port: Port) -> bool {
+    MESH_PORTS.contains(&port.get())
 }
 
 /// Whether a container, a port or a Service of this name most likely serves metrics.

@@ -87,6 +87,17 @@ pub enum PortChoice {
     Name(String),
 }
 
+impl Policies {
+    /// Whether the cluster is known to have no kind of policy that was not.
+    pub fn are_all_read(&self) -> bool {
+        let has_no_others = self
+            .other_kinds
+            .as_ref()
+            .is_some_and(|it| it.resources.is_empty());
+        self.all.is_some() && has_no_others
+    }
+}
+
 impl NetworkPolicy {
     pub const API_VERSION: &str = "networking.k8s.io/v1";
 

@@ -173,6 +173,17 @@ impl ClusterView {
         undecided.map(|it| it.pod.namespace.as_str()).collect()
     }
 
+    pub fn services_in(&self, namespace: &str) -> impl Iterator<Item = &Service> {
+        let first = ObjectKey {
+            namespace: namespace.into(),
+            kind: ObjectKind::Service,
+            name: String::new(),
+        };
+        let from = self.services.range(first..);
+        from.take_while(move |(key, _)| key.namespace == namespace)
+            .map(|(_, it)| it)
+    }
+
     pub fn slices_of(&self, service: &Service) -> impl Iterator<Item = &EndpointSlice> + use<'_> {
         let service = service.object.key();
         let first = SliceKey {

@@ -50,11 +50,7 @@ impl<'a> Evidence<'a> {
             found.draft.reason.severity() == Severity::Warning
                 && found.draft.on.namespace.as_deref() == Some(namespace)
         });
-        let services = view
-            .services
-            .iter()
-            .filter(|(key, _)| key.namespace == namespace);
-        let routes = Vec::from_iter(services.map(|(_, service)| routes(view, service)));
+        let routes = Vec::from_iter(view.services_in(namespace).map(|it| routes(view, it)));
         Evidence {
             view,
             pods,

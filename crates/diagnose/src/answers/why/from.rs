@@ -125,7 +125,7 @@ pub(super) fn narrow(
             && calls::is_for(evidence, way, object, pods)
     };
     let ways = evidence.ways();
-    let mut failing = Vec::from_iter(ways.iter().filter(is_its).copied());
+    let mut failing = Vec::from_iter(ways.iter().filter(is_its).cloned());
     let logs = NodeCalls::all(evidence.view)
         .flat_map(|record| record.calls.logs.iter().map(move |it| (record, it)));
     let logs = Vec::from_iter(logs.filter(|(_, log)| from.has(log)));

@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use portwatch_model::cluster::{ClusterView, Replicas, Service, ServicePort, WorkloadSpec};
 use portwatch_model::{LimitKind, ObjectKey, ObjectKind, Part, Reason, Time};
 
+use super::ends::PodAt;
 use super::troubles::Troubles;
 use crate::facts::routes::{Backend, called_route, last_change};
 
@@ -14,8 +15,8 @@ pub(super) struct Behind<'a> {
     pub(super) changed: Time,
     /// Its EndpointSlices have been read. Kubernetes makes an empty one for a selector that matches nothing.
     pub(super) is_known: bool,
-    /// The endpoints that get its calls, each with its node.
-    pub(super) targets: BTreeMap<SocketAddr, &'a str>,
+    /// The endpoints that get its calls.
+    pub(super) targets: BTreeMap<SocketAddr, Target<'a>>,
     pub(super) nodes: BTreeSet<&'a str>,
     /// Those with an endpoint of any state.
     pub(super) listed_nodes: BTreeSet<&'a str>,
@@ -23,11 +24,27 @@ pub(super) struct Behind<'a> {
     pub(super) lacks_name: bool,
     /// A finding on the Service, or on the port of a pod that gets its calls. With no such pod, any on a pod that is not Ready.
     pub(super) trouble: Option<Reason>,
-    /// Each pod listens, and its node would tell of a drop.
-    pub(super) is_sound: bool,
+    /// Each pod listens.
+    pub(super) is_served: bool,
+    /// Each pod's node would tell of a drop.
+    pub(super) shows_drops: bool,
     /// It keeps calls on their nodes and selects a DaemonSet, and that has yet to cover its nodes.
     pub(super) has_daemons: bool,
     pub(super) awaits_daemons: bool,
+}
+
+/// One endpoint.
+#[derive(Clone, Copy)]
+pub(super) struct Target<'a> {
+    pub(super) node: &'a str,
+    /// Empty for an address that is no pod's.
+    pod: &'a str,
+}
+
+impl<'a> Target<'a> {
+    pub(super) fn pod(self, namespace: &'a str) -> Option<PodAt<'a>> {
+        (!self.pod.is_empty()).then(|| PodAt::named(namespace, self.pod, self.node))
+    }
 }
 
 /// The Deployments, StatefulSets and DaemonSets of the Service's namespace.
@@ -111,15 +128,24 @@ impl<'a> Behind<'a> {
             is_known: view.slices_of(service).next().is_some(),
             targets: backends
                 .iter()
-                .map(|it| (it.called.socket_address(), it.node))
+                .map(|it| {
+                    (
+                        it.called.socket_address(),
+                        Target {
+                            node: it.node,
+                            pod: it.pod,
+                        },
+                    )
+                })
                 .collect(),
             nodes: backends.iter().map(|it| it.node).collect(),
             listed_nodes: endpoints().map(|it| &*it.node).collect(),
             lacks_name: backends.is_empty() && route.is_some(),
             trouble,
-            is_sound: backends
+            is_served: backends.iter().all(Backend::is_served),
+            shows_drops: backends
                 .iter()
-                .all(|it| it.is_served() && tells_of_drops(view, it.node, &key.namespace)),
+                .all(|it| tells_of_drops(view, it.node, &key.namespace)),
             has_daemons: !daemons.is_empty(),
             awaits_daemons: daemons
                 .iter()

@@ -35,7 +35,7 @@ pub(super) fn pass_blame_on(view: &ClusterView, ways: &mut [Way]) {
             endpoints
                 .filter_map(|it| by_pod.get(&(namespace, &*it.pod)))
                 .flatten()
-                .map(|it| **it)
+                .map(|it| Way::clone(it))
                 .collect()
         });
     }

@@ -39,6 +39,17 @@ impl<'a> PodAt<'a> {
         }
     }
 
+    pub(super) fn named(namespace: &'a str, name: &'a str, node: &'a str) -> PodAt<'a> {
+        PodAt {
+            namespace,
+            name,
+            node,
+            workload: None,
+            id: None,
+            is_unready: false,
+        }
+    }
+
     fn mapped(pod: &'a MappedPod, node: &'a str) -> PodAt<'a> {
         PodAt {
             namespace: &pod.ports.namespace,
@@ -189,14 +200,7 @@ impl<'a> Ends<'a> {
             for endpoint in slice.endpoints.iter().filter(|it| {
                 it.state != EndpointState::Ready && !it.pod.is_empty() && wanted.contains(&it.ip)
             }) {
-                let named = PodAt {
-                    namespace: &key.service.namespace,
-                    name: &endpoint.pod,
-                    node: &endpoint.node,
-                    workload: None,
-                    id: None,
-                    is_unready: true,
-                };
+                let named = PodAt::named(&key.service.namespace, &endpoint.pod, &endpoint.node);
                 pods.entry(endpoint.ip).or_insert(named).is_unready = true;
             }
         }

@@ -9,17 +9,15 @@ use portwatch_model::{
 };
 
 use super::behind::Behind;
-use super::course::Way;
+use super::course::{ByPolicy, CATCHING_UP, NEW_RULES, Way};
 use super::ends::{Callee, Origin, PodAt};
 use super::troubles::Troubles;
 use super::verdict::{Excuse, Fault, Harm, Verdict};
-use crate::facts::routes::Backend;
+use crate::facts::networks::are_near;
+use crate::facts::policy::Doubt;
+use crate::facts::routes::{Backend, MAP_LAG};
 use crate::facts::serving::listener_for;
 
-/// After a Service has changed or a node has come back, the maps get this long to say that a call works again.
-const CATCHING_UP: Duration = Duration::from_secs(30);
-/// A service proxy has its new rules by then, so a later try tells of the Service as it is.
-const NEW_RULES: Duration = Duration::from_secs(10);
 /// A call that only its callee's node tells of waits this long for its caller's node, which knows what was dialled.
 const ONE_SIDED: Duration = Duration::from_secs(50);
 const NO_PODS: Duration = Duration::from_secs(60);
@@ -39,6 +37,8 @@ pub(super) struct Case<'c, 'a> {
     pub(super) behind: Option<&'c Behind<'a>>,
     /// A Ready replica of the caller fails the same call, or the caller fails another that goes to a pod or a Service.
     pub(super) has_other_culprit: bool,
+    /// When a policy that isolates either end last did.
+    pub(super) policy_changed: Time,
 }
 
 /// When the pods of a Service with no ready endpoint are next to be listed.
@@ -87,7 +87,14 @@ impl Case<'_, '_> {
             .filter_map(|it| self.view.nodes.get(it))
             .map(|it| it.readiness_changed + CATCHING_UP);
         let of_caller = (call.direction == Direction::Incoming).then(|| call.since + ONE_SIDED);
-        returns.chain(of_caller).max().unwrap_or_default()
+        // A new pod's labels are in its node's next map.
+        let lacks_labels = matches!(self.way.by_policy, ByPolicy::Unknown(_, Doubt::PodLabels));
+        let of_labels = lacks_labels.then(|| call.since + MAP_LAG + CATCHING_UP);
+        returns
+            .chain(of_caller)
+            .chain(of_labels)
+            .max()
+            .unwrap_or_default()
     }
 
     /// EphemeralPortsLow is on the pod, or on the Node for the host's network.
@@ -137,6 +144,9 @@ impl Case<'_, '_> {
             return Verdict::Unexplained;
         }
         let settled = behind.changed + CATCHING_UP;
+        if let Some(verdict) = self.denied(behind.is_served, settled) {
+            return verdict;
+        }
         match self.way.drop_cause() {
             Some(DropCause::NatFull) => self.of_a_pod(Fault::NatFull, settled),
             Some(DropCause::ConntrackFull) => self.of_a_pod(Fault::ConntrackFull, settled),
@@ -201,7 +211,7 @@ impl Case<'_, '_> {
             Verdict::Unexplained
         } else if call.translation == Translation::Untranslated {
             Verdict::Fault(Fault::NoRule, Some(settled))
-        } else if behind.is_sound {
+        } else if behind.is_served && behind.shows_drops {
             Verdict::Fault(Fault::Lost, Some(settled.max(call.since + LOST)))
         } else {
             Verdict::Unexplained
@@ -221,6 +231,11 @@ impl Case<'_, '_> {
             || self.way.callee_node.is_some_and(|it| self.view.is_down(it))
         {
             return Verdict::Optional(Excuse::NotReady);
+        }
+        if let Some(verdict) =
+            self.denied(pod.is_some_and(|it| self.backend(it).is_served()), Time(0))
+        {
+            return verdict;
         }
         match (self.way.drop_cause(), pod, self.harm()) {
             (Some(DropCause::NatFull), ..) => self.of_a_pod(Fault::NatFull, Time(0)),
@@ -286,10 +301,12 @@ impl Case<'_, '_> {
 
     /// A pod's node tells of its refusals only while the pod is Ready.
     fn is_refused_by(&self, pod: PodAt) -> bool {
+        self.backend(pod).refusal.is_some()
+    }
+
+    fn backend<'b>(&'b self, pod: PodAt<'b>) -> Backend<'b> {
         let called = self.way.call.flow.called_binding();
         Backend::of(self.view, pod.namespace, pod.name, pod.node, called)
-            .refusal
-            .is_some()
     }
 
     fn has_serving_replica(&self, pod: PodAt) -> bool {
@@ -320,8 +337,42 @@ impl Case<'_, '_> {
                 .any(|(_, map)| map.pods_in(pod.namespace).iter().any(serves))
     }
 
-    /// A filter that keeps out a stranger does its job.
-    fn filtered(&self, due: Time) -> Verdict {
+    /// None unless policies deny the call, and it ends as it would at a plugin's filter. A plugin may also ignore them.
+    fn denied(&self, is_served: bool, due: Time) -> Option<Verdict> {
+        let (denial, call) = (self.way.denial()?, self.way.call);
+        let is_filtered = match self.way.dropped.and_then(|it| it.call.drop) {
+            Some(drop) => {
+                !drop.is_in_pod && matches!(drop.cause, DropCause::Filter | DropCause::Unspecified)
+            }
+            // An older kernel tells of no drops, and Open vSwitch shows none.
+            None if call.outcome == Outcome::Unanswered => {
+                self.behind.is_none() || call.translation != Translation::Untranslated
+            }
+            None => is_served,
+        };
+        // A rule that admitted a pod does not admit the address that it has left behind.
+        let is_former_pod = matches!(self.way.callee, Callee::Address)
+            && call.worked > Some(self.policy_changed)
+            && are_near(call.flow.caller, call.flow.called);
+        if !is_filtered || is_former_pod {
+            return None;
+        }
+        let is_slip = denial.nearest.as_ref().is_some_and(|it| it.is_slip);
+        Some(match denial.direction {
+            Direction::Incoming if self.is_kept_out() && !is_slip => {
+                Verdict::Optional(Excuse::Stranger)
+            }
+            Direction::Outgoing
+                if self.way.callee.namespace().is_none() && self.harm().is_none() =>
+            {
+                Verdict::Optional(Excuse::NoHarm)
+            }
+            direction => Verdict::Fault(Fault::Policy(direction), Some(due)),
+        })
+    }
+
+    /// Whether it is a stranger's, who never got through and is none the worse for that.
+    fn is_kept_out(&self) -> bool {
         let Way {
             caller,
             callee,
@@ -329,7 +380,14 @@ impl Case<'_, '_> {
             ..
         } = *self.way;
         let is_stranger = caller.pod().map(|it| it.namespace) != callee.namespace();
-        if is_stranger && call.worked.is_none() && self.harm().is_none() {
+        is_stranger && call.worked.is_none() && self.harm().is_none()
+    }
+
+    /// A policy that could not be judged may be doing its job, by keeping out a stranger.
+    fn filtered(&self, due: Time) -> Verdict {
+        let is_no_policy =
+            matches!(self.way.by_policy, ByPolicy::Admitted) && self.view.policies.are_all_read();
+        if !is_no_policy && self.is_kept_out() {
             Verdict::Optional(Excuse::Stranger)
         } else {
             Verdict::Fault(Fault::Filter, Some(due))

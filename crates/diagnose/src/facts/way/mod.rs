@@ -7,6 +7,7 @@ mod chains;
 mod course;
 mod ends;
 mod judge;
+mod policies;
 mod troubles;
 mod verdict;
 
@@ -19,12 +20,14 @@ use portwatch_model::{CallerFate, Direction, DropCause, ObjectKey, Pod, Time};
 use self::behind::Behind;
 pub(crate) use self::behind::{selects, workloads_beside};
 use self::course::Report;
-pub(crate) use self::course::Way;
+pub(crate) use self::course::{ByPolicy, Way};
 use self::ends::Ends;
 pub(crate) use self::ends::{Callee, Origin, PodAt};
 use self::judge::{Case, selection_due};
+use self::policies::Joiner;
 pub(crate) use self::troubles::Troubles;
 pub(crate) use self::verdict::{Excuse, Fault, Harm, Verdict};
+use crate::facts::policy::Denials;
 
 /// A cluster's failing calls.
 #[derive(Default)]
@@ -120,6 +123,7 @@ impl<'a> Follower<'a> {
             call: report.call,
             dropped: report.call.drop.map(|_| report),
             callee_node: None,
+            by_policy: ByPolicy::Unread,
             verdict: Verdict::Unexplained,
         }
     }
@@ -194,7 +198,7 @@ impl<'a> Follower<'a> {
                 _ => heading.and_then(|it| {
                     let endpoint = self
                         .behind(way)
-                        .and_then(|behind| behind.targets.get(&it).copied());
+                        .and_then(|behind| Some(behind.targets.get(&it)?.node));
                     endpoint.or_else(|| Some(self.ends.pod(it.ip())?.node))
                 }),
             };
@@ -215,7 +219,12 @@ impl<'a> Follower<'a> {
             .filter(|(_, way)| is_inside(way) && way.call.fate != Some(CallerFate::CarriesOn));
         let waiting = BTreeSet::from_iter(waiting.map(|(pod, _)| (pod.namespace, pod.name)));
 
-        let mut wanted = BTreeMap::new();
+        let (mut wanted, denials) = (BTreeMap::new(), Denials::of(self.view));
+        let joiner = denials.as_ref().map(|denials| Joiner {
+            view: self.view,
+            ends: &self.ends,
+            denials,
+        });
         for way in ways {
             let has_other_culprit = way.caller.pod().is_some_and(|pod| {
                 let is_optional = pod.workload.is_some()
@@ -227,14 +236,20 @@ impl<'a> Follower<'a> {
                 is_optional || !is_inside(way) && waiting.contains(&(pod.namespace, pod.name))
             });
             let behind = self.behind(way);
+            let mut policy_changed = Time(0);
+            if let Some(joiner) = &joiner {
+                (way.by_policy, policy_changed) = joiner.judge(way, behind);
+            }
             let case = Case {
                 view: self.view,
                 troubles: &self.troubles,
                 way,
                 behind,
                 has_other_culprit,
+                policy_changed,
             };
             way.verdict = case.verdict();
+            way.wait_for_try_after(policy_changed);
             if let Some((service, behind)) = way.callee.service().zip(behind)
                 && behind.is_known
                 && behind.targets.is_empty()

@@ -1,6 +1,6 @@
 //! What a failing call can come to.
 
-use portwatch_model::{CallerFate, CauseName, Reason, Time};
+use portwatch_model::{CallerFate, CauseName, Direction, Reason, Time};
 
 /// The first line of the manual's table that fits a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,7 +28,7 @@ impl Verdict {
             Verdict::Fault(NoSuchPort | NatFull | ConntrackFull | Harms(_), _) => {
                 Some(Reason::CallsFailing)
             }
-            Verdict::Fault(Filter, _) => Some(Reason::CallsBlocked),
+            Verdict::Fault(Policy(_) | Filter, _) => Some(Reason::CallsBlocked),
             Verdict::Optional(_) | Verdict::Outdated | Verdict::Unexplained => None,
         }
     }
@@ -56,6 +56,8 @@ pub(crate) enum Fault {
     NoPods,
     NoneReady,
     NoLocalPod,
+    /// The NetworkPolicies of that direction deny it.
+    Policy(Direction),
     NatFull,
     ConntrackFull,
     Filter,

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
 
+use portwatch_model::cluster::ClusterView;
 use portwatch_model::{ObjectRef, Outcome, Owner, Port, Protocol, Time};
 
 use crate::facts::callers::{NAMED_CALLERS, TurnedAway};
@@ -158,6 +159,15 @@ pub(crate) fn finding_port(way: &Way) -> Port {
     match way.callee {
         Callee::Service(_, Some(port)) => port.target.number().unwrap_or(port.port),
         _ => way.call.flow.port,
+    }
+}
+
+/// The object that an Event about what was called goes on, and who is affected. None unless that is a Service or a pod.
+pub(crate) fn callee_for_events(view: &ClusterView, way: &Way) -> Option<(ObjectRef, Owner)> {
+    match way.callee {
+        Callee::Service(it, _) => Some((it.object.clone(), Owner::Object(it.object.clone()))),
+        Callee::Pod(pod) => pod.for_events(view),
+        _ => None,
     }
 }
 

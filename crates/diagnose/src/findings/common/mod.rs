@@ -2,6 +2,7 @@
 
 pub(crate) mod advice;
 pub(crate) mod causes;
+pub(crate) mod denial;
 pub(crate) mod draft;
 pub(crate) mod failed_call;
 pub(crate) mod failing;

@@ -1,10 +1,10 @@
 //! Runs the rules on the calls that keep failing. Those cross namespaces, so all are judged together.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use portwatch_model::cluster::{Aspect, Touched};
-use portwatch_model::{CauseName, FailingSeries, ObjectKey, ObjectRef, Time};
+use portwatch_model::{CauseName, FailingSeries, Flow, ObjectKey, ObjectRef, Time};
 
 use crate::facts::way::{Callee, Fault, Origin, Troubles, Verdict, Way, Ways, follow};
 use crate::findings::{calls_blocked, calls_failing, rules, service_unreachable};
@@ -47,6 +47,8 @@ pub(super) struct CallsPass {
     rested: Time,
     /// When time alone next changes a verdict.
     next_due: Option<Time>,
+    /// The failing calls that policies deny, or have denied, each with when it was first seen that they no longer do.
+    denied: HashMap<Flow, Option<Time>>,
     pub(super) wanted: BTreeMap<ObjectKey, Time>,
     pub(super) series: BTreeMap<FailingSeries, u32>,
 }
@@ -66,7 +68,8 @@ impl CallsPass {
         survey: &Survey,
         others: impl Iterator<Item = &'d Draft>,
     ) -> Vec<ClusterDraft> {
-        let (view, Ways { all, wanted }) = (survey.view, ways(survey, others));
+        let (view, Ways { mut all, wanted }) = (survey.view, ways(survey, others));
+        let denied = self.note_mended(&mut all, view.now);
         let rest = REST_PER_CALL * all.len() as u32 + REST_PER_NODE * view.nodes.len() as u32;
         let mut series = BTreeMap::new();
         for one in all.iter().filter_map(series_of) {
@@ -86,10 +89,26 @@ impl CallsPass {
                 .filter_map(|it| it.verdict.due())
                 .filter(|it| *it > view.now)
                 .min(),
+            denied,
             wanted,
             series,
         };
         drafts(&Failures { view, ways: &all })
+    }
+
+    /// A policy that is deleted, and a label that is added, leave no time behind. Gives what `denied` is to be.
+    fn note_mended(&self, ways: &mut [Way], now: Time) -> HashMap<Flow, Option<Time>> {
+        let mut denied = HashMap::new();
+        for way in ways {
+            let flow = way.call.flow;
+            if way.denial().is_some() {
+                denied.insert(flow, None);
+            } else if let Some(mended) = self.denied.get(&flow).map(|it| it.unwrap_or(now)) {
+                way.wait_for_try_after(mended);
+                denied.entry(flow).or_insert(Some(mended));
+            }
+        }
+        denied
     }
 }
 
@@ -110,6 +129,9 @@ fn series_of(way: &Way) -> Option<FailingSeries> {
             Callee::Loopback => return None,
         },
         cause: match way.verdict {
+            Verdict::Fault(Fault::Policy(direction), _) => {
+                calls_blocked::Cause::of_policy(direction).into()
+            }
             Verdict::Fault(Fault::Filter, _) => calls_blocked::Cause::Filter.into(),
             Verdict::Fault(fault, _) => calls_failing::cause(way, fault)
                 .map(CauseName::from)

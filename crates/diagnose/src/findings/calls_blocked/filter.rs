@@ -3,31 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use portwatch_model::cluster::ClusterView;
-use portwatch_model::{CauseName, ObjectKey, ObjectRef, Owner, Reason, Translation};
+use portwatch_model::{CauseName, ObjectKey, ObjectRef, Reason, Translation};
 
-use super::common::failing::{Callers, Dialled, finding_port, found, nodes_of};
-use super::{Rule, causes};
-use crate::facts::way::{Callee, Fault, Way};
+use super::cause::Cause;
+use crate::facts::way::{ByPolicy, Callee, Fault, Way};
+use crate::findings::common::denial::{policy_name, reason_for, unread_kinds};
+use crate::findings::common::failing::{
+    Callers, Dialled, callee_for_events, finding_port, found, nodes_of,
+};
 use crate::views::failures::{Failures, Group};
 use crate::wording::phrases::listed;
 use crate::{Audience, ClusterDraft, Draft, Problem};
-
-pub(super) const RULE: Rule = Rule {
-    causes: Cause::ALL,
-    in_calls,
-    needs_maps: Some("CallsBlocked"),
-    #[cfg(test)]
-    incident: Some(tests::incident),
-    ..Rule::new(
-        "A filter drops calls.",
-        "Look at the node's firewall, and at NetworkPolicies.",
-    )
-};
-
-causes! {
-    CallsBlocked:
-    Filter = "filter",
-}
 
 /// A node that drops the calls between nodes to so many Services or workloads of one namespace is itself at fault.
 const MANY_CALLEES: usize = 3;
@@ -41,6 +27,44 @@ struct Blocked {
     place: Place,
     /// The Service's pods whose calls are dropped, where its others get theirs.
     replicas: BTreeSet<String>,
+    suspects: Suspects,
+}
+
+/// What the filter may be.
+struct Suspects {
+    by_policy: ByPolicy,
+    unread_kinds: String,
+    /// A policy has changed since the latest try, so this gets no Event yet.
+    may_be_mended: bool,
+}
+
+impl Suspects {
+    fn of(view: &ClusterView, group: &Group) -> Suspects {
+        let mut all = group.ways.iter().map(|it| &it.by_policy);
+        let least_sure = all.find(|it| !matches!(it, ByPolicy::Admitted));
+        Suspects {
+            by_policy: least_sure.cloned().unwrap_or(ByPolicy::Admitted),
+            unread_kinds: unread_kinds(view),
+            may_be_mended: group.first.verdict.due().is_none(),
+        }
+    }
+
+    fn sentences(&self, to: &Audience) -> String {
+        const OTHERS: &str = "a rule of the node's firewall, or the network plugin's own policy";
+        let suspects = match &self.by_policy {
+            _ if self.may_be_mended => {
+                return "A NetworkPolicy has changed since they were last seen to fail, so they may work now.".into();
+            }
+            ByPolicy::Admitted => format!("No NetworkPolicy denies them, so that is {OTHERS}."),
+            ByPolicy::Unknown(policy, doubt) => format!(
+                "That may be {}, since {}. Otherwise it is {OTHERS}.",
+                policy_name(policy, to),
+                reason_for(*doubt)
+            ),
+            ByPolicy::Unread | ByPolicy::Denied(_) => format!("That is a NetworkPolicy, {OTHERS}."),
+        };
+        format!("{suspects}{} {LOOK}", self.unread_kinds)
+    }
 }
 
 /// What the drop tells of the rule.
@@ -56,6 +80,7 @@ struct CutOff {
     node: String,
     callees: usize,
     callers: Callers,
+    suspects: Suspects,
 }
 
 /// The object whose Event tells of the call: what was called, or else the caller.
@@ -75,7 +100,7 @@ fn crossing<'a>(way: &Way<'a>) -> Option<(&'a str, &'a str)> {
     (way.caller.node()? != way.callee_node?).then_some((dropped.node, way.callee.namespace()?))
 }
 
-fn in_calls(failures: &Failures) -> Vec<ClusterDraft> {
+pub(super) fn in_calls(failures: &Failures) -> Vec<ClusterDraft> {
     let mut callees = BTreeMap::<_, BTreeSet<_>>::new();
     for way in failures
         .ways
@@ -99,6 +124,7 @@ fn in_calls(failures: &Failures) -> Vec<ClusterDraft> {
         let problem = CutOff {
             callees: own.map(|(_, it)| it.len()).sum(),
             callers: Callers::of(&group.ways),
+            suspects: Suspects::of(failures.view, &group),
             node,
         };
         found(Draft::on_object(&on, problem).node(&on.name), &group)
@@ -113,8 +139,7 @@ fn in_calls(failures: &Failures) -> Vec<ClusterDraft> {
     });
     let of_callees = of_callees.filter_map(|((_, protocol, port), group)| {
         let (on, owner) = match group.first.callee {
-            Callee::Service(it, _) => (it.object.clone(), Owner::Object(it.object.clone())),
-            Callee::Pod(pod) => pod.for_events(failures.view)?,
+            Callee::Service(..) | Callee::Pod(_) => callee_for_events(failures.view, group.first)?,
             _ => group.first.caller.pod()?.for_events(failures.view)?,
         };
         Some(found(
@@ -143,6 +168,7 @@ fn blocked(view: &ClusterView, group: &Group) -> Blocked {
     Blocked {
         callers: Callers::of(&group.ways),
         dialled: Dialled::of(way),
+        suspects: Suspects::of(view, group),
         replicas: group
             .ways
             .iter()
@@ -166,8 +192,6 @@ fn blocked(view: &ClusterView, group: &Group) -> Blocked {
     }
 }
 
-const SUSPECTS: &str =
-    "That is a rule of the node's firewall, a NetworkPolicy, or the network plugin's own policy.";
 const LOOK: &str = "On the node, `iptables-save -c` or `nft list ruleset` shows the rules.";
 
 impl Problem for Blocked {
@@ -200,7 +224,10 @@ impl Problem for Blocked {
                 "A filter on {nodes} drops calls to {dialled}, before they are led to a pod. {callers} That is a rule of the node's firewall, or one that its service proxy has failed to update. {LOOK}"
             ),
             Place::OnNode => {
-                format!("A filter on {nodes} drops calls to {dialled}. {callers} {SUSPECTS} {LOOK}")
+                format!(
+                    "A filter on {nodes} drops calls to {dialled}. {callers} {}",
+                    self.suspects.sentences(to)
+                )
             }
         }
     }
@@ -217,34 +244,11 @@ impl Problem for CutOff {
 
     fn sentence(&self, _: &Draft, to: &Audience) -> String {
         format!(
-            "A filter on {} drops the calls between it and other nodes, to {} Services or workloads. {} {SUSPECTS} {LOOK}",
+            "A filter on {} drops the calls between it and other nodes, to {} Services or workloads. {} {}",
             self.node,
             self.callees,
             self.callers.sentence(to),
+            self.suspects.sentences(to),
         )
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use portwatch_model::{DropCause, Outcome};
-
-    use crate::tests::incidents::Scene;
-
-    pub(super) fn incident(
-        Scene {
-            stage,
-            victim,
-            app,
-            other,
-            ..
-        }: Scene,
-    ) {
-        let called = format!("tcp {}:5432", other.ip);
-        stage.dial(app, victim.ip, &called, Outcome::Connected);
-        for _ in 0..3 {
-            stage.pass(60.0);
-            stage.drop_call(victim.ip, &called, None, DropCause::Filter);
-        }
     }
 }
