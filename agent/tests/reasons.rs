@@ -31,7 +31,8 @@ fn section(reason: Reason) -> Option<&'static str> {
 #[test]
 fn the_input_of_the_alerts_and_dashboards_is_generated_from_the_table() {
     let words = |brief: Brief| format!("{} {}", brief.what, brief.fix);
-    let rows = REASONS.iter().map(|(reason, rule)| {
+    let published = REASONS.iter().filter(|(_, rule)| !rule.is_only_of_plans);
+    let rows = published.map(|(reason, rule)| {
         let causes = rule
             .causes
             .iter()

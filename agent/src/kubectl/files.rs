@@ -18,7 +18,7 @@ pub(super) struct Input {
     pub(super) given: Vec<Given>,
     /// The file and line of each of `given`.
     pub(super) places: Vec<(PathBuf, usize)>,
-    /// How many objects are neither a Service nor have a pod template, by kind.
+    /// How many objects are of no kind that is read, and have no pod template, by kind.
     pub(super) passed_over: BTreeMap<String, usize>,
     /// The files that have been read, so that one which is named twice is no second copy.
     files: BTreeSet<PathBuf>,

@@ -39,7 +39,7 @@ pub(crate) enum Command {
     Why(why::Args),
     /// Offer ports that are safe on every node, or say whether one is
     Free(free::Args),
-    /// Report what manifests would collide with
+    /// Report what manifests would collide with, or cut off
     Check(check::Args),
     /// Print a completion script for a shell, or for kubectl
     Completion(completion::Args),

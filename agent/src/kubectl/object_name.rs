@@ -50,6 +50,9 @@ impl ObjectName {
 /// Whether the word is the kind in the singular, the plural or short, in any case, and with or without its group.
 pub(super) fn spells(word: &str, kind: &ObjectKind) -> bool {
     let bare = word.split('.').next().unwrap_or_default().to_lowercase();
+    if *kind == ObjectKind::NetworkPolicy {
+        return ["networkpolicy", "networkpolicies", "netpol"].contains(&bare.as_str());
+    }
     let singular = kind.as_str().to_lowercase();
     bare.strip_prefix(&singular)
         .is_some_and(|rest| ["", "s", "es"].contains(&rest))

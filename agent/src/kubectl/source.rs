@@ -10,7 +10,7 @@ use portwatch_cluster::{
     ApiError, Cluster, MapPart, NodeFilter, UserOptions, WORKLOAD_RESOURCES, connect_as_user,
 };
 use portwatch_diagnose::{called_namespaces, idle_workloads, unnamed_callees, wanted_selections};
-use portwatch_model::cluster::{ClusterView, Coverage, Promises, WorkloadSpec};
+use portwatch_model::cluster::{ClusterView, Coverage, Policies, Promises, WorkloadSpec};
 use portwatch_model::printable;
 
 use crate::output::progress;
@@ -103,12 +103,16 @@ impl Source {
     }
 }
 
+pub(super) fn is_namespace_name(name: &str) -> bool {
+    let is_label = |it: u8| it.is_ascii_lowercase() || it.is_ascii_digit() || it == b'-';
+    !name.is_empty() && name.bytes().all(is_label)
+}
+
 /// The namespace that was given, or else the context's. It becomes part of a URL.
 pub(super) fn namespace_of(given: Option<String>, cluster: &Cluster) -> anyhow::Result<String> {
     let namespace = given.unwrap_or_else(|| cluster.namespace().into());
-    let is_label = |it: u8| it.is_ascii_lowercase() || it.is_ascii_digit() || it == b'-';
     anyhow::ensure!(
-        !namespace.is_empty() && namespace.bytes().all(is_label),
+        is_namespace_name(&namespace),
         "\"{}\" is no namespace's name",
         printable(namespace.as_bytes())
     );
@@ -120,7 +124,7 @@ const PORT_MAPS: &str = "portmaps.portwatch.kube";
 /// The user may not list this resource.
 #[derive(Debug, thiserror::Error)]
 #[error("you may not list {0}; {cure}", cure = cure(.0))]
-pub(super) struct Forbidden(String);
+pub(super) struct Forbidden(pub(super) String);
 
 /// PortMaps show every namespace to whoever may list them, so they are no cure for a tenant.
 fn cure(resource: &str) -> String {
@@ -148,7 +152,7 @@ pub(super) fn explain(error: ApiError, resource: &str) -> anyhow::Error {
 }
 
 /// A list that the user may not read is None, and the view remembers that it lacks it.
-fn optional<T>(
+pub(super) fn optional<T>(
     list: Result<T, ApiError>,
     resource: &str,
     coverage: &mut Coverage,
@@ -218,6 +222,32 @@ pub(super) async fn list_workloads(
     Ok(workloads)
 }
 
+/// Adds the NetworkPolicies, and what they are judged by.
+pub(super) async fn read_policies(cluster: &Cluster, view: &mut ClusterView) -> anyhow::Result<()> {
+    let (all, namespaces, other_kinds) = tokio::join!(
+        cluster.list_policies(),
+        cluster.list_namespaces(),
+        cluster.list_other_policy_kinds()
+    );
+    let Some(all) = optional(all, Coverage::POLICIES, &mut view.coverage)? else {
+        return Ok(());
+    };
+    view.policies = Policies {
+        all: Some(all.into_iter().map(|it| (it.object.key(), it)).collect()),
+        namespaces: optional(namespaces, Coverage::NAMESPACES, &mut view.coverage)?
+            .map(BTreeMap::from_iter),
+        other_kinds: other_kinds.ok(),
+    };
+    Ok(())
+}
+
+/// Adds the EndpointSlices of all namespaces, which say where a Service with no selector leads.
+pub(super) async fn read_slices(cluster: &Cluster, view: &mut ClusterView) -> anyhow::Result<()> {
+    let slices = cluster.list_slices(None).await;
+    view.slices = optional(slices, Coverage::SLICES, &mut view.coverage)?.map(BTreeMap::from_iter);
+    Ok(())
+}
+
 /// Adds the ports that are declared with no pod on them.
 pub(super) async fn read_idle(cluster: &Cluster, view: &mut ClusterView) -> anyhow::Result<()> {
     let (workloads, waiting) = tokio::join!(
@@ -263,6 +293,7 @@ pub(super) async fn read_for_findings(
     // Promises as of long ago keep a pod waiting for a reading.
     let promises = promises.unwrap_or_else(|| vec![Promises::default(); namespaces.len()]);
     view.promises.extend(namespaces.into_iter().zip(promises));
+    read_policies(cluster, view).await?;
     read_for_calls(cluster, namespace, view).await
 }
 

@@ -92,6 +92,9 @@ pub(crate) async fn run(Args { common, pod_name }: Args) -> anyhow::Result<()> {
                     controller.find(&cluster, view, touched, &mut began).await;
                     wait = controller.judge(view);
                     mirror.want_selections(controller.judge.wanted_selections());
+                    if controller.judge.has_judged_accepted_calls() {
+                        mirror.thin_calls();
+                    }
                 }
                 controller.show_metrics(is_judging);
                 earliest = Instant::now() + (began.elapsed() * 20).clamp(PAUSES.0, PAUSES.1);

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use crate::cluster::Labels;
 use crate::{
-    Caller, Demand, Direction, DropCause, HistoryCuts, Outcome, Owner, Port, Protocol, Time,
-    WorkloadKind,
+    Caller, Demand, Direction, DropCause, HistoryCuts, ObjectKind, ObjectRef, Outcome, Owner, Port,
+    Protocol, Time, WorkloadKind,
 };
 
 /// The calls of one node's pods and processes.
@@ -79,6 +79,22 @@ pub struct CallParty {
     /// None for a pod.
     pub kind: Option<WorkloadKind>,
     pub name: String,
+}
+
+impl CallParty {
+    /// With no uid.
+    pub fn object(&self) -> ObjectRef {
+        ObjectRef {
+            api_version: String::new(),
+            kind: self
+                .kind
+                .clone()
+                .map_or(ObjectKind::Pod, ObjectKind::Workload),
+            namespace: Some(self.namespace.clone()),
+            name: self.name.clone(),
+            uid: None,
+        }
+    }
 }
 
 /// The calls of one owner.

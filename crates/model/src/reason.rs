@@ -59,6 +59,7 @@ macro_rules! reasons {
             ReceiveQueueFull: Warning, receive_queue_full;
             CallsFailing: Warning, calls_failing;
             CallsBlocked: Warning, calls_blocked;
+            PolicyWouldBlock: Warning, policy_would_block;
             InvalidIgnore: Warning, invalid_ignore;
             PortInEphemeralRange: Risk, port_in_ephemeral_range;
             PortInNodePortRange: Risk, port_in_node_port_range;
@@ -66,6 +67,7 @@ macro_rules! reasons {
             RolloutWillConflict: Risk, rollout_will_conflict;
             ServicePortUnserved: Risk, service_port_unserved;
             RolloutDropsCalls: Risk, rollout_drops_calls;
+            PolicyNotEnforced: Risk, policy_not_enforced;
             NodePortsInEphemeralRange: Risk, node_ports_in_ephemeral_range;
             PortConflictResolved: Notice of PortConflict, port_conflict_resolved;
             PortMapChanged: Notice, port_map_changed;

@@ -7,15 +7,19 @@ use std::process::ExitCode;
 
 use anyhow::anyhow;
 use portwatch_cluster::{Cluster, MapPart};
-use portwatch_diagnose::answers::{Sight, Weight, check};
+use portwatch_diagnose::answers::{Given, Sight, Weight, changed_namespaces, check};
 use portwatch_diagnose::{Topic, span};
-use portwatch_model::cluster::{ClusterView, STALE_AFTER};
+use portwatch_model::Pod;
+use portwatch_model::cluster::{ClusterView, Coverage, Planned, STALE_AFTER};
 
 use self::report::Report;
 use super::files::{self, Input};
 use super::flags::{FailOn, Judging};
 use super::saved;
-use super::source::{NO_CLUSTER, READING, Source, read_idle, read_ports};
+use super::source::{
+    NO_CLUSTER, READING, Source, is_namespace_name, optional, read_idle, read_policies, read_ports,
+    read_slices,
+};
 use crate::ignore::Ignoring;
 use crate::output::{Annotations, progress, refuse_gaps};
 use crate::status;
@@ -74,20 +78,20 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
                     ),
                 );
             }
-            Ok(view)
+            Ok((view, Vec::new()))
         }
-        (None, Ok(cluster)) => live(&cluster, source).await,
+        (None, Ok(cluster)) => live(&cluster, source, &input.given).await,
         (None, Err(error)) => Err(error),
     };
-    let view = match view {
-        Ok(view) => view,
+    let (view, pods) = match view {
+        Ok(read) => read,
         Err(error) if args.require_cluster || source.is_named() => return Err(error),
         Err(error) => {
             sight.add(
                 Weight::Caveat,
                 format!("Only the checks that need no cluster ran, since {error:#}."),
             );
-            ClusterView::default()
+            Default::default()
         }
     };
 
@@ -97,7 +101,12 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     said.retain(|it| !ignore.covers(Topic::of(&it.finding)));
     let has_cluster = !view.nodes.is_empty();
     let saved_as = args.maps.as_deref().map(files::name);
-    sight.extend(Sight::of_plan(&view, &input.given, saved_as.as_deref()));
+    sight.extend(Sight::of_plan(
+        &view,
+        &input.given,
+        &pods,
+        saved_as.as_deref(),
+    ));
     let fails = said
         .iter()
         .any(|it| !it.is_note && args.fail_on.covers(it.finding.reason.severity()));
@@ -113,9 +122,38 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(status::of(fails))
 }
 
-async fn live(cluster: &Cluster, source: &Source) -> anyhow::Result<ClusterView> {
+/// With the pods of the namespaces whose policies would change.
+async fn live(
+    cluster: &Cluster,
+    source: &Source,
+    input: &[Given],
+) -> anyhow::Result<(ClusterView, Vec<Pod>)> {
     progress::begin(READING);
-    let mut view = read_ports(cluster, source.filter(MapPart::WithoutCalls)).await?;
+    let has_policies = input
+        .iter()
+        .any(|it| matches!(it.planned, Planned::Policy(_)));
+    let part = if has_policies {
+        MapPart::Whole
+    } else {
+        MapPart::WithoutCalls
+    };
+    let mut view = read_ports(cluster, source.filter(part)).await?;
     read_idle(cluster, &mut view).await?;
-    Ok(view)
+    if has_policies {
+        read_policies(cluster, &mut view).await?;
+    }
+    let (mut pods, namespaces) = (Vec::new(), changed_namespaces(input, &view));
+    if !namespaces.is_empty() {
+        read_slices(cluster, &mut view).await?;
+    }
+    // A name that no namespace can have has no pods, and must not become part of a URL.
+    for namespace in namespaces.into_iter().filter(|it| is_namespace_name(it)) {
+        let listed = cluster.list_pods(namespace).await;
+        pods.extend(
+            optional(listed, Coverage::PODS, &mut Coverage::default())?
+                .into_iter()
+                .flatten(),
+        );
+    }
+    Ok((view, pods))
 }

@@ -51,7 +51,14 @@ impl Answer {
     pub(super) async fn take(cluster: &Cluster, question: &Question<'_>) -> anyhow::Result<Answer> {
         // Whether a rollout or a Pending pod has room depends on every node, so the selector applies afterwards.
         match (
-            read_ports(cluster, NodeFilter::default()).await,
+            read_ports(
+                cluster,
+                NodeFilter {
+                    part: MapPart::Accepted,
+                    ..NodeFilter::default()
+                },
+            )
+            .await,
             &question.scope.namespace,
         ) {
             (Ok(view), _) => Answer::of_maps(cluster, question, view).await,

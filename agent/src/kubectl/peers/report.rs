@@ -1,7 +1,7 @@
 //! The answer of `peers` as a table, as JSON and as a drawing.
 
 use portwatch_diagnose::answers::{Asking, CallState, Peer, PeerName, Peers, Unread};
-use portwatch_diagnose::{name_nodes, span};
+use portwatch_diagnose::span;
 use portwatch_model::{Direction, ObjectKey, Outcome, Remote, Time};
 use serde_json::{Value, json};
 
@@ -89,32 +89,11 @@ fn peer_json(peer: &Peer) -> Value {
 impl Report<'_> {
     /// Why the answer is not complete.
     pub(super) fn gaps(&self) -> impl Iterator<Item = String> {
-        self.answer.coverage.unread.iter().map(|(why, names)| {
-            let names = name_nodes(&Vec::from_iter(names));
-            match why {
-                Unread::NoMap => format!("No current port map has {names}."),
-                Unread::Off => format!("The agent of {names} reads no peers: agent.peers is false, or the agent is older."),
-                Unread::NotYet => format!("The connections of {names} have not been read yet, or are out of sight."),
-                Unread::Sample => format!(
-                    "The calls of {names} are a sample, which misses short connections and calls that fail: the agent there has no eBPF, or is older."
-                ),
-                Unread::Cut => format!("Some calls of {names} are left out, since there was no room for all."),
-                Unread::Udp => format!("The UDP calls of {names} are only a sample: a datagram is seen only where it is dropped."),
-                Unread::NoPods => format!("{names} has no running pod, so only the callers that run in the cluster are known."),
-                Unread::Earlier => format!("The calls only go back {}.", span(self.now.since(self.since()))),
-            }
-        })
+        self.answer.coverage.gaps(self.now).map(|(_, it)| it)
     }
 
     pub(super) fn remarks(&self) -> impl Iterator<Item = String> {
-        let pauses = &self.answer.coverage.pauses;
-        let nodes = name_nodes(&Vec::from_iter(pauses.keys()));
-        let paused = pauses.values().max().map(|longest| {
-            format!(
-                "Calls were not watched for up to {}, while the agent on {nodes} restarted.",
-                span(*longest)
-            )
-        });
+        let paused = self.answer.coverage.pause();
         let lacks_udp =
             self.asking.direction != Some(Direction::Incoming) && self.asking.protocol.is_none();
         let udp = lacks_udp.then(|| {

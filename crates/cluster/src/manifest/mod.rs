@@ -150,6 +150,14 @@ impl Manifests {
                 Planned::Service(judged::<objects::Service>(node, room)?.into_model()),
                 true,
             ),
+            ("networking.k8s.io", "NetworkPolicy") => {
+                let policy: objects::NetworkPolicy = judged(node, room)?;
+                (Planned::Policy(policy.into_model()), true)
+            }
+            ("", "Namespace") => {
+                let (object, labels) = judged::<objects::Namespace>(node, room)?.into_model();
+                (Planned::Namespace(object, labels), true)
+            }
             ("", "Pod") => {
                 let pod: objects::Pod = judged(node, room)?;
                 let has_containers = pod.has_containers();
@@ -189,6 +197,11 @@ impl Manifests {
         let object = match &mut planned {
             Planned::Workload(workload) => &mut workload.object,
             Planned::Service(service) => &mut service.object,
+            Planned::Policy(policy) => &mut policy.object,
+            Planned::Namespace(object, _) => {
+                object.namespace = Some(object.name.clone());
+                object
+            }
         };
         object.namespace.get_or_insert_with(|| namespace.into());
         let lack = match (&object.kind, &object.name) {

@@ -2,14 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use portwatch_model::cluster::{ClusterView, Planned};
+use portwatch_model::cluster::{ClusterView, NetworkPolicy, Planned};
 use portwatch_model::{Finding, Invalid, Owner, PortRange};
 
 use super::effort::Effort;
 use super::overlays::Overlays;
 use crate::Topic;
+use crate::facts::addresses::OtherPods;
+use crate::facts::policy::Traffic;
 use crate::facts::silence::by_workload;
-use crate::facts::silencing::by_service;
+use crate::facts::silencing::{by_policy, by_service};
 use crate::findings::rules;
 use crate::views::plan::Plan;
 
@@ -32,6 +34,24 @@ pub struct Objected {
     pub is_note: bool,
 }
 
+/// The input's policies that are new, or differ from the cluster's.
+pub(super) fn changed_policies<'a>(
+    input: &'a [Given],
+    view: &ClusterView,
+) -> impl Iterator<Item = &'a NetworkPolicy> {
+    input.iter().filter_map(|it| match &it.planned {
+        Planned::Policy(policy) if view.policies.would_change(policy) => Some(policy),
+        _ => None,
+    })
+}
+
+/// The namespaces of those.
+pub fn changed_namespaces<'a>(input: &'a [Given], view: &ClusterView) -> BTreeSet<&'a str> {
+    changed_policies(input, view)
+        .map(NetworkPolicy::namespace)
+        .collect()
+}
+
 /// With no nodes in `view`, only the checks that need no cluster run. `node_ports` overrides the maps' range.
 pub fn check(
     input: &[Given],
@@ -47,8 +67,13 @@ pub fn check(
     }
     let replacing = Vec::from_iter(input.iter().filter_map(|it| match &it.planned {
         Planned::Workload(workload) => Some(workload),
-        Planned::Service(_) => None,
+        _ => None,
     }));
+    let (others, namespaces) = (OtherPods::of(view, &[]), changed_namespaces(input, view));
+    let traffic = match namespaces.is_empty() {
+        true => Traffic::default(),
+        false => Traffic::of(view, &others, &namespaces),
+    };
     let (mut all, mut said) = (Vec::new(), BTreeSet::new());
     let mut effort = Effort::new(input.iter().map(|it| it.planned.object()));
     for copies in overlays.sets() {
@@ -57,7 +82,7 @@ pub fn check(
         let indexes: BTreeMap<_, _> = members().map(|index| (key(index), index)).collect();
         let planned = members().map(|index| &input[index].planned);
         effort.plan(view, planned.clone())?;
-        let plan = Plan::new(view, planned, &replacing, node_ports);
+        let plan = Plan::new(view, planned, &replacing, &traffic, node_ports);
         effort.judge(&plan)?;
         for draft in rules().flat_map(|rule| (rule.in_plan)(&plan)) {
             let Owner::Object(object) = &draft.owner else {
@@ -69,6 +94,8 @@ pub fn check(
             let silencer = match &input[index].planned {
                 Planned::Workload(it) => by_workload(it, Topic::of(&draft)),
                 Planned::Service(it) => by_service(it, Topic::of(&draft)),
+                Planned::Policy(it) => by_policy(it, Topic::of(&draft)),
+                Planned::Namespace(..) => None,
             };
             if silencer.is_none() && said.insert((index, draft.key(), draft.is_note)) {
                 all.push(Objected {

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use portwatch_model::cluster::{ClusterView, Planned, Template};
 use portwatch_model::{Invalid, ObjectRef};
 
+use crate::facts::policy::Side;
 use crate::views::plan::{Plan, Subject};
 
 /// A step is about one comparison of two ports, labels or addresses. So many take under half a minute.
@@ -108,6 +109,8 @@ impl Effort {
                     )?;
                     self.may_draft(1 + count_ports(template))?;
                 }
+                Planned::Policy(policy) => self.spend(policy.spec.size())?,
+                Planned::Namespace(..) => {}
                 Planned::Service(service) => {
                     let addresses = service.external_ips.len() + service.balancer_ips.len();
                     self.spend((service.ports.len() + addresses) * PAIR_STEPS)?;
@@ -152,7 +155,28 @@ impl Effort {
             )?;
             self.compare(plan, subject)?;
         }
+        self.try_policies(plan)?;
         self.look_up_names(plan)
+    }
+
+    /// A call may be compared with all the policies of its ends' namespaces.
+    fn try_policies(&mut self, plan: &Plan) -> Result<(), Invalid> {
+        let mut sizes = BTreeMap::<&str, usize>::new();
+        for policy in &plan.policies {
+            *sizes.entry(policy.namespace()).or_default() += 1 + policy.spec.size();
+        }
+        let steps = |side: Side| {
+            let size = side.party.and_then(|it| sizes.get(it.namespace.as_str()));
+            size.copied().unwrap_or(0)
+        };
+        for call in plan.traffic.calls.iter().take_while(|_| !sizes.is_empty()) {
+            self.spend(
+                steps(call.caller)
+                    .saturating_add(steps(call.callee))
+                    .saturating_add(OBJECT_STEPS),
+            )?;
+        }
+        Ok(())
     }
 
     fn compare(&mut self, plan: &Plan, subject: &Subject) -> Result<(), Invalid> {

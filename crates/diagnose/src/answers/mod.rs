@@ -14,13 +14,13 @@ mod sight;
 mod who;
 mod why;
 
-pub use self::check::{Given, Objected, check};
+pub use self::check::{Given, Objected, changed_namespaces, check};
 pub use self::diff::{Difference, differences};
 pub use self::free::{Objection, Offer, Safety};
 pub use self::listed::{ListedFinding, ListedKey, closed_findings, open_findings};
 pub use self::named::Named;
 pub use self::narrow::narrow;
-pub use self::peers::{Asking, CallState, Peer, PeerName, Peers, Subject, Unread};
+pub use self::peers::{Asking, CallState, Peer, PeerName, Peers, Subject, Unread, Watched};
 pub use self::published::published_findings;
 pub use self::sight::{Asked, Blindness, Sight, Unseen, Weight, agents_wanted, unseen};
 pub use self::who::{Party, PortFilter, Use, Way, uses, uses_of_cluster_ips, uses_with_pods};

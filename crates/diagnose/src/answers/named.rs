@@ -134,6 +134,7 @@ impl<'a> Named<'a> {
         let listed = view
             .services
             .keys()
+            .chain(view.policies.all.iter().flat_map(|it| it.keys()))
             .chain(other_objects)
             .cloned()
             .chain(nodes)

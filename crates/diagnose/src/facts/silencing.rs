@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use portwatch_model::cluster::{ClusterView, Service, WorkloadSpec};
-use portwatch_model::{Owner, SilenceSource, Silencer};
+use portwatch_model::cluster::{ClusterView, NetworkPolicy, Service, WorkloadSpec};
+use portwatch_model::{ObjectKind, Owner, SilenceSource, Silencer};
 
 use super::silence::{by_annotation, by_pod, by_workload};
 use crate::{Silence, Topic};
@@ -46,6 +46,9 @@ impl<'a> Silencing<'a> {
     fn by_object(&self, topic: Topic) -> Option<Silencer> {
         let workload = match topic.owner {
             Owner::Pod { pod, .. } => self.view.workload_of(pod)?,
+            Owner::Object(object) if object.kind == ObjectKind::NetworkPolicy => {
+                return by_policy(self.view.policies.all.as_ref()?.get(&object.key())?, topic);
+            }
             Owner::Object(object) => match self.view.services.get(&object.key()) {
                 Some(service) => return by_service(service, topic),
                 None => self.view.workloads.get(&object.key())?,
@@ -57,6 +60,11 @@ impl<'a> Silencing<'a> {
         };
         by_workload(workload, topic).or_else(|| by_workload(parent()?, topic))
     }
+}
+
+pub(crate) fn by_policy(policy: &NetworkPolicy, topic: Topic) -> Option<Silencer> {
+    let source = || SilenceSource::Annotation(policy.object.key());
+    by_annotation(policy.ignore.as_deref(), topic, source)
 }
 
 /// A finding has the target's number, and the annotation may give the Service's own.

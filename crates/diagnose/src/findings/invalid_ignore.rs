@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use portwatch_model::cluster::{Aspect, Service, WorkloadSpec};
+use portwatch_model::cluster::{Aspect, WorkloadSpec};
 use portwatch_model::{
     IGNORE_ANNOTATION, Invalid, ObjectRef, OpenFinding, Owner, PodRef, Reason, WorkloadKind,
 };
@@ -65,13 +65,20 @@ fn in_cluster(survey: &Survey) -> Vec<ClusterDraft> {
     let complaints = survey
         .workloads()
         .filter_map(|workload| of_workload(workload, &workload.ignore));
-    let of_services = survey.view.services.values().filter_map(of_service);
+    let of_services = survey
+        .view
+        .services
+        .values()
+        .filter_map(|it| of_object(&it.object, &it.ignore));
+    let policies = survey.view.policies.all.iter().flatten();
+    let of_policies = policies.filter_map(|(_, it)| of_object(&it.object, &it.ignore));
     let of_maps = survey.view.recent_maps().flat_map(|(_, map)| &map.findings);
     let of_pods = of_maps
         .filter(|it| it.finding.reason == Reason::InvalidIgnore)
         .map(of_agent);
     complaints
         .chain(of_services)
+        .chain(of_policies)
         .chain(of_pods)
         .map(ClusterDraft::from)
         .collect()
@@ -85,14 +92,22 @@ fn in_plan(plan: &Plan) -> Vec<Draft> {
     let of_pods = plan
         .subjects()
         .filter_map(|it| of_workload(it.workload, &it.template.ignore));
-    let of_services = plan.services().filter_map(of_service);
-    own.chain(of_pods).chain(of_services).collect()
+    let of_services = plan
+        .services()
+        .filter_map(|it| of_object(&it.object, &it.ignore));
+    let of_policies = plan
+        .policies
+        .iter()
+        .filter_map(|it| of_object(&it.object, &it.ignore));
+    own.chain(of_pods)
+        .chain(of_services)
+        .chain(of_policies)
+        .collect()
 }
 
-fn of_service(service: &Service) -> Option<Draft> {
-    let object = &service.object;
+fn of_object(object: &ObjectRef, annotation: &Option<String>) -> Option<Draft> {
     complaint(
-        service.ignore.as_deref()?,
+        annotation.as_deref()?,
         object.clone(),
         Owner::Object(object.clone()),
     )

@@ -11,6 +11,8 @@ mod host_port_broken;
 mod host_port_undeclared;
 pub(crate) mod invalid_ignore;
 mod node_ports_in_ephemeral_range;
+pub(crate) mod policy_not_enforced;
+mod policy_would_block;
 pub(crate) mod port_conflict;
 pub(crate) mod port_conflict_resolved;
 mod port_in_ephemeral_range;

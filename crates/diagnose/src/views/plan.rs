@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use portwatch_model::cluster::{
-    ClusterView, Node, Outline, Planned, Repels, Replicas, Service, Template, WorkloadSpec,
+    ClusterView, Labels, NetworkPolicy, Node, Outline, Planned, Repels, Replicas, Service,
+    Template, WorkloadSpec,
 };
 use portwatch_model::{
     Claim, ClaimKind, HostPort, Listener, NodeMap, ObjectKey, Owner, PodRef, Port, PortRange,
 };
 
 use crate::facts::ownership::{Family, makes};
+use crate::facts::policy::Traffic;
 use crate::facts::programs::{Role, is_placeholder};
 use crate::facts::ranges::Ranges;
 use crate::facts::scheduling::{are_compatible, contested, exclusive_ports, rivals};
@@ -22,6 +24,11 @@ use crate::wording::phrases::{counted, name_nodes};
 pub(crate) struct Plan<'a> {
     pub(crate) view: &'a ClusterView,
     pub(crate) workloads: Vec<&'a WorkloadSpec>,
+    pub(crate) policies: Vec<&'a NetworkPolicy>,
+    /// The labels of the planned Namespaces, by name.
+    pub(crate) namespaces: Vec<(&'a str, &'a Labels)>,
+    /// That of the namespaces whose policies change.
+    pub(crate) traffic: &'a Traffic<'a>,
     /// The cluster's idle workloads that stay, and then the planned ones.
     subjects: Vec<Subject<'a>>,
     /// The indexes of the subjects that have each port.
@@ -137,13 +144,19 @@ impl<'a> Plan<'a> {
         view: &'a ClusterView,
         planned: impl Iterator<Item = &'a Planned>,
         replacing: &'a [&'a WorkloadSpec],
+        traffic: &'a Traffic<'a>,
         node_ports: Option<PortRange>,
     ) -> Plan<'a> {
         let (mut workloads, mut new_services) = (Vec::new(), Vec::new());
+        let (mut policies, mut namespaces) = (Vec::new(), Vec::new());
         for object in planned {
             match object {
                 Planned::Workload(workload) => workloads.push(workload),
                 Planned::Service(service) => new_services.push(service),
+                Planned::Policy(policy) => policies.push(policy),
+                Planned::Namespace(object, labels) => {
+                    namespaces.push((object.name.as_str(), labels))
+                }
             }
         }
         let replaced: BTreeSet<_> = new_services
@@ -161,6 +174,9 @@ impl<'a> Plan<'a> {
             view,
             by_label: by_label(&workloads),
             workloads,
+            policies,
+            namespaces,
+            traffic,
             subjects: Vec::new(),
             by_port: BTreeMap::new(),
             replacing,

@@ -88,6 +88,15 @@ pub enum PortChoice {
 }
 
 impl Policies {
+    /// Whether applying it would change what is admitted.
+    pub fn would_change(&self, planned: &NetworkPolicy) -> bool {
+        let live = self
+            .all
+            .as_ref()
+            .and_then(|it| it.get(&planned.object.key()));
+        live.is_none_or(|it| it.spec != planned.spec)
+    }
+
     /// Whether the cluster is known to have no kind of policy that was not.
     pub fn are_all_read(&self) -> bool {
         let has_no_others = self
@@ -125,6 +134,16 @@ impl PolicySpec {
             Direction::Incoming => self.ingress.as_deref(),
             Direction::Outgoing => self.egress.as_deref(),
         }
+    }
+
+    /// Whether a rule of that direction has an `ipBlock`.
+    pub fn has_blocks(&self, direction: Direction) -> bool {
+        let mut peers = self
+            .rules(direction)
+            .into_iter()
+            .flatten()
+            .flat_map(|it| &it.peers);
+        peers.any(|it| matches!(it, PolicyPeer::Block { .. }))
     }
 
     /// How many values a call can be compared with.

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{
-    Accepted, Coverage, EndpointSlice, Node, Policies, Service, SliceKey, Template, WorkloadSpec,
+    Accepted, Coverage, EndpointSlice, Labels, NetworkPolicy, Node, Policies, Service, SliceKey,
+    Template, WorkloadSpec,
 };
 use crate::{
     FindingLog, NodeMap, ObjectKey, ObjectKind, ObjectRef, Pod, PodRef, PodUid, Port, Protocol,
@@ -234,11 +235,13 @@ impl ClusterView {
     }
 }
 
-/// An object in a manifest that can take a port on a node.
+/// An object in a manifest that can take a port on a node, or bears on who may call whom.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Planned {
     Workload(WorkloadSpec),
     Service(Service),
+    Policy(NetworkPolicy),
+    Namespace(ObjectRef, Labels),
 }
 
 impl Planned {
@@ -246,6 +249,8 @@ impl Planned {
         match self {
             Planned::Workload(workload) => &workload.object,
             Planned::Service(service) => &service.object,
+            Planned::Policy(policy) => &policy.object,
+            Planned::Namespace(object, _) => object,
         }
     }
 }

@@ -9,6 +9,7 @@ use portwatch_model::{CallLog, Calls, Direction, LogOwner, NodeMap, Port, Protoc
 use super::rows::Asking;
 use super::subject::{Kind, Subject};
 use crate::facts::addresses::NodeCalls;
+use crate::wording::phrases::{name_nodes, span};
 
 /// Why some calls may be missing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,7 +33,7 @@ pub enum Unread {
 
 /// What an answer rests on.
 #[derive(Debug, Default)]
-pub struct Coverage {
+pub struct Watched {
     /// When the oldest part was read. None if none has been.
     pub read: Option<Time>,
     /// From when on all parts have been watched, and a day ago at the earliest.
@@ -60,9 +61,9 @@ fn signs_of_life(log: &CallLog) -> impl Iterator<Item = Time> {
     leases.chain(calls.map(|it| it.last))
 }
 
-impl Coverage {
-    pub(super) fn of(subject: &Subject, asking: Asking, view: &ClusterView) -> Coverage {
-        let mut coverage = Coverage::default();
+impl Watched {
+    pub(super) fn of(subject: &Subject, asking: Asking, view: &ClusterView) -> Watched {
+        let mut coverage = Watched::default();
         let mut first_pod = subject.pods.values().map(|(pod, _)| pod.created).min();
         for record in NodeCalls::all(view) {
             let logs = record.calls.logs.iter();
@@ -129,6 +130,56 @@ impl Coverage {
         }
         coverage.since = began.max(coverage.read.map(|it| it.before(Calls::SPAN)));
         coverage
+    }
+
+    /// Of all the day's calls of one direction.
+    pub(crate) fn of_direction(
+        subject: &Subject,
+        direction: Direction,
+        view: &ClusterView,
+    ) -> Watched {
+        let asking = Asking {
+            direction: Some(direction),
+            port: None,
+            protocol: None,
+            since: None,
+        };
+        Watched::of(subject, asking, view)
+    }
+
+    /// When the watch did, if that was within the day.
+    pub(crate) fn began(&self) -> Option<Time> {
+        self.since
+            .filter(|it| Some(*it) > self.read.map(|read| read.before(Calls::SPAN)))
+    }
+
+    /// Each reason why calls may be missing, with its sentence.
+    pub fn gaps(&self, now: Time) -> impl Iterator<Item = (Unread, String)> {
+        self.unread.iter().map(move |(why, names)| {
+            let names = name_nodes(&Vec::from_iter(names));
+            let sentence = match why {
+                Unread::NoMap => format!("No current port map has {names}."),
+                Unread::Off => format!("The agent of {names} reads no peers: agent.peers is false, or the agent is older."),
+                Unread::NotYet => format!("The connections of {names} have not been read yet, or are out of sight."),
+                Unread::Sample => format!(
+                    "The calls of {names} are a sample, which misses short connections and calls that fail: the agent there has no eBPF, or is older."
+                ),
+                Unread::Cut => format!("Some calls of {names} are left out, since there was no room for all."),
+                Unread::Udp => format!("The UDP calls of {names} are only a sample: a datagram is seen only where it is dropped."),
+                Unread::NoPods => format!("{names} has no running pod, so only the callers that run in the cluster are known."),
+                Unread::Earlier => format!("The calls only go back {}.", span(now.since(self.since.unwrap_or(now)))),
+            };
+            (*why, sentence)
+        })
+    }
+
+    /// Says so if an agent has restarted.
+    pub fn pause(&self) -> Option<String> {
+        let nodes = name_nodes(&Vec::from_iter(self.pauses.keys()));
+        let longest = span(*self.pauses.values().max()?);
+        Some(format!(
+            "Calls were not watched for up to {longest}, while the agent on {nodes} restarted."
+        ))
     }
 
     fn note(&mut self, why: Unread, name: String) {

@@ -11,8 +11,7 @@ use std::net::IpAddr;
 use portwatch_model::cluster::ClusterView;
 use portwatch_model::{Direction, Pod};
 
-use self::coverage::Coverage;
-pub use self::coverage::Unread;
+pub use self::coverage::{Unread, Watched};
 use self::join::Join;
 use self::rows::Rows;
 pub use self::rows::{Asking, CallState, Peer, PeerName};
@@ -23,7 +22,7 @@ use crate::facts::addresses::{Addresses, OtherPods};
 #[derive(Debug)]
 pub struct Peers {
     pub peers: Vec<Peer>,
-    pub coverage: Coverage,
+    pub coverage: Watched,
 }
 
 impl Peers {
@@ -55,7 +54,7 @@ impl Peers {
         }
         Peers {
             peers: rows.finish(),
-            coverage: Coverage::of(subject, asking, view),
+            coverage: Watched::of(subject, asking, view),
         }
     }
 

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use portwatch_model::cluster::{ClusterView, Service, ServicePort, TargetPort};
+use portwatch_model::cluster::{ClusterView, Labels, Selector, Service, ServicePort};
 use portwatch_model::{CallLog, CallParty, LogOwner, ObjectKind, ObjectRef, Pod, Port, Protocol};
 
 use crate::facts::addresses::{Holder, NodeCalls};
 use crate::facts::ownership::{call_party, runs};
+use crate::facts::policy::End;
 
 /// The ports that are asked about. None for all.
 pub(super) type Ports = Option<BTreeSet<(Protocol, Port)>>;
@@ -36,16 +37,8 @@ pub struct Subject<'a> {
 
 /// The port of a pod to which a Service's port leads.
 pub(super) fn target_in(port: &ServicePort, pod: Option<&Pod>) -> Option<Port> {
-    let mut declared = pod
-        .into_iter()
-        .flat_map(|it| &it.containers)
-        .flat_map(|it| &it.ports);
-    match &port.target {
-        TargetPort::Number(number) => Some(*number),
-        TargetPort::Name(name) => declared
-            .find(|it| it.name == *name)
-            .map(|it| it.container_port),
-    }
+    let member = pod.and_then(|it| End::listed(it).pod);
+    member.map_or(port.target.number(), |it| it.target_of(port))
 }
 
 impl<'a> Subject<'a> {
@@ -110,6 +103,27 @@ impl<'a> Subject<'a> {
             .chain([None]);
         let has_port = port.is_none() || pods.any(|pod| !chosen(pod).is_empty());
         has_port.then_some(subject)
+    }
+
+    /// The pods that any of the selectors selects, or would if they still ran.
+    pub(crate) fn selected(
+        namespace: &'a str,
+        view: &ClusterView,
+        listed: &'a [Pod],
+        selectors: &[&Selector],
+    ) -> Subject<'a> {
+        let is_selected = |labels: &Labels| selectors.iter().any(|it| it.matches(labels));
+        let mut subject = Subject::new(Kind::Workload, namespace, listed, |pod| {
+            is_selected(&pod.id.labels).then_some(None)
+        });
+        let logs = NodeCalls::all(view).flat_map(|it| &it.calls.logs);
+        let own = logs.filter(|it| {
+            it.owner.namespace() == Some(namespace) && it.labels.as_deref().is_some_and(is_selected)
+        });
+        subject
+            .parties
+            .extend(own.filter_map(|it| Some((it.owner.party()?.clone(), None))));
+        subject
     }
 
     /// A pod or a workload. None if it neither runs nor has left any calls.

@@ -21,6 +21,14 @@ impl Sight {
                     Weight::Gap,
                     "The history of Services and Pending pods is left out".into(),
                 ),
+                (Coverage::POLICIES, _) => (
+                    Weight::Caveat,
+                    "NetworkPolicies are left out, so a call that one denies looks like any that a filter drops".into(),
+                ),
+                (Coverage::NAMESPACES, _) => (
+                    Weight::Caveat,
+                    "NetworkPolicies that select namespaces by their labels cannot be judged".into(),
+                ),
                 // It has only ages to add, and nobody was refused what a map of one node leaves out.
                 (Coverage::FINDING_LOGS | Coverage::WORKLOADS, _) => continue,
                 (_, Asked::HostPorts | Asked::PodPorts | Asked::Callers) => {

@@ -5,6 +5,7 @@ mod lists;
 mod nodes;
 mod plan;
 mod pods;
+mod policies;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

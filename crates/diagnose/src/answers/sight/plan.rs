@@ -1,15 +1,16 @@
 //! What `check` cannot see of the places that manifests reach.
 
+use portwatch_model::Pod;
 use portwatch_model::cluster::{ClusterView, Coverage, Node, Placement, Planned, Service};
 
 use super::{Asked, Sight, Weight};
-use crate::answers::Given;
+use crate::answers::check::{Given, changed_policies};
 use crate::facts::service_ports::ServicePorts;
 
 fn services(input: &[Given]) -> impl Iterator<Item = &Service> {
     input.iter().filter_map(|it| match &it.planned {
         Planned::Service(service) => Some(service),
-        Planned::Workload(_) => None,
+        _ => None,
     })
 }
 
@@ -24,13 +25,18 @@ fn placements(input: &[Given]) -> impl Iterator<Item = (String, &Placement)> {
             );
             Some((name, &workload.template.as_ref()?.placement))
         }
-        Planned::Service(_) => None,
+        _ => None,
     })
 }
 
 impl Sight {
-    /// `saved_as` is the name of the view's file, if it is a saved map.
-    pub fn of_plan(view: &ClusterView, input: &[Given], saved_as: Option<&str>) -> Sight {
+    /// `saved_as` is the name of the view's file, if it is a saved map. `pods` are those of the namespaces whose policies change.
+    pub fn of_plan(
+        view: &ClusterView,
+        input: &[Given],
+        pods: &[Pod],
+        saved_as: Option<&str>,
+    ) -> Sight {
         let mut sight = Sight::default();
         match saved_as {
             Some(name) => sight.note_saved(view, input, name),
@@ -59,6 +65,12 @@ impl Sight {
             Asked::HostPorts,
         );
         sight.note_cut_labels(view, input);
+        sight.note_planned_policies(
+            view,
+            &Vec::from_iter(changed_policies(input, view)),
+            pods,
+            saved_as,
+        );
         sight
     }
 

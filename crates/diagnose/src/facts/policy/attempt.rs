@@ -128,6 +128,15 @@ impl<'a> Member<'a> {
         }
     }
 
+    /// The same after a rollout of its workload.
+    pub(crate) fn replaced_by(self, outline: &'a Outline) -> Member<'a> {
+        Member {
+            labels: Some(&outline.labels),
+            ports: Ports::Planned(outline),
+            ..self
+        }
+    }
+
     /// Its labels are from a map.
     pub(crate) fn named(
         namespace: &'a str,

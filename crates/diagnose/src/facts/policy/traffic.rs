@@ -1,6 +1,7 @@
 //! The last day's calls to and from the pods of some namespaces, each with both its ends as a policy sees them.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fmt;
 use std::net::IpAddr;
 
 use portwatch_model::cluster::{ClusterView, IpNet, Labels, Service, ServicePort};
@@ -57,6 +58,20 @@ impl<'a> Side<'a> {
             self.labels(),
             (!is_told_by_labels).then_some(place),
         )
+    }
+}
+
+impl fmt::Display for Side<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match (self.party, self.end.node, self.end.address) {
+            (Some(party), ..) => party.object().key().fmt(f),
+            (None, Some(node), _) => write!(f, "node {node}"),
+            (.., Some(network)) if network.prefix_len() == network.max_prefix_len() => {
+                network.addr().fmt(f)
+            }
+            (.., Some(network)) if !self.is_anyone() => network.fmt(f),
+            _ => f.write_str("outside the cluster"),
+        }
     }
 }
 

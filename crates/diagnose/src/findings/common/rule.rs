@@ -15,6 +15,8 @@ use crate::{ClusterDraft, Draft};
 pub struct Rule {
     pub brief: Brief,
     pub causes: &'static [CauseEntry],
+    /// Only `check` gives it, so it has no Event, metric or alert.
+    pub is_only_of_plans: bool,
     /// For the agent and `scan`.
     pub(crate) on_node: fn(&NodeView) -> Vec<Draft>,
     pub(crate) needs: Needs,
@@ -53,6 +55,7 @@ impl Rule {
         Rule {
             brief: Brief { what, fix },
             causes: &[],
+            is_only_of_plans: false,
             on_node: |_| Vec::new(),
             needs: Needs::SocketsAndSpecs,
             stays_open: |_, _| false,

@@ -7,6 +7,7 @@ use portwatch_model::cluster::{Aspect, ClusterView, PendingPod, StoredMap, Touch
 use portwatch_model::{ObjectKey, Time};
 
 use super::calls::CallsPass;
+use super::enforcement::EnforcementPass;
 use crate::ClusterDraft;
 use crate::facts::routes::{MAP_LAG, SETTLING};
 use crate::findings::rules;
@@ -102,6 +103,8 @@ pub(super) struct Index {
     namespaces: BTreeMap<String, Namespace>,
     of_calls: Drafts,
     pub(super) calls: CallsPass,
+    of_enforcement: Drafts,
+    pub(super) enforcement: EnforcementPass,
     /// The nodes whose maps were too old at the last update.
     stale: BTreeSet<String>,
     updated: Time,
@@ -135,6 +138,9 @@ impl Index {
             .retain(|_, it| it.is_touched || it.has_callers || !it.troubled.is_empty());
         if self.calls.is_due(&touched, has_changed, view.now) {
             has_changed |= self.judge_calls(survey, admit);
+        }
+        if let Some(drafts) = self.enforcement.judge(view, &touched) {
+            has_changed |= self.of_enforcement.replace(drafts, admit);
         }
         has_changed
     }
@@ -170,7 +176,7 @@ impl Index {
         self.of_cluster
             .iter()
             .chain(of_namespaces)
-            .chain([&self.of_calls])
+            .chain([&self.of_calls, &self.of_enforcement])
             .flat_map(|it| &it.admitted)
     }
 

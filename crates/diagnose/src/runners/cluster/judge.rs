@@ -83,6 +83,11 @@ impl Judge {
         self.index.is_behind()
     }
 
+    /// Whether it needs no more of the calls that the view's pods have accepted.
+    pub fn has_judged_accepted_calls(&self) -> bool {
+        !self.index.enforcement.has_new_calls
+    }
+
     /// The Services whose pods the rules go by, each with when those are next to be listed.
     pub fn wanted_selections(&self) -> &BTreeMap<ObjectKey, Time> {
         &self.index.calls.wanted

@@ -1,6 +1,7 @@
 //! Runs the rules on a whole cluster, as it is or as manifests would make it.
 
 pub(crate) mod calls;
+mod enforcement;
 mod index;
 mod judge;
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use portwatch_model::{
-    CallLog, Caller, Calls, Direction, FailingCall, Lease, LogOwner, ObjectKind, ObjectRef, Owner,
-    Pod, Program, Remote, Time,
+    CallLog, Caller, Calls, Direction, FailingCall, Lease, LogOwner, ObjectRef, Owner, Pod,
+    Program, Remote, Time,
 };
 
 use super::record::{Identity, Log, Who};
@@ -18,16 +18,7 @@ const SUMMARY_LIFE: Duration = Duration::from_secs(29);
 /// Whom a log's calls count for in the metrics.
 pub(super) fn counts_for(who: &Who, log: &Log, node: &str) -> Owner {
     match (&log.identity, who.pod()) {
-        (Some(Identity { party, .. }), _) => Owner::Object(ObjectRef {
-            api_version: String::new(),
-            kind: party
-                .kind
-                .clone()
-                .map_or(ObjectKind::Pod, ObjectKind::Workload),
-            namespace: Some(party.namespace.clone()),
-            name: party.name.clone(),
-            uid: None,
-        }),
+        (Some(Identity { party, .. }), _) => Owner::Object(party.object()),
         (None, Some(uid)) => Owner::UnlistedPod {
             uid: uid.clone(),
             container_id: None,
