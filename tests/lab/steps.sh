@@ -243,6 +243,9 @@ from() { ip netns exec "$1" "$LAB_DIR/busybox/bin/actor" "${@:2}" </dev/null >/d
 # drop CHAIN MATCH...: a firewall's rule on the node.
 drop() { iptables -w -I "$@" -j DROP; }
 
+# policy NAME SPEC_FIELDS. The lab's network plugin enforces none, so a case does that with `drop`.
+policy() { apply <<<"{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: $1}, spec: {$2}}"; }
+
 # reaches POD ADDRESS PORT
 reaches() { k exec "$1" -- nc -w 2 "$2" "$3" -e true; }
 

@@ -9,6 +9,7 @@ mod free;
 mod map;
 mod object_name;
 mod peers;
+mod policy;
 mod port_query;
 mod saved;
 mod source;
@@ -37,6 +38,8 @@ pub(crate) enum Command {
     Peers(peers::Args),
     /// Follow each port of a Service, a pod or a workload from the caller to the socket
     Why(why::Args),
+    /// Print a NetworkPolicy that admits the callers that were seen
+    Policy(policy::Args),
     /// Offer ports that are safe on every node, or say whether one is
     Free(free::Args),
     /// Report what manifests would collide with, or cut off
@@ -64,6 +67,7 @@ pub(crate) async fn run(
         Command::Findings(args) => findings::run(args).await,
         Command::Map(args) => map::run(args).await,
         Command::Peers(args) => peers::run(args).await.map(done),
+        Command::Policy(args) => policy::run(args).await.map(done),
         Command::Who(args) => who::run(args).await.map(done),
         Command::Why(args) => why::run(args).await,
         Command::Free(args) => free::run(args).await,

@@ -1,6 +1,6 @@
 //! Reads the cluster's view once.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,7 +9,9 @@ use futures::future::join_all;
 use portwatch_cluster::{
     ApiError, Cluster, MapPart, NodeFilter, UserOptions, WORKLOAD_RESOURCES, connect_as_user,
 };
-use portwatch_diagnose::{called_namespaces, idle_workloads, unnamed_callees, wanted_selections};
+use portwatch_diagnose::{
+    called_namespaces, idle_workloads, unnamed_callees, unnamed_peers, wanted_selections,
+};
 use portwatch_model::cluster::{ClusterView, Coverage, Policies, Promises, WorkloadSpec};
 use portwatch_model::printable;
 
@@ -241,10 +243,16 @@ pub(super) async fn read_policies(cluster: &Cluster, view: &mut ClusterView) -> 
     Ok(())
 }
 
-/// Adds the EndpointSlices of all namespaces, which say where a Service with no selector leads.
-pub(super) async fn read_slices(cluster: &Cluster, view: &mut ClusterView) -> anyhow::Result<()> {
-    let slices = cluster.list_slices(None).await;
+/// Adds what names the other ends of these namespaces' calls: where a Service with no selector leads, and the pods that no map has.
+pub(super) async fn read_peers_of(
+    cluster: &Cluster,
+    namespaces: &BTreeSet<&str>,
+    view: &mut ClusterView,
+) -> anyhow::Result<()> {
+    let unnamed = unnamed_peers(view, namespaces);
+    let (slices, pods) = tokio::join!(cluster.list_slices(None), cluster.pods_at(&unnamed));
     view.slices = optional(slices, Coverage::SLICES, &mut view.coverage)?.map(BTreeMap::from_iter);
+    view.unmapped = pods;
     Ok(())
 }
 
@@ -323,7 +331,7 @@ async fn read_for_calls(
         view.workloads
             .extend(workloads?.into_iter().map(|it| (it.object.key(), it)));
     }
-    view.callees = cluster.pods_at(&unnamed_callees(view)).await;
+    view.unmapped = cluster.pods_at(&unnamed_callees(view)).await;
     let wanted = Vec::from_iter(wanted_selections(view).filter_map(|key| view.services.get(&key)));
     for services in wanted.chunks(AT_ONCE) {
         let selections = join_all(services.iter().map(|it| cluster.list_selection(it))).await;

@@ -12,13 +12,15 @@ use portwatch_model::{ObjectKind, ObjectRef, Pod, Severity};
 use serde_json::{Value, json};
 
 use super::object_name::{CallerName, ObjectName};
-use super::source::{Source, explain, list_workloads, namespace_of, read_for_findings, read_ports};
+use super::source::{
+    Forbidden, Source, explain, list_workloads, namespace_of, read_for_findings, read_ports,
+};
 use crate::output::Output;
 use crate::output::json::object_json;
 use crate::output::table::paint;
 use crate::status::FAILED;
 
-const OUT_OF_SIGHT: &str = "NetworkPolicies and firewalls show only once they drop a call. portwatch cannot see load balancers, a mesh's routes, or what a server answers.";
+const OUT_OF_SIGHT: &str = "A firewall shows only once it drops a call, and so does a NetworkPolicy, unless --from names the caller. portwatch cannot see load balancers, a mesh's routes, or what a server answers.";
 
 /// The flags of `why`.
 #[derive(Debug, clap::Args)]
@@ -65,6 +67,9 @@ pub(super) async fn run(
     let (view, pods) = tokio::join!(read_ports(&cluster, nodes), cluster.list_pods(&namespace));
     let (mut view, pods) = (view?, pods.map_err(|error| explain(error, "pods"))?);
     read_for_findings(&cluster, Some(&namespace), &mut view).await?;
+    if from.is_some() && view.coverage.lacks(Coverage::POLICIES) {
+        return Err(Forbidden(Coverage::POLICIES.into()).into());
+    }
     view.maps.retain(|node, _| view.nodes.contains_key(node));
     let evidence = Evidence::new(&view, &namespace, &pods);
     let callers = cluster.pods_at(&evidence.unnamed_callers()).await;

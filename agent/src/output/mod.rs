@@ -59,16 +59,18 @@ impl<F: Formats> Output<F> {
             Some(Format::Yaml) => serde_saphyr::to_string(&serde_json::to_value(document())?)?,
             _ => text()?,
         };
-        progress::end();
-        // A reader that stops early must not turn a failed check into a success.
-        match std::io::stdout().write_all(printed.as_bytes()) {
-            Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-                return Err(error.into());
-            }
-            _ => sight.notes(Weight::Remark).for_each(|it| note(it)),
-        }
-        Ok(())
+        print_with_notes(&printed, sight)
     }
+}
+
+pub(crate) fn print_with_notes(text: &str, sight: &Sight) -> anyhow::Result<()> {
+    progress::end();
+    // A reader that stops early must not turn a failed check into a success.
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => return Err(error.into()),
+        _ => sight.notes(Weight::Remark).for_each(|it| note(it)),
+    }
+    Ok(())
 }
 
 pub(crate) fn remark(line: &str) {

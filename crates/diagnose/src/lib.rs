@@ -13,7 +13,9 @@ mod wording;
 
 pub use facts::bind_rule::blockers;
 pub use facts::idle::idle_workloads;
-pub use facts::policy::{Admission, Attempt, Doubt, End, Evaluator, Member, Passage};
+pub use facts::policy::{
+    Admission, Attempt, Doubt, End, Evaluator, Member, Passage, unnamed_peers,
+};
 pub use facts::silence::{Ignore, IgnoreProcess, Silence, Topic};
 pub use facts::silencing::Silencing;
 pub use findings::REASONS;

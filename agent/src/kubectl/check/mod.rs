@@ -17,8 +17,8 @@ use super::files::{self, Input};
 use super::flags::{FailOn, Judging};
 use super::saved;
 use super::source::{
-    NO_CLUSTER, READING, Source, is_namespace_name, optional, read_idle, read_policies, read_ports,
-    read_slices,
+    NO_CLUSTER, READING, Source, is_namespace_name, optional, read_idle, read_peers_of,
+    read_policies, read_ports,
 };
 use crate::ignore::Ignoring;
 use crate::output::{Annotations, progress, refuse_gaps};
@@ -144,7 +144,7 @@ async fn live(
     }
     let (mut pods, namespaces) = (Vec::new(), changed_namespaces(input, &view));
     if !namespaces.is_empty() {
-        read_slices(cluster, &mut view).await?;
+        read_peers_of(cluster, &namespaces, &mut view).await?;
     }
     // A name that no namespace can have has no pods, and must not become part of a URL.
     for namespace in namespaces.into_iter().filter(|it| is_namespace_name(it)) {

@@ -69,7 +69,10 @@ pub fn check(
         Planned::Workload(workload) => Some(workload),
         _ => None,
     }));
-    let (others, namespaces) = (OtherPods::of(view, &[]), changed_namespaces(input, view));
+    let (others, namespaces) = (
+        OtherPods::of(view, &view.unmapped),
+        changed_namespaces(input, view),
+    );
     let traffic = match namespaces.is_empty() {
         true => Traffic::default(),
         false => Traffic::of(view, &others, &namespaces),

@@ -2,6 +2,7 @@
 
 mod check;
 mod diff;
+mod drafted;
 mod effort;
 mod free;
 mod listed;
@@ -16,6 +17,7 @@ mod why;
 
 pub use self::check::{Given, Objected, changed_namespaces, check};
 pub use self::diff::{Difference, differences};
+pub use self::drafted::{Drafted, draft_policy};
 pub use self::free::{Objection, Offer, Safety};
 pub use self::listed::{ListedFinding, ListedKey, closed_findings, open_findings};
 pub use self::named::Named;

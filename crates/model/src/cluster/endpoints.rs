@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use super::ServicePort;
 use crate::{ObjectKey, Port, Protocol, Time};
 
 /// Names an EndpointSlice. Those of one Service sort together.
@@ -20,6 +21,14 @@ pub struct EndpointSlice {
     /// lack is missing.
     pub ports: Vec<SlicePort>,
     pub endpoints: Vec<Endpoint>,
+}
+
+impl EndpointSlice {
+    /// The number to which that port of its Service leads.
+    pub fn port_for(&self, port: &ServicePort) -> Option<Port> {
+        let mut all = self.ports.iter();
+        all.find_map(|it| (it.name == port.name && it.protocol == port.protocol).then_some(it.port))
+    }
 }
 
 /// Where one of a Service's ports leads.

@@ -105,8 +105,8 @@ pub struct ClusterView {
     pub promises: BTreeMap<String, Promises>,
     /// By Service, for those that have failing callers and no ready endpoint.
     pub selections: BTreeMap<ObjectKey, Selection>,
-    /// The pods at the addresses of failing calls that no map has, where a command has asked for them.
-    pub callees: Vec<Pod>,
+    /// The pods at the addresses of calls that no map has, where a command has asked for them.
+    pub unmapped: Vec<Pod>,
 }
 
 impl ClusterView {

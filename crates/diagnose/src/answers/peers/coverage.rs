@@ -148,7 +148,7 @@ impl Watched {
     }
 
     /// When the watch did, if that was within the day.
-    pub(crate) fn began(&self) -> Option<Time> {
+    pub fn began(&self) -> Option<Time> {
         self.since
             .filter(|it| Some(*it) > self.read.map(|read| read.before(Calls::SPAN)))
     }

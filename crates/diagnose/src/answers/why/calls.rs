@@ -9,6 +9,7 @@ use super::evidence::Evidence;
 use super::walk::{Health, Walk};
 use crate::Audience;
 use crate::facts::way::{Callee, Excuse, Origin, PodAt, Verdict, Way};
+use crate::findings::common::denial::unread_kinds;
 use crate::findings::common::failing::{Callers, Dialled, fared, nodes_of};
 use crate::runners::cluster::calls::drafts;
 use crate::views::failures::Failures;
@@ -62,7 +63,8 @@ pub(super) fn walks(evidence: &Evidence, object: &ObjectKey, ways: &[Way]) -> Ve
     let mut others = BTreeMap::<_, Vec<&Way>>::new();
     for way in ways.iter().filter(|it| it.verdict.fault().is_none()) {
         let (health, cause) = weigh(way);
-        let order = (std::cmp::Reverse(health), cause.as_str());
+        let policies = way.blamed_denial().map(|it| (&it.namespace, &it.policies));
+        let order = (std::cmp::Reverse(health), cause.as_str(), policies);
         others
             .entry((order, Dialled::of(way).name(&Audience::EVERYTHING)))
             .or_default()
@@ -118,15 +120,29 @@ fn without_fault(evidence: &Evidence, object: &ObjectKey, dialled: &str, ways: &
         callers.since().of_day()
     ));
     let nodes = nodes_of(ways, |it| Some(it.dropped?.node));
-    walk.facts.extend(way.drop_cause().map(|cause| match cause {
-        DropCause::Filter => {
-            format!("A filter on {nodes} drops them: a firewall's rule or a network policy.")
-        }
-        _ => format!(
-            "They are dropped on {nodes}, with the cause {}.",
-            cause.as_str()
-        ),
+    let denial = way.blamed_denial();
+    walk.facts.extend(denial.map(|it| {
+        let (advice, kinds) = (
+            it.advice(&Audience::EVERYTHING),
+            unread_kinds(evidence.view),
+        );
+        format!("{} them. {advice}{kinds}", it.subject())
     }));
+    walk.facts.extend(
+        way.drop_cause()
+            .filter(|_| denial.is_none())
+            .map(|cause| match cause {
+                DropCause::Filter => {
+                    format!(
+                        "A filter on {nodes} drops them: a firewall's rule or a network policy."
+                    )
+                }
+                _ => format!(
+                    "They are dropped on {nodes}, with the cause {}.",
+                    cause.as_str()
+                ),
+            }),
+    );
     walk.facts.push(match way.verdict {
         Verdict::Explained(reason) => format!("An open {reason} explains that."),
         Verdict::Optional(Excuse::Loopback) => open_on_loopback(evidence, way),

@@ -1,8 +1,9 @@
 //! Why a step of `why` is broken, or cannot be judged.
 
-use portwatch_model::Reason;
+use portwatch_model::{Direction, Reason};
 
 use crate::facts::serving::Gap;
+use crate::findings::calls_blocked::Cause;
 
 /// `docs/commands.md` says what each means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +25,9 @@ pub enum WalkCause {
     FailingCall,
     OptionalCall,
     OutsidersDropped,
+    /// The NetworkPolicies of that direction deny the caller.
+    Policy(Direction),
+    PolicyUnknown,
     /// A finding of this reason is open.
     Finding(Reason),
 }
@@ -48,6 +52,8 @@ impl WalkCause {
             WalkCause::FailingCall => "failing-call",
             WalkCause::OptionalCall => "optional-call",
             WalkCause::OutsidersDropped => "outsiders-dropped",
+            WalkCause::Policy(direction) => Cause::of_policy(direction).name(),
+            WalkCause::PolicyUnknown => "policy-unknown",
             WalkCause::Finding(reason) => reason.as_str(),
         }
     }

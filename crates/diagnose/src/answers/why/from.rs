@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 
+use portwatch_model::cluster::ClusterView;
 use portwatch_model::{
     Call, CallLog, Direction, ObjectKey, ObjectKind, ObjectRef, Pod, Port, Protocol,
 };
@@ -10,9 +11,11 @@ use portwatch_model::{
 use super::calls;
 use super::cause::WalkCause;
 use super::evidence::Evidence;
+use super::policies::{Crossing, distinct};
 use super::walk::{Health, Walk};
 use crate::facts::addresses::NodeCalls;
 use crate::facts::ownership::runs;
+use crate::facts::policy::{Denials, End, Member};
 use crate::facts::way::Way;
 use crate::findings::common::failing::fared;
 use crate::wording::phrases::{counted, name_nodes};
@@ -43,6 +46,33 @@ impl<'a> OneCaller<'a> {
             object: object.clone(),
             pods: Vec::new(),
         }
+    }
+
+    /// Its pods as policies see them. With none now, the last that has called, or else what its workload would make.
+    fn ends<'e>(
+        &'e self,
+        view: &'e ClusterView,
+        logs: &[(NodeCalls, &'e CallLog)],
+    ) -> Vec<End<'e>> {
+        if !self.pods.is_empty() {
+            return distinct(self.pods.iter().copied());
+        }
+        let of_log = logs.iter().find_map(|(_, log)| log.labels.as_deref());
+        let of_workload = || {
+            Some(
+                &view
+                    .workloads
+                    .get(&self.object.key())?
+                    .servers
+                    .as_ref()?
+                    .labels,
+            )
+        };
+        let namespace = self.object.namespace.as_deref().unwrap_or_default();
+        vec![End {
+            pod: Some(Member::named(namespace, "", of_log.or_else(of_workload))),
+            ..End::default()
+        }]
     }
 
     fn has(&self, log: &CallLog) -> bool {
@@ -96,11 +126,8 @@ fn takes(
     let nodes = || evidence.view.nodes.values().flat_map(|it| &it.addresses);
     let is_to_endpoint = || {
         evidence.view.slices_of(service).any(|slice| {
-            let mut targets = slice
-                .ports
-                .iter()
-                .filter(|it| it.name == own.name && it.protocol == protocol);
-            targets.any(|target| slice.endpoints.iter().any(|it| is_on(&it.ip, target.port)))
+            let is_at = |target| slice.endpoints.iter().any(|it| is_on(&it.ip, target));
+            slice.port_for(own).is_some_and(is_at)
         })
     };
     addresses.any(|ip| is_on(ip, port))
@@ -167,7 +194,11 @@ pub(super) fn narrow(
                     .is_some_and(|ip| !pod.host_network && pod.ips.contains(&ip))
             })
     });
-    for (protocol, port) in BTreeSet::from_iter(direct.map(|it| (it.protocol, it.port))) {
+    let mut ports = BTreeSet::from_iter(direct.map(|it| (it.protocol, it.port)));
+    if ports.is_empty() && object.kind != ObjectKind::Service && !walks.iter().any(is_step) {
+        ports = open_ports(evidence.view, pods);
+    }
+    for (protocol, port) in ports {
         if walks
             .iter()
             .all(|it| it.object != *object || it.port != Some((protocol, port)))
@@ -179,11 +210,16 @@ pub(super) fn narrow(
             ));
         }
     }
-    if failing.is_empty() && !walks.iter().any(is_step) {
-        walks
-            .iter_mut()
-            .take(1)
-            .for_each(|it| it.facts.push(NONE_SEEN.into()));
+    let crossing = Denials::of(evidence.view).map(|denials| Crossing {
+        view: evidence.view,
+        denials,
+        callers: from.ends(evidence.view, &logs),
+        pods,
+    });
+    let has_no_way = failing.is_empty() && !walks.iter().any(is_step);
+    if let Some(first) = walks.first_mut().filter(|_| has_no_way) {
+        first.facts.push(NONE_SEEN.into());
+        crossing.iter().for_each(|it| it.judge_without_port(first));
     }
     if !failing.is_empty() || walks.iter().any(|it| is_step(it) && !seen(it).is_empty()) {
         walks.retain(|it| !is_step(it) || !seen(it).is_empty());
@@ -199,8 +235,10 @@ pub(super) fn narrow(
             )
         };
         let own = Vec::from_iter(failing.extract_if(.., is_own));
-        if own.is_empty() {
-            add_calls(walk, &seen(walk));
+        let has_worked = own.is_empty() && add_calls(walk, &seen(walk));
+        let is_told = own.iter().any(|it| it.blamed_denial().is_some());
+        if let Some(crossing) = crossing.as_ref().filter(|_| !is_told) {
+            crossing.judge(walk, has_worked);
         }
         for other in breaks(evidence, object, &own) {
             walk.facts.extend(other.facts);
@@ -230,13 +268,26 @@ fn breaks(evidence: &Evidence, object: &ObjectKey, ways: &[Way]) -> Vec<Walk> {
     walks
 }
 
-/// For a step on which no call keeps failing.
-fn add_calls(walk: &mut Walk, seen: &[Seen]) {
+/// Those on which the pods listen for others.
+fn open_ports(view: &ClusterView, pods: &[&Pod]) -> BTreeSet<(Protocol, Port)> {
+    let mapped = pods
+        .iter()
+        .filter_map(|it| view.live_map(&it.node)?.pod(&it.id.namespace, &it.id.name));
+    let bindings = mapped
+        .flat_map(|it| &it.ports.ports)
+        .filter_map(|it| it.binding());
+    let offered = bindings.filter(|it| !it.address.ip().is_loopback());
+    offered.map(|it| (it.protocol, it.port)).collect()
+}
+
+/// For a step on which no call keeps failing. True if its latest call has worked.
+fn add_calls(walk: &mut Walk, seen: &[Seen]) -> bool {
     let Some(latest) = seen.iter().max_by_key(|it| it.record.time(it.call.last)) else {
-        return walk.facts.push(match walk.port {
+        walk.facts.push(match walk.port {
             Some((Protocol::Tcp, _)) => NONE_SEEN.into(),
             _ => "No call was seen to fail, and datagrams that arrive are not counted. So this goes by what is configured.".into(),
         });
+        return false;
     };
     let at = latest.record.time(latest.call.last).of_day();
     if let Some(failure) = &latest.call.failure {
@@ -252,6 +303,7 @@ fn add_calls(walk: &mut Walk, seen: &[Seen]) {
             counted(open, "connection")
         ));
     }
+    latest.call.failure.is_none() && !latest.has_nat
 }
 
 fn doubt(evidence: &Evidence, from: &OneCaller, is_cut: bool) -> Option<String> {

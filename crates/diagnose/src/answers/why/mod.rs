@@ -5,6 +5,7 @@ mod cause;
 mod evidence;
 mod from;
 mod pods;
+mod policies;
 mod service;
 mod traffic_policy;
 mod walk;
@@ -53,6 +54,7 @@ fn answer(evidence: &Evidence, object: &ObjectRef, from: Option<&OneCaller>) -> 
     });
     if let Some(from) = from {
         walks = from::narrow(evidence, from, &key, &pods, walks);
+        sight.note_unread_kinds(view);
     } else {
         let is_caller = |way: &Way| {
             object.kind != ObjectKind::Service

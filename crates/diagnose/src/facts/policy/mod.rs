@@ -14,4 +14,5 @@ pub use self::attempt::{Attempt, End, Member};
 pub(crate) use self::breaches::{Breach, Breaches};
 pub(crate) use self::denial::{Denial, Denials, Miss, Nearest, Outsider};
 pub(crate) use self::stable_labels::{common_labels, selecting_labels};
+pub use self::traffic::unnamed_peers;
 pub(crate) use self::traffic::{SeenCall, Side, Traffic};

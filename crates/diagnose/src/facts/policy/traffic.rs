@@ -5,11 +5,14 @@ use std::fmt;
 use std::net::IpAddr;
 
 use portwatch_model::cluster::{ClusterView, IpNet, Labels, Service, ServicePort};
-use portwatch_model::{Call, CallLog, CallParty, Caller, ClaimKind, Port, Protocol, Remote, Time};
+use portwatch_model::{
+    Call, CallLog, CallParty, Caller, ClaimKind, Direction, Port, Protocol, Remote, Time,
+};
 
-use super::attempt::{Attempt, DNS_PORT, End, Member};
+use super::attempt::{Attempt, DNS_PORT, End, Member, Ports};
 use crate::facts::addresses::{Addresses, Holder, NodeCalls, OtherPods, Target};
-use crate::facts::serving::is_mesh_port;
+use crate::facts::networks::are_near;
+use crate::facts::serving::{is_mesh_port, mesh_proxy};
 
 /// A pod that has left is compared with so many of its workload's.
 const COMPARED_PODS: usize = 64;
@@ -43,6 +46,11 @@ impl<'a> Side<'a> {
 
     pub(crate) fn labels(self) -> Option<&'a Labels> {
         self.end.pod?.labels
+    }
+
+    /// Whether it is a pod in a mesh.
+    pub(crate) fn has_proxy(self) -> bool {
+        matches!(self.end.pod.map(|it| it.ports), Some(Ports::Mapped(it)) if mesh_proxy(it).is_some())
     }
 
     /// It stands for the callers from outside the cluster whose addresses source NAT has hidden.
@@ -87,6 +95,14 @@ pub(crate) struct SeenCall<'a> {
 }
 
 impl<'a> SeenCall<'a> {
+    /// The end whose policies of that direction count, and the other.
+    pub(crate) fn sides(&self, direction: Direction) -> (Side<'a>, Side<'a>) {
+        match direction {
+            Direction::Incoming => (self.callee, self.caller),
+            Direction::Outgoing => (self.caller, self.callee),
+        }
+    }
+
     pub(crate) fn attempt(&self) -> Attempt<'a> {
         Attempt {
             caller: self.caller.end,
@@ -157,6 +173,29 @@ impl<'a> Traffic<'a> {
     pub(crate) fn pods_in(&self, namespace: &str) -> impl Iterator<Item = Side<'a>> {
         pods_in(&self.pods, namespace)
     }
+}
+
+/// The addresses in the calls of these namespaces that no map knows, and that may be pods'. A map can lack a new pod for a minute.
+pub fn unnamed_peers(view: &ClusterView, namespaces: &BTreeSet<&str>) -> BTreeSet<IpAddr> {
+    let (addresses, mut unnamed) = (Addresses::of(view, OtherPods::NONE), BTreeSet::new());
+    for record in NodeCalls::all(view) {
+        let logs = record.calls.logs.iter();
+        for log in logs.filter(|it| {
+            it.owner
+                .namespace()
+                .is_some_and(|it| namespaces.contains(it))
+        }) {
+            let calls = log.incoming.calls.iter().chain(&log.outgoing.calls);
+            let targets = calls.filter_map(|it| {
+                Some(addresses.target(it.key.remote.address()?, it.key, record.time(it.last)))
+            });
+            unnamed.extend(targets.filter_map(|target| match target {
+                Target::Unknown(ip) if log.leases.iter().any(|it| are_near(it.ip, ip)) => Some(ip),
+                _ => None,
+            }));
+        }
+    }
+    unnamed
 }
 
 /// By workload.
@@ -450,12 +489,9 @@ impl<'a> Reader<'a, '_> {
             return selected;
         }
         let listed = self.view.slices_of(service).flat_map(|slice| {
-            let target = slice
-                .ports
-                .iter()
-                .find(|it| (&it.name, it.protocol) == (&port.name, port.protocol));
+            let target = slice.port_for(port);
             let endpoints = slice.endpoints.iter();
-            endpoints.filter_map(move |it| Some((self.at(it.ip, self.view.now), target?.port)))
+            endpoints.filter_map(move |it| Some((self.at(it.ip, self.view.now), target?)))
         });
         listed.collect()
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use portwatch_model::{Direction, DropCause, FailingCall, ObjectKey, Time, Translation};
 
 use super::ends::{Callee, Origin};
-use super::verdict::{Fault, Verdict};
+use super::verdict::{Excuse, Fault, Verdict};
 use crate::facts::policy::{Denial, Doubt};
 
 /// After a Service or a policy has changed, or a node has come back, the maps get this long to say that a call works again.
@@ -69,6 +69,20 @@ impl Way<'_> {
             ByPolicy::Denied(denial) => Some(denial),
             _ => None,
         }
+    }
+
+    /// The same, where that is why the call fails, with an Event or with none.
+    pub(crate) fn blamed_denial(&self) -> Option<&Rc<Denial>> {
+        let is_filtered = matches!(
+            self.drop_cause(),
+            Some(DropCause::Filter | DropCause::Unspecified)
+        );
+        self.denial().filter(|_| match self.verdict {
+            Verdict::Fault(fault, _) => matches!(fault, Fault::Policy(_)),
+            Verdict::Optional(Excuse::Stranger) => true,
+            Verdict::Optional(Excuse::Outsider | Excuse::NoHarm) => is_filtered,
+            _ => false,
+        })
     }
 
     /// A policy that was mended at that time leaves the call in the maps for a while, and nothing else is to be blamed for that.

@@ -205,7 +205,7 @@ impl<'a> Ends<'a> {
             }
         }
         for pod in view
-            .callees
+            .unmapped
             .iter()
             .chain(listed)
             .filter(|it| !it.host_network && !it.finished)

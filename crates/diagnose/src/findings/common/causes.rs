@@ -38,6 +38,12 @@ macro_rules! causes {
                 brief: causes!(@brief $($what, $fix)?),
             },)*];
 
+            pub(crate) fn name(self) -> &'static str {
+                match self {
+                    $(Cause::$cause => $name,)*
+                }
+            }
+
             /// None for a finding of another reason, and for a cause that this release does not know.
             #[allow(dead_code, reason = "most reasons never read a cause back")]
             pub(crate) fn of<P>(finding: &portwatch_model::Finding<P>) -> Option<Cause> {
@@ -50,9 +56,7 @@ macro_rules! causes {
 
         impl From<Cause> for portwatch_model::CauseName {
             fn from(cause: Cause) -> Self {
-                Self::new(match cause {
-                    $(Cause::$cause => $name,)*
-                })
+                Self::new(cause.name())
             }
         }
     };

@@ -519,7 +519,7 @@ fn a_closed_port_of_a_pod_is_spared_where_that_is_a_standby_or_is_not_ready() {
         [[10, 244, 2, 5].into()].into()
     );
     let mut asked = leaving.clone();
-    asked.0.callees.push(Pod {
+    asked.0.unmapped.push(Pod {
         terminating: true,
         ..pods(&leaving).remove(1)
     });

@@ -330,7 +330,7 @@ fn all_clears(cluster: &Cluster, pods: &[Pod], objects: &[String]) -> BTreeSet<S
             ),
             (
                 format!("check {number}"),
-                passes && Sight::of_plan(view, &given, None).is_whole(),
+                passes && Sight::of_plan(view, &given, &[], None).is_whole(),
             ),
         ]);
     }
