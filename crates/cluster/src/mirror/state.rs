@@ -210,7 +210,6 @@ impl State {
         })?;
         self.touched
             .map(readable(&before), self.view.last_map(&key));
-        self.touched.aspects.insert(Aspect::Accepted);
         Some(())
     }
 

@@ -83,6 +83,10 @@ fn an_event_names_nothing_of_another_namespace_but_its_rival_for_a_host_port() {
         }
         Ok(has_withheld)
     });
+    // The first has no Event. The second takes several passes, and has its test in `policies_breached`.
+    reasons
+        .borrow_mut()
+        .extend([Reason::PolicyWouldBlock, Reason::PolicyNotEnforced]);
     assert_eq!(
         Vec::from_iter(reasons.into_inner()),
         Reason::ALL,

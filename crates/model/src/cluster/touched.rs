@@ -30,8 +30,6 @@ pub enum Aspect {
     Losses,
     /// The NetworkPolicies, the Namespaces' labels, and which other kinds of policy there are.
     Policies,
-    /// The calls that pods have accepted.
-    Accepted,
 }
 
 impl Aspect {
@@ -47,7 +45,6 @@ impl Aspect {
         Aspect::FailingCalls,
         Aspect::Losses,
         Aspect::Policies,
-        Aspect::Accepted,
     ];
 }
 

@@ -127,6 +127,15 @@ fn pods_at<'a>(
 }
 
 impl Breaches {
+    /// Whether a map has been written since the last look.
+    pub(crate) fn lacks_a_map(&self, view: &ClusterView) -> bool {
+        let mut maps = view
+            .maps
+            .iter()
+            .filter_map(|(node, it)| Some((node, it.as_ref().ok()?)));
+        maps.any(|(node, it)| self.seen.get(node) != Some(&it.heartbeat))
+    }
+
     /// Looks at the calls of the maps that are new, or of all. Gives how many it has judged.
     pub(crate) fn update(&mut self, view: &ClusterView, is_of_all: bool) -> usize {
         let has_policies = view.policies.all.as_ref().is_some_and(|it| !it.is_empty());

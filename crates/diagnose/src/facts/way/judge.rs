@@ -358,16 +358,17 @@ impl Case<'_, '_> {
             return None;
         }
         let is_slip = denial.nearest.as_ref().is_some_and(|it| it.is_slip);
-        Some(match denial.direction {
-            Direction::Incoming if self.is_kept_out() && !is_slip => {
+        let (fault, is_incoming) = (
+            Fault::Policy(denial.direction),
+            denial.direction == Direction::Incoming,
+        );
+        Some(match (self.way.callee.namespace(), self.harm()) {
+            (None, None) => Verdict::Optional(Excuse::NoHarm),
+            (None, Some(_)) => self.of_a_pod(fault, due),
+            _ if is_incoming && self.is_kept_out() && !is_slip => {
                 Verdict::Optional(Excuse::Stranger)
             }
-            Direction::Outgoing
-                if self.way.callee.namespace().is_none() && self.harm().is_none() =>
-            {
-                Verdict::Optional(Excuse::NoHarm)
-            }
-            direction => Verdict::Fault(Fault::Policy(direction), Some(due)),
+            _ => Verdict::Fault(fault, Some(due)),
         })
     }
 

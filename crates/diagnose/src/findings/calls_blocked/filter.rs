@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use portwatch_model::cluster::ClusterView;
-use portwatch_model::{CauseName, ObjectKey, ObjectRef, Reason, Translation};
+use portwatch_model::{CauseName, ObjectRef, Reason, Translation};
 
 use super::cause::Cause;
-use crate::facts::way::{ByPolicy, Callee, Fault, Way};
+use crate::facts::way::{ByPolicy, Fault, Way};
 use crate::findings::common::denial::{policy_name, reason_for, unread_kinds};
 use crate::findings::common::failing::{
-    Callers, Dialled, callee_for_events, finding_port, found, nodes_of,
+    Callers, Dialled, finding_port, found, nodes_of, subject, subject_for_events,
 };
 use crate::views::failures::{Failures, Group};
 use crate::wording::phrases::listed;
@@ -83,15 +83,6 @@ struct CutOff {
     suspects: Suspects,
 }
 
-/// The object whose Event tells of the call: what was called, or else the caller.
-fn subject(way: &Way) -> Option<ObjectKey> {
-    match way.callee {
-        Callee::Service(service, _) => Some(service.object.key()),
-        Callee::Pod(pod) => Some(pod.family()),
-        _ => Some(way.caller.pod()?.family()),
-    }
-}
-
 /// The node that drops a call between two nodes, and the callee's namespace.
 fn crossing<'a>(way: &Way<'a>) -> Option<(&'a str, &'a str)> {
     let dropped = way
@@ -138,10 +129,7 @@ pub(super) fn in_calls(failures: &Failures) -> Vec<ClusterDraft> {
         ))
     });
     let of_callees = of_callees.filter_map(|((_, protocol, port), group)| {
-        let (on, owner) = match group.first.callee {
-            Callee::Service(..) | Callee::Pod(_) => callee_for_events(failures.view, group.first)?,
-            _ => group.first.caller.pod()?.for_events(failures.view)?,
-        };
+        let (on, owner) = subject_for_events(failures.view, group.first)?;
         Some(found(
             Draft::new(on, owner, blocked(failures.view, &group)).port(protocol, port),
             &group,

@@ -6,9 +6,11 @@ use portwatch_model::{CauseName, Direction, Protocol, Reason};
 
 use super::cause::Cause;
 use crate::facts::policy::Denial;
-use crate::facts::way::{Callee, Fault};
+use crate::facts::way::Fault;
 use crate::findings::common::denial::unread_kinds;
-use crate::findings::common::failing::{Callers, Dialled, callee_for_events, finding_port, found};
+use crate::findings::common::failing::{
+    Callers, Dialled, finding_port, found, subject, subject_for_events,
+};
 use crate::views::failures::Failures;
 use crate::{Audience, ClusterDraft, Draft, Problem};
 
@@ -22,10 +24,9 @@ struct Denied {
 /// The Event goes to the namespace whose policies deny the call.
 pub(super) fn in_calls(failures: &Failures) -> Vec<ClusterDraft> {
     let groups = failures.grouped(|way, fault| {
-        let subject = match (fault, way.callee) {
-            (Fault::Policy(Direction::Outgoing), _) => way.caller.pod()?.family(),
-            (Fault::Policy(_), Callee::Service(service, _)) => service.object.key(),
-            (Fault::Policy(_), Callee::Pod(pod)) => pod.family(),
+        let on = match fault {
+            Fault::Policy(Direction::Outgoing) => way.caller.pod()?.family(),
+            Fault::Policy(Direction::Incoming) => subject(way)?,
             _ => return None,
         };
         let denial = way.denial()?;
@@ -35,12 +36,12 @@ pub(super) fn in_calls(failures: &Failures) -> Vec<ClusterDraft> {
         } else {
             denial.protocol
         };
-        Some((subject, denial.direction, protocol, finding_port(way)))
+        Some((on, denial.direction, protocol, finding_port(way)))
     });
     let drafts = groups.filter_map(|((_, direction, protocol, port), group)| {
         let way = group.first;
         let (on, owner) = match direction {
-            Direction::Incoming => callee_for_events(failures.view, way)?,
+            Direction::Incoming => subject_for_events(failures.view, way)?,
             Direction::Outgoing => way.caller.pod()?.for_events(failures.view)?,
         };
         let problem = Denied {
@@ -68,7 +69,7 @@ impl Problem for Denied {
 
     fn sentence(&self, about: &Draft, to: &Audience) -> String {
         let (dialled, callers) = (self.dialled.name(to), self.callers.sentence(to));
-        // A Service with no selector may lead to another namespace's pods.
+        // A Service with no selector, or an address that NAT translates, may lead to another namespace's pods.
         if about.on.namespace.as_ref() != Some(&self.denial.namespace) && !to.may_name_anyone() {
             return format!(
                 "A NetworkPolicy in another namespace denies calls to {dialled}. {callers} `kubectl portwatch why` names it."

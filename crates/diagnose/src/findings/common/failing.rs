@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::net::SocketAddr;
 
 use portwatch_model::cluster::ClusterView;
-use portwatch_model::{ObjectRef, Outcome, Owner, Port, Protocol, Time};
+use portwatch_model::{ObjectKey, ObjectRef, Outcome, Owner, Port, Protocol, Time};
 
 use crate::facts::callers::{NAMED_CALLERS, TurnedAway};
 use crate::facts::way::{Callee, Way};
@@ -162,12 +162,21 @@ pub(crate) fn finding_port(way: &Way) -> Port {
     }
 }
 
-/// The object that an Event about what was called goes on, and who is affected. None unless that is a Service or a pod.
-pub(crate) fn callee_for_events(view: &ClusterView, way: &Way) -> Option<(ObjectRef, Owner)> {
+/// The object whose Event tells of a blocked call: what was called, or else the caller.
+pub(crate) fn subject(way: &Way) -> Option<ObjectKey> {
+    match way.callee {
+        Callee::Service(service, _) => Some(service.object.key()),
+        Callee::Pod(pod) => Some(pod.family()),
+        _ => Some(way.caller.pod()?.family()),
+    }
+}
+
+/// The same for a draft, with who is affected.
+pub(crate) fn subject_for_events(view: &ClusterView, way: &Way) -> Option<(ObjectRef, Owner)> {
     match way.callee {
         Callee::Service(it, _) => Some((it.object.clone(), Owner::Object(it.object.clone()))),
         Callee::Pod(pod) => pod.for_events(view),
-        _ => None,
+        _ => way.caller.pod()?.for_events(view),
     }
 }
 

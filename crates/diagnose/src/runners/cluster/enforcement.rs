@@ -36,7 +36,7 @@ impl EnforcementPass {
         view: &ClusterView,
         touched: &Touched,
     ) -> Option<Vec<ClusterDraft>> {
-        self.has_new_calls |= touched.has(Aspect::Accepted);
+        self.has_new_calls = self.has_new_calls || self.breaches.lacks_a_map(view);
         self.has_new_policies |= touched.has(Aspect::Policies);
         let has_waited = self.next_due.is_some_and(|it| it <= view.now);
         // A clock that is set back must not keep it resting.

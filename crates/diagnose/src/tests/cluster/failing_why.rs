@@ -5,7 +5,7 @@ use super::why::{pods, verdict};
 use super::*;
 use crate::answers::{Evidence, Health, OneCaller, Why, why, why_from};
 
-fn with_front(cluster: &Cluster) -> Vec<Pod> {
+pub(super) fn with_front(cluster: &Cluster) -> Vec<Pod> {
     let mut all = pods(cluster);
     let mut front = Pod {
         id: pod("Deployment", "front-1"),
@@ -17,7 +17,7 @@ fn with_front(cluster: &Cluster) -> Vec<Pod> {
     all
 }
 
-fn ask(cluster: &Cluster, kind: &str, name: &str) -> Why {
+pub(super) fn ask(cluster: &Cluster, kind: &str, name: &str) -> Why {
     why(
         &Evidence::new(&cluster.0, "shop", &with_front(cluster)),
         &object(kind, name),
@@ -25,7 +25,7 @@ fn ask(cluster: &Cluster, kind: &str, name: &str) -> Why {
     .unwrap()
 }
 
-fn from_front(cluster: &Cluster) -> Why {
+pub(super) fn from_front(cluster: &Cluster) -> Why {
     let pods = with_front(cluster);
     let caller = OneCaller::with_pods(&object("Deployment", "front"), &pods).unwrap();
     why_from(
@@ -37,7 +37,7 @@ fn from_front(cluster: &Cluster) -> Why {
 }
 
 #[track_caller]
-fn assert_answer(answer: Why, health: Health, cause: &str, words: &str) {
+pub(super) fn assert_answer(answer: Why, health: Health, cause: &str, words: &str) {
     let facts = Vec::from_iter(answer.walks.iter().flat_map(|it| it.facts.clone())).join(" ");
     assert_eq!(verdict(&answer.walks), (health, cause.into()), "{facts}");
     assert!(facts.contains(words), "{facts}");

@@ -39,7 +39,7 @@ pub(super) fn call(remote: &str, number: u16, open: u32) -> Call {
     }
 }
 
-fn failing(call: Call) -> Call {
+pub(super) fn failing(call: Call) -> Call {
     let failure = CallFailure {
         outcome: Outcome::Unanswered,
         drop: None,
@@ -58,6 +58,8 @@ impl Cluster {
     pub(super) fn watched(mut self) -> Cluster {
         for StoredMap { map, .. } in self.0.maps.values_mut().flatten() {
             let of_pod = |pod: &MappedPod| CallLog {
+                labels: pod.ports.labels.clone(),
+                host_network: pod.ports.host_network,
                 leases: pod
                     .addresses()
                     .map(|ip| Lease {
@@ -85,7 +87,7 @@ impl Cluster {
         self
     }
 
-    fn calls(&mut self, node: u8) -> &mut Calls {
+    pub(super) fn calls(&mut self, node: u8) -> &mut Calls {
         Arc::make_mut(self.stored(node).map.calls.as_mut().unwrap())
     }
 
