@@ -14,6 +14,7 @@ pub mod fuzz;
 mod holders;
 mod host;
 mod limits;
+mod memory;
 mod namespaces;
 mod own_nat;
 mod pod_names;
@@ -32,6 +33,7 @@ use std::io;
 pub use bpf::{Counts, EbpfMode, Hook};
 pub use clock::clocks;
 pub use host::Host;
+pub use memory::{keep_heap_small, release_code, release_memory};
 pub use pod_names::pod_names;
 pub use purpose::Purpose;
 
@@ -52,25 +54,4 @@ pub fn host_name() -> Result<String, Error> {
     const PATH: &str = "/proc/sys/kernel/hostname";
     let name = std::fs::read(PATH).map_err(|source| Error::Read { path: PATH, source })?;
     Ok(portwatch_model::printable(name.trim_ascii()).to_lowercase())
-}
-
-/// Gives freed memory back to the kernel, which glibc does not do by itself for the middle of its heap.
-pub fn release_memory() {
-    #[cfg(target_env = "gnu")]
-    #[expect(unsafe_code, reason = "no crate wraps malloc_trim")]
-    // SAFETY: malloc_trim takes no pointer, and locks each arena itself.
-    unsafe {
-        libc::malloc_trim(0);
-    }
-}
-
-/// Keeps glibc to one heap, and makes it unmap large blocks when they are freed. Call it before any thread starts.
-pub fn keep_heap_small() {
-    #[cfg(target_env = "gnu")]
-    #[expect(unsafe_code, reason = "no crate wraps mallopt")]
-    // SAFETY: mallopt takes two integers, and ignores what it does not know.
-    unsafe {
-        libc::mallopt(libc::M_ARENA_MAX, 1);
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 * 1024);
-    }
 }

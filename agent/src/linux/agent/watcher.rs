@@ -23,6 +23,9 @@ use crate::linux::log;
 use crate::linux::log_queue::fail_soon;
 use crate::status::FAILED;
 
+/// By then the agent's start is over.
+const SETTLED_AT_SWEEP: u64 = 2;
+
 /// What the main thread tells the watcher.
 pub(super) enum Input {
     Pods(Vec<PodChange>),
@@ -181,6 +184,9 @@ impl Thread {
                         "Swept all namespaces."
                     );
                     portwatch_host::release_memory();
+                    if sweeps == SETTLED_AT_SWEEP {
+                        portwatch_host::release_code();
+                    }
                 }
                 let _ = self.outputs.send(Ok(Output::State {
                     state,
