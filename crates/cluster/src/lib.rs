@@ -48,6 +48,7 @@ mod raw;
 mod resources;
 #[cfg(test)]
 mod scripted;
+mod shared;
 mod time;
 mod watch;
 

@@ -1,7 +1,6 @@
 //! Which kinds of policy the API server has beside NetworkPolicy. Anybody may ask that, and none of their objects is read.
 
 use http::{Request, header};
-use portwatch_model::cluster::OtherKinds;
 use portwatch_model::printable;
 use serde::Deserialize;
 
@@ -42,8 +41,7 @@ fn is_a_policy(group: &str, resource: &str) -> bool {
 }
 
 impl Cluster {
-    pub async fn list_other_policy_kinds(&self) -> Result<OtherKinds, ApiError> {
-        let as_of = self.now();
+    pub async fn list_other_policy_kinds(&self) -> Result<Vec<String>, ApiError> {
         let request = Request::get("/apis").header(header::ACCEPT, AGGREGATED);
         let request = request.body(Vec::new()).map_err(kube::Error::HttpError)?;
         let answer = tokio::time::timeout(self.request_timeout, self.client.request_text(request));
@@ -57,7 +55,7 @@ impl Cluster {
         }
         resources.sort();
         resources.dedup();
-        Ok(OtherKinds { as_of, resources })
+        Ok(resources)
     }
 }
 
@@ -70,8 +68,7 @@ mod tests {
 
     async fn kinds(answer: Value) -> Result<Vec<String>, ApiError> {
         let (client, _) = server(move |_| (200, answer.clone()));
-        let kinds = Cluster::with(client).list_other_policy_kinds().await;
-        kinds.map(|it| it.resources)
+        Cluster::with(client).list_other_policy_kinds().await
     }
 
     #[tokio::test]

@@ -25,6 +25,9 @@ const STEADY: Duration = Duration::from_secs(10);
 /// kube renews a watch at once, however soon it ended. So many requests may be made in each `STEADY`.
 const BURST: u64 = 6;
 
+/// A list is thinned each time that it has grown by so many objects, and an eighth.
+const THIN_AFTER: usize = 64;
+
 /// What a watch reports.
 #[derive(Debug)]
 pub(crate) enum Update<T> {
@@ -237,7 +240,7 @@ impl<T, U> Watcher<T, U> {
     fn add(&self, all: &mut Vec<T>, json: &[u8]) {
         if all.len() == all.capacity() {
             (self.collection.thin)(all);
-            all.reserve(all.len());
+            all.reserve_exact(all.len() / 8 + THIN_AFTER);
         }
         all.extend(self.collection.read_or_warn(json));
     }

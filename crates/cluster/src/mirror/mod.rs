@@ -3,7 +3,6 @@
 mod state;
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use portwatch_model::cluster::{ClusterView, Promises, Service, StoredMap, Touched};
 use portwatch_model::{LimitKind, ObjectKey, Time};
@@ -21,8 +20,6 @@ const WATCHES: usize = 7 + WORKLOAD_RESOURCES.len();
 /// Of the calls that pods have accepted, so many stay once they are judged. That is all of them up to some hundred nodes.
 /// In a larger cluster, a new policy meets a node's calls when that next writes its map.
 const KEPT_CALLS: usize = 50_000;
-/// The kinds of policy are read again after this long, while the cluster has NetworkPolicies.
-const KINDS_LIFE: Duration = Duration::from_secs(60);
 
 /// A cluster's view, with the watches that feed it.
 pub struct Mirror {
@@ -248,13 +245,7 @@ impl Mirror {
                 let _ = self.questions.send(namespace.into());
             }
         }
-        let State {
-            view, kinds_asked, ..
-        } = &mut self.state;
-        let has_policies = view.policies.all.iter().flatten().next().is_some();
-        let is_old = |at: Time| has_policies && view.now.apart_from(at) >= KINDS_LIFE;
-        if kinds_asked.is_none_or(is_old) {
-            *kinds_asked = Some(view.now);
+        if self.state.take_turn_for_kinds() {
             let _ = self.kind_questions.send(());
         }
         Some((&self.state.view, std::mem::take(&mut self.state.touched)))

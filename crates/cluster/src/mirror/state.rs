@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use portwatch_model::cluster::{
-    Aspect, ClusterView, EndpointSlice, Labels, NetworkPolicy, Node, OtherKinds, PendingPod,
-    Promises, Selection, Service, SliceKey, StoredMap, Touched, WorkloadSpec,
+    Aspect, ClusterView, EndpointSlice, Labels, NetworkPolicy, Node, PendingPod, Promises,
+    Selection, Service, SliceKey, StoredMap, Touched, WorkloadSpec,
 };
 use portwatch_model::{NodeMap, ObjectKey, Pod, PodUid, Port, Protocol, Time, WorkloadKind};
 
@@ -16,6 +16,10 @@ use crate::watch::Update;
 /// Maps lag behind the API server, and pods outlive their workload. So long is what was deleted remembered.
 const REMEMBER_DELETED: Duration = Duration::from_secs(5 * 60);
 
+/// The other kinds of policy are read this often, and this soon again once a NetworkPolicy changes.
+const KINDS_LIFE: Duration = Duration::from_secs(60);
+const KINDS_GAP: Duration = Duration::from_secs(10);
+
 /// What one watch reports.
 pub(super) enum Change {
     Nodes(Update<Node>),
@@ -24,7 +28,7 @@ pub(super) enum Change {
     Slices(Update<(SliceKey, EndpointSlice)>),
     Policies(Update<NetworkPolicy>),
     Namespaces(Update<(String, Labels)>),
-    Kinds(OtherKinds),
+    Kinds(Vec<String>),
     Pods(Update<(PodUid, Option<PendingPod>)>),
     Placed(Update<(PodUid, Option<Box<Pod>>)>),
     Workloads(WorkloadResource, Update<WorkloadSpec>),
@@ -50,8 +54,9 @@ pub(super) struct State {
     pub(super) asked: BTreeSet<String>,
     /// The Services whose selections are.
     pub(super) selecting: BTreeSet<ObjectKey>,
-    /// When the other kinds of policy were last asked for.
-    pub(super) kinds_asked: Option<Time>,
+    /// When the other kinds of policy were last asked for, and whether a policy has changed since.
+    kinds_asked: Option<Time>,
+    has_new_policy: bool,
     deleted_workloads: BTreeMap<ObjectKey, Time>,
     node_ports_seen: BTreeMap<(Protocol, Port), Time>,
 }
@@ -151,9 +156,8 @@ impl State {
                 is_whole | self.touch_if(has_changed, Aspect::Policies)
             }
             Change::Kinds(kinds) => {
-                let known = &mut self.view.policies.other_kinds;
-                let has_changed = known.as_ref().map(|it| &it.resources) != Some(&kinds.resources);
-                *known = Some(kinds);
+                let has_changed = self.view.policies.other_kinds.as_ref() != Some(&kinds);
+                self.view.policies.other_kinds = Some(kinds);
                 self.touch_if(has_changed, Aspect::Policies)
             }
             Change::Workloads(kind, update) => {
@@ -242,7 +246,24 @@ impl State {
         let may_silence = both.any(|it| it.ignore.is_some());
         self.touch_if(may_silence, Aspect::Silencing);
         self.touched.aspects.insert(Aspect::Policies);
+        self.has_new_policy = true;
         Some(())
+    }
+
+    /// True if the other kinds of policy are to be read now.
+    pub(super) fn take_turn_for_kinds(&mut self) -> bool {
+        let now = self.view.now;
+        let life = if self.has_new_policy {
+            KINDS_GAP
+        } else {
+            KINDS_LIFE
+        };
+        let is_due = self.view.policies.all.is_some()
+            && self.kinds_asked.is_none_or(|at| now.apart_from(at) >= life);
+        if is_due {
+            (self.kinds_asked, self.has_new_policy) = (Some(now), false);
+        }
+        is_due
     }
 
     fn apply_workloads(

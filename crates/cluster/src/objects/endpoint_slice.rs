@@ -6,8 +6,11 @@ use serde::Deserialize;
 
 use super::metadata::Metadata;
 use super::spec::ProtocolName;
+use crate::shared::Shared;
 
 const SERVICE_LABEL: &str = "kubernetes.io/service-name";
+
+static NODE_NAMES: Shared<str> = Shared::new();
 
 /// An EndpointSlice as the API server gives it. It writes an empty list as null.
 #[derive(Default, Deserialize)]
@@ -113,7 +116,7 @@ impl Endpoint {
         Some(cluster::Endpoint {
             ip: self.addresses.first()?.parse().ok()?,
             pod: printable(pod.as_bytes()).into(),
-            node: self.node_name.into(),
+            node: NODE_NAMES.of(self.node_name),
             state,
         })
     }

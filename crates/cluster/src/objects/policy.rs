@@ -1,7 +1,9 @@
 //! A NetworkPolicy, and a Namespace.
 
+use std::sync::Arc;
+
 use portwatch_model::cluster::{
-    self, IpNet, Labels, PolicyPeer, PolicyPort, PolicyRule, PolicySpec, PortChoice,
+    self, IpNet, Labels, PolicyPeer, PolicyPort, PolicyRule, PolicySpec, PortChoice, Selector,
 };
 use portwatch_model::{ObjectRef, Port, PortRange, printable};
 use serde::{Deserialize, Serialize};
@@ -9,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::metadata::Metadata;
 use super::selector::LabelSelector;
 use super::spec::{NumberOrText, ProtocolName};
+use crate::shared::Shared;
 
 /// A Namespace as the API server or a manifest gives it.
 #[derive(Default, Deserialize)]
@@ -89,6 +92,12 @@ struct RulePort {
     protocol: ProtocolName,
 }
 
+/// A cluster's policies name the same pods and namespaces again and again.
+fn shared(selector: &LabelSelector) -> Arc<Selector> {
+    static SELECTORS: Shared<Selector> = Shared::new();
+    SELECTORS.of(selector.to_model())
+}
+
 impl Peer {
     fn to_model(&self) -> Option<PolicyPeer> {
         let network = |text: &String| text.parse().ok().map(|it: IpNet| it.trunc());
@@ -99,8 +108,8 @@ impl Peer {
             }),
             (Some(_), ..) | (None, None, None) => None,
             (None, namespaces, pods) => Some(PolicyPeer::Pods {
-                namespaces: namespaces.as_ref().map(LabelSelector::to_model),
-                pods: pods.as_ref().map(LabelSelector::to_model),
+                namespaces: namespaces.as_ref().map(shared),
+                pods: pods.as_ref().map(shared),
             }),
         }
     }
@@ -108,8 +117,8 @@ impl Peer {
     fn of(peer: &PolicyPeer) -> Peer {
         match peer {
             PolicyPeer::Pods { namespaces, pods } => Peer {
-                namespace_selector: namespaces.as_ref().map(LabelSelector::of),
-                pod_selector: pods.as_ref().map(LabelSelector::of),
+                namespace_selector: namespaces.as_deref().map(LabelSelector::of),
+                pod_selector: pods.as_deref().map(LabelSelector::of),
                 ip_block: None,
             },
             PolicyPeer::Block { cidr, except } => Peer {
@@ -188,7 +197,7 @@ impl NetworkPolicy {
         cluster::NetworkPolicy {
             object: metadata.object(cluster::NetworkPolicy::API_VERSION, "NetworkPolicy"),
             spec: PolicySpec {
-                pods: Some(spec.pod_selector.to_model()),
+                pods: Some(shared(&spec.pod_selector)),
                 ingress: has_ingress
                     .then(|| ingress.iter().map(|it| it.to_model(&it.from)).collect()),
                 egress: has_egress.then(|| egress.iter().map(|it| it.to_model(&it.to)).collect()),
@@ -246,7 +255,7 @@ pub fn policy_manifest(policy: &cluster::NetworkPolicy) -> impl Serialize + use<
             pod_selector: policy
                 .spec
                 .pods
-                .as_ref()
+                .as_deref()
                 .map(LabelSelector::of)
                 .unwrap_or_default(),
             policy_types: types.into_iter().flatten().collect(),

@@ -16,7 +16,6 @@ mod news;
 mod pod_ports;
 mod pods;
 mod read;
-mod shared;
 mod silenced;
 mod size;
 mod snapshot;

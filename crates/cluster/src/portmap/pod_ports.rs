@@ -6,9 +6,9 @@ use std::net::{IpAddr, SocketAddr};
 use portwatch_model::{Address, MappedPod, PodPort, PodPorts, PortSocket, Protocol};
 
 use super::pods::read_labels;
-use super::shared::Shared;
 use super::stored::{ContainerPorts, PodGroup};
 use super::text::text;
+use crate::shared::Shared;
 
 static PORTS: Shared<PodPorts> = Shared::new();
 

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use portwatch_model::cluster::Labels;
 use portwatch_model::{PodRef, PodUid, Workload};
 
-use super::shared::Shared;
 use super::stored;
 use super::text::text;
+use crate::shared::Shared;
 
 static LABELS: Shared<Labels> = Shared::new();
 

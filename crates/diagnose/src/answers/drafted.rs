@@ -156,7 +156,7 @@ pub fn draft_policy(
             uid: None,
         },
         spec: PolicySpec {
-            pods: Some(pods),
+            pods: Some(pods.into()),
             ingress,
             egress,
         },
@@ -197,7 +197,8 @@ impl<'a> Drafter<'a> {
         let known = BTreeSet::from_iter(all.iter().map(|(party, _)| party.clone()));
         let mapped = self
             .traffic
-            .pods_in(namespace)
+            .pods
+            .in_namespace(namespace)
             .filter_map(|it| it.party.zip(it.labels()));
         all.extend(
             mapped
@@ -230,6 +231,7 @@ impl<'a> Drafter<'a> {
         let departed = || {
             self.traffic
                 .pods
+                .0
                 .keys()
                 .find(|it| it.object().key() == key)
                 .map(|it| (*it).clone())
@@ -254,7 +256,11 @@ impl<'a> Drafter<'a> {
                 .pod
                 .is_some_and(|it| it.namespace == namespace && selects(pods, it) != Ok(false))
         };
-        for own in traffic.pods_in(namespace).filter(|it| is_own(*it)) {
+        for own in traffic
+            .pods
+            .in_namespace(namespace)
+            .filter(|it| is_own(*it))
+        {
             if own.end.is_on_host() {
                 self.remark(Remark::HostNetwork, own);
             } else if own.has_proxy() {
@@ -335,8 +341,8 @@ impl<'a> Drafter<'a> {
         let of_namespace =
             || Selector::exactly([(NAMESPACE_LABEL.into(), party.namespace.clone())].into());
         PolicyPeer::Pods {
-            namespaces: (party.namespace != self.namespace).then(of_namespace),
-            pods: self.selectors.get(party).cloned(),
+            namespaces: (party.namespace != self.namespace).then(|| of_namespace().into()),
+            pods: self.selectors.get(party).cloned().map(Into::into),
         }
     }
 

@@ -165,11 +165,16 @@ impl Effort {
         for policy in &plan.policies {
             *sizes.entry(policy.namespace()).or_default() += 1 + policy.spec.size();
         }
+        if sizes.is_empty() {
+            return Ok(());
+        }
+        let live = plan.view.policies.all.as_ref().map_or(0, BTreeMap::len);
+        self.spend((live + plan.traffic.pods.0.len()) * PAIR_STEPS)?;
         let steps = |side: Side| {
             let size = side.party.and_then(|it| sizes.get(it.namespace.as_str()));
             size.copied().unwrap_or(0)
         };
-        for call in plan.traffic.calls.iter().take_while(|_| !sizes.is_empty()) {
+        for call in &plan.traffic.calls {
             self.spend(
                 steps(call.caller)
                     .saturating_add(steps(call.callee))

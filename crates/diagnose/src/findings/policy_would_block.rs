@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use portwatch_model::cluster::{IpNet, Labels, NetworkPolicy, Outline};
-use portwatch_model::{CallParty, CauseName, Direction, Owner, Port, Protocol, Reason, Time};
+use portwatch_model::{
+    CallParty, CauseName, Direction, ObjectKey, Owner, Port, Protocol, Reason, Time,
+};
 
 use super::common::denial::{reason_for, unread_kinds};
 use super::{Rule, causes};
@@ -51,7 +53,7 @@ struct CutOff {
 
 /// The policies as they are, and as they would be.
 struct Change<'a> {
-    changed: &'a [&'a NetworkPolicy],
+    changed: &'a BTreeMap<ObjectKey, &'a NetworkPolicy>,
     before: Evaluator<'a>,
     after: Denials<'a>,
     replaced: &'a Replaced<'a>,
@@ -68,22 +70,29 @@ fn replaced<'a>(plan: &Plan<'a>) -> Replaced<'a> {
         .filter_map(|it| Some((it.object.key().as_its_pods_tell(), it.outline.as_deref()?)));
     let outlines = BTreeMap::from_iter(outlines);
     let mut all = Replaced::new();
-    for (party, pods) in plan
-        .traffic
-        .pods
-        .iter()
-        .take_while(|_| !outlines.is_empty())
-    {
+    for (party, pods) in &plan.traffic.pods.0 {
         let Some(outline) = outlines.get(&party.object().key()) else {
             continue;
         };
         for labels in pods.iter().filter_map(|it| it.labels()) {
-            let mut new = Outline::clone(outline);
-            new.labels = labels.clone().into_iter().chain(new.labels).collect();
-            all.insert((party, labels), new);
+            all.entry((party, labels)).or_insert_with(|| {
+                let mut new = Outline::clone(outline);
+                new.labels = labels.clone().into_iter().chain(new.labels).collect();
+                new
+            });
         }
     }
     all
+}
+
+/// Whether the called pod's next version declares a new port in place of the call's.
+fn is_port_moving(old: &Attempt, new: &Attempt) -> bool {
+    let declared = |it: &Attempt| {
+        let ports = it.callee.pod.and_then(|pod| pod.declared(it.protocol));
+        BTreeSet::from_iter(ports.into_iter().flatten().map(|(_, port)| port))
+    };
+    let (before, after) = (declared(old), declared(new));
+    before.contains(&old.port) && !after.contains(&old.port) && !after.is_subset(&before)
 }
 
 impl<'a> Change<'a> {
@@ -107,23 +116,11 @@ impl<'a> Change<'a> {
             callee: self.end_after(call.callee),
             ..old
         };
-        let declares = |end: End| {
-            end.pod
-                .and_then(|it| it.declared(call.protocol))
-                .map(|it| it.iter().any(|(_, port)| *port == call.port))
-        };
-        let is_port_moving =
-            (declares(old.callee), declares(new.callee)) == (Some(true), Some(false));
-        if before.denial().is_some() || is_port_moving {
+        if before.denial().is_some() || is_port_moving(&old, &new) {
             return None;
         }
         let after = self.after.evaluator.passage(&new);
-        let planned = |live: &NetworkPolicy| {
-            self.changed
-                .iter()
-                .copied()
-                .find(|it| it.object.key() == live.object.key())
-        };
+        let planned = |live: &NetworkPolicy| self.changed.get(&live.object.key()).copied();
         if let Some((direction, isolating)) = after.denial() {
             let admitted = before.sides().into_iter().find_map(|side| match side {
                 (own, Admission::Admitted(policy, _)) if own == direction => planned(policy),
@@ -165,7 +162,7 @@ fn lookups<'a>(plan: &Plan<'a>, changed: &[&NetworkPolicy]) -> Vec<SeenCall<'a>>
     let namespaces = BTreeSet::from_iter(changed.iter().map(|it| it.namespace()));
     let pods = namespaces
         .into_iter()
-        .flat_map(|it| plan.traffic.pods_in(it));
+        .flat_map(|it| plan.traffic.pods.in_namespace(it));
     let lookup = |caller| {
         let (callee, port) = server?;
         Some(SeenCall {
@@ -196,14 +193,14 @@ fn in_plan(plan: &Plan) -> Vec<Draft> {
             all.entry(name.into()).or_default().extend(labels.clone());
         }
     }
-    let keys = BTreeSet::from_iter(changed.iter().map(|it| it.object.key()));
+    let by_key = BTreeMap::from_iter(changed.iter().map(|it| (it.object.key(), *it)));
     let all_live = || live.all.iter().flatten();
     let staying = all_live()
-        .filter(|(key, _)| !keys.contains(key))
+        .filter(|(key, _)| !by_key.contains_key(key))
         .map(|(_, it)| it);
     let after = Evaluator::new(changed.iter().copied().chain(staying), namespaces.as_ref());
     let change = Change {
-        changed: &changed,
+        changed: &by_key,
         before: Evaluator::new(all_live().map(|(_, it)| it), live.namespaces.as_ref()),
         after: Denials::new(view, after),
         replaced: &replaced(plan),

@@ -125,6 +125,8 @@ fn a_restarted_agent_continues_a_finding_of_every_reason_in_every_map_that_it_st
         Reason::ServiceUnreachable,
         Reason::ServicePortUnserved,
         Reason::NodePortsInEphemeralRange,
+        Reason::PolicyWouldBlock,
+        Reason::PolicyNotEnforced,
         Reason::HostPortBroken,
         Reason::ReceiveQueueFull,
     ];

@@ -1,6 +1,7 @@
 //! Where Services send their traffic.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use super::ServicePort;
 use crate::{ObjectKey, Port, Protocol, Time};
@@ -46,7 +47,7 @@ pub struct Endpoint {
     pub ip: IpAddr,
     /// In the Service's namespace. Empty for an address that is no such pod's.
     pub pod: Box<str>,
-    pub node: Box<str>,
+    pub node: Arc<str>,
     pub state: EndpointState,
 }
 

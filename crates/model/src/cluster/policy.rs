@@ -1,6 +1,7 @@
 //! NetworkPolicies, and what they are judged by.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 pub use ipnet::IpNet;
 
@@ -15,16 +16,8 @@ pub const NAMESPACE_LABEL: &str = "kubernetes.io/metadata.name";
 pub struct Policies {
     pub all: Option<BTreeMap<ObjectKey, NetworkPolicy>>,
     pub namespaces: Option<BTreeMap<String, Labels>>,
-    pub other_kinds: Option<OtherKinds>,
-}
-
-/// The kinds of policy that the API server has beside NetworkPolicy, such as a network plugin's own.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct OtherKinds {
-    /// When this was read.
-    pub as_of: Time,
-    /// As `ciliumnetworkpolicies.cilium.io`.
-    pub resources: Vec<String>,
+    /// The kinds of policy that the API server has beside NetworkPolicy, such as `ciliumnetworkpolicies.cilium.io`.
+    pub other_kinds: Option<Vec<String>>,
 }
 
 /// One of `networking.k8s.io/v1`.
@@ -42,7 +35,7 @@ pub struct NetworkPolicy {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PolicySpec {
     /// None if it is too large to keep.
-    pub pods: Option<Selector>,
+    pub pods: Option<Arc<Selector>>,
     /// None unless its `policyTypes` have that direction.
     pub ingress: Option<Vec<PolicyRule>>,
     pub egress: Option<Vec<PolicyRule>>,
@@ -60,8 +53,8 @@ pub struct PolicyRule {
 pub enum PolicyPeer {
     /// With no selector of namespaces, pods of the policy's own. With none of pods, all.
     Pods {
-        namespaces: Option<Selector>,
-        pods: Option<Selector>,
+        namespaces: Option<Arc<Selector>>,
+        pods: Option<Arc<Selector>>,
     },
     Block {
         cidr: IpNet,
@@ -99,11 +92,7 @@ impl Policies {
 
     /// Whether the cluster is known to have no kind of policy that was not.
     pub fn are_all_read(&self) -> bool {
-        let has_no_others = self
-            .other_kinds
-            .as_ref()
-            .is_some_and(|it| it.resources.is_empty());
-        self.all.is_some() && has_no_others
+        self.all.is_some() && self.other_kinds.as_ref().is_some_and(Vec::is_empty)
     }
 }
 
@@ -148,7 +137,7 @@ impl PolicySpec {
 
     /// How many values a call can be compared with.
     pub fn size(&self) -> usize {
-        let of_selector = |it: &Option<Selector>| it.as_ref().map_or(0, Selector::size);
+        let of_selector = |it: &Option<Arc<Selector>>| it.as_deref().map_or(0, Selector::size);
         let of_peer = |peer: &PolicyPeer| match peer {
             PolicyPeer::Pods { namespaces, pods } => {
                 1 + of_selector(namespaces) + of_selector(pods)

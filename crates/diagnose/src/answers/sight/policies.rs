@@ -79,7 +79,7 @@ impl Sight {
                     selectors
                         .entry((policy.namespace(), direction))
                         .or_default()
-                        .extend(&spec.pods);
+                        .extend(spec.pods.as_deref());
                 }
             }
         }

@@ -1,141 +1,27 @@
 //! The last day's calls to and from the pods of some namespaces, each with both its ends as a policy sees them.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::fmt;
 use std::net::IpAddr;
 
-use portwatch_model::cluster::{ClusterView, IpNet, Labels, Service, ServicePort};
-use portwatch_model::{
-    Call, CallLog, CallParty, Caller, ClaimKind, Direction, Port, Protocol, Remote, Time,
-};
+use portwatch_model::cluster::{ClusterView, IpNet, Node, Service, ServicePort};
+use portwatch_model::{Call, CallLog, Caller, ClaimKind, Families, Port, Protocol, Remote, Time};
 
-use super::attempt::{Attempt, DNS_PORT, End, Member, Ports};
+use super::attempt::{DNS_PORT, End};
+use super::pods::{Pods, pod_of};
+use super::seen::{CallId, SeenCall, Side, SideKey};
 use crate::facts::addresses::{Addresses, Holder, NodeCalls, OtherPods, Target};
 use crate::facts::networks::are_near;
-use crate::facts::serving::{is_mesh_port, mesh_proxy};
+use crate::facts::serving::is_mesh_port;
 
-/// A pod that has left is compared with so many of its workload's.
-const COMPARED_PODS: usize = 64;
 /// Where Kubernetes' distributions run the cluster's DNS.
 const DNS_NAMESPACES: [&str; 2] = ["kube-system", "openshift-dns"];
-
-/// One end of a call.
-#[derive(Clone, Copy)]
-pub(crate) struct Side<'a> {
-    pub(crate) end: End<'a>,
-    /// None unless it is a pod.
-    pub(crate) party: Option<&'a CallParty>,
-}
-
-/// Equal for the ends that any policy treats alike.
-type SideKey<'a> = (
-    Option<&'a CallParty>,
-    Option<&'a Labels>,
-    Option<(Option<&'a str>, Option<IpNet>)>,
-);
-
-impl<'a> Side<'a> {
-    fn of(end: End<'a>) -> Side<'a> {
-        Side { end, party: None }
-    }
-
-    /// Empty unless it is a running pod.
-    fn name(self) -> &'a str {
-        self.end.pod.map_or("", |it| it.name)
-    }
-
-    pub(crate) fn labels(self) -> Option<&'a Labels> {
-        self.end.pod?.labels
-    }
-
-    /// Whether it is a pod in a mesh.
-    pub(crate) fn has_proxy(self) -> bool {
-        matches!(self.end.pod.map(|it| it.ports), Some(Ports::Mapped(it)) if mesh_proxy(it).is_some())
-    }
-
-    /// It stands for the callers from outside the cluster whose addresses source NAT has hidden.
-    pub(crate) fn is_anyone(self) -> bool {
-        self.end.address.is_some_and(|it| it.prefix_len() == 0)
-    }
-
-    fn key(self) -> SideKey<'a> {
-        let is_told_by_labels = self.party.is_some() && !self.end.is_on_host();
-        let place = (self.end.node, self.end.address);
-        (
-            self.party,
-            self.labels(),
-            (!is_told_by_labels).then_some(place),
-        )
-    }
-}
-
-impl fmt::Display for Side<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match (self.party, self.end.node, self.end.address) {
-            (Some(party), ..) => party.object().key().fmt(f),
-            (None, Some(node), _) => write!(f, "node {node}"),
-            (.., Some(network)) if network.prefix_len() == network.max_prefix_len() => {
-                network.addr().fmt(f)
-            }
-            (.., Some(network)) if !self.is_anyone() => network.fmt(f),
-            _ => f.write_str("outside the cluster"),
-        }
-    }
-}
-
-/// The calls of one caller to one port of one callee.
-#[derive(Clone, Copy)]
-pub(crate) struct SeenCall<'a> {
-    pub(crate) caller: Side<'a>,
-    pub(crate) callee: Side<'a>,
-    pub(crate) protocol: Protocol,
-    pub(crate) port: Port,
-    /// When it last did. None if it has only failed.
-    pub(crate) worked: Option<Time>,
-}
-
-impl<'a> SeenCall<'a> {
-    /// The end whose policies of that direction count, and the other.
-    pub(crate) fn sides(&self, direction: Direction) -> (Side<'a>, Side<'a>) {
-        match direction {
-            Direction::Incoming => (self.callee, self.caller),
-            Direction::Outgoing => (self.caller, self.callee),
-        }
-    }
-
-    pub(crate) fn attempt(&self) -> Attempt<'a> {
-        Attempt {
-            caller: self.caller.end,
-            callee: self.callee.end,
-            protocol: self.protocol,
-            port: self.port,
-        }
-    }
-
-    fn key(&self) -> CallId<'a> {
-        let (caller, callee) = (self.caller.end, self.callee.end);
-        let name = |it: End<'a>| it.pod.map(|it| it.name);
-        // A pod may always be called by itself and by its node, and not by their like.
-        let is_near =
-            name(caller) == name(callee) || caller.is_on_host() && caller.node == callee.node;
-        (
-            self.callee.key(),
-            self.port,
-            self.protocol,
-            self.caller.key(),
-            is_near,
-        )
-    }
-}
-
-type CallId<'a> = (SideKey<'a>, Port, Protocol, SideKey<'a>, bool);
 
 /// What the records have of some namespaces.
 #[derive(Default)]
 pub(crate) struct Traffic<'a> {
     /// In an order that depends on the calls alone.
     pub(crate) calls: Vec<SeenCall<'a>>,
-    /// By workload, of all namespaces: its running pods, or else those that have left.
+    /// Of all namespaces.
     pub(crate) pods: Pods<'a>,
     /// The pods that answer for the cluster's DNS, each with its port. Empty where that is not known.
     pub(crate) dns: Vec<(Side<'a>, Port)>,
@@ -151,7 +37,7 @@ impl<'a> Traffic<'a> {
             view,
             namespaces,
             addresses: Addresses::of(view, others),
-            pods: pods_by_party(view),
+            pods: Pods::of(view),
             calls: BTreeMap::new(),
             to_services: BTreeMap::new(),
             from_nodes: Vec::new(),
@@ -168,10 +54,6 @@ impl<'a> Traffic<'a> {
             calls: reader.calls.into_values().collect(),
             pods: reader.pods,
         }
-    }
-
-    pub(crate) fn pods_in(&self, namespace: &str) -> impl Iterator<Item = Side<'a>> {
-        pods_in(&self.pods, namespace)
     }
 }
 
@@ -196,73 +78,6 @@ pub fn unnamed_peers(view: &ClusterView, namespaces: &BTreeSet<&str>) -> BTreeSe
         }
     }
     unnamed
-}
-
-/// By workload.
-pub(crate) type Pods<'a> = BTreeMap<&'a CallParty, Vec<Side<'a>>>;
-
-fn pods_in<'a>(pods: &Pods<'a>, namespace: &str) -> impl Iterator<Item = Side<'a>> {
-    let first = CallParty {
-        namespace: namespace.into(),
-        kind: None,
-        name: String::new(),
-    };
-    let from = pods.range::<CallParty, _>(first..);
-    let own = from.take_while(move |(party, _)| party.namespace == namespace);
-    own.flat_map(|(_, pods)| pods.iter().copied())
-}
-
-/// None for a node's own log.
-fn pod_of<'a>(view: &'a ClusterView, node: &'a str, log: &'a CallLog) -> Option<Side<'a>> {
-    let (party, name) = (log.owner.party()?, log.owner.pod().unwrap_or_default());
-    let mapped = view
-        .last_map(node)
-        .and_then(|it| it.pod(&party.namespace, name));
-    let bare = Member::named(&party.namespace, name, None);
-    let member = Member {
-        labels: log.labels.as_deref(),
-        host_network: log.host_network,
-        ..mapped.map_or(bare, |it| Member::mapped(name, &it.ports))
-    };
-    let of_node = view
-        .nodes
-        .get(node)
-        .and_then(|it| it.addresses.first().copied());
-    let address = if log.host_network {
-        of_node
-    } else {
-        log.leases.first().map(|it| it.ip)
-    };
-    let end = End {
-        pod: Some(member),
-        node: Some(node),
-        address: address.map(IpNet::from),
-        dialled: None,
-    };
-    Some(Side {
-        end,
-        party: Some(party),
-    })
-}
-
-fn pods_by_party(view: &ClusterView) -> Pods<'_> {
-    let mut all = Pods::new();
-    for record in NodeCalls::all(view) {
-        let pods = record
-            .calls
-            .logs
-            .iter()
-            .filter_map(|it| pod_of(view, record.node, it));
-        for (party, pod) in pods.filter_map(|it| Some((it.party?, it))) {
-            all.entry(party).or_default().push(pod);
-        }
-    }
-    let is_running = |it: &Side| !it.name().is_empty();
-    for pods in all.values_mut().filter(|it| it.iter().any(is_running)) {
-        pods.retain(is_running);
-        pods.sort_by_key(|it| it.name());
-    }
-    all
 }
 
 /// A call to a Service, which any of its pods may get the next time.
@@ -298,34 +113,6 @@ impl<'a> Reader<'a, '_> {
         }
     }
 
-    /// The pod itself. For one that has left, the pod of its workload that is most like it, which will make its next calls.
-    fn pod(&self, holder: Holder<'a>) -> Side<'a> {
-        let pods = self.pods.get(holder.party).map_or(&[][..], Vec::as_slice);
-        let name = holder.pod.unwrap_or_default();
-        let likeness = |it: &&Side| {
-            let is_shared = |(key, value): &(&String, &String)| {
-                holder.labels.and_then(|it| it.get(*key)) == Some(value)
-            };
-            it.labels().into_iter().flatten().filter(is_shared).count()
-        };
-        let known = match holder.pod {
-            Some(_) => pods
-                .binary_search_by_key(&name, |it| it.name())
-                .ok()
-                .map(|it| &pods[it]),
-            None => pods.iter().take(COMPARED_PODS).max_by_key(likeness),
-        };
-        let mut side = known.copied().unwrap_or(Side {
-            party: Some(holder.party),
-            end: End {
-                pod: Some(Member::named(&holder.party.namespace, name, holder.labels)),
-                ..End::default()
-            },
-        });
-        side.end.pod.iter_mut().for_each(|it| it.name = name);
-        side
-    }
-
     /// With its address of the same family as `like`.
     fn node(&self, name: &'a str, like: Option<IpAddr>) -> Side<'a> {
         let mut addresses = self
@@ -345,7 +132,7 @@ impl<'a> Reader<'a, '_> {
     fn at(&self, ip: IpAddr, time: Time) -> Side<'a> {
         let mut side = match (self.addresses.node(ip), self.addresses.pod(ip, time)) {
             (Some(node), _) => self.node(node, None),
-            (None, Some(holder)) => self.pod(holder),
+            (None, Some(holder)) => self.pods.of_holder(holder),
             (None, None) => Side::of(End::default()),
         };
         side.end = side.end.with_address(ip);
@@ -357,7 +144,7 @@ impl<'a> Reader<'a, '_> {
         let is_wanted =
             holder.is_some_and(|it| self.namespaces.contains(it.party.namespace.as_str()));
         let own = match (holder, log.owner.pod()) {
-            (Some(holder), None) => self.pod(holder),
+            (Some(holder), None) => self.pods.of_holder(holder),
             _ => {
                 pod_of(self.view, record.node, log).unwrap_or_else(|| self.node(record.node, None))
             }
@@ -418,7 +205,7 @@ impl<'a> Reader<'a, '_> {
             Target::HostPort(holder)
                 if !self.namespaces.contains(holder.party.namespace.as_str()) =>
             {
-                let pod = self.pod(holder);
+                let pod = self.pods.of_holder(holder);
                 let call = to(Side {
                     end: pod.end.behind(ip),
                     ..pod
@@ -439,7 +226,7 @@ impl<'a> Reader<'a, '_> {
                 if self.is_wanted(caller)
                     || self.namespaces.contains(holder.party.namespace.as_str()) =>
             {
-                let pod = self.pod(holder);
+                let pod = self.pods.of_holder(holder);
                 return self.add(to(Side {
                     end: pod.end.with_address(ip),
                     ..pod
@@ -482,7 +269,7 @@ impl<'a> Reader<'a, '_> {
                     *count <= 2
                 }
         };
-        let selected = pods_in(&self.pods, namespace).filter(is_backend);
+        let selected = self.pods.in_namespace(namespace).filter(is_backend);
         let selected =
             Vec::from_iter(selected.filter_map(|it| Some((it, it.end.pod?.target_of(port)?))));
         if !selected.is_empty() {
@@ -545,16 +332,15 @@ impl<'a> Reader<'a, '_> {
         let own = |it: &SeenCall<'a>| (it.caller.end.node, it.callee.party, it.protocol, it.port);
         let told = BTreeSet::from_iter(of_hosts.map(own));
         for mut call in std::mem::take(&mut self.from_nodes) {
-            let is_told = told.contains(&own(&call));
-            if !is_told && self.is_exposed(&call) {
-                let ip = call
-                    .callee
-                    .end
-                    .address
-                    .map_or([0; 4].into(), |it| it.addr());
-                call.caller = Side::of(End::at(IpNet::new_assert(ip, 0).trunc()));
+            if told.contains(&own(&call)) || !self.is_exposed(&call) {
+                self.add(call);
+                continue;
             }
-            self.add(call);
+            let node = call.callee.end.node.and_then(|it| self.view.nodes.get(it));
+            for any in node.map_or(Families::BOTH, Node::families).wildcards() {
+                call.caller = Side::of(End::at(IpNet::new_assert(any, 0)));
+                self.add(call);
+            }
         }
     }
 

@@ -17,7 +17,7 @@ pub(crate) fn field_names(direction: Direction) -> (&'static str, &'static str) 
 
 /// A sentence with a space before it, or nothing.
 pub(crate) fn unread_kinds(view: &ClusterView) -> String {
-    let kinds = view.policies.other_kinds.as_ref().map(|it| &it.resources);
+    let kinds = view.policies.other_kinds.as_ref();
     match kinds.filter(|it| !it.is_empty()) {
         Some(kinds) => format!(
             " The cluster also has {}, which were not read, and may admit or deny calls too.",

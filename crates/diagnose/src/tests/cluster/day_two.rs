@@ -119,7 +119,7 @@ fn a_deployment_whose_name_its_pods_have_cut_gets_its_own_events() {
 fn the_manual_names_all_that_a_trial_cannot_judge() {
     let manual = include_str!("../../../../../docs/install.md");
     let lost = Vec::from_iter(lost_without_maps());
-    assert_eq!(lost.len(), 9);
+    assert_eq!(lost.len(), 10);
     for reason in lost {
         assert!(manual.contains(&format!("- {reason}")), "{reason}");
     }

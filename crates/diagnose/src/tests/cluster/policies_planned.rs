@@ -104,7 +104,7 @@ fn a_new_or_changed_policy_fails_where_it_would_cut_off_a_call_that_worked() {
     admitting.assert_tries(deny_all.clone(), &[]);
     // It no longer selects the pods, which another still isolates.
     let mut moved = ingress(&["app=front"]);
-    moved.spec.pods = Some(Selector::exactly(labels("app", "db")));
+    moved.spec.pods = Some(Selector::exactly(labels("app", "db")).into());
     admitting
         .applies(deny_all.clone())
         .assert_tries(moved, &[CUTS_FRONT]);
@@ -144,7 +144,13 @@ fn the_labels_and_ports_that_the_same_manifests_give_count() {
     let planned = |name: &str, labels: &str| {
         let outline = Outline {
             labels: read_labels(labels),
-            ports: Vec::new(),
+            ports: vec![DeclaredPort {
+                name: String::new(),
+                protocol: Protocol::Tcp,
+                container_port: port(9000),
+                host_port: None,
+                host_ip: None,
+            }],
             sidecar_ports: Vec::new(),
         };
         Planned::Workload(WorkloadSpec {
@@ -162,6 +168,13 @@ fn the_labels_and_ports_that_the_same_manifests_give_count() {
         assert_eq!(called_from(caller).tries([policy(rule)]).len(), 1);
         assert_eq!(called_from(caller).tries([policy(rule), beside]), NONE);
     }
+    // A pod need not declare the port that it goes on serving.
+    let Planned::Workload(mut undeclared) = planned("web", "app=web") else {
+        panic!()
+    };
+    undeclared.outline.as_mut().unwrap().ports.clear();
+    let said = called_from("shop").tries([policy("on 9000"), Planned::Workload(undeclared)]);
+    assert_eq!(said.len(), 1);
 }
 
 #[test]
@@ -203,7 +216,8 @@ fn a_call_with_a_nodes_address_is_the_nodes_own_unless_a_service_lets_outsiders_
 fn a_record_that_is_cut_or_a_sample_is_a_gap_for_both_commands_and_so_is_a_caller_with_no_label() {
     let gaps = |sight: &Sight| Vec::from_iter(sight.notes(Weight::Gap).cloned()).join(" ");
     let input = given([Planned::Policy(ingress(&["app=front"]))]);
-    let changes: [(fn(&mut Cluster), &str); 4] = [
+    type Change = fn(&mut Cluster);
+    let changes: [(Change, &str); 4] = [
         (|_| {}, ""),
         (|it| it.calls(2).is_sample = true, "are a sample"),
         (
@@ -266,7 +280,7 @@ fn a_draft_for_egress_has_the_clusters_dns_or_else_its_port_anywhere() {
     assert_eq!(*ports, rule("on 5353 5353/udp").ports);
     let of_system = Selector::exactly(labels(NAMESPACE_LABEL, "kube-system"));
     assert!(
-        matches!(&peers[..], [PolicyPeer::Pods { namespaces, pods: Some(_) }] if *namespaces == Some(of_system))
+        matches!(&peers[..], [PolicyPeer::Pods { namespaces, pods: Some(_) }] if namespaces.as_deref() == Some(&of_system))
     );
 }
 

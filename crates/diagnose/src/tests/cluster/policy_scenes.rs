@@ -15,8 +15,8 @@ pub(super) fn read_labels(text: &str) -> Labels {
         .collect()
 }
 
-fn select(text: &str) -> Option<Selector> {
-    Some(Selector::exactly(read_labels(text)))
+fn select(text: &str) -> Option<Arc<Selector>> {
+    Some(Selector::exactly(read_labels(text)).into())
 }
 
 /// Reads `[NAMESPACE_LABELS/]POD_LABELS`, or a network.
@@ -98,7 +98,7 @@ pub(super) fn with_front_in(namespace: &str) -> Cluster {
                 .map(|(name, it)| (name.into(), read_labels(it)))
                 .into(),
         ),
-        other_kinds: Some(OtherKinds::default()),
+        other_kinds: Some(Vec::new()),
     };
     cluster.has_pod(1, &format!("{namespace}/front-1"), FRONT, "app=front")
 }
@@ -153,11 +153,7 @@ impl Cluster {
     }
 
     pub(super) fn with_ciliums_kinds(mut self) -> Cluster {
-        self.0
-            .policies
-            .other_kinds
-            .get_or_insert_default()
-            .resources = vec!["ciliumnetworkpolicies.cilium.io".into()];
+        self.0.policies.other_kinds = Some(vec!["ciliumnetworkpolicies.cilium.io".into()]);
         self
     }
 }
