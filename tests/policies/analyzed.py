@@ -45,7 +45,9 @@ def labels(random, choices):
 def selector(random, choices):
     drawn = {}
     if random.random() < 0.5:
-        drawn["matchLabels"] = {key: random.choice(choices[key]) for key in some(random, choices, 1, random.choice([1, 1, 2]))}
+        drawn["matchLabels"] = {
+            key: random.choice(choices[key]) for key in some(random, choices, 1, random.choice([1, 1, 2]))
+        }
     if random.random() < 0.35:
         drawn["matchExpressions"] = [expression(random, key, choices[key]) for key in some(random, choices, 1)]
     return drawn
@@ -61,18 +63,32 @@ def peer(random):
         cidr = random.choice(list(BLOCKS))
         left_out = some(random, BLOCKS[cidr])
         return {"ipBlock": {"cidr": cidr} | ({"except": left_out} if left_out else {})}
-    choices = {"podSelector": POD_LABELS, "namespaceSelector": NAMESPACE_LABELS | {"kubernetes.io/metadata.name": NAMESPACES}}
+    choices = {
+        "podSelector": POD_LABELS,
+        "namespaceSelector": NAMESPACE_LABELS | {"kubernetes.io/metadata.name": NAMESPACES},
+    }
     return {field: selector(random, choices[field]) for field in some(random, choices, 1)}
 
 
 def port(random):
-    forms = [{}, {"port": random.choice(PORTS)}, {"port": random.choice(PORT_NAMES)}, {"port": random.choice([53, 80]), "endPort": random.choice([80, 81])}]
-    return random.choices(forms, [1, 4, 2, 2])[0] | ({"protocol": random.choice(PROTOCOLS)} if random.random() < 0.5 else {})
+    forms = [
+        {},
+        {"port": random.choice(PORTS)},
+        {"port": random.choice(PORT_NAMES)},
+        {"port": random.choice([53, 80]), "endPort": random.choice([80, 81])},
+    ]
+    return random.choices(forms, [1, 4, 2, 2])[0] | (
+        {"protocol": random.choice(PROTOCOLS)} if random.random() < 0.5 else {}
+    )
 
 
 def rule(random, peers):
     parts = {peers: peer, "ports": port}
-    return {field: [draw(random) for _ in range(random.randint(0, 2))] for field, draw in parts.items() if random.random() < 0.8}
+    return {
+        field: [draw(random) for _ in range(random.randint(0, 2))]
+        for field, draw in parts.items()
+        if random.random() < 0.8
+    }
 
 
 def policy(random, number):
@@ -87,9 +103,17 @@ def policy(random, number):
 
 
 def pod(random, number):
-    ports = [{"name": name, "containerPort": random.choice(PORTS), "protocol": random.choice(PROTOCOLS[:2])} for name in some(random, PORT_NAMES)]
+    ports = [
+        {"name": name, "containerPort": random.choice(PORTS), "protocol": random.choice(PROTOCOLS[:2])}
+        for name in some(random, PORT_NAMES)
+    ]
     metadata = {"name": f"pod{number}", "namespace": random.choice(NAMESPACES), "labels": labels(random, POD_LABELS)}
-    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": [{"name": "main", "image": "main", "ports": ports}]}}
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": metadata,
+        "spec": {"containers": [{"name": "main", "image": "main", "ports": ports}]},
+    }
 
 
 def namespace(random, name):
@@ -141,7 +165,11 @@ def admitted(objects, file):
         allowed = config.allowed_connections().all_allowed_conns
     calls = set()
     for cube in map(allowed.get_connectivity_cube, allowed):
-        protocols = [it for it in PROTOCOLS if ProtocolSet.get_protocol_set_with_single_protocol(it).contained_in(cube["protocols"])]
+        protocols = [
+            it
+            for it in PROTOCOLS
+            if ProtocolSet.get_protocol_set_with_single_protocol(it).contained_in(cube["protocols"])
+        ]
         ports = [it for it in PORTS if it in cube["dst_ports"].port_set]
         all_four = itertools.product(ends(cube["src_peers"]), ends(cube["dst_peers"]), ports, protocols)
         calls |= {f"{caller} {callee} {number}/{protocol.lower()}" for caller, callee, number, protocol in all_four}
@@ -153,7 +181,11 @@ def main():
         for seed in range(int(sys.argv[1])):
             objects = draw(seed)
             calls = admitted(objects, Path(folder) / "set.yaml")
-            print(json.dumps({"seed": seed, "objects": objects, "addresses": ADDRESSES, "ports": PORTS, "admitted": calls}))
+            print(
+                json.dumps(
+                    {"seed": seed, "objects": objects, "addresses": ADDRESSES, "ports": PORTS, "admitted": calls}
+                )
+            )
 
 
 main()

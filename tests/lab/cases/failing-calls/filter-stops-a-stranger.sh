@@ -1,4 +1,4 @@
-# A filter keeps another namespace's pod from a Service. It never got through, and is none the worse for it.
+# A firewall keeps another namespace's pod from a Service, though no policy asks for that.
 server payroll 7807
 service payroll 'ports: [{port: 7807}]'
 routed payroll
@@ -7,8 +7,7 @@ drop FORWARD -p tcp --dport 7807
 use_namespace "$home-other"
 pod snoop pod "poll=$address,7807"
 sees_failing 7807 '.drop == "filter"'
-quiet 50
 NS=$home
-quiet 0
-replies 0 'snoop.*never got through' why service/payroll
+expect Warning CallsBlocked Service/payroll 'a pod in another namespace' 'No NetworkPolicy denies'
+refuse 0 '.message | test("snoop")'
 replies 1 'snoop.*filter on node-a' why service/payroll --from "$home-other/pod/snoop"
