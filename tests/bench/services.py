@@ -1,6 +1,7 @@
 """Measures the controller and `why` beside many Services. `tests/bench/cluster services` runs it on the lab node."""
 
 import json
+import statistics
 import subprocess
 import sys
 import time
@@ -12,7 +13,7 @@ from made_up import PORT_MAPS, Json, connect, in_parallel, node, port_map, send
 NODES = int(sys.argv[1]) if sys.argv[1:] else 5000
 # Each node has 30 pods.
 SERVICES, REPLICAS, NAMESPACES = NODES, 30, 50
-LIMIT_MIB, LIMIT_SECONDS, LIMIT_MILLICORES = 200, 2, 10
+LIMIT_MIB, LIMIT_SECONDS, LIMIT_MILLICORES, LIMIT_RATIO = 200, 2, 10, 1.5
 CALLER = NODES * REPLICAS - 1
 # The pods of this Service listen on another port than its target.
 BROKEN = 7
@@ -35,10 +36,38 @@ def address(pod: int) -> str:
     return f"10.{128 + pod // 62500}.{pod // 250 % 250}.{pod % 250 + 1}"
 
 
+def labels(service: int) -> Json:
+    name = f"service-{service}"
+    return {"app": name, "app.kubernetes.io/instance": name, "app.kubernetes.io/version": "1.4.2", "helm.sh/chart": f"{name}-1.4.2", "pod-template-hash": "5d8f7b9d64"}
+
+
+def callers(service: int) -> list[int]:
+    """Each workload calls the next five Services."""
+    return [(service - step) % SERVICES for step in range(1, 6)]
+
+
+def call_log(pod: int) -> Json:
+    service, replica = divmod(pod, REPLICAS)
+    log: Json = {"namespace": namespace(service), "workload": f"Deployment/service-{service}", "pod": pod_name(pod), "addresses": [f"{address(pod)} 86000"]}
+    incoming = [f"{address(it * REPLICAS + replica)} 8080 2" for it in callers(service)]
+    return log | {"incoming": incoming, "outgoing": [f"{CLUSTER_IPS[(service + step) % SERVICES]} 8080 2" for step in range(1, 6)]}
+
+
+def policy(service: int) -> Json:
+    """It admits the five callers, each of which is in another namespace."""
+    peers = [
+        {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace(it)}}, "podSelector": {"matchLabels": {"app": f"service-{it}"}}}
+        for it in callers(service)
+    ]
+    spec = {"podSelector": {"matchLabels": {"app": f"service-{service}"}}, "ingress": [{"from": peers, "ports": [{"port": "http"}]}]}
+    return {"metadata": {"name": f"service-{service}"}, "spec": spec}
+
+
 def pod_ports(pod: int) -> Json:
     service = pod // REPLICAS
     ports = [f"http=0.0.0.0:{8081 if service == BROKEN else 8080}", "metrics=*:9090", "=127.0.0.1:6060"]
     group: Json = {"namespace": namespace(service), "workload": f"Deployment/service-{service}"}
+    group["labels"] = labels(service)
     return group | {"pods": [f"{pod_name(pod)} {address(pod)}"], "containers": [{"name": "main", "process": "java", "ports": ports}]}
 
 
@@ -48,11 +77,12 @@ def add_nodes(indexes: range) -> None:
         stored = port_map(index)
         assert isinstance(stored["status"], dict)
         pods = range(index, SERVICES * REPLICAS, NODES)
-        callers = [f"{address(index + it)} 3" for it in range(4)]
-        served = [{"pod": f"{namespace(pod // REPLICAS)}/{pod_name(pod)}", "port": 8080, "callers": callers} for pod in pods]
+        held = [f"{address(index + it)} 3" for it in range(4)]
+        served = [{"pod": f"{namespace(pod // REPLICAS)}/{pod_name(pod)}", "port": 8080, "callers": held} for pod in pods]
         stored["status"]["podPorts"] = [pod_ports(pod) for pod in pods]
         stored["status"]["failingCalls"] = []
         stored["status"]["peers"] = {"read": stored["status"]["heartbeat"], "served": served}
+        stored["status"]["calls"] = {"since": "2020-01-01T00:00:00Z", "read": stored["status"]["heartbeat"], "logs": [call_log(pod) for pod in pods]}
         send(server, "POST", "/api/v1/nodes", node(index))
         send(server, "POST", PORT_MAPS, stored)
 
@@ -72,6 +102,7 @@ def add_services(numbers: range) -> None:
         template = {"metadata": {"labels": {"app": name}}, "spec": {"containers": [{"name": "main", "image": name}]}}
         workload: Json = {"metadata": {"name": name}, "spec": {"replicas": REPLICAS, "selector": {"matchLabels": {"app": name}}, "template": template}}
         send(server, "POST", f"/apis/apps/v1/namespaces/{namespace(number)}/deployments", workload)
+        send(server, "POST", f"/apis/networking.k8s.io/v1/namespaces/{namespace(number)}/networkpolicies", policy(number))
         endpoints = [endpoint(number * REPLICAS + replica) for replica in range(REPLICAS)]
         metadata = {"name": name, "labels": {"kubernetes.io/service-name": name}}
         members: Json = {"metadata": metadata, "addressType": "IPv4", "ports": ports, "endpoints": endpoints}
@@ -114,8 +145,7 @@ def fail_calls(indexes: range) -> None:
         for pod in range(index, SERVICES * REPLICAS, 2 * NODES):
             service, uid = pod // REPLICAS, f"caller-{pod}"
             workload = {"kind": "Deployment", "name": f"service-{service}"}
-            labels = {"app": f"service-{service}", "pod-template-hash": "5d8f7b9d64"}
-            stored["status"]["pods"].append({"uid": uid, "namespace": namespace(service), "name": pod_name(pod), "workload": workload, "labels": labels})
+            stored["status"]["pods"].append({"uid": uid, "namespace": namespace(service), "name": pod_name(pod), "workload": workload, "labels": labels(service)})
             call: Json = {"podUid": uid, "from": address(pod), "protocol": "tcp", "outcome": "unanswered", "caller": "carries-on"}
             call |= {"since": (now - timedelta(minutes=1)).isoformat(), "last": now.isoformat()}
             # Most are harmless. Those of every tenth workload meet a filter on their way to one of 50 Services.
@@ -144,19 +174,28 @@ def with_failing_calls() -> tuple[float, float, float]:
     return peak, millicores, why()
 
 
-def why() -> float:
+def why(*flags: str) -> float:
     began = time.monotonic()
-    answer = subprocess.run([PORTWATCH, "why", "-n", namespace(BROKEN), f"service/service-{BROKEN}"], capture_output=True, text=True)
+    answer = subprocess.run([PORTWATCH, "why", "-n", namespace(BROKEN), f"service/service-{BROKEN}", *flags], capture_output=True, text=True)
     if answer.returncode != 1 or "Set targetPort to 8081" not in answer.stdout:
         sys.exit(f"why did not find the break: {answer}")
     return time.monotonic() - began
 
 
+def compare_why() -> float:
+    """How many times as long it takes with --from, as the median of three turns."""
+    caller = callers(BROKEN)[0]
+    turns = [(why(), why("--from", f"{namespace(caller)}/deploy/service-{caller}")) for _ in range(3)]
+    plain, with_caller = (statistics.median(it) for it in zip(*turns))
+    print(f"why: {plain:.1f} s, and {with_caller:.1f} s with --from, which is {with_caller / plain:.2f} times as long")
+    return with_caller / plain
+
+
 def main() -> None:
     for number in range(NAMESPACES):
         send(connect(), "POST", "/api/v1/namespaces", {"metadata": {"name": namespace(number)}})
-    in_parallel(add_nodes, 0, NODES)
     in_parallel(add_services, 0, SERVICES)
+    in_parallel(add_nodes, 0, NODES)
     with running() as process:
         started = wait_for(process, "PortInEphemeralRange")
         before = seconds_used(process)
@@ -168,14 +207,15 @@ def main() -> None:
         refuse()
         judged = wait_for(process, f"pod {namespace(CALLER // REPLICAS)}/{pod_name(CALLER)}")
         peak = peak_mebibytes(process)
-    if sum("reason=Service" in line and f"/service-{BROKEN} " not in line for line in LOG.read_text().splitlines()):
+    if sum("reason=Policy" in line or "reason=Service" in line and f"/service-{BROKEN} " not in line for line in LOG.read_text().splitlines()):
         sys.exit(f"a healthy Service has a finding: {LOG.read_text()[-600:]}")
-    print(f"{SERVICES} Services with {SERVICES * REPLICAS} endpoints on {NODES} nodes")
+    print(f"{SERVICES} Services and NetworkPolicies, with {SERVICES * REPLICAS} endpoints on {NODES} nodes")
     print(f"The controller: a peak of {peak:.1f} MiB, {started:.1f} s to start, and {millicores:.1f} millicores at rest")
     print(f"With eight heartbeats and a change of endpoints each second: {while_busy:.1f} millicores")
-    print(f"From a refusal in a map to its finding: {judged:.1f} s. why: {why():.1f} s")
+    print(f"From a refusal in a map to its finding: {judged:.1f} s")
+    ratio = compare_why()
     print("With a tenth of all calls failing: a peak of %.1f MiB, and %.1f millicores with those changes. why: %.1f s" % with_failing_calls())
-    sys.exit(0 if peak <= LIMIT_MIB and judged <= LIMIT_SECONDS and millicores <= LIMIT_MILLICORES else "over the target")
+    sys.exit(0 if peak <= LIMIT_MIB and judged <= LIMIT_SECONDS and millicores <= LIMIT_MILLICORES and ratio <= LIMIT_RATIO else "over the target")
 
 
 main()
