@@ -12,7 +12,7 @@ use portwatch_model::{
 };
 
 use super::peers::Watched;
-use super::sight::{Sight, Weight};
+use super::sight::{Asked, Sight, Weight};
 use crate::facts::addresses::OtherPods;
 use crate::facts::ownership::{call_party, runs};
 use crate::facts::policy::{
@@ -128,7 +128,7 @@ pub fn draft_policy(
     }
     let pods = Selector::exactly(labels);
     drafter.admit_calls(&pods, direction);
-    let mut sight = Sight::default();
+    let mut sight = Sight::of_nodes(view, Asked::Callers, |_| false);
     let watched = sight.note_calls_of_selected(view, listed, (namespace, direction), &[&pods]);
     sight.note_unread_kinds(view);
     if !drafter.unselectable.is_empty() {

@@ -28,6 +28,8 @@ pub enum Doubt {
     PodInBlock,
     /// An `ipBlock` has the address on one side of NAT alone.
     Nat,
+    /// The caller may arrive with a node's address.
+    SourceNat,
     /// A pod calls the node that it runs on.
     OwnNode,
 }

@@ -64,7 +64,8 @@ pub(crate) fn selecting_labels(labels: &Labels, is_one_run: bool, others: &[&Lab
         let is_selected =
             |other: &Labels| chosen.iter().all(|(key, it)| other.get(key) == Some(it));
         let tells_apart = |other: &&Labels| is_selected(other) && other.get(key) != Some(value);
-        if is_nameless || others.iter().any(tells_apart) {
+        // Jobs that differ in nothing else are runs of one task, whose next run has yet another name.
+        if is_nameless || !key.ends_with("job-name") && others.iter().any(tells_apart) {
             chosen.insert(key.clone(), value.clone());
         }
     }
@@ -117,5 +118,14 @@ mod tests {
         }
         let of_job = selecting_labels(&read("controller-uid=7,job-name=migrate"), false, &[]);
         assert_eq!(selector(&of_job), "job-name=migrate");
+        let [run, earlier] = [
+            "app=migrate,job-name=migrate-8",
+            "app=migrate,job-name=migrate-7",
+        ]
+        .map(read);
+        assert_eq!(
+            selector(&selecting_labels(&run, false, &[&earlier])),
+            "app=migrate"
+        );
     }
 }

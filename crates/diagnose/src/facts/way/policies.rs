@@ -3,13 +3,13 @@
 use std::net::{IpAddr, SocketAddr};
 use std::rc::Rc;
 
-use portwatch_model::cluster::{ClusterView, IpNet};
+use portwatch_model::cluster::{ClusterView, IpNet, NetworkPolicy};
 use portwatch_model::{Direction, Port, Remote, Time};
 
 use super::behind::Behind;
 use super::course::{ByPolicy, Way};
 use super::ends::{Callee, Ends, Origin, PodAt};
-use crate::facts::policy::{Attempt, Denials, End, Member};
+use crate::facts::policy::{Admission, Attempt, Denials, Doubt, End, Member, Passage};
 
 /// Looks up the ends of failing calls, and has the policies judge them.
 pub(super) struct Joiner<'j, 'a> {
@@ -49,6 +49,8 @@ impl<'a> Joiner<'_, 'a> {
             if passage.denial().is_none() {
                 let doubt = passage
                     .doubt()
+                    .or_else(|| lost_source(way, &attempt, &passage));
+                let doubt = doubt
                     .map(|(policy, doubt)| ByPolicy::Unknown(policy.object.key().into(), doubt));
                 return (doubt.unwrap_or(ByPolicy::Admitted), changed);
             }
@@ -122,6 +124,30 @@ impl<'a> Joiner<'_, 'a> {
         let end = pod.map(|it| self.pod(it)).unwrap_or_default();
         self.at(end, address.ip()).behind(way.call.flow.called)
     }
+}
+
+/// The policy that admits a call by its caller, where the caller's address may be gone by then. Only a cluster IP keeps it.
+fn lost_source<'a>(
+    way: &Way,
+    attempt: &Attempt,
+    passage: &Passage<'a>,
+) -> Option<(&'a NetworkPolicy, Doubt)> {
+    let (Admission::Admitted(policy, rule), Some(dialled)) =
+        (&passage.ingress, attempt.callee.dialled)
+    else {
+        return None;
+    };
+    let is_cluster_ip = way
+        .callee
+        .service()
+        .is_some_and(|it| it.cluster_ips.contains(&dialled));
+    let is_for_all = policy
+        .spec
+        .rules(Direction::Incoming)?
+        .get(*rule)?
+        .peers
+        .is_empty();
+    (!is_cluster_ip && !is_for_all).then_some((*policy, Doubt::SourceNat))
 }
 
 /// Where its packets may be going, after NAT. Empty where that is not known.

@@ -50,6 +50,9 @@ pub(crate) fn reason_for(doubt: Doubt) -> &'static str {
         Doubt::Nat => {
             "the network plugin may compare its ipBlock with the address before NAT, or after"
         }
+        Doubt::SourceNat => {
+            "a call to a node's port or a balancer may arrive with a node's address in place of the caller's"
+        }
         Doubt::OwnNode => "some network plugins always let a pod call its own node",
     }
 }

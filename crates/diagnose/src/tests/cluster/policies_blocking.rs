@@ -216,7 +216,17 @@ fn what_is_not_known_or_is_up_to_the_plugin_is_no_verdict() {
     on_host.change_pod(2, "web", |pod| pod.host_network = true);
     let mut unlabelled = blocked_by(ingress(&["team=money/"]));
     unlabelled.0.policies.namespaces = None;
+    let mut through_node = shop().applies(ingress(&["app=front"])).fails(
+        1,
+        dropped(call("10.0.0.2:31000"), DropCause::Filter, SECOND),
+    );
+    through_node
+        .0
+        .services
+        .values_mut()
+        .for_each(|it| it.ports[0].node_port = Port::new(31000));
     for (cluster, doubt) in [
+        (through_node, "with a node's address"),
         (with_labels(None), "labels are not all in its node's map"),
         (
             with_labels(Some(read_labels(&many))),

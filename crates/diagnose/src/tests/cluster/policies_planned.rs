@@ -242,6 +242,11 @@ fn a_record_that_is_cut_or_a_sample_is_a_gap_for_both_commands_and_so_is_a_calle
         }
     }
     let mut cluster = called_from("shop");
+    cluster.0.coverage.unlisted.push(Coverage::SERVICES.into());
+    assert!(
+        gaps(&cluster.drafts("front", Direction::Outgoing).sight).contains("may not list services")
+    );
+    let mut cluster = called_from("shop");
     cluster.had_run("job-name=nightly-29000000");
     assert!(
         gaps(&cluster.drafts("web", Direction::Incoming).sight)
