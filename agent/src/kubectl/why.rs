@@ -20,7 +20,7 @@ use crate::output::json::object_json;
 use crate::output::table::paint;
 use crate::status::FAILED;
 
-const OUT_OF_SIGHT: &str = "A firewall shows only once it drops a call, and so does a NetworkPolicy, unless --from names the caller. portwatch cannot see load balancers, a mesh's routes, or what a server answers.";
+const OUT_OF_SIGHT: &str = "Firewalls show only once they drop a call, and so do NetworkPolicies, unless --from names the caller. portwatch cannot see load balancers, a mesh's routes, or what a server answers.";
 
 /// The flags of `why`.
 #[derive(Debug, clap::Args)]

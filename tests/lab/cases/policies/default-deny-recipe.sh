@@ -39,7 +39,7 @@ for workload in $(k get deployments,statefulsets,daemonsets,cronjobs -o name); d
   "$PORTWATCH" policy -n "$NS" "$workload" >"$folder/${workload#*/}-ingress.yaml"
   "$PORTWATCH" policy -n "$NS" "$workload" --egress >"$folder/${workload#*/}-egress.yaml"
 done
-sed -n '/^   ```yaml$/,/^   ```$/{/```/d;s/^   //;p}' docs/policies.md >"$folder-deny.yaml"
+grep -B3 '^   spec: {podSelector: {}' docs/policies.md >"$folder-deny.yaml"
 # `check` knows of the Job that the loop leaves out.
 replies_now 1 'PolicyWouldBlock: networkpolicy/default-deny: It would cut off the calls from Job @/first' check --require-cluster -f "$folder" "$folder-deny.yaml" || exit
 "$PORTWATCH" policy -n "$NS" job/first --egress >"$folder/report-egress.yaml"
