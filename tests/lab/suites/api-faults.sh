@@ -98,15 +98,21 @@ works_without_the_crd() {
 restores_its_map() {
   local uid
   eventually requested 'GET [^ ]*/portmaps\?.*watch=true.*fieldSelector=metadata.name%3Dnode-a.* 200' 1
-  within 120 is_quiet
   uid=$(kubectl get portmap node-a -o json | jq -e .metadata.uid)
-  kubectl delete portmap node-a
+  within 120 delete_quiet_map
   within 5 mapped ".metadata.uid != $uid and any(.status.listeners[]; .port == 21300)"
   # A write that was due anyway would have been a PUT, and been refused.
   not requested 'PUT [^ ]*/portmaps/node-a 4' 1
   logged_times agent 'Cannot watch portmaps' 0
 }
-is_quiet() { mapped '.status.heartbeat | sub("[.].*"; "Z") | now - fromdate > 12'; }
+
+# Writes are 10 s apart, so the deletion holds only for the version that was seen to be older than that.
+delete_quiet_map() {
+  local options
+  options=$(mapped 'select(.status.heartbeat | sub("[.].*"; "Z") | now - fromdate > 12)
+    | {apiVersion: "v1", kind: "DeleteOptions", preconditions: {resourceVersion: .metadata.resourceVersion}}') &&
+    kubectl delete --raw /apis/portwatch.kube/v1/portmaps/node-a -f - <<<"$options"
+}
 
 controllers_overlap() {
   start_controller new
