@@ -49,7 +49,7 @@ fn compare(set: &Set, tally: &mut Tally) {
                 };
                 ends.push((pod.object.name.clone(), end));
             }
-            Planned::Service(_) => {}
+            Planned::Service(_) | Planned::Referrer(_) => {}
         }
     }
     ends.extend(

@@ -1,10 +1,12 @@
 //! The collections that make a cluster's view, and one-off lists of them.
 
 use portwatch_model::cluster::{
-    EndpointSlice, Labels, NetworkPolicy, Node, PendingPod, Selection, Service, SliceKey, Template,
-    WorkloadSpec,
+    EndpointSlice, Labels, NetworkPolicy, Node, PendingPod, Referrer, Selection, Service, SliceKey,
+    Template, WorkloadSpec,
 };
-use portwatch_model::{Pod, PodChange, PodRef, PodUid, WorkloadKind, drop_long_finished};
+use portwatch_model::{
+    ObjectKind, Pod, PodChange, PodRef, PodUid, WorkloadKind, drop_long_finished,
+};
 use serde_json::from_slice;
 
 use crate::collection::Collection;
@@ -218,6 +220,23 @@ impl Cluster {
         namespace: Option<&str>,
     ) -> Result<Vec<(SliceKey, EndpointSlice)>, ApiError> {
         self.list_in(namespace, slices()).await
+    }
+
+    /// Of one namespace, or of all.
+    pub async fn list_ingresses(&self, namespace: Option<&str>) -> Result<Vec<Referrer>, ApiError> {
+        let ingresses = resource("networking.k8s.io", "Ingress", "ingresses");
+        let read = |json: &[u8]| Ok(from_slice::<objects::Ingress>(json)?.into_model(""));
+        self.list_in(namespace, Collection::new(ingresses, read))
+            .await
+    }
+
+    /// The webhook configurations of one of the two kinds.
+    pub async fn list_webhooks(&self, kind: &ObjectKind) -> Result<Vec<Referrer>, ApiError> {
+        let plural = kind.as_str().to_lowercase() + "s";
+        let webhooks = resource(objects::Webhooks::GROUP, kind.as_str(), &plural);
+        let all = Collection::new(webhooks, |json| from_slice::<objects::Webhooks>(json));
+        let all = self.list(all).await?.into_iter();
+        Ok(all.map(|it| it.into_model(kind.clone())).collect())
     }
 
     pub async fn list_policies(&self) -> Result<Vec<NetworkPolicy>, ApiError> {

@@ -71,7 +71,7 @@ impl fmt::Display for WorkloadKind {
     }
 }
 
-/// A kind of object that an Event can go on.
+/// A kind of object that a finding or an answer can be about.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum ObjectKind {
     Node,
@@ -79,6 +79,11 @@ pub enum ObjectKind {
     Service,
     Workload(WorkloadKind),
     NetworkPolicy,
+    Ingress,
+    MutatingWebhooks,
+    ValidatingWebhooks,
+    /// An IP address that no object has.
+    Address,
 }
 
 impl ObjectKind {
@@ -89,7 +94,18 @@ impl ObjectKind {
             ObjectKind::Service => "Service",
             ObjectKind::Workload(kind) => kind.as_str(),
             ObjectKind::NetworkPolicy => "NetworkPolicy",
+            ObjectKind::Ingress => "Ingress",
+            ObjectKind::MutatingWebhooks => "MutatingWebhookConfiguration",
+            ObjectKind::ValidatingWebhooks => "ValidatingWebhookConfiguration",
+            ObjectKind::Address => "Address",
         }
+    }
+
+    pub fn is_of_webhooks(&self) -> bool {
+        matches!(
+            self,
+            ObjectKind::MutatingWebhooks | ObjectKind::ValidatingWebhooks
+        )
     }
 
     pub fn workload(&self) -> Option<&WorkloadKind> {
@@ -123,7 +139,7 @@ impl fmt::Display for ObjectKind {
 /// Prints as `Deployment shop/web`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectKey {
-    /// Empty for a Node.
+    /// Empty for a kind that has none, such as a Node.
     pub namespace: String,
     pub kind: ObjectKind,
     pub name: String,
@@ -141,7 +157,10 @@ impl ObjectKey {
 
 impl fmt::Display for ObjectKey {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} {}/{}", self.kind, self.namespace, self.name)
+        match self.namespace.as_str() {
+            "" => write!(f, "{} {}", self.kind, self.name),
+            namespace => write!(f, "{} {namespace}/{}", self.kind, self.name),
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use portwatch_model::cluster::Planned;
-use portwatch_model::printable;
+use portwatch_model::{ObjectKind, printable};
 use serde::de::DeserializeOwned;
 use serde_path_to_error::Segment;
 
@@ -22,6 +22,7 @@ use crate::objects;
 
 /// The most bytes of manifests that one run reads.
 pub const MAX_INPUT: u64 = 64 << 20;
+const WEBHOOKS: &str = objects::Webhooks::GROUP;
 
 /// A planned object, with where it starts in its file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -143,6 +144,8 @@ impl Manifests {
             let spec = workload.into_planned(api_version, kind, namespace);
             (Planned::Workload(spec), has_containers)
         };
+        let of_webhooks =
+            |all: objects::Webhooks, kind| (Planned::Referrer(all.into_model(kind)), true);
         // Other groups have kinds of the same names, such as Knative's Service.
         let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
         let (planned, has_containers) = match (group, kind) {
@@ -153,6 +156,16 @@ impl Manifests {
             ("networking.k8s.io", "NetworkPolicy") => {
                 let policy: objects::NetworkPolicy = judged(node, room)?;
                 (Planned::Policy(policy.into_model()), true)
+            }
+            ("networking.k8s.io", "Ingress") => {
+                let ingress: objects::Ingress = judged(node, room)?;
+                (Planned::Referrer(ingress.into_model(namespace)), true)
+            }
+            (WEBHOOKS, "MutatingWebhookConfiguration") => {
+                of_webhooks(judged(node, room)?, ObjectKind::MutatingWebhooks)
+            }
+            (WEBHOOKS, "ValidatingWebhookConfiguration") => {
+                of_webhooks(judged(node, room)?, ObjectKind::ValidatingWebhooks)
             }
             ("", "Namespace") => {
                 let (object, labels) = judged::<objects::Namespace>(node, room)?.into_model();
@@ -198,12 +211,15 @@ impl Manifests {
             Planned::Workload(workload) => &mut workload.object,
             Planned::Service(service) => &mut service.object,
             Planned::Policy(policy) => &mut policy.object,
+            Planned::Referrer(referrer) => &mut referrer.object,
             Planned::Namespace(object, _) => {
                 object.namespace = Some(object.name.clone());
                 object
             }
         };
-        object.namespace.get_or_insert_with(|| namespace.into());
+        if !object.kind.is_of_webhooks() {
+            object.namespace.get_or_insert_with(|| namespace.into());
+        }
         let lack = match (&object.kind, &object.name) {
             (kind, name) if name.is_empty() => format!("this {kind} has no metadata.name"),
             (kind, name) if !has_containers => format!("{kind} {name} has no containers"),

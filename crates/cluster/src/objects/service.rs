@@ -50,6 +50,7 @@ struct LoadBalancer {
 #[serde(default, rename_all = "camelCase")]
 struct Ingress {
     ip: String,
+    hostname: String,
     ip_mode: String,
 }
 
@@ -93,14 +94,17 @@ impl Service {
         };
         let (is_headless, is_load_balancer) =
             (spec.cluster_ip == "None", spec.r#type == "LoadBalancer");
-        let has_rules = !is_headless && spec.r#type != "ExternalName";
+        let is_external_name = spec.r#type == "ExternalName";
+        let has_rules = !is_headless && !is_external_name;
         let external_ips = spec.external_ips.iter().filter(|_| has_rules);
         let external_ips = Vec::from_iter(external_ips.filter_map(|ip| ip.parse().ok()));
-        let balancer_ips = status
-            .load_balancer
-            .ingress
-            .iter()
-            .filter(|it| is_load_balancer && it.ip_mode != "Proxy")
+        let balancers = status.load_balancer.ingress.iter();
+        let balancers = balancers.filter(|_| is_load_balancer);
+        let proxies = balancers.clone().filter(|it| it.ip_mode == "Proxy");
+        let hosts = balancers.clone().map(|it| &it.hostname);
+        let hosts = hosts.chain(proxies.map(|it| &it.ip));
+        let balancer_ips = balancers
+            .filter(|it| it.ip_mode != "Proxy")
             .filter_map(|it| it.ip.parse().ok())
             .filter(|ip| !external_ips.contains(ip))
             .collect();
@@ -114,7 +118,9 @@ impl Service {
                 .collect(),
             external_ips,
             balancer_ips,
+            balancer_hosts: hosts.filter(|it| !it.is_empty()).cloned().collect(),
             is_load_balancer,
+            is_external_name,
             is_internally_local: spec.internal_traffic_policy == "Local",
             is_externally_local: spec.external_traffic_policy == "Local",
             health_check_node_port: Port::new(spec.health_check_node_port),

@@ -5,9 +5,10 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::num::NonZeroU16;
 use std::time::Duration;
 
-use portwatch_model::cluster::{Labels, Outline, Repels, Template};
+use portwatch_model::cluster::{Labels, Outline, OutlinedContainer, Repels, TargetPort, Template};
 use portwatch_model::{
     self as model, ContainerKind, DeclaredPort, Guards, HostPort, Port, ProbeKind, Protocol,
+    printable,
 };
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
@@ -216,16 +217,16 @@ impl PodSpec {
 
     /// None for a patch, which names a container and leaves its image and ports to another file.
     pub(super) fn outline(&self, metadata: &Metadata) -> Option<Box<Outline>> {
-        let ports = |wanted| {
-            let containers = self.containers().filter(|(_, kind)| *kind == wanted);
-            containers
-                .flat_map(|(it, _)| it.ports(self.host_network))
-                .collect()
+        let lasting = self.containers().filter(|(_, kind)| kind.is_lasting());
+        let outlined = |(container, kind): (&Container, _)| OutlinedContainer {
+            name: printable(container.name.as_bytes()),
+            is_sidecar: kind == ContainerKind::Sidecar,
+            ports: container.ports(self.host_network),
+            probes: container.probed_ports(),
         };
         let outline = Outline {
             labels: metadata.labels.clone(),
-            ports: ports(ContainerKind::Regular),
-            sidecar_ports: ports(ContainerKind::Sidecar),
+            containers: lasting.map(outlined).collect(),
         };
         let is_whole = self.containers.iter().all(|it| it.image.is_some());
         is_whole.then(|| outline.into())
@@ -259,6 +260,28 @@ fn own_target(probe: &model::Probe) -> Option<HostPort> {
         protocol: Protocol::Tcp,
         host_ip,
     })
+}
+
+impl Probe {
+    fn target(&self) -> Option<&ProbeTarget> {
+        [&self.http_get, &self.tcp_socket, &self.grpc]
+            .into_iter()
+            .find_map(Option::as_ref)
+    }
+}
+
+impl ProbeTarget {
+    /// The kubelet takes a quoted number for that number.
+    fn port(&self) -> Option<TargetPort> {
+        Some(match &self.port {
+            NumberOrText::Number(number) => {
+                TargetPort::Number(Port::new((*number).try_into().ok()?)?)
+            }
+            NumberOrText::Text(text) => text
+                .parse()
+                .map_or_else(|_| TargetPort::Name(text.clone()), TargetPort::Number),
+        })
+    }
 }
 
 impl Exec {
@@ -300,32 +323,36 @@ impl Container {
         self.ports.iter().filter_map(declared).collect()
     }
 
-    pub(super) fn probes(&self) -> Vec<model::Probe> {
+    fn each_probe(&self) -> impl Iterator<Item = (ProbeKind, &Probe)> {
         let probes = [
             (ProbeKind::Startup, &self.startup_probe),
             (ProbeKind::Readiness, &self.readiness_probe),
             (ProbeKind::Liveness, &self.liveness_probe),
         ];
-        probes
-            .into_iter()
-            .filter_map(|(kind, probe)| Some(self.probe(kind, probe.as_ref()?)))
+        let given = probes.into_iter();
+        given.filter_map(|(kind, probe)| Some((kind, probe.as_ref()?)))
+    }
+
+    fn probed_ports(&self) -> Vec<(ProbeKind, TargetPort)> {
+        let of_probe = |(kind, probe): (_, &Probe)| Some((kind, probe.target()?.port()?));
+        self.each_probe().filter_map(of_probe).collect()
+    }
+
+    pub(super) fn probes(&self) -> Vec<model::Probe> {
+        self.each_probe()
+            .map(|(kind, probe)| self.probe(kind, probe))
             .collect()
     }
 
     fn probe(&self, kind: ProbeKind, probe: &Probe) -> model::Probe {
-        let target = [&probe.http_get, &probe.tcp_socket, &probe.grpc]
-            .into_iter()
-            .find_map(Option::as_ref);
-        let port = target.and_then(|target| match &target.port {
-            NumberOrText::Number(number) => Port::new((*number).try_into().ok()?),
-            NumberOrText::Text(name) => match self
-                .ports
-                .iter()
-                .find(|port| port.name.as_ref() == Some(name))
-            {
-                Some(port) => Port::new(port.container_port.get()),
-                None => name.parse().ok(),
-            },
+        let target = probe.target();
+        let port = target.and_then(|target| match target.port()? {
+            TargetPort::Number(port) => Some(port),
+            TargetPort::Name(name) => {
+                let mut ports = self.ports.iter();
+                let named = ports.find(|port| port.name.as_ref() == Some(&name))?;
+                Port::new(named.container_port.get())
+            }
         });
         model::Probe {
             kind,

@@ -11,7 +11,7 @@ use crate::Topic;
 use crate::facts::addresses::OtherPods;
 use crate::facts::policy::Traffic;
 use crate::facts::silence::by_workload;
-use crate::facts::silencing::{by_policy, by_service};
+use crate::facts::silencing::{by_own_annotation, by_service};
 use crate::findings::rules;
 use crate::views::plan::Plan;
 
@@ -97,7 +97,12 @@ pub fn check(
             let silencer = match &input[index].planned {
                 Planned::Workload(it) => by_workload(it, Topic::of(&draft)),
                 Planned::Service(it) => by_service(it, Topic::of(&draft)),
-                Planned::Policy(it) => by_policy(it, Topic::of(&draft)),
+                Planned::Policy(it) => {
+                    by_own_annotation(&it.object, it.ignore.as_deref(), Topic::of(&draft))
+                }
+                Planned::Referrer(it) => {
+                    by_own_annotation(&it.object, it.ignore.as_deref(), Topic::of(&draft))
+                }
                 Planned::Namespace(..) => None,
             };
             if silencer.is_none() && said.insert((index, draft.key(), draft.is_note)) {

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use portwatch_model::cluster::{ClusterView, Planned, Template};
+use portwatch_model::cluster::{ClusterView, Outline, Planned, Service, Template};
 use portwatch_model::{Invalid, ObjectRef};
 
 use crate::facts::policy::Side;
@@ -46,6 +46,14 @@ fn size(template: &Template) -> usize {
 
 fn count_ports(template: &Template) -> usize {
     template.claims.len() + template.probed.len() + template.at_start.len()
+}
+
+/// How many ports and probes it has. It is never 0.
+fn pod_size(pod: &Outline) -> usize {
+    let containers = pod.containers.iter();
+    1 + containers
+        .map(|it| 1 + it.ports.len() + it.probes.len())
+        .sum::<usize>()
 }
 
 impl Effort {
@@ -97,8 +105,8 @@ impl Effort {
             self.spend(OBJECT_STEPS)?;
             match object {
                 Planned::Workload(workload) => {
-                    let labels = workload.outline.as_ref().map_or(0, |it| it.labels.len());
-                    self.spend(labels * PAIR_STEPS)?;
+                    let pod = workload.outline.as_deref();
+                    self.spend(pod.map_or(0, |it| it.labels.len() + pod_size(it)) * PAIR_STEPS)?;
                     let Some(template) = &workload.template else {
                         continue;
                     };
@@ -110,6 +118,7 @@ impl Effort {
                     self.may_draft(1 + count_ports(template))?;
                 }
                 Planned::Policy(policy) => self.spend(policy.spec.size())?,
+                Planned::Referrer(referrer) => self.may_draft(referrer.references.len())?,
                 Planned::Namespace(..) => {}
                 Planned::Service(service) => {
                     let addresses = service.external_ips.len() + service.balancer_ips.len();
@@ -156,7 +165,9 @@ impl Effort {
             self.compare(plan, subject)?;
         }
         self.try_policies(plan)?;
-        self.look_up_names(plan)
+        self.follow_references(plan)?;
+        plan.services()
+            .try_for_each(|it| self.follow_service(plan, it))
     }
 
     /// A call may be compared with all the policies of its ends' namespaces.
@@ -199,26 +210,46 @@ impl Effort {
         )
     }
 
-    /// A named `targetPort` is looked for in each workload that its Service selects.
-    fn look_up_names(&mut self, plan: &Plan) -> Result<(), Invalid> {
-        for service in plan.services() {
-            let named = service
-                .ports
-                .iter()
-                .filter(|it| it.target.number().is_none())
-                .count();
-            if named == 0 {
-                continue;
-            }
-            let candidates = plan.maybe_selected_by(service).len();
-            self.spend(candidates.saturating_mul(PAIR_STEPS * service.selector.len()))?;
-            let declared: usize = plan
-                .selected_by(service)
-                .map(|it| 1 + it.ports.len() + it.sidecar_ports.len())
-                .sum();
-            // A draft lists the ports that are declared, at about a tenth of its own size for each.
-            self.may_draft(named.saturating_mul(declared.div_ceil(10)))?;
+    /// A backend's port is looked for among those of its Service.
+    fn follow_references(&mut self, plan: &Plan) -> Result<(), Invalid> {
+        let services = plan.live_services().chain(plan.services());
+        let most = services.map(|it| it.ports.len()).max().unwrap_or(0);
+        let references: usize = plan.referrers.iter().map(|it| it.references.len()).sum();
+        self.spend(references.saturating_mul(most))
+    }
+
+    /// Its targets are looked for in each workload that it selects. If it selects none, it is compared with all of its namespace.
+    fn follow_service<'a>(&mut self, plan: &Plan<'a>, service: &'a Service) -> Result<(), Invalid> {
+        let (pods, terms) = (&plan.pods, service.selector.len());
+        self.spend(
+            pods.maybe_selected_by(service)
+                .len()
+                .saturating_mul(PAIR_STEPS * terms),
+        )?;
+        if plan.has_cluster() {
+            let running = pods.running_beside(service);
+            self.spend(running.map(|it| terms + it.ports.ports.len()).sum())?;
         }
-        Ok(())
+        if pods.is_unmatched(service) {
+            // The distance between two words takes the product of their lengths.
+            let of_term =
+                |(key, value): (&String, &String)| PAIR_STEPS + key.len() + value.len().pow(2) / 4;
+            let of_selector: usize = service.selector.iter().map(of_term).sum();
+            let labels: usize = pods
+                .beside(service)
+                .iter()
+                .map(|it| 1 + it.pod.labels.len())
+                .sum();
+            let pairs = pods.beside(service).len().saturating_mul(of_selector);
+            return self.spend(pairs.saturating_add(labels.saturating_mul(terms * PAIR_STEPS)));
+        }
+        let declared: usize = pods.selected_by(service).map(pod_size).sum();
+        self.spend(declared.saturating_mul(PAIR_STEPS))?;
+        // A draft lists the ports that are declared, at about a tenth of its own size for each.
+        let named = service
+            .ports
+            .iter()
+            .filter(|it| it.target.number().is_none());
+        self.may_draft(named.count().saturating_mul(declared.div_ceil(10)))
     }
 }

@@ -10,6 +10,7 @@ pub(crate) mod judged_ports;
 pub(crate) mod near_labels;
 pub(crate) mod networks;
 pub(crate) mod ownership;
+pub(crate) mod planned_ports;
 pub(crate) mod policy;
 pub(crate) mod programs;
 pub(crate) mod ranges;

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use portwatch_model::cluster::{ClusterView, NetworkPolicy, Service, WorkloadSpec};
-use portwatch_model::{ObjectKind, Owner, SilenceSource, Silencer};
+use portwatch_model::cluster::{ClusterView, Service, WorkloadSpec};
+use portwatch_model::{ObjectKind, ObjectRef, Owner, SilenceSource, Silencer};
 
 use super::silence::{by_annotation, by_pod, by_workload};
 use crate::{Silence, Topic};
@@ -47,7 +47,8 @@ impl<'a> Silencing<'a> {
         let workload = match topic.owner {
             Owner::Pod { pod, .. } => self.view.workload_of(pod)?,
             Owner::Object(object) if object.kind == ObjectKind::NetworkPolicy => {
-                return by_policy(self.view.policies.all.as_ref()?.get(&object.key())?, topic);
+                let policy = self.view.policies.all.as_ref()?.get(&object.key())?;
+                return by_own_annotation(object, policy.ignore.as_deref(), topic);
             }
             Owner::Object(object) => match self.view.services.get(&object.key()) {
                 Some(service) => return by_service(service, topic),
@@ -62,9 +63,13 @@ impl<'a> Silencing<'a> {
     }
 }
 
-pub(crate) fn by_policy(policy: &NetworkPolicy, topic: Topic) -> Option<Silencer> {
-    let source = || SilenceSource::Annotation(policy.object.key());
-    by_annotation(policy.ignore.as_deref(), topic, source)
+/// For an object that has no pods, and no ports of its own.
+pub(crate) fn by_own_annotation(
+    object: &ObjectRef,
+    ignore: Option<&str>,
+    topic: Topic,
+) -> Option<Silencer> {
+    by_annotation(ignore, topic, || SilenceSource::Annotation(object.key()))
 }
 
 /// A finding has the target's number, and the annotation may give the Service's own.

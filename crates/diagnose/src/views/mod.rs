@@ -4,5 +4,6 @@ pub(crate) mod binds;
 pub(crate) mod failures;
 pub(crate) mod node;
 pub(crate) mod plan;
+pub(crate) mod planned_pods;
 pub(crate) mod routing;
 pub(crate) mod survey;

@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use portwatch_model::cluster::{
-    ClusterView, Labels, NetworkPolicy, Node, Outline, Planned, Repels, Replicas, Service,
+    ClusterView, Labels, NetworkPolicy, Node, Planned, Referrer, Repels, Replicas, Service,
     Template, WorkloadSpec,
 };
 use portwatch_model::{
     Claim, ClaimKind, HostPort, Listener, NodeMap, ObjectKey, Owner, PodRef, Port, PortRange,
 };
 
+use super::planned_pods::PlannedPods;
 use crate::facts::ownership::{Family, makes};
 use crate::facts::policy::Traffic;
 use crate::facts::programs::{Role, is_placeholder};
@@ -24,6 +25,8 @@ use crate::wording::phrases::{counted, name_nodes};
 pub(crate) struct Plan<'a> {
     pub(crate) view: &'a ClusterView,
     pub(crate) workloads: Vec<&'a WorkloadSpec>,
+    pub(crate) pods: PlannedPods<'a>,
+    pub(crate) referrers: Vec<&'a Referrer>,
     pub(crate) policies: Vec<&'a NetworkPolicy>,
     /// The labels of the planned Namespaces, by name.
     pub(crate) namespaces: Vec<(&'a str, &'a Labels)>,
@@ -33,8 +36,6 @@ pub(crate) struct Plan<'a> {
     subjects: Vec<Subject<'a>>,
     /// The indexes of the subjects that have each port.
     by_port: BTreeMap<Port, Vec<usize>>,
-    /// The pods of the planned workloads, by namespace, label and value.
-    by_label: BTreeMap<[&'a str; 3], Vec<&'a Outline>>,
     /// The planned workloads of every overlay.
     replacing: &'a [&'a WorkloadSpec],
     /// Empty unless they stand in for the maps.
@@ -148,12 +149,13 @@ impl<'a> Plan<'a> {
         node_ports: Option<PortRange>,
     ) -> Plan<'a> {
         let (mut workloads, mut new_services) = (Vec::new(), Vec::new());
-        let (mut policies, mut namespaces) = (Vec::new(), Vec::new());
+        let (mut policies, mut namespaces, mut referrers) = (Vec::new(), Vec::new(), Vec::new());
         for object in planned {
             match object {
                 Planned::Workload(workload) => workloads.push(workload),
                 Planned::Service(service) => new_services.push(service),
                 Planned::Policy(policy) => policies.push(policy),
+                Planned::Referrer(referrer) => referrers.push(referrer),
                 Planned::Namespace(object, labels) => {
                     namespaces.push((object.name.as_str(), labels))
                 }
@@ -172,7 +174,8 @@ impl<'a> Plan<'a> {
         services.extend(new_services);
         let mut plan = Plan {
             view,
-            by_label: by_label(&workloads),
+            pods: PlannedPods::of(view, &workloads),
+            referrers,
             workloads,
             policies,
             namespaces,
@@ -278,30 +281,6 @@ impl<'a> Plan<'a> {
     /// The planned ones.
     pub(crate) fn services(&self) -> impl Iterator<Item = &'a Service> {
         self.services[self.live_services..].iter().copied()
-    }
-
-    /// Those of the planned workloads' pods that have the rarest label of the Service's selector.
-    pub(crate) fn maybe_selected_by(&self, service: &'a Service) -> &[&'a Outline] {
-        let namespace = service.object.namespace.as_deref().unwrap_or_default();
-        let with_label = |(key, value): (&'a String, &'a String)| {
-            self.by_label
-                .get(&[namespace, key, value])
-                .map_or(&[][..], Vec::as_slice)
-        };
-        service
-            .selector
-            .iter()
-            .map(with_label)
-            .min_by_key(|it| it.len())
-            .unwrap_or_default()
-    }
-
-    pub(crate) fn selected_by(&self, service: &'a Service) -> impl Iterator<Item = &'a Outline> {
-        let namespace = service.object.namespace.as_deref().unwrap_or_default();
-        self.maybe_selected_by(service)
-            .iter()
-            .copied()
-            .filter(move |it| service.selects(namespace, &it.labels))
     }
 
     /// The live ones that stay.
@@ -457,24 +436,4 @@ impl<'a> Plan<'a> {
             })
             .collect()
     }
-}
-
-fn by_label<'a>(workloads: &[&'a WorkloadSpec]) -> BTreeMap<[&'a str; 3], Vec<&'a Outline>> {
-    let mut all = BTreeMap::<_, Vec<_>>::new();
-    for workload in workloads {
-        let Some((namespace, outline)) = workload
-            .object
-            .namespace
-            .as_deref()
-            .zip(workload.outline.as_deref())
-        else {
-            continue;
-        };
-        for (key, value) in &outline.labels {
-            all.entry([namespace, key, value])
-                .or_default()
-                .push(outline);
-        }
-    }
-    all
 }

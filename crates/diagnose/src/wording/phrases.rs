@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use portwatch_model::cluster::Labels;
-use portwatch_model::{Port, Program, Protocol, printable};
+use portwatch_model::{DeclaredPort, Port, Program, Protocol, printable};
 
 /// `1 node`, `3 nodes`
 pub fn counted(count: usize, noun: &str) -> String {
@@ -55,6 +55,12 @@ pub(crate) fn declared_port(name: &str, port: Port, protocol: Protocol) -> Strin
         "" => format!("{port}/{protocol}"),
         _ => format!("{name} ({port}/{protocol})"),
     }
+}
+
+/// The same of a manifest's port.
+pub(crate) fn describe_declared(port: &DeclaredPort) -> String {
+    let name = printable(port.name.as_bytes());
+    declared_port(&name, port.container_port, port.protocol)
 }
 
 pub(crate) fn capitalised(text: &str) -> String {

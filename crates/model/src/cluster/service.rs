@@ -19,7 +19,11 @@ pub struct Service {
     pub external_ips: Vec<IpAddr>,
     /// The same of a LoadBalancer's addresses. One whose `ipMode` is `Proxy` gets no rule.
     pub balancer_ips: Vec<IpAddr>,
+    /// The host names and addresses of its balancer for which the proxies write no rule.
+    pub balancer_hosts: Box<[String]>,
     pub is_load_balancer: bool,
+    /// It is only a name in DNS, so it need list no port.
+    pub is_external_name: bool,
     /// Its `internalTrafficPolicy` is `Local`: a call to its cluster IP stays on the caller's node.
     pub is_internally_local: bool,
     /// Its `externalTrafficPolicy` is `Local`: a call from outside stays on the node at which it arrives.
@@ -45,11 +49,10 @@ pub struct ServicePort {
     pub target: TargetPort,
 }
 
-/// A Service port's `targetPort`.
+/// A port by its number or its name, as in a Service port's `targetPort`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum TargetPort {
     Number(Port),
-    /// Of a port that the pods declare.
     Name(String),
 }
 
@@ -80,7 +83,9 @@ impl Service {
             ports: Vec::new(),
             external_ips: Vec::new(),
             balancer_ips: Vec::new(),
+            balancer_hosts: Box::default(),
             is_load_balancer: false,
+            is_external_name: false,
             is_internally_local: false,
             is_externally_local: false,
             health_check_node_port: None,

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{
-    Accepted, Coverage, EndpointSlice, Labels, NetworkPolicy, Node, Policies, Service, SliceKey,
-    Template, WorkloadSpec,
+    Accepted, Coverage, EndpointSlice, Labels, NetworkPolicy, Node, Policies, Referrer, Service,
+    SliceKey, Template, WorkloadSpec,
 };
 use crate::{
     FindingLog, NodeMap, ObjectKey, ObjectKind, ObjectRef, Pod, PodRef, PodUid, Port, Protocol,
@@ -235,12 +235,13 @@ impl ClusterView {
     }
 }
 
-/// An object in a manifest that can take a port on a node, or bears on who may call whom.
+/// An object in a manifest that has a port, leads to one, or bears on who may call whom.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Planned {
     Workload(WorkloadSpec),
     Service(Service),
     Policy(NetworkPolicy),
+    Referrer(Referrer),
     Namespace(ObjectRef, Labels),
 }
 
@@ -250,6 +251,7 @@ impl Planned {
             Planned::Workload(workload) => &workload.object,
             Planned::Service(service) => &service.object,
             Planned::Policy(policy) => &policy.object,
+            Planned::Referrer(referrer) => &referrer.object,
             Planned::Namespace(object, _) => object,
         }
     }

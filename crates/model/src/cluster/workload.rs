@@ -1,7 +1,7 @@
 //! What workloads ask for.
 
-use super::{Labels, Placement};
-use crate::{DeclaredPort, Guards, HostPort, ObjectRef, PodRef, Time};
+use super::{Labels, Placement, TargetPort};
+use crate::{DeclaredPort, Guards, HostPort, ObjectRef, PodRef, Port, ProbeKind, Time};
 
 /// Whom a required anti-affinity keeps off a pod's node.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,13 +32,43 @@ pub struct Template {
     pub repels: Repels,
 }
 
-/// A workload's pods, as a Service sees them.
+/// The labels and ports of a workload's pods.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Outline {
     pub labels: Labels,
+    /// Those that run for as long as the pod does.
+    pub containers: Vec<OutlinedContainer>,
+}
+
+/// The ports that a container declares and probes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct OutlinedContainer {
+    pub name: String,
+    /// It is a native sidecar.
+    pub is_sidecar: bool,
     pub ports: Vec<DeclaredPort>,
-    /// Those of native sidecars, which are not among the others.
-    pub sidecar_ports: Vec<DeclaredPort>,
+    /// Each TCP, HTTP or gRPC probe, with its port as it is written.
+    pub probes: Vec<(ProbeKind, TargetPort)>,
+}
+
+impl Outline {
+    /// Those that any of its containers declares.
+    pub fn ports(&self) -> impl Iterator<Item = &DeclaredPort> {
+        self.containers.iter().flat_map(|it| &it.ports)
+    }
+}
+
+impl OutlinedContainer {
+    /// The kubelet looks for a probe's named port in the probe's own container alone.
+    pub fn number_of(&self, port: &TargetPort) -> Option<Port> {
+        match port {
+            TargetPort::Number(number) => Some(*number),
+            TargetPort::Name(name) => {
+                let named = self.ports.iter().find(|it| it.name == *name);
+                named.map(|it| it.container_port)
+            }
+        }
+    }
 }
 
 /// What a Deployment, a StatefulSet or a DaemonSet says of the pods that it keeps running.

@@ -180,10 +180,7 @@ impl<'a> Member<'a> {
                     .filter_map(of_spec)
                     .collect()
             }
-            Ports::Planned(pod) => {
-                let all = pod.ports.iter().chain(&pod.sidecar_ports);
-                all.filter_map(of_spec).collect()
-            }
+            Ports::Planned(pod) => pod.ports().filter_map(of_spec).collect(),
         })
     }
 

@@ -1,39 +1,16 @@
-//! A workload's calls keep failing, and the fault is its own or lies outside the cluster's Services.
+//! The calls that are seen to fail.
 
 use std::net::IpAddr;
 
-use portwatch_model::cluster::{Service, ServicePort};
 use portwatch_model::{CallerFate, CauseName, Outcome, Reason, Time};
 
-use super::common::failing::{Callers, Dialled, fared, found, nodes_of};
-use super::{Rule, causes};
+use super::cause::Cause;
 use crate::facts::networks::public_network;
 use crate::facts::way::{Fault, Harm, Way};
+use crate::findings::common::failing::{Callers, Dialled, fared, found, nodes_of};
+use crate::findings::common::missing_port::{call_another, port_numbers};
 use crate::views::failures::{Failures, Group};
-use crate::wording::phrases::listed;
 use crate::{Audience, ClusterDraft, Draft, Problem};
-
-pub(super) const RULE: Rule = Rule {
-    causes: Cause::ALL,
-    in_calls,
-    needs_maps: Some("CallsFailing"),
-    #[cfg(test)]
-    incident: Some(tests::incident),
-    ..Rule::new(
-        "A workload's calls keep failing.",
-        "Check the address that it calls.",
-    )
-};
-
-causes! {
-    CallsFailing:
-    NoSuchPort = "no-such-port" ("It calls a port that the Service lacks.", "Call one of the Service's ports."),
-    NatFull = "nat-full" ("Its node has no free port for source NAT.", "Reuse connections."),
-    ConntrackFull = "conntrack-full" ("A node's conntrack table is full.", "Raise nf_conntrack_max."),
-    Refused = "refused",
-    Unanswered = "unanswered",
-    Unreachable = "unreachable",
-}
 
 struct Failing {
     cause: Cause,
@@ -72,7 +49,7 @@ pub(crate) fn cause(way: &Way, fault: Fault) -> Option<Cause> {
     })
 }
 
-fn in_calls(failures: &Failures) -> Vec<ClusterDraft> {
+pub(super) fn in_calls(failures: &Failures) -> Vec<ClusterDraft> {
     let groups = failures.grouped(|way, fault| {
         let (cause, flow) = (cause(way, fault)?, way.call.flow);
         // A full table fails calls to any port.
@@ -110,35 +87,12 @@ fn detail(group: &Group) -> Detail {
             worked: way.call.worked,
             may_be_a_pods: public_network(flow.called, [flow.caller].into_iter()).is_none(),
         },
-        (Fault::NoSuchPort, Some(service)) => ports_of(service, way),
+        (Fault::NoSuchPort, Some(service)) => Detail::Ports {
+            ports: port_numbers(service),
+            fix: call_another(service, flow.protocol, flow.port),
+            namespace: service.object.namespace.clone(),
+        },
         _ => Detail::Nodes(nodes_of(&group.ways, |it| Some(it.dropped?.node))),
-    }
-}
-
-/// The usual slips are the pod's port in place of the Service's, and the other protocol.
-fn ports_of(service: &Service, way: &Way) -> Detail {
-    let (protocol, port) = (way.call.flow.protocol, way.call.flow.port);
-    let describe = |it: &ServicePort| format!("{}/{}", it.port, it.protocol);
-    let ports = || service.ports.iter();
-    let fix = if let Some(front) =
-        ports().find(|it| (it.protocol, it.target.number()) == (protocol, Some(port)))
-    {
-        format!(
-            "{port} is the pods' own port, to which the Service's port {0} leads. Call port {0}.",
-            front.port
-        )
-    } else if ports().any(|it| it.port == port) {
-        format!(
-            "Add port {port} with the protocol {} to the Service, or call it in the other protocol.",
-            protocol.as_str().to_uppercase()
-        )
-    } else {
-        format!("Call one of its ports, or add {port} to the Service.")
-    };
-    Detail::Ports {
-        ports: listed(ports().map(describe)),
-        fix,
-        namespace: service.object.namespace.clone(),
     }
 }
 
@@ -228,12 +182,12 @@ impl Problem for Failing {
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use portwatch_model::Outcome;
 
     use crate::tests::incidents::Scene;
 
-    pub(super) fn incident(
+    pub(in crate::findings) fn incident(
         Scene {
             stage,
             victim,

@@ -63,7 +63,16 @@ pub(crate) fn lacking_name(wanted: &str, naming: &Naming) -> String {
     }
 }
 
-/// The fix for that.
+/// The cause and the fix, for a route such as `Port 80/tcp -> http`.
+pub(crate) fn without_endpoints(route: &str, wanted: &str, naming: &Naming) -> String {
+    format!(
+        "{route} has no endpoints, so its callers will be turned away: {}. {}",
+        lacking_name(wanted, naming),
+        name_the_port(wanted, naming)
+    )
+}
+
+/// The fix for a `targetPort`'s name that has no endpoints.
 pub(crate) fn name_the_port(wanted: &str, naming: &Naming) -> String {
     let declared = match naming {
         Naming::Others(declared) => declared,

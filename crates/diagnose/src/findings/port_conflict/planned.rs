@@ -3,17 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 
-use portwatch_model::cluster::{Node, Service};
-use portwatch_model::{Address, CauseName, HostPort, Listener, Owner, Port, Reason};
+use portwatch_model::cluster::{Node, Service, Template};
+use portwatch_model::{Address, CauseName, DeclaredPort, HostPort, Listener, Owner, Port, Reason};
 
 use super::cause::Cause;
 use crate::facts::scheduling::may_stack;
 use crate::findings::common::advice::{MOVE, may_meet};
 use crate::views::plan::{Crowding, Plan, Subject};
+use crate::views::planned_pods::Outlined;
 use crate::{Audience, Draft, Problem};
 
 enum Foreseen {
     ClaimedTwice(HostPort),
+    DeclaredTwice {
+        port: DeclaredPort,
+        containers: [String; 2],
+    },
     Replicas {
         port: HostPort,
         crowding: Crowding,
@@ -46,18 +51,42 @@ pub(super) fn in_plan(plan: &Plan) -> Vec<Draft> {
             );
         }
     }
+    drafts.extend(plan.pods.all().filter_map(declared_twice));
     drafts.extend(among_services(plan));
     drafts
 }
 
-fn claimed_twice(subject: &Subject) -> Option<Draft> {
+fn repeated_claim(template: &Template) -> Option<HostPort> {
     let mut seen = BTreeSet::new();
-    let &port = subject
-        .template
-        .claims
-        .iter()
-        .find(|port| !seen.insert(*port))?;
+    template.claims.iter().copied().find(|it| !seen.insert(*it))
+}
+
+fn claimed_twice(subject: &Subject) -> Option<Draft> {
+    let port = repeated_claim(subject.template)?;
     Some(Draft::planned(subject, port, Foreseen::ClaimedTwice(port)))
+}
+
+/// The containers of a pod share its ports. On the host network a port is a claim, and may have an address of its own.
+fn declared_twice(Outlined { workload, pod }: Outlined) -> Option<Draft> {
+    let template = workload.template.as_deref();
+    if template.is_some_and(|it| it.host_network || repeated_claim(it).is_some()) {
+        return None;
+    }
+    let mut declarers = BTreeMap::new();
+    for (index, container) in pod.containers.iter().enumerate() {
+        for port in &container.ports {
+            let (protocol, number) = (port.protocol, port.container_port);
+            let first = *declarers.entry((protocol, number)).or_insert(index);
+            if first != index {
+                let problem = Foreseen::DeclaredTwice {
+                    port: port.clone(),
+                    containers: [pod.containers[first].name.clone(), container.name.clone()],
+                };
+                return Some(Draft::on_object(&workload.object, problem).port(protocol, number));
+            }
+        }
+    }
+    None
 }
 
 fn among_replicas(plan: &Plan, subject: &Subject) -> Option<Draft> {
@@ -169,7 +198,7 @@ impl Problem for Foreseen {
 
     fn cause(&self) -> CauseName {
         let cause = match self {
-            Foreseen::ClaimedTwice(_) => Cause::SamePod,
+            Foreseen::ClaimedTwice(_) | Foreseen::DeclaredTwice { .. } => Cause::SamePod,
             Foreseen::Replicas { .. } => Cause::Replica,
             Foreseen::Listener { .. } => Cause::Listener,
             Foreseen::Planned { .. } => Cause::Planned,
@@ -186,6 +215,14 @@ impl Problem for Foreseen {
                     "Its pod claims host port {port} twice, which the API server refuses. Move one to another port."
                 )
             }
+            Foreseen::DeclaredTwice {
+                port,
+                containers: [first, second],
+            } => format!(
+                "Containers {first} and {second} both declare port {}/{}. A pod's containers share one network, so the second to start \
+                 would fail to bind it. {MOVE} If only one listens there, remove the port from the other.",
+                port.container_port, port.protocol
+            ),
             Foreseen::Replicas { port, crowding } => format!(
                 "It listens on {port} on the host network, and {crowding}, so some would fail to bind. Lower the \
                  replicas, or add nodes."

@@ -1,4 +1,4 @@
-//! A probe or a hostPort leads to a port that is open only on loopback or in the other family, or is another than the server's.
+//! The probes and hostPorts of a node's pods, judged by their sockets.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use portwatch_model::{
     PodPorts, Port, Probe, ProbeKind, Protocol, Reason,
 };
 
-use super::{Needs, Rule, causes, fix};
+use super::cause::Cause;
 use crate::facts::callers::TurnedAway;
 use crate::facts::declared;
 use crate::facts::idle_ports::may_be_idle;
@@ -20,24 +20,6 @@ use crate::facts::reachability::{
 use crate::facts::serving::{Gap, Miss, miss, miss_in};
 use crate::views::node::{Listening, NodeView};
 use crate::{Audience, Draft, Problem};
-
-pub(super) const RULE: Rule = Rule {
-    causes: Cause::ALL,
-    on_node,
-    needs: Needs::LivePods,
-    stays_open,
-    resume,
-    ..Rule::new("A probe or a hostPort reaches no listener.", fix::SEE_EVENT)
-};
-
-causes! {
-    PortUnreachable:
-    Loopback = "loopback" ("The probed port is open only on loopback.", fix::LISTEN_ON_ALL),
-    OtherFamily = "other-family" ("The probed port is open only in the other IP family.", fix::LISTEN_IN_BOTH),
-    OtherPort = "other-port" ("The probed port is closed, and another is open.", "Correct the probe."),
-    SlowStart = "slow-start" ("A probe ends it before it listens.", "Add a startupProbe, or lengthen it."),
-    HostPort = "host-port" ("Its hostPort leads to no listener.", "Correct the port or the address."),
-}
 
 /// A container that no probe has restarted may be starting slowly for this long.
 const SLOW_START: Duration = Duration::from_secs(300);
@@ -66,7 +48,7 @@ struct Unreachable {
     is_on_host: bool,
 }
 
-fn on_node(node: &NodeView) -> Vec<Draft> {
+pub(super) fn on_node(node: &NodeView) -> Vec<Draft> {
     let mut drafts = Vec::new();
     for pod in node.pods.all().filter(|pod| !pod.terminating) {
         for container in &pod.containers {
@@ -109,7 +91,7 @@ pub(crate) fn follows_from_bind<'a>(
 }
 
 /// The new agent has seen none of the runs.
-fn resume(node: &mut NodeView, OpenFinding { finding, .. }: &OpenFinding) {
+pub(super) fn resume(node: &mut NodeView, OpenFinding { finding, .. }: &OpenFinding) {
     if Cause::of(finding) == Some(Cause::SlowStart)
         && let Some((pod, container)) = finding.owner.pod_uid().zip(finding.owner.container())
     {
@@ -118,7 +100,7 @@ fn resume(node: &mut NodeView, OpenFinding { finding, .. }: &OpenFinding) {
 }
 
 /// A container that its probe restarts has no socket in its back-off, nor at the start of its next run.
-fn stays_open(node: &NodeView, finding: &Finding) -> bool {
+pub(super) fn stays_open(node: &NodeView, finding: &Finding) -> bool {
     let is_of_probe =
         finding.reason == Reason::PortUnreachable && Cause::of(finding) != Some(Cause::HostPort);
     let Some((pod, container)) = node

@@ -1,42 +1,14 @@
-//! No Ready pod serves a Service's port, and it looks like a slip. Nobody has been seen calling yet.
+//! The Services that run, judged by their pods' sockets.
 
-use portwatch_model::cluster::{Outline, Service, ServicePort, TargetPort};
-use portwatch_model::{CauseName, DeclaredPort, Port, Reason, printable};
+use portwatch_model::{CauseName, Reason};
 
-use super::common::advice::{lacking_name, name_the_port};
-use super::{Rule, causes, fix};
+use super::cause::Cause;
 use crate::facts::routes::{Naming, Route};
 use crate::facts::serving::{Gap, Miss};
-use crate::views::plan::Plan;
+use crate::findings::common::advice::without_endpoints;
 use crate::views::routing::Routing;
-use crate::wording::phrases::{capitalised, declared_port};
+use crate::wording::phrases::capitalised;
 use crate::{Audience, ClusterDraft, Draft, Problem};
-
-pub(super) const RULE: Rule = Rule {
-    causes: Cause::ALL,
-    in_namespace,
-    needs_maps: Some("ServicePortUnserved"),
-    in_plan,
-    ..Rule::new(
-        "A Service's port reaches no listener.",
-        "Correct targetPort.",
-    )
-};
-
-causes! {
-    ServicePortUnserved:
-    Loopback = "loopback" ("A Service's pods listen only on loopback.", fix::LISTEN_ON_ALL),
-    OtherFamily = "other-family" ("A Service's pods listen in the other IP family.", fix::LISTEN_IN_BOTH),
-    OtherProtocol = "other-protocol" ("A Service's pods listen in the other protocol.", "Correct its protocol."),
-    PortName = "port-name" ("No pod has the port that a Service names.", "Correct targetPort."),
-    NoListener = "no-listener",
-}
-
-/// How the names begin of the ports that meshes and Dapr add to a pod as it is created.
-const INJECTED: [&str; 3] = ["http-envoy-prom", "linkerd-", "dapr-"];
-
-/// From this minor version on, EndpointSlices have the named ports of native sidecars.
-const SIDECARS_IN_SLICES: u32 = 33;
 
 struct Unserved {
     route: String,
@@ -44,22 +16,11 @@ struct Unserved {
 }
 
 enum NearMiss {
-    Listener {
-        miss: Miss,
-        fix: String,
-    },
-    Name {
-        wanted: String,
-        naming: Naming,
-    },
-    /// In a manifest only a native sidecar has the name, for this port.
-    Sidecar {
-        wanted: String,
-        port: Port,
-    },
+    Listener { miss: Miss, fix: String },
+    Name { wanted: String, naming: Naming },
 }
 
-fn in_namespace(routing: &Routing) -> Vec<ClusterDraft> {
+pub(super) fn in_namespace(routing: &Routing) -> Vec<ClusterDraft> {
     let mut found = Vec::new();
     for routes in routing.troubled_services() {
         // A port that is simply closed may be idle on purpose. If every one is, that is one slip.
@@ -120,81 +81,6 @@ fn draft(routing: &Routing, route: &Route, miss: Option<&Miss>) -> Option<Draft>
     )
 }
 
-fn in_plan(plan: &Plan) -> Vec<Draft> {
-    let mut drafts = Vec::new();
-    for service in plan.services().filter(|it| !it.is_headless) {
-        if service.ports.iter().all(|it| it.target.number().is_some()) {
-            continue;
-        }
-        let selected = Vec::from_iter(plan.selected_by(service));
-        drafts.extend(
-            service
-                .ports
-                .iter()
-                .filter_map(|port| nameless(plan, service, port, &selected)),
-        );
-    }
-    drafts
-}
-
-/// Pods that are not in the input may have the name, so it takes a selected workload to tell.
-fn nameless(
-    plan: &Plan,
-    service: &Service,
-    port: &ServicePort,
-    selected: &[&Outline],
-) -> Option<Draft> {
-    let TargetPort::Name(wanted) = &port.target else {
-        return None;
-    };
-    let declared = || selected.iter().flat_map(|it| &it.ports);
-    let is_wanted = |it: &&DeclaredPort| it.name == *wanted && it.protocol == port.protocol;
-    if selected.is_empty()
-        || declared().any(|it| is_wanted(&it))
-        || INJECTED.iter().any(|start| wanted.starts_with(start))
-    {
-        return None;
-    }
-    let of_sidecars = || selected.iter().flat_map(|it| &it.sidecar_ports);
-    let (of_sidecar, wanted) = (of_sidecars().find(is_wanted), wanted.clone());
-    let route = format!("port {}/{} -> {wanted}", port.port, port.protocol);
-    let near_miss = match of_sidecar {
-        // The control plane, which writes the slices, is never older than a kubelet.
-        Some(_)
-            if plan
-                .view
-                .nodes
-                .values()
-                .any(|it| it.kubelet_minor >= Some(SIDECARS_IN_SLICES)) =>
-        {
-            return None;
-        }
-        Some(it) => NearMiss::Sidecar {
-            wanted,
-            port: it.container_port,
-        },
-        None => {
-            let name = |it: &DeclaredPort| {
-                declared_port(
-                    &printable(it.name.as_bytes()),
-                    it.container_port,
-                    it.protocol,
-                )
-            };
-            NearMiss::Name {
-                wanted,
-                naming: Naming::Others(declared().chain(of_sidecars()).map(name).collect()),
-            }
-        }
-    };
-    let draft = Draft::on_object(&service.object, Unserved { route, near_miss });
-    Some(
-        draft
-            .port(port.protocol, port.port)
-            .note_if(of_sidecar.is_some()),
-    )
-}
-
 impl Problem for Unserved {
     fn reason(&self) -> Reason {
         Reason::ServicePortUnserved
@@ -219,14 +105,7 @@ impl Problem for Unserved {
                 "{route} reaches no listener, so its callers will be turned away: its Ready pods listen {}. {fix}",
                 miss.place(to),
             ),
-            NearMiss::Name { wanted, naming } => format!(
-                "{route} has no endpoints, so its callers will be turned away: {}. {}",
-                lacking_name(wanted, naming),
-                name_the_port(wanted, naming)
-            ),
-            NearMiss::Sidecar { wanted, port } => format!(
-                "{route} has no endpoints before Kubernetes 1.{SIDECARS_IN_SLICES}, since {wanted} is a native sidecar's port. Set targetPort to {port}."
-            ),
+            NearMiss::Name { wanted, naming } => without_endpoints(&route, wanted, naming),
         }
     }
 }

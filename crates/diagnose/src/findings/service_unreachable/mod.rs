@@ -2,6 +2,7 @@
 
 mod calls;
 mod cause;
+mod planned;
 mod pods;
 mod sockets;
 
@@ -13,6 +14,7 @@ pub(super) const RULE: Rule = Rule {
     causes: Cause::ALL,
     in_namespace: sockets::in_namespace,
     in_calls: calls::in_calls,
+    in_plan: planned::in_plan,
     needs_maps: Some("ServiceUnreachable"),
     ..Rule::new("A Service's callers are turned away.", fix::SEE_EVENT)
 };

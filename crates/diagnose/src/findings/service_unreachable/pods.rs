@@ -3,7 +3,7 @@
 use portwatch_model::cluster::{ClusterView, Replicas, Service, WorkloadSpec};
 use portwatch_model::{Container, Pod, ProbeKind};
 
-use crate::facts::near_labels::slip;
+use crate::facts::near_labels::nearness;
 use crate::facts::routes::routes;
 use crate::facts::way::{selects, workloads_beside};
 use crate::findings::common::advice::{lacking_name, look_at_unready, name_the_port};
@@ -36,12 +36,8 @@ pub(super) fn why_there_are_none(view: &ClusterView, service: &Service) -> (Stri
             ),
         };
     }
-    // A workload that has the Service's name is most likely meant, whatever its labels.
-    let nearness = |it: &WorkloadSpec| {
-        let slip = slip(&service.selector, &it.servers.as_ref()?.labels);
-        let is_namesake = it.object.name == service.object.name;
-        (slip.is_some() || is_namesake).then_some((slip.is_none(), slip, !is_namesake))
-    };
+    let nearness =
+        |it: &WorkloadSpec| nearness(service, &it.object.name, &it.servers.as_ref()?.labels);
     let near = workloads_beside(view, service)
         .filter_map(|it| Some((nearness(it)?, it.object.key(), it.servers.as_ref()?)));
     match near.min_by_key(|(nearness, ..)| *nearness) {

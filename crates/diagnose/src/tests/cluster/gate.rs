@@ -189,9 +189,11 @@ fn a_target_port_needs_a_selected_container_with_its_name_and_protocol() {
         WorkloadSpec {
             outline: Some(
                 Outline {
-                    sidecar_ports: Vec::new(),
                     labels: labels("app", app),
-                    ports,
+                    containers: vec![OutlinedContainer {
+                        ports,
+                        ..OutlinedContainer::default()
+                    }],
                 }
                 .into(),
             ),
@@ -217,7 +219,7 @@ fn a_target_port_needs_a_selected_container_with_its_name_and_protocol() {
     // EndpointSlices have a native sidecar's named ports from Kubernetes 1.33 on.
     let mut proxied = declaring("wiki", "http", Protocol::Tcp);
     let outline = proxied.outline.as_mut().unwrap();
-    outline.sidecar_ports = std::mem::take(&mut outline.ports);
+    outline.containers[0].is_sidecar = true;
     for (minor, notes) in [(None, 1), (Some(32), 1), (Some(33), 0)] {
         let cluster = Cluster::of(1).node(1, |node| node.kubelet_minor = minor);
         let said = cluster.checks(std::slice::from_ref(&proxied), &[service("wiki", 0)]);

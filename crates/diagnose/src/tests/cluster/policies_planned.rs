@@ -144,14 +144,16 @@ fn the_labels_and_ports_that_the_same_manifests_give_count() {
     let planned = |name: &str, labels: &str| {
         let outline = Outline {
             labels: read_labels(labels),
-            ports: vec![DeclaredPort {
-                name: String::new(),
-                protocol: Protocol::Tcp,
-                container_port: port(9000),
-                host_port: None,
-                host_ip: None,
+            containers: vec![OutlinedContainer {
+                ports: vec![DeclaredPort {
+                    name: String::new(),
+                    protocol: Protocol::Tcp,
+                    container_port: port(9000),
+                    host_port: None,
+                    host_ip: None,
+                }],
+                ..OutlinedContainer::default()
             }],
-            sidecar_ports: Vec::new(),
         };
         Planned::Workload(WorkloadSpec {
             outline: Some(outline.into()),
@@ -172,7 +174,9 @@ fn the_labels_and_ports_that_the_same_manifests_give_count() {
     let Planned::Workload(mut undeclared) = planned("web", "app=web") else {
         panic!()
     };
-    undeclared.outline.as_mut().unwrap().ports.clear();
+    undeclared.outline.as_mut().unwrap().containers[0]
+        .ports
+        .clear();
     let said = called_from("shop").tries([policy("on 9000"), Planned::Workload(undeclared)]);
     assert_eq!(said.len(), 1);
 }
