@@ -6,13 +6,13 @@ use anyhow::bail;
 use portwatch_cluster::MapPart;
 use portwatch_diagnose::answers::{Asked, Offer, Safety, Sight, Weight};
 use portwatch_model::cluster::ClusterView;
-use portwatch_model::{Port, PortRange, Severity};
+use portwatch_model::{Port, PortRange};
 use serde_json::{Value, json};
 
 use super::flags::Judging;
 use super::port_query::PortQuery;
 use super::source::{read_idle, read_ports};
-use crate::output::table::paint;
+use crate::output::terminal::{Style, Terminal};
 use crate::output::{as_far_as_seen, refuse_gaps};
 use crate::status;
 
@@ -73,6 +73,7 @@ fn judge(
             .collect();
         json!({"port": query.port.get(), "safe": is_safe, "problems": problems})
     };
+    let terminal = Terminal::stdout();
     let text = || {
         if is_safe {
             let seen = view.live_maps().count();
@@ -89,10 +90,12 @@ fn judge(
             .collect();
         format!(
             "Port {query} is {}.\n{reasons}",
-            paint("not safe", Severity::Warning)
+            terminal.paint("not safe", Style::Bad)
         )
     };
-    args.judging.output.print(&sight, data, || Ok(text()))?;
+    args.judging
+        .output
+        .print(&sight, data, || Ok(terminal.wrap(&text())))?;
     Ok(status::of(!is_safe))
 }
 

@@ -9,6 +9,7 @@ mod names;
 mod notes;
 pub(crate) mod progress;
 pub(crate) mod table;
+pub(crate) mod terminal;
 
 use std::io::Write;
 
@@ -19,6 +20,7 @@ use serde_json::{Value, json};
 pub(crate) use self::format::{Annotations, Format, Formats, Graph, Output, Plain, Rows};
 pub(crate) use self::names::{joined, object_name, port_name};
 pub(crate) use self::notes::{as_far_as_seen, refuse_gaps};
+use self::terminal::Terminal;
 
 #[derive(Serialize)]
 struct Document<'a, T> {
@@ -75,7 +77,7 @@ pub(crate) fn print_with_notes(text: &str, sight: &Sight) -> anyhow::Result<()> 
 
 pub(crate) fn remark(line: &str) {
     progress::end();
-    let _ = writeln!(std::io::stderr(), "{line}");
+    let _ = writeln!(std::io::stderr(), "{}", Terminal::stderr().wrap(line));
 }
 
 pub(crate) fn note(line: &str) {

@@ -1,34 +1,20 @@
 //! Columns as kubectl prints them, in colour on a terminal.
 
-use std::io::IsTerminal;
-
 use portwatch_model::Severity;
 
-fn has_colour() -> bool {
-    let variable = |name| std::env::var_os(name).unwrap_or_default();
-    std::io::stdout().is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb"
-// A Windows console takes escape codes only once it is asked to.
-&& anstyle_query::windows::enable_ansi_colors() != Some(false)
-}
+use super::terminal::Terminal;
 
-pub(crate) fn paint(text: &str, severity: Severity) -> String {
-    let colour = if severity == Severity::Warning {
-        31
-    } else {
-        33
-    };
-    if has_colour() {
-        format!("\x1b[{colour}m{text}\x1b[0m")
-    } else {
-        text.into()
-    }
-}
+const GAP: usize = 3;
+/// A last column of sentences that would be narrower goes under its row, with this indent.
+const NARROWEST: usize = 50;
+const INDENT: usize = 4;
 
 /// Rows of `N` cells, under their titles.
 pub(crate) struct Table<const N: usize> {
     /// A severity colours the row's first cell.
     rows: Vec<([String; N], Option<Severity>)>,
     hidden: Vec<&'static str>,
+    ends_in_sentences: bool,
 }
 
 impl<const N: usize> Table<N> {
@@ -36,11 +22,18 @@ impl<const N: usize> Table<N> {
         Table {
             rows: vec![(titles.map(String::from), None)],
             hidden: Vec::new(),
+            ends_in_sentences: false,
         }
     }
 
     pub(crate) fn hide_unless(mut self, is_shown: bool, titles: &[&'static str]) -> Table<N> {
         self.hidden.extend(titles.iter().filter(|_| !is_shown));
+        self
+    }
+
+    /// On a terminal, its last column wraps.
+    pub(crate) fn ending_in_sentences(mut self) -> Table<N> {
+        self.ends_in_sentences = true;
         self
     }
 
@@ -52,6 +45,10 @@ impl<const N: usize> Table<N> {
     }
 
     pub(crate) fn render(&self) -> String {
+        self.render_for(Terminal::stdout())
+    }
+
+    fn render_for(&self, terminal: Terminal) -> String {
         let shown =
             (0..N).filter(|column| !self.hidden.contains(&self.rows[0].0[*column].as_str()));
         let width = |column: usize| {
@@ -61,20 +58,61 @@ impl<const N: usize> Table<N> {
                 .max()
                 .unwrap_or(0)
         };
-        let columns: Vec<_> = shown.map(|column| (column, width(column))).collect();
+        let mut columns: Vec<_> = shown.map(|column| (column, width(column))).collect();
+        let wraps = self.ends_in_sentences && terminal.width.is_some();
+        let sentences = columns.pop_if(|_| wraps).map(|(column, _)| column);
+        let start: usize = columns.iter().map(|(_, width)| width + GAP).sum();
+        let is_beside = terminal.width >= Some(start + NARROWEST);
         let mut text = String::new();
-        for (cells, severity) in &self.rows {
+        for (index, (cells, severity)) in self.rows.iter().enumerate() {
             let mut padding = 0;
             for &(column, width) in &columns {
                 let cell = &cells[column];
                 text.extend(std::iter::repeat_n(' ', padding));
                 text += &severity
                     .filter(|_| column == 0)
-                    .map_or_else(|| cell.clone(), |severity| paint(cell, severity));
-                padding = width - cell.chars().count() + 3;
+                    .map_or_else(|| cell.clone(), |severity| terminal.paint(cell, severity));
+                padding = width - cell.chars().count() + GAP;
+            }
+            match sentences.map(|column| &cells[column]) {
+                Some(cell) if is_beside => {
+                    text.extend(std::iter::repeat_n(' ', padding));
+                    text += terminal.fill(cell, start, start).trim_start();
+                }
+                Some(cell) if index > 0 => {
+                    text += &format!("\n{}", terminal.fill(cell, INDENT, INDENT))
+                }
+                _ => {}
             }
             text.push('\n');
         }
         text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sentences_wrap_in_their_column_or_under_their_row_and_never_in_a_pipe() {
+        let mut table = Table::new(["NAME", "MESSAGE"]).ending_in_sentences();
+        let sentence = "The selector matches no pod, so that calls to it are refused.";
+        table.add(["db".into(), sentence.into()], None);
+        let render = |width| {
+            table.render_for(Terminal {
+                width,
+                has_styles: false,
+            })
+        };
+        assert_eq!(render(None), format!("NAME   MESSAGE\ndb     {sentence}\n"));
+        assert_eq!(
+            render(Some(60)),
+            "NAME   MESSAGE\ndb     The selector matches no pod, so that calls to it are\n       refused.\n"
+        );
+        assert_eq!(
+            render(Some(40)),
+            "NAME\ndb\n    The selector matches no pod, so that\n    calls to it are refused.\n"
+        );
     }
 }

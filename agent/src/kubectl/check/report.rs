@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::kubectl::files::{self, Input};
 use crate::output::annotations::{Annotation, github, sarif};
 use crate::output::json::finding_json;
-use crate::output::table::paint;
+use crate::output::terminal::Terminal;
 use crate::output::{Annotations, Format, Output, as_far_as_seen, joined, object_name, remark};
 
 /// All that `check` has to say of its input.
@@ -41,10 +41,10 @@ impl Report<'_> {
             ),
             Some(Format::Github) => Ok(github(&annotations())),
             _ => {
-                let lines = self.said.iter().map(|it| self.line(it));
-                Ok(lines
-                    .chain(is_clean.then(|| self.summary(&sight) + "\n"))
-                    .collect())
+                let terminal = Terminal::stdout();
+                let lines = self.said.iter().map(|it| self.line(it, terminal));
+                let summary = is_clean.then(|| self.summary(&sight) + "\n");
+                Ok(terminal.wrap(&String::from_iter(lines.chain(summary))))
             }
         };
         output.print(&sight, data, text)?;
@@ -82,12 +82,13 @@ impl Report<'_> {
             finding,
             is_note,
         }: &Objected,
+        terminal: Terminal,
     ) -> String {
         let ((file, line), severity) = (&self.input.places[*index], finding.reason.severity());
         let label = if *is_note {
             "note".into()
         } else {
-            paint(severity.as_str(), severity)
+            terminal.paint(severity.as_str(), severity)
         };
         let (file, object) = (files::name(file), object_name(&finding.on));
         format!(

@@ -151,6 +151,7 @@ impl Layout {
             "MESSAGE",
         ];
         let mut table = Table::new(titles)
+            .ending_in_sentences()
             .hide_unless(self.is_wide, &["PORT", "CAUSE", "NODES"])
             .hide_unless(!self.is_wide, &["COUNT"])
             .hide_unless(self.has_rules, &["RULE"])

@@ -6,7 +6,8 @@ use portwatch_model::{Holders, Network, Origin, PodUid};
 
 use super::report::{Report, Row, state_name};
 use crate::linux::log;
-use crate::output::table::{Table, paint};
+use crate::output::table::Table;
+use crate::output::terminal::Terminal;
 
 const MAX_LISTED: usize = 3;
 
@@ -37,15 +38,13 @@ pub(super) fn print(report: &Report, out: &mut impl Write) -> io::Result<()> {
         .iter()
         .for_each(|row| table.add(cells(report, row), None));
     out.write_all(table.render().as_bytes())?;
+    let terminal = Terminal::stdout();
     for finding in &report.findings {
         let (severity, object) = (finding.reason.severity(), log::object(&finding.on));
-        let reason = paint(finding.reason.as_str(), severity);
-        writeln!(
-            out,
-            "\n{reason} ({}) on {object}\n  {}",
-            severity.as_str(),
-            finding.problem.message
-        )?;
+        let reason = terminal.paint(finding.reason.as_str(), severity);
+        let (severity, message) = (severity.as_str(), &finding.problem.message);
+        let text = format!("\n{reason} ({severity}) on {object}\n  {message}");
+        writeln!(out, "{}", terminal.wrap(&text))?;
     }
     Ok(())
 }

@@ -17,7 +17,7 @@ use super::source::{
 };
 use crate::output::Output;
 use crate::output::json::object_json;
-use crate::output::table::paint;
+use crate::output::terminal::Terminal;
 use crate::status::FAILED;
 
 const OUT_OF_SIGHT: &str = "Firewalls show only once they drop a call, and so do NetworkPolicies, unless --from names the caller. portwatch cannot see load balancers, a mesh's routes, or what a server answers.";
@@ -225,7 +225,7 @@ fn text(answer: &Why) -> String {
             title = format!("{from} calls {title}");
         }
         lines.push(if walk.health == Health::Broken {
-            paint(&title, Severity::Warning)
+            Terminal::stdout().paint(&title, Severity::Warning)
         } else {
             title
         });
