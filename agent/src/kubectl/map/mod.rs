@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use portwatch_cluster::{Cluster, MapPart, NodeFilter, save_snapshot};
-use portwatch_diagnose::answers::{Asked, PortFilter, Sight, narrow, uses};
+use portwatch_diagnose::answers::{Asked, PortFilter, Sight, narrow, uses, uses_with_pods};
 use portwatch_diagnose::span;
 use portwatch_model::ObjectKind;
 use portwatch_model::cluster::{ClusterView, Coverage, StoredMap};
@@ -27,6 +27,9 @@ pub(crate) struct Args {
     /// Only what can be reached from outside the node
     #[arg(long)]
     exposed: bool,
+    /// Also what pods listen on in their own network namespaces, and the Services' own ports
+    #[arg(long, conflicts_with_all = ["exposed", "diff"])]
+    pod_network: bool,
     /// What has opened, closed or changed owner since this saved `map -o json`; exit 1 if anything has
     #[arg(long, value_name = "FILE")]
     diff: Option<PathBuf>,
@@ -56,6 +59,8 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         name: node,
         ..source.filter(if is_saving {
             MapPart::Whole
+        } else if args.pod_network {
+            MapPart::WithoutCalls
         } else {
             MapPart::HostPorts
         })
@@ -65,7 +70,11 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     if is_saving {
         complete(&cluster, filter, &mut view).await?;
     }
-    let mut sight = Sight::of(&view, Asked::HostPorts);
+    let (asked, list): (_, fn(&_, _) -> _) = match args.pod_network {
+        true => (Asked::PodPorts, uses_with_pods),
+        false => (Asked::HostPorts, uses),
+    };
+    let mut sight = Sight::of(&view, asked);
     narrow(&mut view, scope.namespace.as_deref(), args.exposed);
     if let Some(then) = saved {
         let is_of_some_nodes = filter.name.or(filter.labels).is_some();
@@ -73,7 +82,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         return comparison.report(args.allow_unseen, &sight, output);
     }
     let text = || {
-        let uses = uses(&view, PortFilter::default());
+        let uses = list(&view, PortFilter::default());
         if output.format == Some(Format::Csv) {
             return spreadsheet(&uses);
         }
