@@ -8,7 +8,6 @@ use futures::future::join_all;
 use portwatch_model::Pod;
 use tokio::time::timeout;
 
-use crate::resources::whole_pods;
 use crate::{ApiError, Cluster};
 
 /// The API server has no index by address, so it goes through all pods for each.
@@ -20,8 +19,7 @@ impl Cluster {
     /// The pods whose primary address is one of the first few. What fails is logged, and stays an address.
     pub async fn pods_at(&self, addresses: &BTreeSet<IpAddr>) -> Vec<Pod> {
         let at = async |ip: &IpAddr| {
-            let pods = whole_pods(format!("status.podIP={ip}"));
-            let answer = timeout(PATIENCE, pods.list(self)).await;
+            let answer = timeout(PATIENCE, self.list_pods_at(*ip)).await;
             let answer = answer.unwrap_or(Err(ApiError::Silent));
             answer.unwrap_or_else(|error| {
                 tracing::warn!("Cannot find out which pod has the address {ip}: {error}.");

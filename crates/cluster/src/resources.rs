@@ -1,5 +1,7 @@
 //! The collections that make a cluster's view, and one-off lists of them.
 
+use std::net::IpAddr;
+
 use portwatch_model::cluster::{
     EndpointSlice, Labels, NetworkPolicy, Node, PendingPod, Referrer, Selection, Service, SliceKey,
     Template, WorkloadSpec,
@@ -145,7 +147,7 @@ pub(crate) fn namespaces() -> Collection<(String, Labels)> {
     })
 }
 
-pub(crate) fn whole_pods(field_selector: String) -> Collection<Pod> {
+fn whole_pods(field_selector: String) -> Collection<Pod> {
     pods(field_selector, |json| {
         Ok(from_slice::<objects::Pod>(json)?.into_model())
     })
@@ -290,6 +292,15 @@ impl Cluster {
             as_of,
             pods: pods.ok(),
         }
+    }
+
+    pub async fn list_pods_on(&self, node: &str) -> Result<Vec<Pod>, ApiError> {
+        self.list(whole_pods(format!("spec.nodeName={node}"))).await
+    }
+
+    /// Those whose primary address it is, in every namespace.
+    pub async fn list_pods_at(&self, ip: IpAddr) -> Result<Vec<Pod>, ApiError> {
+        self.list(whole_pods(format!("status.podIP={ip}"))).await
     }
 
     /// In every namespace.

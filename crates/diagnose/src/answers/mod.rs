@@ -26,4 +26,7 @@ pub use self::peers::{Asking, CallState, Peer, PeerName, Peers, Subject, Unread,
 pub use self::published::published_findings;
 pub use self::sight::{Asked, Blindness, Sight, Unseen, Weight, agents_wanted, unseen};
 pub use self::who::{Party, PortFilter, Use, Way, uses, uses_of_cluster_ips, uses_with_pods};
-pub use self::why::{Evidence, Health, OneCaller, Walk, WalkCause, Why, why, why_from};
+pub use self::why::{
+    AtAddress, Evidence, Health, HostName, OneCaller, PodsToRead, Referred, Target, Walk,
+    WalkCause, Why, arguments, candidates, for_host, for_webhook, is_known, why, why_from,
+};

@@ -145,14 +145,14 @@ pub struct Use {
 }
 
 /// Which ports are asked about. The default is all.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PortFilter {
     pub port: Option<Port>,
     pub protocol: Option<Protocol>,
 }
 
 impl PortFilter {
-    fn takes(self, port: Port, protocol: Protocol) -> bool {
+    pub(super) fn takes(self, port: Port, protocol: Protocol) -> bool {
         self.port.is_none_or(|wanted| wanted == port)
             && self.protocol.is_none_or(|wanted| wanted == protocol)
     }

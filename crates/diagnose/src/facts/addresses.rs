@@ -214,6 +214,14 @@ impl<'a> Addresses<'a> {
         })
     }
 
+    /// The last pod that the records know at the address, with when it gave the address up, if they know that.
+    pub(crate) fn last_pod(&self, ip: IpAddr) -> Option<(Holder<'a>, Option<Time>)> {
+        let leases = self.pods.get(&ip)?.iter();
+        let (lease, holder) =
+            leases.max_by_key(|(it, _)| (it.until.is_none(), it.until, it.from))?;
+        Some((*holder, lease.until))
+    }
+
     /// Of a call to `ip` that was last made `at`.
     pub(crate) fn target(&self, ip: IpAddr, call: CallKey, at: Time) -> Target<'a> {
         let services = self.services.get(&ip).into_iter().flatten();

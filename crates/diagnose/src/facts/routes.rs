@@ -188,9 +188,13 @@ pub(crate) fn routes<'a>(view: &'a ClusterView, service: &'a Service) -> Vec<Rou
     })
 }
 
-/// The same, with the pods that get calls although they are not Ready. No rule blames those for a closed port.
-pub(crate) fn called_routes<'a>(view: &'a ClusterView, service: &'a Service) -> Vec<Route<'a>> {
-    routes_to(view, service, CALLED, || judged_ports(view, service))
+/// The same for these ports, with the pods that get calls although they are not Ready. No rule blames those for a closed port.
+pub(crate) fn called_routes<'a>(
+    view: &'a ClusterView,
+    service: &'a Service,
+    ports: Vec<&'a ServicePort>,
+) -> Vec<Route<'a>> {
+    routes_to(view, service, CALLED, || ports)
 }
 
 /// One of those. None if no pod gets the port's calls.
@@ -200,7 +204,7 @@ pub(crate) fn called_route<'a>(
     port: &'a ServicePort,
     is_ipv4: bool,
 ) -> Option<Route<'a>> {
-    let both = routes_to(view, service, CALLED, || vec![port]);
+    let both = called_routes(view, service, vec![port]);
     both.into_iter().find(|it| it.is_ipv4 == is_ipv4)
 }
 

@@ -21,6 +21,7 @@ impl Coverage {
     pub const SERVICES: &str = "services";
     pub const SLICES: &str = "endpointslices.discovery.k8s.io";
     pub const PODS: &str = "pods";
+    pub const INGRESSES: &str = "ingresses";
     pub const POLICIES: &str = "networkpolicies.networking.k8s.io";
     pub const NAMESPACES: &str = "namespaces";
     pub const EVENTS: &str = "events";

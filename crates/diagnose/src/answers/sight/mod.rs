@@ -13,6 +13,7 @@ use std::time::Duration;
 use portwatch_model::LimitKind;
 use portwatch_model::cluster::{ClusterView, Node};
 
+pub(super) use self::nodes::blindness;
 pub use self::nodes::{Blindness, Unseen, agents_wanted, unseen};
 pub(super) use self::pods::doubt_about;
 use crate::wording::phrases::name_nodes;
@@ -96,8 +97,12 @@ impl Sight {
         self.notes.push((weight, text));
     }
 
-    pub fn extend(&mut self, other: Sight) {
+    /// What both have stands once.
+    pub fn extend(&mut self, mut other: Sight) {
         self.unseen.extend(other.unseen);
+        self.unseen.sort_by(|a, b| a.node.cmp(&b.node));
+        self.unseen.dedup();
+        other.notes.retain(|it| !self.notes.contains(it));
         self.notes.extend(other.notes);
     }
 

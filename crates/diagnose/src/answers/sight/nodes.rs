@@ -82,7 +82,7 @@ pub fn agents_wanted(view: &ClusterView) -> usize {
 }
 
 /// None for a node that cannot run the agent.
-pub(super) fn blindness(view: &ClusterView, node: &Node) -> Option<Blindness> {
+pub(crate) fn blindness(view: &ClusterView, node: &Node) -> Option<Blindness> {
     match (view.maps.get(&node.name), view.recent_map(&node.name)) {
         _ if !node.can_run_agent() => None,
         (None, _) => Some(Blindness::Missing),

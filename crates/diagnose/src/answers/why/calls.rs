@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use portwatch_model::{DropCause, ObjectKey, Pod, PortSocket};
+use portwatch_model::{DropCause, ObjectKey, ObjectKind, Pod, PortSocket};
 
 use super::cause::WalkCause;
 use super::evidence::Evidence;
+use super::target::{Target, pod_ports};
 use super::walk::{Health, Walk};
 use crate::Audience;
 use crate::facts::way::{Callee, Excuse, Origin, PodAt, Verdict, Way};
@@ -23,8 +24,41 @@ pub(super) fn is_among(pod: PodAt, pods: &[&Pod]) -> bool {
         .any(|it| it.id.name == pod.name && it.id.namespace == pod.namespace)
 }
 
-/// Whether the call is meant for the object, which has these pods.
-pub(super) fn is_for(evidence: &Evidence, way: &Way, object: &ObjectKey, pods: &[&Pod]) -> bool {
+/// Whether the call is meant for the target, which has these pods.
+pub(super) fn is_for(evidence: &Evidence, way: &Way, target: &Target, pods: &[&Pod]) -> bool {
+    let (focus, flow, object) = (&target.focus, way.call.flow, target.object.key());
+    let is_to_port = |port| focus.ports.takes(port, flow.protocol);
+    if matches!(object.kind, ObjectKind::Node | ObjectKind::Address) {
+        return focus.address == Some(flow.called) && is_to_port(flow.port);
+    }
+    let view = evidence.view;
+    let is_direct = pods
+        .iter()
+        .any(|it| !it.host_network && it.ips.contains(&flow.called));
+    let is_in_focus = match (way.callee, view.services.get(&object)) {
+        _ if !focus.has_port() => true,
+        (Callee::Service(_, Some(port)), Some(service)) => focus.takes(view, service, port),
+        (Callee::Pod(_), Some(service)) => {
+            let mut ports = service
+                .ports
+                .iter()
+                .filter(|it| focus.takes(view, service, it));
+            ports.any(|it| {
+                it.protocol == flow.protocol
+                    && pod_ports(view, service, it).any(|it| it == flow.port)
+            })
+        }
+        // Whoever dials a pod's own address does not depend on its Services.
+        (Callee::Service(service, port), None) if !is_direct => {
+            focus.address.is_none()
+                && port.is_some_and(|it| pod_ports(view, service, it).any(is_to_port))
+        }
+        _ => is_to_port(flow.port) || focus.dialled() == Some(flow.destination()),
+    };
+    is_in_focus && focus.has_family_of(flow.called) && is_for_object(evidence, way, &object, pods)
+}
+
+fn is_for_object(evidence: &Evidence, way: &Way, object: &ObjectKey, pods: &[&Pod]) -> bool {
     let asked = evidence.view.services.get(object);
     match (way.callee, asked) {
         (Callee::Service(service, _), Some(asked)) => service.object == asked.object,
@@ -82,6 +116,17 @@ pub(super) fn walks(evidence: &Evidence, object: &ObjectKey, ways: &[Way]) -> Ve
             "Calls to {} keep failing too.",
             counted(more, "more port")
         ));
+    }
+    walks
+}
+
+/// Whoever asks about one caller's way, or about a bare address, does not take its calls for optional.
+pub(super) fn breaks(evidence: &Evidence, object: &ObjectKey, ways: &[Way]) -> Vec<Walk> {
+    let mut walks = walks(evidence, object, ways);
+    for walk in &mut walks {
+        if walk.health == Health::Well {
+            walk.conclude(Health::Broken, WalkCause::FailingCall, None);
+        }
     }
     walks
 }

@@ -4,15 +4,16 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use portwatch_model::cluster::{ClusterView, Service};
+use portwatch_model::cluster::{ClusterView, Service, ServicePort};
 use portwatch_model::{Pod, Protocol, Reason, Severity};
 
 use super::cause::WalkCause;
+use super::target::Focus;
 use super::walk::{Health, Walk};
 use crate::answers::listed::{ListedFinding, open_findings};
 use crate::facts::callers::CallerNames;
 use crate::facts::idle_ports::IdlePorts;
-use crate::facts::judged_ports::count_unjudged_ports;
+use crate::facts::judged_ports::{count_unjudged_ports, judged_ports};
 use crate::facts::routes::{
     Backend, MAP_LAG, Outcome, Route, SETTLING, called_routes, routes, turned_away,
 };
@@ -43,12 +44,13 @@ pub struct Evidence<'a> {
 }
 
 impl<'a> Evidence<'a> {
+    /// The namespace is empty for a node, and for an address that nothing has.
     pub fn new(view: &'a ClusterView, namespace: &str, pods: &'a [Pod]) -> Evidence<'a> {
         let mut warnings = open_findings(view);
         let troubles = warnings.iter().map(|it| it.found.draft.clone()).collect();
         warnings.retain(|ListedFinding { found, .. }| {
             found.draft.reason.severity() == Severity::Warning
-                && found.draft.on.namespace.as_deref() == Some(namespace)
+                && found.draft.on.key().namespace == namespace
         });
         let routes = Vec::from_iter(view.services_in(namespace).map(|it| routes(view, it)));
         Evidence {
@@ -115,9 +117,40 @@ impl<'a> Evidence<'a> {
         self.pod(backend.pod).filter(|it| !it.is_ready())
     }
 
+    /// Those of the Service that are followed.
+    pub(super) fn ports(&self, service: &'a Service, focus: &Focus) -> Vec<&'a ServicePort> {
+        if !focus.has_port() {
+            return judged_ports(self.view, service);
+        }
+        let ports = service.ports.iter();
+        ports
+            .filter(|it| focus.takes(self.view, service, it))
+            .collect()
+    }
+
+    /// `The pods listen on tcp 0.0.0.0:7301 (container main, process java).` None if they listen nowhere that is known.
+    pub(super) fn listeners(&self, pods: &[&Pod]) -> Option<String> {
+        let mapped = pods.iter().filter_map(|it| {
+            self.view
+                .live_map(&it.node)?
+                .pod(&it.id.namespace, &it.id.name)
+        });
+        let open = mapped
+            .flat_map(|it| &it.ports.ports)
+            .filter(|it| it.binding().is_some());
+        let open = BTreeSet::from_iter(open.map(|it| describe(it, &Audience::EVERYTHING)));
+        let who = if pods.len() == 1 {
+            "The pod listens"
+        } else {
+            "The pods listen"
+        };
+        (!open.is_empty()).then(|| format!("{who} on {}.", listed(open.into_iter())))
+    }
+
     /// Those to the pods that get calls. A pod in which no container runs listens nowhere, whatever its map has.
-    pub(super) fn routes(&self, service: &'a Service) -> Vec<Route<'a>> {
-        let mut routes = called_routes(self.view, service);
+    pub(super) fn routes(&self, service: &'a Service, focus: &Focus) -> Vec<Route<'a>> {
+        let mut routes = called_routes(self.view, service, self.ports(service, focus));
+        routes.retain(|it| focus.address.is_none_or(|ip| ip.is_ipv4() == it.is_ipv4));
         for backend in routes.iter_mut().flat_map(|it| &mut it.backends) {
             let is_stopped = |pod: &Pod| pod.containers.iter().all(|it| it.running_since.is_none());
             if self.pod(backend.pod).is_some_and(is_stopped)
@@ -204,6 +237,7 @@ impl<'a> Evidence<'a> {
         &self,
         walk: &mut Walk,
         backends: &[&'b Backend<'b>],
+        focus: &Focus,
     ) -> Option<&'b Miss> {
         let ports = listed(
             BTreeSet::from_iter(backends.iter().map(|it| it.called.port.to_string())).into_iter(),
@@ -222,6 +256,9 @@ impl<'a> Evidence<'a> {
             .iter()
             .find_map(|it| listener_for(it.ports?, it.called));
         match (nearest, listener) {
+            (Some(miss), _) if let Some(others) = self.other_listeners(miss, &missing, focus) => {
+                walk.facts.push(format!("{count}. {others}"))
+            }
             (Some(miss), _) => {
                 let who = match missing.len() {
                     1 => format!("Pod {} listens", missing[0].pod),
@@ -262,6 +299,16 @@ impl<'a> Evidence<'a> {
             walk.conclude(Health::Unknown, cause, None);
         }
         nearest
+    }
+
+    /// Whoever names a closed port is told of all that is open, also where nothing comes near.
+    fn other_listeners(&self, miss: &Miss, missing: &[&Backend], focus: &Focus) -> Option<String> {
+        let pods = missing.iter().filter_map(|it| self.pod(it.pod));
+        let pods = Vec::from_iter(
+            pods.filter(|it| it.containers.iter().any(|it| it.running_since.is_some())),
+        );
+        self.listeners(&pods)
+            .filter(|_| focus.has_port() && !miss.has_open())
     }
 
     fn doubt(&self, first: &Backend, all: &[&Backend]) -> (WalkCause, String) {

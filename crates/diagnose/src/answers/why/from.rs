@@ -4,14 +4,13 @@ use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 
 use portwatch_model::cluster::ClusterView;
-use portwatch_model::{
-    Call, CallLog, Direction, ObjectKey, ObjectKind, ObjectRef, Pod, Port, Protocol,
-};
+use portwatch_model::{Call, CallLog, Direction, ObjectKind, ObjectRef, Pod, Port, Protocol};
 
 use super::calls;
 use super::cause::WalkCause;
 use super::evidence::Evidence;
 use super::policies::{Crossing, distinct};
+use super::target::Target;
 use super::walk::{Health, Walk};
 use crate::facts::addresses::NodeCalls;
 use crate::facts::ownership::runs;
@@ -141,15 +140,21 @@ fn takes(
 pub(super) fn narrow(
     evidence: &Evidence,
     from: &OneCaller,
-    object: &ObjectKey,
+    target: &Target,
     pods: &[&Pod],
     mut walks: Vec<Walk>,
 ) -> Vec<Walk> {
+    let (object, focus) = (&target.object.key(), &target.focus);
+    let takes = |walk: &Walk, protocol, to| {
+        let is_dialled =
+            focus.dialled() == Some(to) && walk.port.is_some_and(|(own, _)| own == protocol);
+        is_dialled || takes(evidence, walk, pods, protocol, to)
+    };
     let is_its = |way: &&Way| {
         way.caller
             .pod()
             .is_some_and(|it| calls::is_among(it, &from.pods))
-            && calls::is_for(evidence, way, object, pods)
+            && calls::is_for(evidence, way, target, pods)
     };
     let ways = evidence.ways();
     let mut failing = Vec::from_iter(ways.iter().filter(is_its).cloned());
@@ -170,9 +175,7 @@ pub(super) fn narrow(
         Vec::from_iter(all.filter(|Seen { call, .. }| {
             call.key.remote.address().is_some_and(|ip| {
                 takes(
-                    evidence,
                     walk,
-                    pods,
                     call.key.protocol,
                     SocketAddr::new(ip, call.key.port.get()),
                 )
@@ -188,6 +191,7 @@ pub(super) fn narrow(
         .map(|it| it.key);
     let direct = dialled.filter(|it| {
         object.kind != ObjectKind::Service
+            && focus.ports.takes(it.port, it.protocol)
             && pods.iter().any(|pod| {
                 it.remote
                     .address()
@@ -197,6 +201,7 @@ pub(super) fn narrow(
     let mut ports = BTreeSet::from_iter(direct.map(|it| (it.protocol, it.port)));
     if ports.is_empty() && object.kind != ObjectKind::Service && !walks.iter().any(is_step) {
         ports = open_ports(evidence.view, pods);
+        ports.retain(|(protocol, port)| focus.ports.takes(*port, *protocol));
     }
     for (protocol, port) in ports {
         if walks
@@ -215,6 +220,7 @@ pub(super) fn narrow(
         denials,
         callers: from.ends(evidence.view, &logs),
         pods,
+        target,
     });
     let has_no_way = failing.is_empty() && !walks.iter().any(is_step);
     if let Some(first) = walks.first_mut().filter(|_| has_no_way) {
@@ -225,22 +231,15 @@ pub(super) fn narrow(
         walks.retain(|it| !is_step(it) || !seen(it).is_empty());
     }
     for walk in walks.iter_mut().filter(|it| is_step(it)) {
-        let is_own = |way: &mut Way| {
-            takes(
-                evidence,
-                walk,
-                pods,
-                way.call.flow.protocol,
-                way.call.flow.destination(),
-            )
-        };
+        let is_own =
+            |way: &mut Way| takes(walk, way.call.flow.protocol, way.call.flow.destination());
         let own = Vec::from_iter(failing.extract_if(.., is_own));
         let has_worked = own.is_empty() && add_calls(walk, &seen(walk));
         let is_told = own.iter().any(|it| it.blamed_denial().is_some());
         if let Some(crossing) = crossing.as_ref().filter(|_| !is_told) {
             crossing.judge(walk, has_worked);
         }
-        for other in breaks(evidence, object, &own) {
+        for other in calls::breaks(evidence, object, &own) {
             walk.facts.extend(other.facts);
             other
                 .cause
@@ -248,22 +247,11 @@ pub(super) fn narrow(
                 .for_each(|cause| walk.conclude(other.health, cause, None));
         }
     }
-    walks.extend(breaks(evidence, object, &failing));
+    walks.extend(calls::breaks(evidence, object, &failing));
     let is_cut = logs.iter().any(|(_, log)| log.outgoing.cut_until.is_some());
     if let Some((doubt, first)) = doubt(evidence, from, is_cut).zip(walks.first_mut()) {
         first.facts.push(doubt);
         first.conclude(Health::Unknown, WalkCause::Unseen, None);
-    }
-    walks
-}
-
-/// Whoever asks about one caller's way does not take its calls for optional.
-fn breaks(evidence: &Evidence, object: &ObjectKey, ways: &[Way]) -> Vec<Walk> {
-    let mut walks = calls::walks(evidence, object, ways);
-    for walk in &mut walks {
-        if walk.health == Health::Well {
-            walk.conclude(Health::Broken, WalkCause::FailingCall, None);
-        }
     }
     walks
 }

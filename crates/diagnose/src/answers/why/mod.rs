@@ -1,22 +1,32 @@
 //! Why a Service or some pods turn callers away: each port, from the caller to the socket.
 
+mod at_address;
 mod calls;
 mod cause;
 mod evidence;
 mod from;
+mod host_name;
+mod node;
 mod pods;
 mod policies;
+mod port;
+mod referrer;
 mod service;
+mod target;
 mod traffic_policy;
 mod walk;
 
-use portwatch_model::{ObjectKey, ObjectKind, ObjectRef, Pod};
+use portwatch_model::{ObjectKey, ObjectKind, Pod};
 
+pub use self::at_address::{AtAddress, PodsToRead};
 pub use self::cause::WalkCause;
 pub use self::evidence::Evidence;
 pub use self::from::OneCaller;
+pub use self::host_name::HostName;
+pub use self::referrer::{Referred, for_host, for_webhook};
+pub use self::target::{Target, arguments, candidates, is_known};
 pub use self::walk::{Health, Walk};
-use super::sight::{Asked, Sight, doubt_about};
+use super::sight::{Asked, Sight, Weight, doubt_about};
 use crate::facts::ownership::runs;
 use crate::facts::way::Way;
 
@@ -30,42 +40,62 @@ pub struct Why {
 }
 
 /// None if there is no such Service, or no pod of such an object.
-pub fn why(evidence: &Evidence, object: &ObjectRef) -> Option<Why> {
-    answer(evidence, object, None)
+pub fn why(evidence: &Evidence, target: impl Into<Target>) -> Option<Why> {
+    answer(evidence, target.into(), None)
 }
 
 /// The same for the way of one caller.
-pub fn why_from(evidence: &mut Evidence, object: &ObjectRef, from: &OneCaller) -> Option<Why> {
+pub fn why_from(
+    evidence: &mut Evidence,
+    target: impl Into<Target>,
+    from: &OneCaller,
+) -> Option<Why> {
     evidence.callers_nodes = Some(from.pods.iter().map(|it| it.node.clone()).collect());
-    answer(evidence, object, Some(from))
+    answer(evidence, target.into(), Some(from))
 }
 
-fn answer(evidence: &Evidence, object: &ObjectRef, from: Option<&OneCaller>) -> Option<Why> {
+fn answer(evidence: &Evidence, target: Target, from: Option<&OneCaller>) -> Option<Why> {
+    let Target {
+        object,
+        focus,
+        found_as,
+    } = &target;
     let (view, key) = (evidence.view, object.key());
     let (mut walks, pods) = match object.kind {
-        ObjectKind::Service => service::walks(evidence, view.services.get(&object.key())?),
+        ObjectKind::Service => service::walks(evidence, view.services.get(&key)?, focus),
+        ObjectKind::Node => (node::walks(evidence, &key, focus)?, Vec::new()),
+        ObjectKind::Address => (vec![node::of_address(&key, focus)], Vec::new()),
         _ => {
             let pods = Vec::from_iter(evidence.pods.iter().filter(|it| runs(object, &it.id)));
-            (pods::walks(evidence, object, &pods)?, pods)
+            (pods::walks(evidence, object, &pods, focus)?, pods)
         }
     };
-    let mut sight = Sight::of_nodes(view, Asked::Callers, |node| {
-        pods.iter().any(|pod| pod.node == node.name)
+    let mut sight = Sight::of_nodes(view, Asked::Callers, |node| match object.kind {
+        ObjectKind::Node => node.name == object.name,
+        ObjectKind::Address => true,
+        _ => pods.iter().any(|pod| pod.node == node.name),
     });
     if let Some(from) = from {
-        walks = from::narrow(evidence, from, &key, &pods, walks);
+        walks = from::narrow(evidence, from, &target, &pods, walks);
         sight.note_unread_kinds(view);
     } else {
-        let is_caller = |way: &Way| {
-            object.kind != ObjectKind::Service
+        let is_own = |way: &Way| {
+            let is_whole_workload = object.kind != ObjectKind::Service && !focus.has_port();
+            is_whole_workload
                 && way
                     .caller
                     .pod()
                     .is_some_and(|it| calls::is_among(it, &pods))
         };
         let mut ways = evidence.ways();
-        ways.retain(|it| is_caller(it) || calls::is_for(evidence, it, &key, &pods));
-        walks.extend(calls::walks(evidence, &key, &ways));
+        ways.retain(|it| is_own(it) || calls::is_for(evidence, it, &target, &pods));
+        walks.extend(match object.kind {
+            ObjectKind::Address => calls::breaks(evidence, &key, &ways),
+            _ => calls::walks(evidence, &key, &ways),
+        });
+    }
+    if let Some((first, found_as)) = walks.first_mut().zip(found_as.clone()) {
+        first.facts.insert(0, found_as);
     }
     sight.note_failing_calls(view, &key.namespace);
     let mut why = Why {
@@ -108,6 +138,24 @@ impl Why {
             walks: vec![walk],
             sight,
         }
+    }
+
+    /// Of an Ingress or a webhook configuration. `answers` are those about its targets.
+    pub fn of_referrer(referred: Referred, answers: Vec<Why>) -> Why {
+        let mut sight = Sight::default();
+        sight.add(Weight::Remark, referred.caveat().into());
+        let mut all = Why {
+            object: referred.object,
+            from: None,
+            walks: referred.walks,
+            sight,
+        };
+        for answer in answers {
+            all.from = answer.from;
+            all.walks.extend(answer.walks);
+            all.sight.extend(answer.sight);
+        }
+        all
     }
 
     /// Whether it lists calls that keep failing, and that may be optional.

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use portwatch_model::cluster::{ClusterView, Service, ServicePort};
-use portwatch_model::{Direction, Pod, Port, Protocol};
+use portwatch_model::{Direction, ObjectKind, Pod, Port, Protocol};
 
 use super::cause::WalkCause;
+use super::target::Target;
 use super::walk::{Health, Walk};
 use crate::Audience;
 use crate::facts::policy::{Admission, Attempt, Denials, End, Passage};
@@ -20,6 +21,7 @@ pub(super) struct Crossing<'a> {
     pub(super) callers: Vec<End<'a>>,
     /// The pods of what is asked about.
     pub(super) pods: &'a [&'a Pod],
+    pub(super) target: &'a Target,
 }
 
 /// Keeps one of each set of pods that policies treat alike, and a second in case that one is the other end itself.
@@ -39,7 +41,20 @@ impl<'a> Crossing<'a> {
     /// Each with its own port.
     fn callees(&self, walk: &Walk, protocol: Protocol, port: Port) -> Vec<(End<'a>, Port)> {
         let pods = self.pods.iter().copied();
-        let Some(service) = self.view.services.get(&walk.object) else {
+        let focus = &self.target.focus;
+        if let (ObjectKind::Node | ObjectKind::Address, Some(ip)) =
+            (&walk.object.kind, focus.address)
+        {
+            return vec![(self.end_at(ip), port)];
+        }
+        let service = self.view.services.get(&walk.object);
+        let Some(service) = service.filter(|it| !focus.bypasses(it) || it.selector.is_empty())
+        else {
+            let port = focus
+                .ports
+                .port
+                .filter(|_| service.is_some())
+                .unwrap_or(port);
             return distinct(pods).into_iter().map(|it| (it, port)).collect();
         };
         let Some(entry) = service
@@ -69,24 +84,24 @@ impl<'a> Crossing<'a> {
         all.into_iter().map(behind_service).collect()
     }
 
+    /// The node or pod that has the address, or else the bare address.
+    fn end_at(&self, ip: IpAddr) -> End<'a> {
+        let known = self.view.last_maps().find_map(|(node, map)| {
+            if node.addresses.contains(&ip) {
+                return Some(End {
+                    node: Some(&node.name),
+                    ..End::default()
+                });
+            }
+            let mut pods = map.pods.iter();
+            let pod = pods.find(|it| it.addresses().any(|own| own == ip))?;
+            Some(End::mapped(pod, &node.name))
+        });
+        known.unwrap_or_default().with_address(ip)
+    }
+
     /// Those of a Service with no selector.
     fn endpoints(&self, service: &Service, entry: &ServicePort) -> Vec<(End<'a>, Port)> {
-        let at = |ip: IpAddr| {
-            let mut maps = self.view.last_maps();
-            maps.find_map(|(node, map)| {
-                if node.addresses.contains(&ip) {
-                    return Some(End {
-                        node: Some(&node.name),
-                        ..End::default()
-                    });
-                }
-                let pod = map
-                    .pods
-                    .iter()
-                    .find(|it| it.addresses().any(|own| own == ip))?;
-                Some(End::mapped(pod, &node.name))
-            })
-        };
         let endpoints = self.view.slices_of(service).flat_map(|slice| {
             let target = slice.port_for(entry);
             slice
@@ -94,8 +109,9 @@ impl<'a> Crossing<'a> {
                 .iter()
                 .filter_map(move |it| Some((it.ip, target?)))
         });
-        let end = |(ip, port)| (at(ip).unwrap_or_default().with_address(ip), port);
-        endpoints.map(end).collect()
+        endpoints
+            .map(|(ip, port)| (self.end_at(ip), port))
+            .collect()
     }
 
     /// Adds the verdict to a step. A call that `has_worked` outweighs a doubt.

@@ -2,48 +2,61 @@
 
 use std::collections::BTreeSet;
 
-use portwatch_model::cluster::Service;
+use portwatch_model::cluster::{Service, ServicePort};
 use portwatch_model::{CauseName, Pod, Reason};
 
 use super::cause::WalkCause;
 use super::evidence::Evidence;
+use super::port::{STANDBY, of_port};
+use super::target::{Focus, pod_ports};
 use super::traffic_policy;
 use super::walk::{Health, Walk, readiness};
 use crate::Draft;
-use crate::facts::judged_ports::judged_ports;
 use crate::facts::routes::{Backend, Route};
 use crate::facts::serving::{Gap, Miss};
 use crate::findings::common::advice::{lacking_name, look_at_unready, name_the_port};
+use crate::findings::common::missing_port::{call_another, port_numbers};
 use crate::wording::phrases::{capitalised, listed, selector};
-
-pub(super) const STANDBY: &str =
-    "Another pod of a headless Service serves, so a closed port may be a standby's.";
 
 /// With the pods that they depend on.
 pub(super) fn walks<'a>(
     evidence: &Evidence<'a>,
     service: &'a Service,
+    focus: &Focus,
 ) -> (Vec<Walk>, Vec<&'a Pod>) {
     let selected = evidence.pods.iter().filter(|it| {
         !it.finished && !it.terminating && service.selects(&it.id.namespace, &it.id.labels)
     });
-    let (selected, routes) = (Vec::from_iter(selected), evidence.routes(service));
+    let (selected, ports) = (Vec::from_iter(selected), evidence.ports(service, focus));
+    if let Some(walk) = refusal(evidence, service, focus, &ports, &selected) {
+        return (vec![walk], selected);
+    }
+    let routes = evidence.routes(service, focus);
     let mut walks = Vec::from_iter(
         routes
             .iter()
-            .map(|route| along(evidence, route, selected.len(), &|_| true)),
+            .map(|route| along(evidence, route, focus, selected.len(), &|_| true)),
     );
-    let is_unrouted = judged_ports(evidence.view, service)
-        .into_iter()
-        .any(|port| routes.iter().all(|route| route.port != port));
+    let is_unrouted = ports
+        .iter()
+        .any(|port| routes.iter().all(|route| route.port != *port));
     if is_unrouted || routes.is_empty() {
         walks.push(without_routes(evidence, service, &selected));
     }
     if let Some(first) = walks.first_mut() {
         first.facts.extend(evidence.down_nodes(&selected));
     }
-    walks.extend(evidence.unjudged_ports(service));
-    walks.extend(traffic_policy::walks(evidence, service, &routes));
+    walks.extend(
+        evidence
+            .unjudged_ports(service)
+            .filter(|_| !focus.has_port()),
+    );
+    walks.extend(traffic_policy::walks(
+        evidence,
+        service,
+        &focus.entry,
+        &routes,
+    ));
 
     let backends = || routes.iter().flat_map(|route| &route.backends);
     let called = BTreeSet::from_iter(backends().map(|it| it.pod));
@@ -70,19 +83,76 @@ pub(super) fn walks<'a>(
                 && (finding.cause == CauseName::MANY_PORTS
                     || backends().any(|it| it.pod == pod.id.name && is_on_port(it)))
     };
+    // A Service's finding has its own port, its NodePort or the pods'.
+    let is_in_focus = |finding: &Draft| {
+        let is_its = |own: &&ServicePort| {
+            let numbers = pod_ports(evidence.view, service, own).chain(own.node_port);
+            finding.protocol == Some(own.protocol)
+                && numbers.chain([own.port]).any(|it| finding.port == Some(it))
+        };
+        !focus.has_port() || finding.port.is_none() || ports.iter().any(is_its)
+    };
     evidence.add_warnings(&mut walks, |finding| {
         let pod = pods
             .iter()
             .find(|it| finding.owner.pod_uid() == Some(&it.id.uid));
-        finding.on.key() == service.object.key()
+        finding.on.key() == service.object.key() && is_in_focus(finding)
             || pod.is_some_and(|pod| is_in_the_way(finding, pod))
     });
     (walks, pods)
 }
 
+/// The one step of an answer in which the Service has no such port, or no such IP family.
+fn refusal(
+    evidence: &Evidence,
+    service: &Service,
+    focus: &Focus,
+    ports: &[&ServicePort],
+    selected: &[&Pod],
+) -> Option<Walk> {
+    let port = focus.ports.port.filter(|_| !service.is_external_name)?;
+    let (key, protocol) = (service.object.key(), focus.protocol());
+    let mut walk = Walk::of(
+        &key,
+        format!("port {port}/{protocol}"),
+        Some((protocol, port)),
+    );
+    if let Some(ip) = focus.address.filter(|it| !service.families.include(*it)) {
+        let family = if ip.is_ipv4() { "IPv4" } else { "IPv6" };
+        let fix = "Call an address of the other IP family, or set the Service's ipFamilyPolicy to PreferDualStack.";
+        let fact = format!("The Service does not serve {family}.");
+        return Some(walk.with(
+            fact,
+            Health::Broken,
+            WalkCause::OtherFamily,
+            Some(fix.into()),
+        ));
+    }
+    if !ports.is_empty() {
+        return None;
+    }
+    if focus.bypasses(service) {
+        let mut walk = of_port(evidence, &key, selected, focus, protocol, port)?;
+        let fact = "The Service is headless, so its callers dial this port of its pods, whatever its targetPort says.";
+        walk.facts.insert(0, fact.into());
+        return Some(walk);
+    }
+    walk.facts.push(format!(
+        "The Service has no such port. It has only {}.",
+        port_numbers(service)
+    ));
+    walk.facts.extend(evidence.listeners(selected));
+    let fix = call_another(service, protocol, port);
+    walk.conclude(Health::Broken, WalkCause::NoSuchPort, Some(fix));
+    Some(walk)
+}
+
 fn without_routes(evidence: &Evidence, service: &Service, selected: &[&Pod]) -> Walk {
     let mut walk = Walk::of(&service.object.key(), String::new(), None);
     let doubt = match selected {
+        _ if service.is_external_name => {
+            "It is an ExternalName Service: a name in DNS for another host. Ask about that host."
+        }
         [] if service.selector.is_empty() => {
             "It has no selector, and no Ready endpoint that portwatch can follow."
         }
@@ -110,6 +180,7 @@ fn without_routes(evidence: &Evidence, service: &Service, selected: &[&Pod]) -> 
 pub(super) fn along(
     evidence: &Evidence,
     route: &Route,
+    focus: &Focus,
     selected: usize,
     wanted: &dyn Fn(&str) -> bool,
 ) -> Walk {
@@ -162,8 +233,8 @@ pub(super) fn along(
         ));
     }
     let backends = Vec::from_iter(route.backends.iter().filter(|it| wanted(it.pod)));
-    if let Some(miss) = evidence.follow(&mut walk, &backends)
-        && !evidence.excuses_as_idle(&mut walk, &backends)
+    if let Some(miss) = evidence.follow(&mut walk, &backends, focus)
+        && (focus.has_port() || !evidence.excuses_as_idle(&mut walk, &backends))
     {
         judge(evidence, route, &backends, miss, &mut walk);
     }

@@ -6,11 +6,17 @@ use portwatch_model::cluster::{Node, Service};
 
 use super::cause::WalkCause;
 use super::evidence::Evidence;
+use super::target::Entry;
 use super::walk::{Health, Walk};
 use crate::facts::routes::Route;
 use crate::wording::phrases::name_nodes;
 
-pub(super) fn walks(evidence: &Evidence, service: &Service, routes: &[Route]) -> Vec<Walk> {
+pub(super) fn walks(
+    evidence: &Evidence,
+    service: &Service,
+    entry: &Entry,
+    routes: &[Route],
+) -> Vec<Walk> {
     let with_pod = BTreeSet::from_iter(routes.iter().flat_map(|it| &it.backends).map(|it| it.node));
     let without = evidence
         .view
@@ -23,11 +29,18 @@ pub(super) fn walks(evidence: &Evidence, service: &Service, routes: &[Route]) ->
     if service.is_headless || with_pod.is_empty() || without.is_empty() {
         return Vec::new();
     }
-    let internal = service
-        .is_internally_local
+    let is_from_inside = matches!(entry, Entry::Any | Entry::Inside);
+    let internal = (service.is_internally_local && is_from_inside)
         .then(|| internal(evidence, service, &without));
-    let external =
-        (service.is_externally_local && callers.is_none()).then(|| external(service, &without));
+    let external = match entry {
+        _ if !service.is_externally_local || callers.is_some() => None,
+        Entry::Inside | Entry::Endpoints => None,
+        Entry::Any | Entry::Balancer => Some(external(service, &without, None)),
+        Entry::Node(name) => {
+            let node = without.iter().find(|it| it.name == *name);
+            node.map(|it| external(service, &[it], Some(name)))
+        }
+    };
     internal.into_iter().chain(external).collect()
 }
 
@@ -67,7 +80,8 @@ fn internal(evidence: &Evidence, service: &Service, without: &[&Node]) -> Walk {
     walk
 }
 
-fn external(service: &Service, without: &[&Node]) -> Walk {
+/// `called` is the node whose address is dialled, if that is known.
+fn external(service: &Service, without: &[&Node], called: Option<&str>) -> Walk {
     let walk = Walk::of(
         &service.object.key(),
         "externalTrafficPolicy Local".into(),
@@ -80,11 +94,8 @@ fn external(service: &Service, without: &[&Node]) -> Walk {
         )
     };
     let is_called = |node: &&&Node| {
-        service
-            .external_ips
-            .iter()
-            .chain(&service.balancer_ips)
-            .any(|ip| node.addresses.contains(ip))
+        let mut addresses = service.external_ips.iter().chain(&service.balancer_ips);
+        called == Some(&node.name) || addresses.any(|ip| node.addresses.contains(ip))
     };
     match names(without.iter().filter(is_called)) {
         Some(nodes) => {

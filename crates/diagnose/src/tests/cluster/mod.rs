@@ -27,6 +27,7 @@ mod shadows;
 mod tenants;
 mod why;
 mod why_evidence;
+mod why_forms;
 
 use std::sync::Arc;
 
