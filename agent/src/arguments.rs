@@ -6,7 +6,7 @@ use std::path::Path;
 use clap::{CommandFactory, Parser};
 use portwatch_model::printable;
 
-use crate::{kubectl, linux};
+use crate::{kubectl, linux, password};
 
 /// Names who holds the port when a pod or a process cannot bind it.
 ///
@@ -29,10 +29,13 @@ pub(crate) enum Command {
 }
 
 pub(crate) fn parse(arguments: Vec<OsString>) -> anyhow::Result<Command> {
-    match Cli::try_parse_from(with_command_first(arguments)) {
+    match Cli::try_parse_from(with_command_first(arguments.clone())) {
         Ok(cli) => Ok(cli.command),
         Err(error) if !error.use_stderr() => error.exit(),
-        Err(error) => Err(anyhow::Error::msg(one_line(&error.to_string()))),
+        Err(error) => {
+            let error = password::hide(error.to_string(), &arguments);
+            Err(anyhow::Error::msg(one_line(&error)))
+        }
     }
 }
 

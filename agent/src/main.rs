@@ -9,6 +9,7 @@ mod kubectl;
 )]
 mod linux;
 mod output;
+mod password;
 mod runtime;
 mod status;
 

@@ -49,3 +49,31 @@ fn each_mistake_is_named_in_one_line() {
         );
     }
 }
+
+#[test]
+fn no_refusal_quotes_a_password() {
+    for arguments in [
+        "why URL",
+        "why URL/x@y",
+        "why db URL",
+        "why db --from URL",
+        "why db --from=URL",
+        "findings URL",
+        "peers URL",
+        "URL",
+    ] {
+        let arguments = arguments.replace("URL", "postgres://app:sesame@db.shop:5432/orders");
+        let mut command = Command::new(env!("CARGO_BIN_EXE_portwatch"));
+        command
+            .args(arguments.split(' '))
+            .env_clear()
+            .env("HOME", "/nonexistent");
+        let output = command.output().unwrap();
+        let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert_eq!(output.status.code(), Some(2), "{arguments}: {said}");
+        assert!(
+            said.starts_with("portwatch: ") && !said.contains("sesame"),
+            "{arguments}: {said}"
+        );
+    }
+}

@@ -36,7 +36,7 @@ pub(crate) enum Command {
     Who(who::Args),
     /// Show who calls a Service, a pod, a workload or a node, and what it calls
     Peers(peers::Args),
-    /// Follow each port of a Service, a pod or a workload from the caller to the socket
+    /// Explain why calls to an address, a name, a URL or an object fail
     Why(why::Args),
     /// Print a NetworkPolicy that admits the callers that were seen
     Policy(policy::Args),

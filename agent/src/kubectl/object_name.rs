@@ -4,6 +4,8 @@ use std::str::FromStr;
 
 use portwatch_model::{ObjectKind, ObjectRef, WorkloadKind, printable};
 
+use crate::password::refuse_url;
+
 /// Each kind, with its short name.
 const KINDS: [(ObjectKind, &str); 11] = [
     (ObjectKind::Service, "svc"),
@@ -53,6 +55,9 @@ pub(super) fn spells(word: &str, kind: &ObjectKind) -> bool {
     if *kind == ObjectKind::NetworkPolicy {
         return ["networkpolicy", "networkpolicies", "netpol"].contains(&bare.as_str());
     }
+    if *kind == ObjectKind::Ingress && bare == "ing" {
+        return true;
+    }
     let singular = kind.as_str().to_lowercase();
     bare.strip_prefix(&singular)
         .is_some_and(|rest| ["", "s", "es"].contains(&rest))
@@ -75,7 +80,7 @@ impl FromStr for ObjectName {
     type Err = String;
 
     fn from_str(text: &str) -> Result<ObjectName, String> {
-        let text = printable(text.trim().as_bytes());
+        let text = printable(refuse_url(text)?.trim().as_bytes());
         let (kind, name) = match text.split_once('/') {
             Some((word, name)) => (Some(kind(word)?), name),
             None => (None, text.as_str()),

@@ -26,6 +26,7 @@ use crate::status;
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// Only what concerns this object: NAME, KIND/NAME, node/NAME or NAMESPACE/NAME
+    #[arg(value_parser = crate::password::refuse_url)]
     name: Option<String>,
     /// Also the Warnings that closed within this time, such as 12h
     #[arg(long, value_name = "TIME", value_parser = duration)]

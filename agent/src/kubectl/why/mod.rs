@@ -1,34 +1,36 @@
-//! `portwatch why KIND/NAME`
+//! `portwatch why DESTINATION`
 
+mod destination;
+mod lookup;
+mod report;
+
+use std::collections::BTreeSet;
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
 use portwatch_cluster::{Cluster, MapPart};
 use portwatch_diagnose::answers::{
-    Asked, Evidence, Health, OneCaller, Sight, Walk, WalkCause, Why, why, why_from,
+    Asked, Evidence, Health, OneCaller, Sight, Target, Why, why, why_from,
 };
 use portwatch_model::cluster::{ClusterView, Coverage};
-use portwatch_model::{ObjectKind, ObjectRef, Pod, Severity};
-use serde_json::{Value, json};
+use portwatch_model::{ObjectKind, Pod};
 
+use self::destination::{Destination, Place};
+use self::lookup::{Lookup, Meant, Pods};
 use super::object_name::{CallerName, ObjectName};
 use super::source::{
-    Forbidden, Source, explain, list_workloads, namespace_of, read_for_findings, read_ports,
+    Forbidden, Source, list_workloads, namespace_of, read_for_findings, read_ports,
 };
 use crate::output::Output;
-use crate::output::json::object_json;
 use crate::output::terminal::Terminal;
 use crate::status::FAILED;
-
-const OUT_OF_SIGHT: &str = "Firewalls show only once they drop a call, and so do NetworkPolicies, unless --from names the caller. portwatch cannot see load balancers, a mesh's routes, or what a server answers.";
 
 /// The flags of `why`.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// A Service, a pod or a workload, such as service/web or deploy/web
-    #[arg(value_name = "KIND/NAME")]
-    object: ObjectName,
-    /// Its namespace [default: the context's]
+    /// What the error message has, such as 10.96.4.7:5432, db.shop:5432 or a URL. Or a Service, pod, workload, Ingress or webhook, such as service/db:5432 or deploy/web
+    destination: String,
+    /// The namespace of an object or a short name [default: the context's]
     #[arg(short = 'n', long, value_name = "NAME")]
     namespace: Option<String>,
     /// Follow one caller's way: a pod or a workload, such as deploy/web, or NAMESPACE/pod/NAME in another namespace
@@ -42,74 +44,78 @@ pub(crate) struct Args {
 
 pub(super) async fn run(
     Args {
-        object,
+        destination,
         namespace,
         from,
         source,
         output,
     }: Args,
 ) -> anyhow::Result<ExitCode> {
-    if object.kind == Some(ObjectKind::Node) {
-        bail!(
-            "why takes a Service, a pod or a workload; for a node, try `findings node/{}`",
-            object.name
-        );
-    }
+    let destination: Destination = destination.parse().map_err(anyhow::Error::msg)?;
     let cluster = source.cluster().await?;
     let namespace = namespace_of(namespace, &cluster)?;
 
-    // Only the record tells of the calls that work.
-    let nodes = source.filter(if from.is_some() {
-        MapPart::Whole
-    } else {
-        MapPart::WithoutCalls
-    });
-    let (view, pods) = tokio::join!(read_ports(&cluster, nodes), cluster.list_pods(&namespace));
-    let (mut view, pods) = (view?, pods.map_err(|error| explain(error, "pods"))?);
-    read_for_findings(&cluster, Some(&namespace), &mut view).await?;
+    // Only the record tells of the calls that work, and of the pods that had an address.
+    let part = match from.is_some() || matches!(destination.place, Place::Address(_)) {
+        true => MapPart::Whole,
+        false => MapPart::WithoutCalls,
+    };
+    let mut view = read_ports(&cluster, source.filter(part)).await?;
+    view.maps.retain(|node, _| view.nodes.contains_key(node));
+    let mut pods = Pods::default();
+    let mut lookup = Lookup {
+        cluster: &cluster,
+        view: &view,
+        namespace: &namespace,
+        pods: &mut pods,
+    };
+    let meant = lookup.find(destination).await?;
+    let (targets, own) = match &meant {
+        Meant::One(target) => (vec![target.clone()], None),
+        Meant::Referrer(referred) => (referred.targets.clone(), None),
+        Meant::Podless(..) => (Vec::new(), Some(namespace.as_str())),
+    };
+    let namespaces = BTreeSet::from_iter(targets.iter().map(Target::namespace).chain(own));
+    let only = namespaces
+        .first()
+        .filter(|it| namespaces.len() == 1 && !it.is_empty());
+    if !namespaces.is_empty() {
+        read_for_findings(&cluster, only.copied(), &mut view).await?;
+    }
     if from.is_some() && view.coverage.lacks(Coverage::POLICIES) {
         return Err(Forbidden(Coverage::POLICIES.into()).into());
     }
-    view.maps.retain(|node, _| view.nodes.contains_key(node));
-    let evidence = Evidence::new(&view, &namespace, &pods);
-    let callers = cluster.pods_at(&evidence.unnamed_callers()).await;
-    let mut evidence = evidence.knowing(&callers);
-
-    let candidates = object.candidates(&namespace);
-    let answer = match from {
+    for namespace in &namespaces {
+        pods.read(&cluster, namespace).await?;
+    }
+    let caller = match from {
         Some(from) => {
             let home = namespace_of(from.namespace.or(Some(namespace.clone())), &cluster)?;
-            let strangers = match home == namespace {
-                true => None,
-                false => Some(
-                    cluster
-                        .list_pods(&home)
-                        .await
-                        .map_err(|error| explain(error, "pods"))?,
-                ),
-            };
-            let caller = find_caller(
-                &cluster,
-                &from.object,
-                &home,
-                strangers.as_ref().unwrap_or(&pods),
-            )
-            .await?;
-            candidates
-                .iter()
-                .find_map(|it| why_from(&mut evidence, it, &caller))
+            pods.read(&cluster, &home).await?;
+            Some(find_caller(&cluster, &from.object, &home, pods.of(&home)).await?)
         }
-        None => candidates.iter().find_map(|it| why(&evidence, it)),
+        None => None,
     };
-    let answer = match answer {
-        Some(answer) => answer,
-        None => without_pods(&view, &candidates, &object)?,
+    let mut answers = Vec::new();
+    for namespace in namespaces {
+        let evidence = Evidence::new(&view, namespace, pods.of(namespace));
+        let callers = cluster.pods_at(&evidence.unnamed_callers()).await;
+        let mut evidence = evidence.knowing(&callers);
+        for target in targets.iter().filter(|it| it.namespace() == namespace) {
+            let answer = match &caller {
+                Some(caller) => why_from(&mut evidence, target.clone(), caller),
+                None => why(&evidence, target.clone()),
+            };
+            answers.push(answer.with_context(|| format!("{} has just gone", target.object.key()))?);
+        }
+    }
+    let answer = match meant {
+        Meant::One(_) => answers.pop().context("there is nothing to follow")?,
+        Meant::Referrer(referred) => Why::of_referrer(referred, answers),
+        Meant::Podless(name, hint) => without_pods(&view, &namespace, &name, hint)?,
     };
-    let data = || {
-        let steps: Value = answer.walks.iter().map(to_json).collect();
-        json!({"object": object_json(&answer.object), "from": answer.from.as_ref().map(object_json), "health": answer.health().as_str(), "steps": steps})
-    };
-    output.print(&answer.sight, data, || Ok(text(&answer)))?;
+    let text = || Ok(report::text(&answer, Terminal::stdout()));
+    output.print(&answer.sight, || report::to_json(&answer), text)?;
     Ok(ExitCode::from(match answer.health() {
         Health::Well => 0,
         Health::Broken => 1,
@@ -153,13 +159,14 @@ async fn find_caller<'a>(
 /// A workload that has no pod turns everyone away. Anything else is a wrong name.
 fn without_pods(
     view: &ClusterView,
-    candidates: &[ObjectRef],
+    namespace: &str,
     given: &ObjectName,
+    hint: Option<String>,
 ) -> anyhow::Result<Why> {
     if view.coverage.lacks_services() {
         bail!("there is no such pod or workload, and you may not list services");
     }
-    for object in candidates {
+    for object in given.candidates(namespace) {
         if view.workloads.contains_key(&object.key()) {
             return Ok(Why::without_pods(
                 object.key(),
@@ -177,10 +184,7 @@ fn without_pods(
             );
         }
     }
-    let namespace = candidates
-        .first()
-        .and_then(|it| it.namespace.as_deref())
-        .unwrap_or_default();
+    let hint = hint.map(|it| format!("; {it}")).unwrap_or_default();
     let kind = given
         .kind
         .as_ref()
@@ -195,57 +199,7 @@ fn without_pods(
         ""
     };
     bail!(
-        "there is no {kind} \"{}\"{running} in namespace {namespace}",
+        "there is no {kind} \"{}\"{running} in namespace {namespace}{hint}",
         given.name
     )
-}
-
-fn to_json(walk: &Walk) -> Value {
-    json!({
-        "object": object_json(&walk.object),
-        "title": walk.title,
-        "protocol": walk.port.map(|(protocol, _)| protocol.as_str()),
-        "port": walk.port.map(|(_, port)| port.get()),
-        "health": walk.health.as_str(),
-        "cause": walk.cause.map_or("", WalkCause::as_str),
-        "facts": walk.facts,
-        "fix": walk.fix,
-    })
-}
-
-fn text(answer: &Why) -> String {
-    let mut lines = Vec::new();
-    for walk in &answer.walks {
-        let mut title = if walk.title.is_empty() {
-            walk.object.to_string()
-        } else {
-            format!("{}, {}", walk.object, walk.title)
-        };
-        if let Some(from) = answer.from.as_ref().filter(|it| **it != walk.object) {
-            title = format!("{from} calls {title}");
-        }
-        lines.push(if walk.health == Health::Broken {
-            Terminal::stdout().paint(&title, Severity::Warning)
-        } else {
-            title
-        });
-        lines.extend(walk.facts.iter().map(|fact| format!("  {fact}")));
-        lines.extend(walk.fix.clone());
-    }
-    match answer.health() {
-        Health::Well if answer.has_optional_calls() => {
-            lines.push("portwatch found no break. The calls that are listed keep failing, and may be optional.".into())
-        }
-        Health::Well if answer.sight.is_whole() => {
-            lines.push(format!("All is well as far as the sockets. {OUT_OF_SIGHT}"))
-        }
-        Health::Well => lines.push(format!(
-            "All is well as far as the sockets, but for what the notes leave out. {OUT_OF_SIGHT}"
-        )),
-        Health::Unknown => {
-            lines.push("portwatch found no break, but cannot see all of the way.".into())
-        }
-        Health::Broken => {}
-    }
-    lines.join("\n") + "\n"
 }
