@@ -283,7 +283,7 @@ fn findings_and_notes_go_to_their_files_and_lines_in_each_format() {
         "{output}"
     );
     assert!(
-        notes.ends_with("1 problem found in 3 objects. Passed over 1 of them: 1 Secret.\n"),
+        notes.ends_with("1 problem found in 3 objects. Did not check 1 of them: 1 Secret.\n"),
         "{notes}"
     );
 

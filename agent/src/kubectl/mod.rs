@@ -28,7 +28,7 @@ use crate::output::progress;
 /// The commands of kubectl's plugin.
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
-    /// Show what is wrong in the cluster now, or was
+    /// Show what is wrong in the cluster now, or earlier with --since
     Findings(findings::Args),
     /// Show the host ports of every node, or of one
     Map(map::Args),

@@ -82,7 +82,7 @@ fn yaml(drafted: &Drafted, direction: Direction) -> anyhow::Result<String> {
     };
     let mut comments = vec![
         format!("It admits {calls} that portwatch has seen {span}."),
-        "It may lack UDP and SCTP, which are not seen when they work, and calls that are rarer than that, such as a weekly job's.".into(),
+        "It may lack UDP and SCTP, which are not seen when they work, and calls that were not made in that time, such as a weekly job's.".into(),
     ];
     comments.extend(drafted.sight.notes(Weight::Caveat).cloned());
     comments.extend(drafted.remarks.iter().cloned());

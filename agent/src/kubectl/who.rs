@@ -87,7 +87,7 @@ fn on_pod_network(view: &ClusterView, query: PortQuery) -> String {
         return "For what pods listen on in their own networks, add --pod-network.".into();
     }
     format!(
-        "On the pod network it is a port of {}. For those and the pods, add --pod-network.",
+        "On the pod network it is a port of {}. To list Services and pods, add --pod-network.",
         name_nodes(&services)
     )
 }

@@ -129,7 +129,7 @@ pub(crate) struct Common {
     /// With "off", write nothing to the cluster: logs and metrics only
     #[arg(long, env = "PORTWATCH_EVENTS", default_value = "on")]
     pub(crate) events: Switch,
-    /// Also keep rivals for a host port, host processes and callers' addresses out of Events
+    /// In Events, hide host processes, callers' addresses and port holders of other namespaces
     #[arg(long, env = "PORTWATCH_REDACT")]
     pub(crate) redact: bool,
     #[command(flatten)]

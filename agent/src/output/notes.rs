@@ -7,7 +7,7 @@ pub(crate) fn refuse_gaps(sight: &Sight, claim: &str) -> anyhow::Result<()> {
     let gaps = Vec::from_iter(sight.notes(Weight::Gap).map(String::as_str));
     anyhow::ensure!(
         gaps.is_empty(),
-        "cannot {claim}. {} Give --allow-unseen to go by the rest.",
+        "cannot {claim}. {} Add --allow-unseen to answer from what portwatch can see.",
         gaps.join(" ")
     );
     Ok(())

@@ -114,7 +114,7 @@ impl Report<'_> {
         match self.input.passed_over.values().sum::<usize>() {
             0 => summary,
             count => format!(
-                "{summary} Passed over {count} of them: {}.",
+                "{summary} Did not check {count} of them: {}.",
                 joined(kinds, ", ")
             ),
         }

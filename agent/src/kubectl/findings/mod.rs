@@ -31,7 +31,7 @@ pub(crate) struct Args {
     /// Also the Warnings that closed within this time, such as 12h
     #[arg(long, value_name = "TIME", value_parser = duration)]
     since: Option<Duration>,
-    /// List what is silenced in place of the rest, each with the rule that does it
+    /// List only silenced findings, each with the rule that silences it
     #[arg(long, conflicts_with_all = ["since", "exit_code"])]
     silenced: bool,
     /// Go on, and print each finding as it opens and closes

@@ -127,7 +127,7 @@ impl Report<'_> {
             _ if self.answer.coverage.unread.contains_key(&Unread::Sample) => {
                 "That is a sample.".into()
             }
-            Some(asked) if asked < watched => format!("That covers the {} before.", span(asked)),
+            Some(asked) if asked < watched => format!("Covers the preceding {}.", span(asked)),
             _ => format!(
                 "Calls had been watched for {} by then, since {}.",
                 span(watched),

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::output::json::object_json;
 use crate::output::terminal::{Style, Terminal};
 
-const OUT_OF_SIGHT: &str = "Firewalls show only once they drop a call, and so do NetworkPolicies, unless --from names the caller. portwatch cannot see load balancers, a mesh's routes, or what a server answers.";
+const OUT_OF_SIGHT: &str = "Firewalls and NetworkPolicies are noticed only once they drop a call, but --from checks the policies for one caller. portwatch cannot see load balancers, a mesh's routes, or what a server answers.";
 
 pub(super) fn to_json(answer: &Why) -> Value {
     json!({

@@ -37,7 +37,7 @@ pub(crate) struct Args {
     /// Put an Event on the Node when its host ports change, at most once a minute
     #[arg(long, env = "PORTWATCH_MAP_EVENTS")]
     map_events: bool,
-    /// Give listeners on the pod network a series too
+    /// Export metrics for listeners on the pod network too
     #[arg(long, env = "PORTWATCH_POD_LISTENERS")]
     pod_listeners: bool,
     /// With "off", keep who calls whom out of the PortMap

@@ -55,17 +55,18 @@ impl Remark {
                 format!("Its podSelector also selects {names}, whose calls are included.")
             }
             Remark::AdmitsToo => format!(
-                "It also admits {names}, which no stable label tells from a peer that was seen."
+                "It also admits {names}, because no stable label separates them from a peer that \
+                 was seen."
             ),
             Remark::Failed => format!("Left out, since those calls never worked: {names}."),
             Remark::OwnNode => format!(
-                "No rule admits {names}, since a pod's own node may always call it. That ends if the pod moves."
+                "No rule admits {names}, since calls from a pod's own node are always allowed. From another node, this policy would deny them."
             ),
             Remark::Node => format!(
-                "An ipBlock admits {names}. Widen it for new nodes. Some network plugins match no node by one."
+                "An ipBlock admits {names}. Widen it for new nodes. Some network plugins never match a node by an ipBlock."
             ),
             Remark::Address => format!(
-                "An ipBlock admits {names}. No pod or node is known to have had such an address, and it may change."
+                "An ipBlock admits {names}. These addresses belong to no known pod or node, and may change."
             ),
             Remark::Outsiders => format!(
                 "Any address is admitted on {names}, since callers from outside arrive there with a node's address."

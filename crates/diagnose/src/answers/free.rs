@@ -88,7 +88,7 @@ impl<'a> Safety<'a> {
         let declared = declared.map(|(object, it)| {
             let party = Party::of(&Owner::Object(object.clone()), "");
             let message = format!(
-                "It is declared ({}) by {party}, which is not running with it now.",
+                "It is declared ({}) by {party}, which has no running pod with this port now.",
                 it.protocol
             );
             ("declared", Some(message))

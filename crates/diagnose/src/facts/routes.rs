@@ -354,7 +354,7 @@ impl<'a> Route<'a> {
             names(self.backends.iter().filter(|it| it.is_served()).collect()),
         );
         Some(format!(
-            "The selector {} also takes in {others}, which has not opened port {port}, as {servers} has. Unless it is meant to serve \
+            "The selector {} also matches {others}, which has not opened port {port}, unlike {servers}. Unless it is meant to serve \
          there, narrow the selector with a label that it lacks.",
             selector(&self.service.selector),
         ))

@@ -1,6 +1,6 @@
 //! Whether a call to a pod finds a listener, and if not, how nearly.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use portwatch_model::{
@@ -283,7 +283,7 @@ impl Miss {
             "[::]"
         };
         let exposure = if self.pod.host_network {
-            ", if all who can reach the node may call it"
+            ", if it is safe to expose the port on the node's network"
         } else {
             ""
         };
@@ -297,12 +297,20 @@ impl Miss {
             .open()
             .filter(|it| !is_on_loopback(it) && it.protocol == protocol);
         let candidates = reachable.filter(|it| self.is_for_metrics || !serves_metrics(it));
-        match Vec::from_iter(BTreeSet::from_iter(candidates.map(|it| it.port)))[..] {
+        let names = BTreeMap::from_iter(candidates.map(|it| (it.port, it.declared_as.as_deref())));
+        let describe = |(port, name): (&Port, &Option<&str>)| match name.unwrap_or_default() {
+            "" => port.to_string(),
+            name => format!("{port} ({name})"),
+        };
+        match Vec::from_iter(names.keys())[..] {
             [] => format!(
-                "That is for metrics, so either the server has not opened port {port}, or {field} is wrong."
+                "Only metrics ports are reachable, so either the server has not opened port {port}, or {field} is wrong."
             ),
             [only] => format!("Set {field} to {only}, or listen on {port}."),
-            _ => format!("Set {field} to the one that is meant, or listen on {port}."),
+            _ => format!(
+                "Set {field} to one of {}, or listen on {port}.",
+                listed(names.iter().map(describe))
+            ),
         }
     }
 }

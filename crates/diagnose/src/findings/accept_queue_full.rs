@@ -83,7 +83,7 @@ impl Problem for Full {
         };
         let advice = match (self.is_stalled, is_capped) {
             (true, _) => {
-                "It accepts none of them: it is stopped, stuck or out of descriptors. Continue or restart it."
+                "It accepts none of them: it is stopped, stuck or out of file descriptors. Send SIGCONT if it is stopped, or restart it."
             }
             (false, true) => {
                 "It accepts them more slowly than they come. Add workers or replicas, or raise somaxconn and its backlog."

@@ -94,15 +94,15 @@ impl Problem for Denied {
         let place = if self.call.is_on_host { "node" } else { "pod" };
         let may_list = !self.addresses.is_empty() && (!self.call.is_on_host || to.may_name(None));
         let why = match self.error {
-            BindError::Denied if is_privileged => "permission denied. Use a port from 1024, lower \
+            BindError::Denied if is_privileged => "permission denied. Use a port above 1023, lower \
                 net.ipv4.ip_unprivileged_port_start, or give the binary NET_BIND_SERVICE with setcap."
                 .into(),
             BindError::Denied => "permission denied. A security module such as SELinux or AppArmor refused it, or \
-                net.ipv4.ip_unprivileged_port_start is above it. Allow the port there, or use another."
+                net.ipv4.ip_unprivileged_port_start is above the port. Allow the port in that module or sysctl, or use another port."
                 .into(),
             // The wildcard would expose what was meant for loopback.
             BindError::NoSuchAddress if self.call.attempt.address.ip().is_loopback() => {
-                format!("the {place} has no such address. Bind 127.0.0.1 alone where IPv6 is off.")
+                format!("the {place} has no such address. If IPv6 is off, bind only 127.0.0.1.")
             }
             BindError::NoSuchAddress if may_list => format!(
                 "the {place} has no such address. Bind the wildcard, or one that it has: {}.",

@@ -107,7 +107,7 @@ impl Problem for Broken {
         };
         let what = match &self.breakage {
             Breakage::NoRule(called, callers) => format!(
-                "the node itself refuses it, so its NAT rule is missing. {} A new pod gets a new rule{}.{} If that does not help, the network \
+                "the node itself refuses the calls, so the port's NAT rule is missing. {} A new pod gets a new rule{}.{} If that does not help, the network \
          plugin lacks portmap.",
                 callers.sentence(to),
                 replacing(&about.owner),

@@ -282,7 +282,7 @@ impl Problem for CutOff {
             (Effect::Denies(denial), Cause::Dns) => {
                 let (miss, fix) = denial.explanation(to);
                 format!(
-                    "It would deny DNS to {callers}. A lookup that works is not seen, but nearly every pod makes them. {miss} {fix}"
+                    "It would deny DNS to {callers}. portwatch does not see successful lookups, but nearly every pod needs DNS. {miss} {fix}"
                 )
             }
             (Effect::Denies(denial), _) => format!(

@@ -175,7 +175,7 @@ impl Problem for AtRisk {
                 },
             ),
             AtRisk::PlannedInPool { port, pool, node } => format!(
-                "Host port udp {} is among the ports {pool} that {} keeps opening and closing on {node}, so that can \
+                "Host port udp {} is among the ports {pool} that {} keeps opening and closing on {node}, so that program can \
                  take it first. Pick a port with `portwatch free`.",
                 port.port,
                 about.holder_name(to),

@@ -68,7 +68,7 @@ impl Problem for Unread {
 
     fn sentence(&self, about: &Draft, to: &Audience) -> String {
         format!(
-            "{} keeps dropping datagrams to {}: the socket's receive queue is full, and does not move. {}The program is stopped or stuck, or reads far too slowly. Continue or restart it, or add replicas.",
+            "{} keeps dropping datagrams to {}: the socket's receive queue is full, and does not move. {}The program is stopped or stuck, or reads far too slowly. Send SIGCONT if it is stopped. Otherwise restart it, or add replicas.",
             to.subject_with_process(&about.owner),
             self.binding,
             self.callers.mention(to),

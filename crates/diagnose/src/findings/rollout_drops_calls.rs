@@ -174,7 +174,7 @@ impl Problem for Drops {
             ),
             (LossPhase::Stop, false) => (
                 "While calls still come, old pods close",
-                "Add a preStop pause of some seconds, in which the nodes stop sending calls."
+                "Add a preStop sleep of a few seconds, so that the nodes stop sending calls first."
                     .into(),
             ),
             (LossPhase::Stop, true) => (

@@ -88,7 +88,7 @@ fn a_leftover_is_to_be_ended_and_not_avoided() {
     assert_eq!(
         verdict(&stage),
         "same-container | Container main cannot bind tcp 0.0.0.0:7230: 0.0.0.0:7230 is held by the same container \
-         (process app, pid 102). That is the same program and user, and what started it has ended, so it is most likely a \
+         (process app, pid 102). The holder is the same program and user, and the process that started it has exited, so it is most likely a \
          leftover of an earlier start. End pid 102 on the node, and stop each copy before the next one starts."
     );
 }
@@ -137,7 +137,8 @@ fn a_port_that_is_reserved_already_needs_its_connection_ended() {
     });
     assert_eq!(
         last_sentences(&said, 1),
-        "The port has been reserved since the kernel handed it out, so end that connection."
+        "The port is reserved now, but the kernel handed it out before that, \
+         so end that connection."
     );
 }
 

@@ -287,7 +287,7 @@ fn each_refusal_has_its_own_fix() {
     };
     assert_eq!(
         refused("tcp 0.0.0.0:81", BindError::Denied),
-        "Container main cannot bind tcp 0.0.0.0:81 on node-a: permission denied. Use a port from 1024, lower \
+        "Container main cannot bind tcp 0.0.0.0:81 on node-a: permission denied. Use a port above 1023, lower \
          net.ipv4.ip_unprivileged_port_start, or give the binary NET_BIND_SERVICE with setcap."
     );
     assert_eq!(

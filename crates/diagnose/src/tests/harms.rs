@@ -214,8 +214,8 @@ fn a_readiness_probe_that_dies_on_the_port_is_known_by_its_name_or_its_rhythm() 
             stage.said(Reason::PortConflict),
             [
                 "The readiness probe of container main (process app) cannot bind tcp 0.0.0.0:9010: 0.0.0.0:9010 is held by \
-              the same container (process app, pid 101). The probe's command opens the server's port too, as every JVM \
-              does whose environment sets one. Keep it from opening the port, or use a tcpSocket or httpGet probe."
+              the same container (process app, pid 101). The probe's command opens the server's port too, as a JVM \
+              does if its environment sets a port, such as for JMX. Keep it from opening the port, or use a tcpSocket or httpGet probe."
             ]
         );
         stage.edit(&server, |pod| pod.containers[0].ready = true);

@@ -56,7 +56,7 @@ fn a_node_that_refuses_a_ready_pods_host_port_has_lost_its_rule() {
     assert_eq!(
         stage.said(Reason::HostPortBroken),
         [
-            "Container main is Ready, but its tcp hostPort 80 on node-a does not reach it: the node itself refuses it, so its NAT rule is \
+            "Container main is Ready, but its tcp hostPort 80 on node-a does not reach it: the node itself refuses the calls, so the port's NAT rule is \
           missing. Callers have been turned away since 08:00:00 UTC, among them 10.244.0.9. A new pod gets a new rule: replace the \
          pod from its manifest, since no controller would make it again. If that does not help, the network plugin lacks portmap."
         ]

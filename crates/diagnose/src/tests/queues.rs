@@ -53,7 +53,7 @@ fn a_stopped_server_is_reported_within_a_minute_and_closes_soon_after_it_goes_on
         server.stage.said(Reason::AcceptQueueFull),
         [
             "Container main (process app, pid 101) keeps dropping connections to tcp 0.0.0.0:25, so callers time out: its accept queue \
-          overflows its backlog of 128. It accepts none of them: it is stopped, stuck or out of descriptors. Continue or restart it."
+          overflows its backlog of 128. It accepts none of them: it is stopped, stuck or out of file descriptors. Send SIGCONT if it is stopped, or restart it."
         ]
     );
     server.stage.pass(600.0);

@@ -202,7 +202,7 @@ impl Host {
             && self.census.member(1).is_some();
         let sees_all = may_walk || matches!(self.programs.inspector(), Some(Ok(_)));
         if !sees_all {
-            let detail = "The sockets of other users' processes have no holder. Run as root, with DAC_READ_SEARCH.";
+            let detail = "The holders of other users' sockets cannot be identified. Run as root, with DAC_READ_SEARCH.";
             self.limits.note(LimitKind::Privileges, detail);
         }
         sees_all && std::process::id() != 1

@@ -167,7 +167,7 @@ impl Watched {
                 Unread::Cut => format!("Some calls of {names} are left out, since there was no room for all."),
                 Unread::Udp => format!("The UDP calls of {names} are only a sample: a datagram is seen only where it is dropped."),
                 Unread::NoPods => format!("{names} has no running pod, so only the callers that run in the cluster are known."),
-                Unread::Earlier => format!("The calls only go back {}.", span(now.since(self.since.unwrap_or(now)))),
+                Unread::Earlier => format!("The record of calls only goes back {}.", span(now.since(self.since.unwrap_or(now)))),
             };
             (*why, sentence)
         })

@@ -62,7 +62,7 @@ impl Sight {
         let sampled =
             Vec::from_iter(sampled.map(|(key, _)| format!("{}/{}", key.namespace, key.name)));
         self.add_for(Weight::Caveat, &sampled, |services| {
-            format!("Some ports of Service {services} are not checked for slips, since there are too many. Those that turn callers away are.")
+            format!("Some ports of Service {services} are not checked for a wrong targetPort, since there are too many. Ports that turn callers away are still checked.")
         });
         // A refusal is judged by its pod's listeners.
         let is_unjudged = |map: &&NodeMap| {
@@ -97,7 +97,7 @@ impl Sight {
             );
         }
         self.add_for(Weight::Caveat, &unwatched, |nodes| {
-            format!("The agent on {nodes} tells of no failing calls: it is older, has no eBPF, or is set to keep calls out of its map.")
+            format!("The agent on {nodes} does not report failing calls: it is an older version, has no eBPF, or is set to keep calls out of its map.")
         });
         self.add_for(Weight::Caveat, &cut, |nodes| {
             format!("The port map of {nodes} has no room for all failing calls.")
@@ -115,7 +115,7 @@ impl Sight {
                     ObjectKind::Pod | ObjectKind::Workload(WorkloadKind::Job)
                 );
             if is_joined && objects.iter().any(|it| it.namespace == on.namespace) {
-                self.add(Weight::Gap, format!("The {} of {on} also stands for others of its namespace, which are not named.", finding.reason));
+                self.add(Weight::Gap, format!("The {} of {on} also covers other pods or Jobs in its namespace, which are not named.", finding.reason));
             }
         }
     }
@@ -135,14 +135,11 @@ impl Sight {
 
     pub(super) fn note_history(&mut self, view: &ClusterView, nodes: &[&Node], since: Duration) {
         let (weight, reach) = if since > History::SPAN {
-            (
-                Weight::Caveat,
-                " So it does not reach as far back as --since.",
-            )
+            (Weight::Caveat, " --since asks for more than that one day.")
         } else {
             (Weight::Remark, "")
         };
-        self.add(weight, format!("The history has Warnings for a day. It leaves out risks, what was silenced, and nodes that are gone.{reach}"));
+        self.add(weight, format!("The history keeps Warnings for one day. It leaves out risks, what was silenced, and nodes that are gone.{reach}"));
         let (mut histories, mut without) = (Vec::new(), Vec::new());
         for map in nodes.iter().filter_map(|node| view.last_map(&node.name)) {
             match &map.history {

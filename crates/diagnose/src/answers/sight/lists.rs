@@ -23,7 +23,7 @@ impl Sight {
                 ),
                 (Coverage::POLICIES, _) => (
                     Weight::Caveat,
-                    "NetworkPolicies are left out, so a call that one denies looks like any that a filter drops".into(),
+                    "NetworkPolicies are left out, so a call denied by a policy looks like one dropped by a firewall".into(),
                 ),
                 (Coverage::NAMESPACES, _) => (
                     Weight::Caveat,

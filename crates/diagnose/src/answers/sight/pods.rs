@@ -16,7 +16,7 @@ impl Sight {
                 .map(|map| &map.node),
         );
         self.add_for(Weight::Gap, &without, |nodes| {
-            format!("The port map of {nodes} tells of no pod's listeners: is its agent older?")
+            format!("The port map of {nodes} lists no pod listeners: is its agent older?")
         });
         let namespace = view.coverage.namespace.as_deref();
         let full = maps().filter(|map| map.left_out.count(namespace, &[Part::Pods]) > 0);
@@ -47,7 +47,10 @@ pub(crate) fn doubt_about(view: &ClusterView, pod: &Pod) -> Option<String> {
                 .is_none_or(|kind| !view.coverage.lacks_workloads(kind));
         let may_be_blocked = declared::claims(pod).next().is_some() && !is_judged;
         return may_be_blocked.then(|| {
-            format!("pod {name} is Pending, and what may have its host port is not all seen")
+            format!(
+                "pod {name} is Pending, and portwatch cannot see everything that may hold its \
+                host port"
+            )
         });
     }
     if view.is_down(node) {
@@ -55,7 +58,7 @@ pub(crate) fn doubt_about(view: &ClusterView, pod: &Pod) -> Option<String> {
     }
     let Some(map) = view.live_map(node).filter(|map| !map.pods.is_empty()) else {
         return Some(format!(
-            "no agent tells of the pods of {node}, where pod {name} runs"
+            "no agent reports the pods on {node}, where pod {name} runs"
         ));
     };
     let lacks = |parts: &[Part]| map.left_out.count(Some(&pod.id.namespace), parts) > 0;
@@ -67,7 +70,7 @@ pub(crate) fn doubt_about(view: &ClusterView, pod: &Pod) -> Option<String> {
     let is_unmapped = pod.is_ready() && map.pod(&pod.id.namespace, name).is_none();
     if is_unmapped && !lacks(&[Part::Pods]) {
         Some(format!(
-            "pod {name} is new or sandboxed. A node's map tells of new pods within a minute"
+            "pod {name} is new or sandboxed. New pods appear in the port map within a minute"
         ))
     } else if is_unmapped {
         Some(format!(

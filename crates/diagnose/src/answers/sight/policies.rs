@@ -61,7 +61,7 @@ impl Sight {
             return self.add(Weight::Caveat, lack);
         }
         if view.coverage.lacks(Coverage::POLICIES) {
-            self.add(Weight::Gap, "It is not known what the cluster's NetworkPolicies admit, so a call that one would deny is only a note.".into());
+            self.add(Weight::Gap, "It is not known what the cluster's NetworkPolicies admit, so a call that a policy would deny is only a note.".into());
         }
         self.note_unread_kinds(view);
         let mut selectors = BTreeMap::<_, Vec<_>>::new();

@@ -159,7 +159,7 @@ fn without_fault(evidence: &Evidence, object: &ObjectKey, dialled: &str, ways: &
     );
     (walk.health, walk.cause) = (health, Some(cause));
     walk.facts.push(format!(
-        "Those from {} have {} since {}.",
+        "Calls from {} have {} since {}.",
         callers.names(&Audience::EVERYTHING),
         fared(way.call.outcome),
         callers.since().of_day()
@@ -189,14 +189,14 @@ fn without_fault(evidence: &Evidence, object: &ObjectKey, dialled: &str, ways: &
             }),
     );
     walk.facts.push(match way.verdict {
-        Verdict::Explained(reason) => format!("An open {reason} explains that."),
+        Verdict::Explained(reason) => format!("An open {reason} finding explains the failures."),
         Verdict::Optional(Excuse::Loopback) => open_on_loopback(evidence, way),
         Verdict::Optional(Excuse::Outsider) if health == Health::Broken => "No caller from outside the cluster is seen to get through there. That gives no Event, since a firewall may be doing its job.".into(),
         Verdict::Optional(Excuse::Outsider) => "They may come from outside the cluster, where a firewall may be doing its job.".into(),
         Verdict::Optional(Excuse::Stranger) => "They come from another namespace and never got through, so a policy may be doing its job.".into(),
         Verdict::Optional(Excuse::Standby) => "Another replica serves that port, so this one may be a standby.".into(),
         Verdict::Optional(Excuse::NotReady) => "The pod or its node is not Ready, as during a rollout.".into(),
-        Verdict::Optional(Excuse::NoHarm) => "No harm shows, so they may be optional, as telemetry or a second address is.".into(),
+        Verdict::Optional(Excuse::NoHarm) => "The caller shows no harm, so these calls may be optional, like telemetry or a fallback address.".into(),
         Verdict::Outdated => "The Service has changed since they were last seen to fail.".into(),
         _ if way.call.has_own_nat => "The caller has a mesh's proxy or NAT rules of its own, which may lead them elsewhere.".into(),
         _ => "portwatch does not see why.".into(),
@@ -208,7 +208,8 @@ fn open_on_loopback(evidence: &Evidence, way: &Way) -> String {
     let (flow, pod) = (way.call.flow, way.caller.pod());
     let mapped = pod.and_then(|it| evidence.view.live_map(it.node)?.pod(it.namespace, it.name));
     let Some(mapped) = mapped else {
-        return "They may be optional, as those to a sidecar that is not there.".into();
+        return "These calls may be optional, like calls to a sidecar that is not installed."
+            .into();
     };
     let open = mapped
         .ports
@@ -228,7 +229,8 @@ fn open_on_loopback(evidence: &Evidence, way: &Way) -> String {
             "The pod has no port open on loopback. They may be optional.".into()
         }
         open => format!(
-            "On loopback the pod has {} open. Unless one of those is meant, they may be optional.",
+            "On loopback the pod has {} open. If the calls should go there, correct their port. \
+             Otherwise they may be optional.",
             listed(open.into_iter())
         ),
     }

@@ -359,10 +359,13 @@ impl<'a> Evidence<'a> {
         if let Some(node) = silent.iter().find(|it| self.view.is_down(it)) {
             format!("{node} is not Ready")
         } else if silent.is_empty() {
-            format!("pod {pod} is new or sandboxed. A node's map tells of new pods within a minute")
+            format!(
+                "pod {pod} is new or sandboxed. New pods appear in the port map within a \
+                minute"
+            )
         } else {
             let nodes = name_nodes(&Vec::from_iter(silent));
-            format!("no agent tells of the pods of {nodes}")
+            format!("no agent reports the pods on {nodes}")
         }
     }
 

@@ -19,7 +19,7 @@ use crate::facts::way::Way;
 use crate::findings::common::failing::fared;
 use crate::wording::phrases::{counted, name_nodes};
 
-const NONE_SEEN: &str = "No call was seen, so this goes by what is configured.";
+const NONE_SEEN: &str = "No call was seen, so this answer is based on the configuration.";
 
 /// The pod or workload whose way is followed.
 pub struct OneCaller<'a> {
@@ -273,7 +273,7 @@ fn add_calls(walk: &mut Walk, seen: &[Seen]) -> bool {
     let Some(latest) = seen.iter().max_by_key(|it| it.record.time(it.call.last)) else {
         walk.facts.push(match walk.port {
             Some((Protocol::Tcp, _)) => NONE_SEEN.into(),
-            _ => "No call was seen to fail, and datagrams that arrive are not counted. So this goes by what is configured.".into(),
+            _ => "No call was seen to fail, and datagrams that arrive are not counted. So this answer is based on the configuration.".into(),
         });
         return false;
     };
@@ -309,7 +309,7 @@ fn doubt(evidence: &Evidence, from: &OneCaller, is_cut: bool) -> Option<String> 
     );
     if !nodes.is_empty() {
         return Some(format!(
-            "The caller's own calls cannot be seen: no agent tells of those on {}.",
+            "The caller's own calls cannot be seen: no agent reports calls on {}.",
             name_nodes(&Vec::from_iter(nodes))
         ));
     }

@@ -147,7 +147,7 @@ impl<'a> Crossing<'a> {
                     .push("The called pod's ingress policies deny them too.".into());
             }
             if has_worked {
-                walk.facts.push("If it has called since the policies changed, the network plugin does not enforce them.".into());
+                walk.facts.push("If a call has worked since the policies changed, the network plugin does not enforce the policies.".into());
             }
             walk.conclude(
                 Health::Broken,
@@ -179,7 +179,7 @@ impl<'a> Crossing<'a> {
         if let Some(policy) = isolating.find_map(|it| Some(it.first()?.0)) {
             let policy = policy.object.key();
             walk.facts.push(format!(
-                "Whether {policy} admits the caller is not known, since no port is."
+                "Whether {policy} admits the caller is not known, since the port is unknown."
             ));
             walk.conclude(Health::Unknown, WalkCause::PolicyUnknown, None);
         }
@@ -197,7 +197,7 @@ fn admitting<'p>(passages: impl Iterator<Item = &'p Passage<'p>>) -> String {
     }
     match rules.len() {
         0 if is_exempt => {
-            "No NetworkPolicy keeps a pod's own node, or the pod itself, from calling it.".into()
+            "NetworkPolicies never block calls to a pod from its own node or from itself.".into()
         }
         0 => "No NetworkPolicy isolates either end.".into(),
         _ => format!("These calls are admitted by {}.", listed(rules.into_iter())),

@@ -99,7 +99,7 @@ fn external(service: &Service, without: &[&Node], called: Option<&str>) -> Walk 
     };
     match names(without.iter().filter(is_called)) {
         Some(nodes) => {
-            let fix = "Run a pod of it on the node that has its address, or set externalTrafficPolicy to Cluster.".into();
+            let fix = "Run one of its pods on the node that has the Service's address, or set externalTrafficPolicy to Cluster.".into();
             walk.with(
                 dropped(Some(nodes)),
                 Health::Broken,
@@ -109,7 +109,7 @@ fn external(service: &Service, without: &[&Node], called: Option<&str>) -> Walk 
         }
         None if service.is_load_balancer => {
             let fact = format!(
-                "{} Its health check tells the balancer to avoid them.",
+                "{} Its health check tells the load balancer to avoid those nodes.",
                 dropped(names(without))
             );
             Walk {

@@ -55,13 +55,19 @@ impl Suspects {
             _ if self.may_be_mended => {
                 return "A NetworkPolicy has changed since they were last seen to fail, so they may work now.".into();
             }
-            ByPolicy::Admitted => format!("No NetworkPolicy denies them, so that is {OTHERS}."),
+            ByPolicy::Admitted => format!(
+                "No NetworkPolicy denies them, so the filter is \
+                {OTHERS}."
+            ),
             ByPolicy::Unknown(policy, doubt) => format!(
-                "That may be {}, since {}. Otherwise it is {OTHERS}.",
+                "The filter may be {}, since {}. Otherwise it is {OTHERS}.",
                 policy_name(policy, to),
                 reason_for(*doubt)
             ),
-            ByPolicy::Unread | ByPolicy::Denied(_) => format!("That is a NetworkPolicy, {OTHERS}."),
+            ByPolicy::Unread | ByPolicy::Denied(_) => format!(
+                "The filter is a NetworkPolicy, \
+                {OTHERS}."
+            ),
         };
         format!("{suspects}{} {LOOK}", self.unread_kinds)
     }
@@ -209,7 +215,7 @@ impl Problem for Blocked {
                 "A filter inside the calling or the called pod, on {nodes}, drops calls to {dialled}. {callers} Look at the firewall rules that its init containers or its mesh set."
             ),
             Place::BeforeTranslation => format!(
-                "A filter on {nodes} drops calls to {dialled}, before they are led to a pod. {callers} That is a rule of the node's firewall, or one that its service proxy has failed to update. {LOOK}"
+                "A filter on {nodes} drops calls to {dialled}, before they are led to a pod. {callers} The filter is a rule of the node's firewall, or one that its service proxy has failed to update. {LOOK}"
             ),
             Place::OnNode => {
                 format!(

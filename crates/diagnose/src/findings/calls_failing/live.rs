@@ -151,9 +151,12 @@ impl Problem for Failing {
                 may_be_a_pods,
             } => {
                 let harm = match harm {
-                    Harm::Caller(CallerFate::Crashes) => "Its container crashes right after them.",
+                    Harm::Caller(CallerFate::Crashes) => {
+                        "The caller's container crashes right \
+                        after these calls."
+                    }
                     Harm::Caller(_) => "The pod has not been Ready for 5 minutes.",
-                    Harm::NoOtherWay => "It has no other connection on that port.",
+                    Harm::NoOtherWay => "The caller has no other connection on that port.",
                 };
                 let worked = worked.map_or("They have not been seen to work.".into(), |it| {
                     format!("They last worked at {}.", it.of_day())

@@ -78,7 +78,7 @@ pub(crate) fn name_the_port(wanted: &str, naming: &Naming) -> String {
         Naming::Others(declared) => declared,
         Naming::Unpublished(port) => {
             return format!(
-                "Before Kubernetes 1.33 they leave out a native sidecar's named port. Set targetPort to {port}."
+                "Before Kubernetes 1.33, EndpointSlices leave out a native sidecar's named port. Set targetPort to {port}."
             );
         }
     };
@@ -88,7 +88,8 @@ pub(crate) fn name_the_port(wanted: &str, naming: &Naming) -> String {
         );
     }
     format!(
-        "They declare {}. Set targetPort to one of those, or name one {wanted}.",
+        "The pods declare {}. Set targetPort to one of them, or give a containerPort the name \
+         {wanted}.",
         listed(declared.iter().cloned())
     )
 }
@@ -97,11 +98,12 @@ pub(crate) fn name_the_port(wanted: &str, naming: &Naming) -> String {
 pub(crate) fn wait_for_run(runs: &Runs) -> String {
     match runs {
         Runs::OfCronJob(name) => format!(
-            "Both are runs of CronJob {name}, so wait for the first to finish. Its concurrencyPolicy Forbid keeps scheduled runs \
-             from overlapping, and does not hold for a run that is started by hand."
+            "Both are runs of CronJob {name}, so wait for the first to finish. Setting concurrencyPolicy to Forbid keeps scheduled runs \
+             from overlapping, but not runs that are started by hand."
         ),
         Runs::Alike => "Both are Jobs with the same container, so wait for the first to finish. If they are runs of one CronJob, its \
-                        concurrencyPolicy Forbid keeps scheduled runs from overlapping.".into(),
+                        concurrencyPolicy can be set to Forbid to keep scheduled runs from \
+                        overlapping.".into(),
     }
 }
 

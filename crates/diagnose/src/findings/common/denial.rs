@@ -233,7 +233,7 @@ impl Denial {
         let (miss, fix) = self.explanation(to);
         let is_lookup = self.is_dns && self.direction == Direction::Outgoing;
         let dns = if is_lookup {
-            "That is DNS, without which it can resolve no name. "
+            "These calls are DNS, so the caller cannot resolve names. "
         } else {
             ""
         };

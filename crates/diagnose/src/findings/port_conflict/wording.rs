@@ -139,7 +139,7 @@ impl Taken {
             Explanation::KernelChosen => self.reserve(about, Some("restart the holder")),
             Explanation::Connection => self.with_connection(about).into(),
             Explanation::SameContainer { is_leftover: true } | Explanation::SamePod { is_leftover: true, .. } | Explanation::HostProcess { is_leftover: true } => format!(
-                "That is the same program and user, and what started it has ended, so it is most likely a leftover of an \
+                "The holder is the same program and user, and the process that started it has exited, so it is most likely a leftover of an \
                  earlier start. {}, and stop each copy before the next one starts.",
                 end_holder(about)
             ),
@@ -179,7 +179,7 @@ Explanation::SamePod { .. } => "The containers of a pod share one network. Give 
         if !self.ephemeral.hands_out(port) {
             let release = release.unwrap_or("wait for it to end");
             return format!(
-                "The port has been reserved since the kernel handed it out, so {release}."
+                "The port is reserved now, but the kernel handed it out before that, so {release}."
             );
         }
         let place = if self.call.is_on_host {
@@ -200,7 +200,7 @@ Explanation::SamePod { .. } => "The containers of a pod share one network. Give 
         if was_handed_out {
             self.reserve(about, None)
         } else if self.call.attempt.options.reuse_addr && self.call.binder != Binder::Inferred {
-            "The program that had the port did not set SO_REUSEADDR, which both must for the next to start at once.".into()
+            "The program that had the port did not set SO_REUSEADDR. Both programs must set it, or the new one has to wait.".into()
         } else {
             "Set SO_REUSEADDR on the server's socket, so that a restart need not wait.".into()
         }
@@ -238,7 +238,7 @@ Explanation::SamePod { .. } => "The containers of a pod share one network. Give 
     fn within_container(&self) -> &'static str {
         match self.call.binder {
             Binder::Probe(_) => {
-                "The probe's command opens the server's port too, as every JVM does whose environment sets one. Keep \
+                "The probe's command opens the server's port too, as a JVM does if its environment sets a port, such as for JMX. Keep \
                  it from opening the port, or use a tcpSocket or httpGet probe."
             }
             _ => "Start only one server on the port, or give one of them another.",
@@ -279,6 +279,6 @@ fn keep_apart(about: &Draft, siblings: &Siblings) -> String {
                                  Delete that pod, so that it is replaced.".into(),
         (Declared::Holder, _) => "This pod is from before the port was declared, so the scheduler does not count it. \
                                   Delete this pod, so that it is replaced.".into(),
-        _ => "They declare the port with different hostIPs, so the scheduler lets them meet. Leave hostIP out.".into(),
+        _ => "They declare the port with different hostIPs, so the scheduler can put them on one node. Remove hostIP.".into(),
     }
 }

@@ -318,7 +318,7 @@ impl Problem for SlowStart {
             _ => "add a startupProbe of that port, which holds off the liveness probe",
         };
         format!(
-            "{} is ended again and again before it listens: its {} probe of tcp port {} gives it about {} s. If it only needs longer to start, {fix}.",
+            "{} keeps being killed before it listens: its {} probe of tcp port {} gives it about {} s. If it only needs longer to start, {fix}.",
             to.subject(&about.owner),
             self.probe.as_str(),
             self.port,

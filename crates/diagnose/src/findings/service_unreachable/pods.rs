@@ -29,7 +29,7 @@ pub(super) fn why_there_are_none(view: &ClusterView, service: &Service) -> (Stri
                 ),
             ),
             _ => (
-                format!("{what} {key} should have some, and has made none."),
+                format!("{what} {key} should have pods, but has created none."),
                 format!(
                     "See why with `kubectl describe {object}`, and in the FailedCreate Events."
                 ),
@@ -46,7 +46,7 @@ pub(super) fn why_there_are_none(view: &ClusterView, service: &Service) -> (Stri
                 "{what} The pods of {key} come nearest, with the labels {}.",
                 selector(&servers.labels)
             ),
-            "If those are meant, correct the selector.".into(),
+            "If these are the right pods, change the selector to match their labels.".into(),
         ),
         None => (
             what,

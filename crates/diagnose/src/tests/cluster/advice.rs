@@ -25,7 +25,7 @@ fn a_service_is_not_pointed_at_a_helper_while_its_server_listens_nowhere() {
         ),
         (
             beside(&["metrics=0.0.0.0:9187"]),
-            "That is for metrics, so either the server has not opened port 7300, or targetPort is wrong.",
+            "Only metrics ports are reachable, so either the server has not opened port 7300, or targetPort is wrong.",
         ),
         (
             beside(&["exporter 0.0.0.0:9187", "0.0.0.0:7301"]),
@@ -48,7 +48,7 @@ fn a_selector_is_blamed_for_a_second_workload_that_never_serves_but_not_for_a_re
             Some((WorkloadKind::Deployment, "worker".into()))
     });
     assert!(
-        fix(&mixed).starts_with("The selector app=web also takes in Deployment worker"),
+        fix(&mixed).starts_with("The selector app=web also matches Deployment worker"),
         "{}",
         fix(&mixed)
     );

@@ -259,7 +259,7 @@ fn a_udp_port_in_anothers_pool_is_at_risk() {
         cluster.checks(&[workload("StatefulSet", "dns", 1, &udp)], &[]),
         [
             "PortInEphemeralRange StatefulSet/dns: Host port udp 20100 is among the ports 19968-20223 that pod shop/relay-1 \
-          (process server) keeps opening and closing on node-1, so that can take it first. Pick a port with `portwatch free`."
+          (process server) keeps opening and closing on node-1, so that program can take it first. Pick a port with `portwatch free`."
         ]
     );
     assert_eq!(

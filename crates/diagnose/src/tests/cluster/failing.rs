@@ -100,7 +100,10 @@ fn a_selector_that_matches_no_pod_is_reported_after_a_minute_with_the_workload_t
             deployment("web", 0),
             "Deployment shop/web is scaled to zero",
         ),
-        (deployment("web", 2), "should have some, and has made none"),
+        (
+            deployment("web", 2),
+            "should have pods, but has created none",
+        ),
         (
             deployment("WEB", 2),
             "The pods of Deployment shop/WEB come nearest",
@@ -426,7 +429,7 @@ fn any_other_address_needs_harm() {
     const FAILING: &str = "CallsFailing unanswered Deployment/front";
     let one = |call| sound(1).fails(1, call);
     one(cut_off(OUTSIDE)).assert_says(FAILING, "They last worked at");
-    one(crashing(OUTSIDE)).assert_says(FAILING, "crashes right after them");
+    one(crashing(OUTSIDE)).assert_says(FAILING, "crashes right after these calls");
     one(FailingCall {
         fate: Some(CallerFate::StaysUnready),
         ..call(OUTSIDE)

@@ -210,7 +210,7 @@ fn one_callers_way_goes_by_its_own_calls_and_else_by_what_is_configured() {
         from_front(&watched().map(1, |map| map.failing = None)),
         Health::Unknown,
         "unseen",
-        "those on node-1",
+        "reports calls on node-1",
     );
     let blocked = |pod| {
         from_front(&watched().fails(

@@ -206,7 +206,7 @@ fn a_target_port_needs_a_selected_container_with_its_name_and_protocol() {
         said(std::slice::from_ref(&site)),
         [
             "ServicePortUnserved Service/wiki: Port 80/tcp -> http has no endpoints, so its callers will be turned away: \
-          no Ready pod has a port named http. They declare site (8080/tcp). Set targetPort to one of those, or name one http."
+          no Ready pod has a port named http. The pods declare site (8080/tcp). Set targetPort to one of them, or give a containerPort the name http."
         ]
     );
     assert_eq!(said(&[declaring("wiki", "http", Protocol::Udp)]).len(), 1);
@@ -277,7 +277,7 @@ fn a_port_is_idle_while_its_workload_has_no_pod_on_it() {
     );
     assert_eq!(
         safety.objections(port(20000))[0].message,
-        "It is declared (tcp) by cronjob shop/backup, which is not running with it now."
+        "It is declared (tcp) by cronjob shop/backup, which has no running pod with this port now."
     );
     assert_eq!(
         Safety::new(&cluster.0, Some(Protocol::Udp), None).objections(port(20000)),

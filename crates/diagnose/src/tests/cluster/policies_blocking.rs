@@ -121,7 +121,7 @@ fn an_egress_denial_goes_on_the_caller_and_dns_is_one_finding_for_both_protocols
     let cluster = cluster
         .fails(1, lookup(Protocol::Udp))
         .fails(1, lookup(Protocol::Tcp));
-    cluster.assert_says(EGRESS, "That is DNS");
+    cluster.assert_says(EGRESS, "These calls are DNS");
     cluster.assert_says(
         EGRESS,
         "add {port: 53, protocol: UDP}, {port: 53, protocol: TCP} to its ports",

@@ -95,7 +95,7 @@ fn a_name_that_no_pod_has_lists_those_that_they_do() {
         said(&Cluster::fleet(&[&["site=0.0.0.0:7330"]]).behind(web("http"))),
         [
             "ServicePortUnserved Service/web: Port 80/tcp -> http has no endpoints, so its callers will be turned away: no Ready pod has a \
-          port named http. They declare site (7330/tcp). Set targetPort to one of those, or name one http."
+          port named http. The pods declare site (7330/tcp). Set targetPort to one of them, or give a containerPort the name http."
         ]
     );
     let mut lagging = Cluster::fleet(&[&["http=0.0.0.0:7330"]]).behind(web("http"));
@@ -106,7 +106,7 @@ fn a_name_that_no_pod_has_lists_those_that_they_do() {
         .flatten()
         .for_each(|(_, it)| it.ports.clear());
     assert_eq!(said(&lagging.clone().changed(5)), NONE);
-    assert!(said(&lagging)[0].ends_with("Before Kubernetes 1.33 they leave out a native sidecar's named port. Set targetPort to 7330."));
+    assert!(said(&lagging)[0].ends_with("Before Kubernetes 1.33, EndpointSlices leave out a native sidecar's named port. Set targetPort to 7330."));
 }
 
 #[test]

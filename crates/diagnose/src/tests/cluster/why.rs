@@ -247,7 +247,7 @@ fn a_pod_that_names_no_port_is_well_only_once_its_map_tells_of_it() {
     let old_agent = cluster.map(1, |map| map.pods.clear());
     let (health, fact) = answer(&old_agent, "Pod", "web-1");
     assert_eq!(health, Health::Unknown);
-    assert!(fact.contains("no agent tells of the pods of"), "{fact}");
+    assert!(fact.contains("no agent reports the pods on"), "{fact}");
 }
 
 #[test]
@@ -255,7 +255,7 @@ fn the_fix_names_a_port_if_only_one_could_be_the_target() {
     for (other, expected) in [
         ("127.0.0.1:6060", "7301"),
         ("[::1]:6060", "7301"),
-        ("0.0.0.0:6060", "the one that is meant"),
+        ("debug=0.0.0.0:6060", "one of 6060 (debug) and 7301"),
     ] {
         let cluster = Cluster::fleet(&[&[other, "0.0.0.0:7301"]]).behind(web("7300"));
         assert_eq!(
