@@ -3,7 +3,6 @@
 use std::io::IsTerminal;
 
 use portwatch_model::Severity;
-use terminal_size::{Width, terminal_size_of};
 use textwrap::{Options, WordSeparator, WordSplitter};
 
 /// How much further a line's continuation is indented.
@@ -36,12 +35,24 @@ pub(crate) struct Terminal {
     pub(crate) has_styles: bool,
 }
 
+/// A terminal may have a width and no height, for which `terminal_size` gives neither.
+#[cfg(unix)]
+fn width_of(stream: impl std::os::fd::AsFd) -> Option<usize> {
+    let size = rustix::termios::tcgetwinsize(stream).ok()?;
+    (size.ws_col > 0).then_some(size.ws_col.into())
+}
+
+#[cfg(windows)]
+fn width_of(stream: impl std::os::windows::io::AsHandle) -> Option<usize> {
+    terminal_size::terminal_size_of(stream).map(|(width, _)| width.0.into())
+}
+
 impl Terminal {
     pub(crate) fn stdout() -> Terminal {
         let variable = |name| std::env::var_os(name).unwrap_or_default();
         let is_wanted = variable("NO_COLOR").is_empty() && variable("TERM") != "dumb";
         Terminal {
-            width: terminal_size_of(std::io::stdout()).map(|(Width(width), _)| width.into()),
+            width: width_of(std::io::stdout()),
             // A Windows console takes escape codes only once it is asked to.
             has_styles: std::io::stdout().is_terminal()
                 && is_wanted
@@ -51,7 +62,7 @@ impl Terminal {
 
     pub(crate) fn stderr() -> Terminal {
         Terminal {
-            width: terminal_size_of(std::io::stderr()).map(|(Width(width), _)| width.into()),
+            width: width_of(std::io::stderr()),
             has_styles: false,
         }
     }

@@ -79,7 +79,12 @@ pub(super) fn text(answer: &Why, terminal: Terminal) -> String {
             Health::Well => title,
             health => terminal.paint(&title, style(health)),
         });
-        lines.extend(walk.facts.iter().map(|fact| format!("  {fact}")));
+        // A finding's message ends with its fix.
+        let has_fix_in_facts = matches!(walk.cause, Some(WalkCause::Finding(_)));
+        lines.extend(walk.facts.iter().map(|fact| match has_fix_in_facts {
+            true => format!("  {}", terminal.paint(fact, Style::Strong)),
+            false => format!("  {fact}"),
+        }));
         lines.extend(
             walk.fix
                 .iter()

@@ -398,5 +398,21 @@ impl<'a> Evidence<'a> {
                 walks.push(self.of_finding(it));
             }
         }
+        // Such a finding says why the pods are not Ready, and has the fix.
+        let keeps_unready = |reason| {
+            matches!(
+                reason,
+                Reason::PortConflict
+                    | Reason::BindFailed
+                    | Reason::HostPortBlocked
+                    | Reason::PortUnreachable
+            )
+        };
+        if told.iter().any(|(reason, ..)| keeps_unready(*reason)) {
+            let unready = walks
+                .iter_mut()
+                .filter(|it| it.cause == Some(WalkCause::NoneReady));
+            unready.for_each(|it| it.fix = None);
+        }
     }
 }
