@@ -8,7 +8,7 @@ use portwatch_model::printable;
 
 use crate::{kubectl, linux, password};
 
-/// Names who holds the port when a pod or a process cannot bind it.
+/// Explains why a pod cannot bind its port, and why calls fail.
 ///
 /// With no command, portwatch runs `scan`, and `kubectl portwatch` runs `findings`.
 /// Exit status: 0 done, 1 found a problem or a change, 2 could not do the job.

@@ -42,7 +42,7 @@ pub(crate) enum Command {
     Policy(policy::Args),
     /// Offer ports that are safe on every node, or say whether one is
     Free(free::Args),
-    /// Report what manifests would collide with, or cut off
+    /// Report wrong ports in manifests, and what they would collide with or cut off
     Check(check::Args),
     /// Print a completion script for a shell, or for kubectl
     Completion(completion::Args),

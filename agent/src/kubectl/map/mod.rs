@@ -17,6 +17,7 @@ use super::object_name::spells;
 use super::saved;
 use super::source::{explain, read_idle, read_ports};
 use super::uses::{spreadsheet, table};
+use crate::output::terminal::Terminal;
 use crate::output::{Format, as_far_as_seen, nothing};
 
 /// The flags of `map`.
@@ -101,7 +102,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
             uses => table(uses, output.is_wide(), node.is_none()),
         };
         Ok(stored
-            .map(|stored| heading(stored, &view))
+            .map(|stored| Terminal::stdout().wrap(&heading(stored, &view)))
             .unwrap_or_default()
             + &ports)
     };

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::output::json::{object_json, timestamp};
 use crate::output::mermaid::{Arrow, flowchart};
 use crate::output::table::Table;
+use crate::output::terminal::Terminal;
 use crate::output::{joined, nothing, port_name};
 
 /// One answer, with its question.
@@ -127,7 +128,7 @@ impl Report<'_> {
             _ if self.answer.coverage.unread.contains_key(&Unread::Sample) => {
                 "That is a sample.".into()
             }
-            Some(asked) if asked < watched => format!("Covers the preceding {}.", span(asked)),
+            Some(asked) if asked < watched => format!("This covers the preceding {}.", span(asked)),
             _ => format!(
                 "Calls had been watched for {} by then, since {}.",
                 span(watched),
@@ -141,7 +142,10 @@ impl Report<'_> {
             [] => nothing(&format!(
                 "No connections among those that were seen, as of {age} ago. {watched}"
             )),
-            _ => format!("{}\nAs of {age} ago. {watched}\n", self.table(is_wide)),
+            _ => {
+                let footer = format!("\nAs of {age} ago. {watched}\n");
+                self.table(is_wide) + &Terminal::stdout().wrap(&footer)
+            }
         }
     }
 

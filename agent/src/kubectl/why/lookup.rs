@@ -154,20 +154,42 @@ impl Lookup<'_> {
             .ok_or_else(|| anyhow!("nothing has {ip}"))
     }
 
-    /// A word without a dot is first of all an object's name, as for kubectl.
+    /// A word with no dot and no port is first of all an object's name, as for kubectl.
     async fn host(&mut self, name: String, ports: PortFilter) -> anyhow::Result<Meant> {
         let (host, is_short) = (HostName::new(&name, self.namespace), !name.contains('.'));
         let object = ObjectName {
             kind: None,
             name: name.clone(),
         };
-        let mut targets = Vec::from_iter(self.object(&object, ports).await?);
-        if targets.is_empty() || !is_short {
-            let mut pods = Vec::new();
-            for namespace in host.namespaces(self.view) {
-                pods.extend_from_slice(self.pods.read(self.cluster, namespace).await?);
+        let namesake = self.object(&object, ports).await?;
+        if let Some(target) = namesake
+            .clone()
+            .filter(|_| is_short && ports.port.is_none())
+        {
+            return Ok(Meant::One(target));
+        }
+        let mut pods = Vec::new();
+        for namespace in host.namespaces(self.view) {
+            pods.extend_from_slice(self.pods.read(self.cluster, namespace).await?);
+        }
+        let mut targets = host.targets(self.view, &pods, ports);
+        match namesake {
+            // That it listens would be a false all-clear: a call to its name finds no address.
+            Some(it)
+                if targets.is_empty()
+                    && ports.port.is_some()
+                    && it.object.kind.workload().is_some() =>
+            {
+                let (namespace, workload) = (self.namespace, it.object.key());
+                let tip = format!("try `why {}`", it.arguments());
+                let tips = Vec::from_iter([tip].into_iter().chain(host.hint(self.view, ports)));
+                bail!(
+                    "there is no Service \"{name}\" in namespace {namespace}, and {workload} has no name in DNS without one; {}",
+                    tips.join(", or ")
+                )
             }
-            targets.extend(host.targets(self.view, &pods, ports));
+            Some(it) if targets.is_empty() || !is_short => targets.push(it),
+            _ => {}
         }
         if let Some(target) = only(&name, targets, Target::arguments)? {
             return Ok(Meant::One(target));
@@ -187,8 +209,8 @@ impl Lookup<'_> {
             &mut coverage,
         )?;
         let hint = hint.unwrap_or(match ingresses {
-            Some(_) => "no Ingress or load balancer has that name either. portwatch resolves no name, so give the address if you have it".into(),
-            None => "you may not list ingresses, which may have that host".into(),
+            Some(_) => "portwatch resolves no name, so give the address if you have it".into(),
+            None => "you may not list ingresses, and one may have that host".into(),
         });
         let serving = ingresses
             .iter()

@@ -185,6 +185,12 @@ fn without_pods(
         }
     }
     let hint = hint.map(|it| format!("; {it}")).unwrap_or_default();
+    if given.kind.is_none() && given.name.contains('.') {
+        bail!(
+            "nothing in the cluster has the name \"{}\"{hint}",
+            given.name
+        );
+    }
     let kind = given
         .kind
         .as_ref()

@@ -208,6 +208,16 @@ pub(crate) fn called_route<'a>(
     both.into_iter().find(|it| it.is_ipv4 == is_ipv4)
 }
 
+/// The numbers to which a Service's port leads in its pods.
+pub(crate) fn pod_ports(
+    view: &ClusterView,
+    service: &Service,
+    port: &ServicePort,
+) -> impl Iterator<Item = Port> {
+    let named = view.slices_of(service).filter_map(|it| it.port_for(port));
+    port.target.number().into_iter().chain(named)
+}
+
 /// When the Service or its endpoints last changed.
 pub(crate) fn last_change(view: &ClusterView, service: &Service) -> Time {
     view.slices_of(service)

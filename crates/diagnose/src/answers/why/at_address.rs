@@ -70,9 +70,10 @@ impl<'a> AtAddress<'a> {
             let port = self.ports.port.ok_or_else(lack)?;
             return Ok(vec![self.on_node(node, port, pods)]);
         }
-        let holders = pods
+        let own = pods
             .iter()
-            .filter(|it| !it.finished && it.ips.contains(&ip));
+            .filter(|it| !it.host_network && it.ips.contains(&ip));
+        let holders = own.clone().filter(|it| !it.finished);
         // The status of a pod that is being deleted keeps an address that another may have by now.
         let holder = holders.min_by_key(|it| (it.terminating, std::cmp::Reverse(it.created)));
         Ok(vec![match holder {
@@ -81,7 +82,7 @@ impl<'a> AtAddress<'a> {
                 self.focus(),
                 format!("{ip} is this pod's address."),
             ),
-            None => self.nobody(pods),
+            None => self.nobody(own.max_by_key(|it| it.created)),
         }])
     }
 
@@ -240,10 +241,8 @@ impl<'a> AtAddress<'a> {
     }
 
     /// An address that nothing has now. The maps remember pods for a day, and no Service.
-    fn nobody(&self, pods: &[Pod]) -> Target {
+    fn nobody(&self, finished: Option<&Pod>) -> Target {
         let ip = self.ip;
-        let finished = pods.iter().filter(|it| it.ips.contains(&ip));
-        let finished = finished.max_by_key(|it| it.created);
         let last = match (self.addresses.last_pod(ip), finished) {
             (Some((holder, until)), _) => {
                 let object = holder.party.object().key();

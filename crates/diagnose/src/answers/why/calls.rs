@@ -6,9 +6,10 @@ use portwatch_model::{DropCause, ObjectKey, ObjectKind, Pod, PortSocket};
 
 use super::cause::WalkCause;
 use super::evidence::Evidence;
-use super::target::{Target, pod_ports};
+use super::target::Target;
 use super::walk::{Health, Walk};
 use crate::Audience;
+use crate::facts::routes::pod_ports;
 use crate::facts::way::{Callee, Excuse, Origin, PodAt, Verdict, Way};
 use crate::findings::common::denial::unread_kinds;
 use crate::findings::common::failing::{Callers, Dialled, fared, nodes_of};

@@ -109,7 +109,7 @@ impl<'a> HostName<'a> {
             .collect()
     }
 
-    /// Where it has no target: what comes nearest, to follow a semicolon.
+    /// Where it has no target: what is missing, or comes nearest.
     pub fn hint(&self, view: &'a ClusterView, ports: PortFilter) -> Option<String> {
         let without_pod = self
             .services(view)
@@ -117,10 +117,17 @@ impl<'a> HostName<'a> {
         if let Some((pod, service)) = without_pod {
             return Some(format!("{service} has no pod {pod}"));
         }
-        let name = &self.readings.first()?.service.name;
-        let namesakes = view.services.values().filter(|it| it.object.name == *name);
+        let service = &self.readings.first()?.service;
+        let namesakes = view
+            .services
+            .values()
+            .filter(|it| it.object.name == service.name);
         let namesakes =
             Vec::from_iter(namesakes.map(|it| Target::at_port(&it.object, ports).arguments()));
-        (!namesakes.is_empty()).then(|| format!("try {}", candidates(&namesakes)))
+        if !namesakes.is_empty() {
+            return Some(format!("try {}", candidates(&namesakes)));
+        }
+        let is_of_cluster = self.name.split('.').skip(2).any(|it| it == "svc");
+        is_of_cluster.then(|| format!("there is no {service}"))
     }
 }

@@ -105,6 +105,7 @@ fn of_port(evidence: &Evidence, object: &ObjectKey, node: &Node, focus: &Focus) 
         "The port is open only at another address: {}.",
         listed(on_port.into_iter().map(describe))
     );
-    let fix = format!("Listen on {ip} too, if all who can reach the node may call it.");
+    let fix =
+        format!("Listen on {ip} too, if it is safe to expose the port on the node's network.");
     Some(walk.with(fact, Health::Broken, cause, Some(fix)))
 }

@@ -8,11 +8,11 @@ use portwatch_model::{CauseName, Pod, Reason};
 use super::cause::WalkCause;
 use super::evidence::Evidence;
 use super::port::{STANDBY, of_port};
-use super::target::{Focus, pod_ports};
+use super::target::Focus;
 use super::traffic_policy;
 use super::walk::{Health, Walk, readiness};
 use crate::Draft;
-use crate::facts::routes::{Backend, Route};
+use crate::facts::routes::{Backend, Route, pod_ports};
 use crate::facts::serving::{Gap, Miss};
 use crate::findings::common::advice::{lacking_name, look_at_unready, name_the_port};
 use crate::findings::common::missing_port::{call_another, port_numbers};
@@ -30,6 +30,10 @@ pub(super) fn walks<'a>(
     let (selected, ports) = (Vec::from_iter(selected), evidence.ports(service, focus));
     if let Some(walk) = refusal(evidence, service, focus, &ports, &selected) {
         return (vec![walk], selected);
+    }
+    let is_past_its_ports = ports.is_empty() && focus.bypasses(service);
+    if is_past_its_ports && let Some(walks) = to_pods(evidence, service, focus, &selected) {
+        return (walks, selected);
     }
     let routes = evidence.routes(service, focus);
     let mut walks = Vec::from_iter(
@@ -128,23 +132,38 @@ fn refusal(
             Some(fix.into()),
         ));
     }
-    if !ports.is_empty() {
+    if !ports.is_empty() || focus.bypasses(service) {
         return None;
-    }
-    if focus.bypasses(service) {
-        let mut walk = of_port(evidence, &key, selected, focus, protocol, port)?;
-        let fact = "The Service is headless, so its callers dial this port of its pods, whatever its targetPort says.";
-        walk.facts.insert(0, fact.into());
-        return Some(walk);
     }
     walk.facts.push(format!(
         "The Service has no such port. It has only {}.",
         port_numbers(service)
     ));
     walk.facts.extend(evidence.listeners(selected));
-    let fix = call_another(service, protocol, port);
+    let fix = call_another(evidence.view, service, protocol, port);
     walk.conclude(Health::Broken, WalkCause::NoSuchPort, Some(fix));
     Some(walk)
+}
+
+/// A headless Service's name leads to its Ready pods, at any port. None if it has no such pod.
+fn to_pods(
+    evidence: &Evidence,
+    service: &Service,
+    focus: &Focus,
+    selected: &[&Pod],
+) -> Option<Vec<Walk>> {
+    let (key, port) = (service.object.key(), focus.ports.port?);
+    selected.iter().find(|it| it.is_ready())?;
+    let mut walk = of_port(evidence, &key, selected, focus, focus.protocol(), port)?;
+    let fact = "The Service is headless, so its callers dial this port of its pods, whatever its targetPort says.";
+    walk.facts.insert(0, fact.into());
+    let mut walks = vec![walk];
+    evidence.add_warnings(&mut walks, |finding| {
+        let mut uids = selected.iter().map(|it| &it.id.uid);
+        finding.port.is_none_or(|it| it == port)
+            && uids.any(|it| finding.owner.pod_uid() == Some(it))
+    });
+    Some(walks)
 }
 
 fn without_routes(evidence: &Evidence, service: &Service, selected: &[&Pod]) -> Walk {

@@ -7,6 +7,7 @@ use portwatch_model::{ObjectKey, ObjectKind, ObjectRef, Pod, Port, Protocol};
 
 use crate::answers::PortFilter;
 use crate::facts::ownership::runs;
+use crate::facts::routes::pod_ports;
 use crate::wording::phrases::some_of;
 
 /// How calls come to a Service.
@@ -144,14 +145,4 @@ impl Focus {
             false => self.ports.takes(port.port, port.protocol),
         }
     }
-}
-
-/// The numbers to which a Service's port leads in its pods.
-pub(super) fn pod_ports(
-    view: &ClusterView,
-    service: &Service,
-    port: &ServicePort,
-) -> impl Iterator<Item = Port> {
-    let named = view.slices_of(service).filter_map(|it| it.port_for(port));
-    port.target.number().into_iter().chain(named)
 }

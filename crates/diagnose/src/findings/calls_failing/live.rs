@@ -67,7 +67,7 @@ pub(super) fn in_calls(failures: &Failures) -> Vec<ClusterDraft> {
             callers: Callers::of(&group.ways),
             dialled: Dialled::of(group.first),
             outcome: group.first.call.outcome,
-            detail: detail(&group),
+            detail: detail(failures, &group),
         };
         let draft = port
             .into_iter()
@@ -79,7 +79,7 @@ pub(super) fn in_calls(failures: &Failures) -> Vec<ClusterDraft> {
     drafts.collect()
 }
 
-fn detail(group: &Group) -> Detail {
+fn detail(failures: &Failures, group: &Group) -> Detail {
     let (way, flow) = (group.first, group.first.call.flow);
     match (group.fault, way.callee.service()) {
         (Fault::Harms(harm), _) => Detail::Harm {
@@ -89,7 +89,7 @@ fn detail(group: &Group) -> Detail {
         },
         (Fault::NoSuchPort, Some(service)) => Detail::Ports {
             ports: port_numbers(service),
-            fix: call_another(service, flow.protocol, flow.port),
+            fix: call_another(failures.view, service, flow.protocol, flow.port),
             namespace: service.object.namespace.clone(),
         },
         _ => Detail::Nodes(nodes_of(&group.ways, |it| Some(it.dropped?.node))),

@@ -1,8 +1,11 @@
 //! What to say of a port that a Service lacks, to its callers and to the objects that name it.
 
-use portwatch_model::cluster::{ReferenceSource, Service, ServiceBackend, ServicePort, TargetPort};
+use portwatch_model::cluster::{
+    ClusterView, ReferenceSource, Service, ServiceBackend, ServicePort, TargetPort,
+};
 use portwatch_model::{Port, Protocol, printable};
 
+use crate::facts::routes::pod_ports;
 use crate::wording::phrases::{capitalised, declared_port, listed};
 
 /// `80/tcp and 443/tcp`
@@ -11,18 +14,17 @@ pub(crate) fn port_numbers(service: &Service) -> String {
     listed(service.ports.iter().map(describe))
 }
 
-fn leading_to<'a>(
-    service: &'a Service,
-    protocol: Protocol,
-    target: &TargetPort,
-) -> Option<&'a ServicePort> {
-    let mut ports = service.ports.iter();
-    ports.find(|it| (it.protocol, &it.target) == (protocol, target))
-}
-
 /// The usual slips are the pod's port in place of the Service's, and the other protocol.
-pub(crate) fn call_another(service: &Service, protocol: Protocol, port: Port) -> String {
-    if let Some(front) = leading_to(service, protocol, &TargetPort::Number(port)) {
+pub(crate) fn call_another(
+    view: &ClusterView,
+    service: &Service,
+    protocol: Protocol,
+    port: Port,
+) -> String {
+    let leads_there = |it: &&ServicePort| {
+        it.protocol == protocol && pod_ports(view, service, it).any(|it| it == port)
+    };
+    if let Some(front) = service.ports.iter().find(leads_there) {
         format!(
             "{port} is the pods' own port, to which the Service's port {0} leads. Call port {0}.",
             front.port
@@ -97,7 +99,8 @@ impl MissingPort {
             .ports
             .first()
             .filter(|it| service.ports.len() == 1 && it.protocol == Protocol::Tcp);
-        let fix = match leading_to(service, Protocol::Tcp, port).or(only) {
+        let leads_there = |it: &&ServicePort| it.protocol == Protocol::Tcp && it.target == *port;
+        let fix = match service.ports.iter().find(leads_there).or(only) {
             Some(meant) => format!(
                 "Name port {} there, or add port {port} to the Service.",
                 meant.port

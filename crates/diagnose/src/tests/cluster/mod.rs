@@ -24,6 +24,7 @@ mod policy_scenes;
 mod risks;
 mod services;
 mod shadows;
+mod slips;
 mod tenants;
 mod why;
 mod why_evidence;

@@ -113,6 +113,9 @@ fn a_port_that_the_service_lacks_gets_its_ports_and_the_pods() {
         "It has only 80/tcp and 90/tcp. The pods listen on tcp 0.0.0.0:7301 (container main, process java). 7301 is the pods' own port, \
          to which the Service's port 90 leads.",
     );
+    let by_name = Cluster::fleet(&[&["http=0.0.0.0:7301"]]).behind(web("http"));
+    let asked = answer(&by_name, &[], named(&by_name, "web.shop", 7301));
+    assert_says(asked, Health::Broken, "no-such-port", "Call port 80.");
     let alias = half_broken(|it| (it.is_external_name, it.ports) = (true, Vec::new()));
     let asked = answer(&alias, &[], named(&alias, "web.shop", 443));
     assert_says(asked, Health::Unknown, "unseen", "ExternalName");
@@ -131,6 +134,27 @@ fn the_callers_of_a_headless_service_dial_the_pods_port() {
     assert_says(ask(7300), Health::Well, "", "1 of 1 listen on 7300");
     assert_says(ask(7302), Health::Well, "", "1 of 1 listen on 7302");
     assert_says(ask(80), Health::Broken, "no-listener", "is headless");
+
+    let full = cluster.clone().risks(
+        1,
+        Reason::AcceptQueueFull,
+        7302,
+        in_pod("Deployment", "web-1"),
+    );
+    let ask = |number| {
+        answer(
+            &full,
+            &with_front(&full),
+            named(&full, "peers.shop", number),
+        )
+    };
+    assert_says(
+        ask(7302),
+        Health::Broken,
+        "AcceptQueueFull",
+        "1 of 1 listen",
+    );
+    assert_says(ask(7300), Health::Well, "", "1 of 1 listen");
 }
 
 #[test]
@@ -386,4 +410,21 @@ fn an_ingress_is_followed_to_each_of_its_services() {
         "other than a Service",
     );
     assert!(for_host(&ingress, "two.labels.example").is_none());
+}
+
+#[test]
+fn a_finding_that_keeps_a_pod_unready_takes_the_place_of_kubectl_describe() {
+    let cluster = sound(1);
+    let mut pods = with_front(&cluster);
+    pods[0].is_marked_unready = true;
+    let fix = |cluster: &Cluster| {
+        let target = Target::from(&object("Pod", "web-1"));
+        answer(cluster, &pods, vec![target]).walks.remove(0).fix
+    };
+    assert!(fix(&cluster).unwrap().contains("kubectl describe"));
+    let owner = in_pod("Deployment", "web-1");
+    assert_eq!(
+        fix(&cluster.risks(1, Reason::PortConflict, 7300, owner)),
+        None
+    );
 }
