@@ -62,6 +62,17 @@ def ordinary(number: int) -> str:
     return workload + service(number, f"selector: {{app: a{number}}}, ports: [{{port: 80, targetPort: http}}]")
 
 
+def near_miss(number: int, length: int) -> str:
+    workload = pod(number, "").replace("app: a", f"app: {number:a<{length}}")
+    return workload + service(number, f"selector: {{app: {number:b<{length}}}}")
+
+
+def ingress(name: int, paths: int) -> str:
+    backends = flow(f"{{backend: {{service: {{name: s0, port: {{name: p{it}}}}}}}}}" for it in range(paths))
+    spec = f"{{rules: [{{http: {{paths: {backends}}}}}]}}"
+    return f"apiVersion: networking.k8s.io/v1\nkind: Ingress\nmetadata: {{name: i{name}}}\nspec: {spec}\n---\n"
+
+
 LABELS = ", ".join(f"k{it}: a" for it in range(120_000))
 PROBE = "livenessProbe: {tcpSocket: {port: 80}}"
 FILES: dict[str, Callable[[], str]] = {
@@ -89,6 +100,13 @@ FILES: dict[str, Callable[[], str]] = {
     "named-targets": lambda: many(
         5000, lambda it: pod(it, "") + service(it, "selector: {app: a}, ports: [{port: 80, targetPort: web}]")
     ),
+    "numbered-targets": lambda: many(
+        2000,
+        lambda it: pod(it, "", "ports: [{containerPort: 81}]") + service(it, "selector: {app: a}, ports: [{port: 80}]"),
+    ),
+    "near-selectors": lambda: many(2000, lambda it: near_miss(it, 8)),
+    "long-near-selectors": lambda: many(135, lambda it: near_miss(it, 320)),
+    "ingresses": lambda: many(20, lambda it: ingress(it, 10_000)) + wide(0, 2000),
     "overlays": lambda: many(1400, lambda it: pod(it, "hostNetwork: true")) + pod(-1, "") * 1400,
 }
 
