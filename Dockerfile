@@ -14,7 +14,7 @@ COPY --from=build /root-files/ /
 
 FROM scratch
 LABEL org.opencontainers.image.title="portwatch" \
-      org.opencontainers.image.description="Names who holds the port when a Kubernetes pod cannot bind it"
+      org.opencontainers.image.description="Explains why a Kubernetes pod cannot bind its port, and why calls fail"
 COPY --from=files / /
 ENV PATH=/usr/local/bin
 USER 65532:65532

@@ -1,6 +1,6 @@
 apiVersion: v2
 name: portwatch
-description: Names who holds the port when a Kubernetes pod cannot bind it
+description: Explains why a Kubernetes pod cannot bind its port, and why calls fail
 type: application
 version: 0.2.0
 appVersion: 0.2.0

@@ -4,7 +4,7 @@
 
 # shellcheck source=tests/lab/programs.sh
 source "${lab:?}/programs.sh"
-page=$PWD/docs/symptoms.md work=$LAB_DIR/symptoms width=110
+page=$PWD/docs/symptoms.md readme=$PWD/README.md work=$LAB_DIR/symptoms width=110
 mkdir "$work"
 ln -s "$PORTWATCH" "$work/kubectl-portwatch"
 PATH=$work:$PATH
@@ -16,8 +16,9 @@ steady() {
     s/(-[24-9bcdf]{5,10})?-[24-9bcdfghj-np-tv-xz]{5}\b/-POD/g; s/^ | $//g'
 }
 
-page_commands() { sed -n 's/^\$ //p' "$page"; }
-sample_of() { awk -v line="\$ $1" '/^```/ { found = 0 } found { print } $0 == line { found = 1 }' "$page"; }
+# The README's first example is of these faults too.
+page_commands() { sed -n 's/^\$ \(kubectl portwatch \)/\1/p' "$page" "$readme"; }
+sample_of() { awk -v line="\$ $1" '/^```/ { found = 0 } found { print } $0 == line { found = 1 }' "$page" "$readme"; }
 typed() { NO_COLOR=1 command script -qc "stty cols $width; $1" /dev/null </dev/null; }
 is_as_shown() { [[ $(typed "$1" | steady) == "$(sample_of "$1" | steady)" ]]; }
 
@@ -110,7 +111,7 @@ set_up() {
   stage_host_ports
   stage_rollouts
   for name in db catalog guard web; do is_up $name; done
-  (($(page_commands | wc -l) >= 7))
+  (($(page_commands | wc -l) >= 8))
 }
 
 with_psql() { client "LD_LIBRARY_PATH=$(printf '%s:' "$LAB_TOOLS"-servers/usr/lib/*-linux-gnu)" "$LAB_TOOLS"-servers/usr/lib/postgresql/*/bin/psql -h db.shop -U app orders; }
