@@ -4,13 +4,12 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use portwatch_model::cluster::{ClusterView, Service};
-use portwatch_model::{Binding, ClaimKind, Invalid, ObjectKind, ObjectRef, Pod, Port, Protocol};
+use portwatch_model::{ClaimKind, Invalid, ObjectKind, ObjectRef, Pod, Port, Protocol};
 
 use super::target::{Entry, Focus, Target};
 use crate::answers::PortFilter;
 use crate::facts::addresses::{Addresses, OtherPods};
 use crate::facts::declared;
-use crate::facts::serving::takes;
 
 /// An address, with the ports that are asked about.
 pub struct AtAddress<'a> {
@@ -190,16 +189,7 @@ impl<'a> AtAddress<'a> {
             .into_iter()
             .flat_map(|it| &it.listeners);
         let on_port = listeners.filter(|it| self.ports.takes(it.binding.port, it.binding.protocol));
-        let is_reached = |open: Binding| {
-            takes(
-                open,
-                Binding {
-                    address: ip.into(),
-                    ..open
-                },
-            )
-        };
-        let pod = match on_port.max_by_key(|it| is_reached(it.binding)) {
+        let pod = match on_port.max_by_key(|it| it.binding.address.covers(ip)) {
             Some(listener) => pods
                 .iter()
                 .find(|it| listener.owner.pod_uid() == Some(&it.id.uid)),

@@ -12,6 +12,7 @@ mod policies;
 mod port;
 mod referrer;
 mod service;
+mod sockets;
 mod target;
 mod traffic_policy;
 mod walk;

@@ -1,7 +1,7 @@
 //! A port of a node that no pod or Service has, and an address that nothing has.
 
 use portwatch_model::cluster::Node;
-use portwatch_model::{Binding, Listener, ObjectKey, Port, Protocol};
+use portwatch_model::{Listener, ObjectKey, Port, Protocol};
 
 use super::cause::WalkCause;
 use super::evidence::Evidence;
@@ -9,7 +9,6 @@ use super::target::Focus;
 use super::walk::{Health, Walk};
 use crate::Audience;
 use crate::answers::sight::blindness;
-use crate::facts::serving::takes;
 use crate::wording::phrases::{capitalised, listed};
 
 fn step(object: &ObjectKey, protocol: Protocol, port: Option<Port>) -> Walk {
@@ -61,16 +60,7 @@ fn of_port(evidence: &Evidence, object: &ObjectKey, node: &Node, focus: &Focus) 
             it.binding
         )
     };
-    let is_reached = |open: Binding| {
-        takes(
-            open,
-            Binding {
-                address: ip.into(),
-                ..open
-            },
-        )
-    };
-    if let Some(listener) = on_port.iter().find(|it| is_reached(it.binding)) {
+    if let Some(listener) = on_port.iter().find(|it| it.binding.address.covers(ip)) {
         let mut walk = step(object, listener.binding.protocol, Some(port));
         walk.facts
             .push(format!("{}.", capitalised(&describe(listener))));
