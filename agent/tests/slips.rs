@@ -116,6 +116,7 @@ fn a_target_fails_only_where_the_pod_shows_its_servers_port_and_no_service_leads
     let for_probes = SERVER
         .replace("http,", "healthz,")
         .replace("port: http", "port: 8080");
+    let exporter = SERVER.replace("main", "redis-exporter");
     let with_proxy = format!("{SERVER}, {{name: proxy, image: i}}");
     let also_probed = SERVER.replace(
         "readinessProbe",
@@ -135,6 +136,11 @@ fn a_target_fails_only_where_the_pod_shows_its_servers_port_and_no_service_leads
             SERVER,
             &astray.replace("selector", "clusterIP: None, selector"),
             "",
+        ),
+        (
+            &exporter,
+            &to("{name: metrics, port: 9090}"),
+            "fails no-listener",
         ),
         (unprobed, &astray, "note no-listener"),
         (&for_probes, &astray, "note no-listener"),

@@ -16,9 +16,10 @@ use crate::views::plan::Plan;
 use crate::wording::phrases::{describe_declared, listed};
 use crate::{Audience, Draft, Problem};
 
-/// A port whose name has one of these is beside the server's own, as one for metrics is.
-const SIDE_PORTS: [&str; 10] = [
-    "admin", "debug", "health", "live", "manage", "monitor", "probe", "prom", "read", "stat",
+/// A port whose name has a word that begins so is beside the server's own, as one for metrics is.
+const SIDE_PORTS: [&str; 11] = [
+    "admin", "debug", "health", "live", "manage", "mgmt", "monitor", "probe", "prom", "read",
+    "stat",
 ];
 
 struct Astray {
@@ -60,11 +61,12 @@ fn draft(
 ) -> Option<Draft> {
     let is_of_metrics =
         |port: &ServicePort| is_for_metrics(&port.name) || is_for_metrics(&service.object.name);
-    // A missing name has its own finding, and ports for metrics are often undeclared.
-    let port = service.ports.iter().find(|it| !is_of_metrics(it))?;
+    let port = service.ports.iter().min_by_key(|it| is_of_metrics(it))?;
+    let wants_metrics = is_of_metrics(port);
+    // A missing name has its own finding.
     let has_names = service.ports.iter().any(|it| it.target.number().is_none());
-    let declared =
-        BTreeSet::from_iter(pods.iter().flat_map(|it| it.ports()).map(describe_declared));
+    let declared = pods.iter().flat_map(|it| candidates(it, wants_metrics));
+    let declared = BTreeSet::from_iter(declared.map(describe_declared));
     if has_names || declared.is_empty() || service.is_external_name || is_served_now(plan, service)
     {
         return None;
@@ -75,7 +77,7 @@ fn draft(
     let is_sure = is_all_declared && !has_other_service && port.protocol == Protocol::Tcp;
     let server = pods
         .iter()
-        .find_map(|it| server_port(it))
+        .find_map(|it| server_port(it, wants_metrics))
         .filter(|_| is_sure);
     let problem = Astray {
         port: port.clone(),
@@ -105,13 +107,25 @@ fn is_served_now(plan: &Plan, service: &Service) -> bool {
     })
 }
 
-/// The first that it declares and probes, and that is not just for probes or metrics.
-fn server_port(pod: &Outline) -> Option<Port> {
+/// The declared ports that the Service may mean. Those for metrics are often undeclared, so the server's says nothing of them.
+fn candidates(pod: &Outline, wants_metrics: bool) -> impl Iterator<Item = &DeclaredPort> {
+    pod.containers.iter().flat_map(move |container| {
+        let is_meant = move |it: &&DeclaredPort| {
+            !wants_metrics || is_for_metrics(&container.name) || is_for_metrics(&it.name)
+        };
+        container.ports.iter().filter(is_meant)
+    })
+}
+
+/// The first of them that it probes, and that is not just for probes or the like.
+fn server_port(pod: &Outline, wants_metrics: bool) -> Option<Port> {
     let probed = BTreeSet::from_iter(probed(pod));
     let is_aside = |it: &DeclaredPort| {
-        is_for_metrics(&it.name) || SIDE_PORTS.iter().any(|word| it.name.contains(word))
+        let mut words = it.name.split('-');
+        !wants_metrics && is_for_metrics(&it.name)
+            || words.any(|word| SIDE_PORTS.iter().any(|it| word.starts_with(it)))
     };
-    let mut ports = pod.ports().filter(|it| it.protocol == Protocol::Tcp);
+    let mut ports = candidates(pod, wants_metrics).filter(|it| it.protocol == Protocol::Tcp);
     let server = ports.find(|it| probed.contains(&it.container_port) && !is_aside(it));
     server.map(|it| it.container_port)
 }
