@@ -10,7 +10,7 @@ use portwatch_model::{ObjectKind, Port, Protocol};
 
 use crate::kubectl::object_name::{ObjectName, spells};
 
-const EXPECTED: &str = "expected an address, a host name, a URL or KIND/NAME, such as 10.96.4.7:5432, db.shop:5432 or service/db";
+const EXPECTED: &str = "expected just an address, a host name, a URL or KIND/NAME, such as 10.96.4.7:5432, db.shop:5432 or service/db";
 
 /// The TCP ports of URLs that name none.
 const SCHEMES: [(&[&str], u16); 9] = [
@@ -57,12 +57,9 @@ impl FromStr for Destination {
             .filter(|it| !it.ends_with(':'))
             .unwrap_or(text);
         let text = text.trim_matches(is_around);
-        // libpq's settings have a password too, and no host of any form below.
-        if text
-            .split(['/', '?', ';', ':'])
-            .next()
-            .is_some_and(|it| it.contains('='))
-        {
+        // This is a whole line of a log, or libpq's settings, which have a password too.
+        let start = text.split(['/', '?', ';', ':']).next().unwrap_or_default();
+        if text.contains(char::is_whitespace) || start.contains('=') {
             return Err(EXPECTED.into());
         }
         if let Some((scheme, rest)) = text.split_once("://").filter(|(it, _)| is_scheme(it)) {
@@ -293,7 +290,11 @@ mod tests {
     #[test]
     fn a_mistake_is_named() {
         for (text, expected) in [
-            ("", "expected an address"),
+            ("", "expected just an address"),
+            (
+                "dial tcp 10.96.4.7:5432: i/o timeout",
+                "expected just an address",
+            ),
             ("db:0", "from 1 to 65535"),
             ("svc/db:http", "from 1 to 65535"),
             ("shop/db", "give a namespace with -n"),
