@@ -11,7 +11,8 @@ replies 0 'clerk' peers deploy/ledger
 k scale deployment/ledger --replicas=0
 replies '[12]' 'No Service, pod or node is known to have this address now.*Deployment @/ledger had it last' why "$address:7931"
 replies 2 'Address 198.51.100.251.*may be outside the cluster' why 198.51.100.251:443
-replies 2 'there is no Service @/ledger' why "ledger.$NS.svc.cluster.local:7931"
+# No other case has a Service of this name, which would be offered in its place.
+replies 2 'there is no Service @/ledger-7931' why "ledger-7931.$NS.svc.cluster.local:7931"
 
 service ledger 'ports: [{port: 7931}]'
 pod "ledger.$NS" pod 'sleep=1'
