@@ -146,6 +146,11 @@ pub struct ObjectKey {
 }
 
 impl ObjectKey {
+    /// Its part of an Event's name, which must never change, however messages print it.
+    pub(crate) fn stored_text(&self) -> String {
+        format!("{} {}/{}", self.kind, self.namespace, self.name)
+    }
+
     /// The same as [`crate::PodRef::workload_key`] of its pods.
     pub fn as_its_pods_tell(mut self) -> ObjectKey {
         if let ObjectKind::Workload(kind) = &self.kind {

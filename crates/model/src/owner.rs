@@ -200,7 +200,8 @@ impl fmt::Display for OwnerKey {
             OwnerKey::Kernel => f.write_str("kernel"),
             OwnerKey::Unknown => f.write_str("unknown"),
             OwnerKey::Object { key, uid } => {
-                write!(f, "{key} {}", uid.as_deref().unwrap_or_default())
+                let uid = uid.as_deref().unwrap_or_default();
+                write!(f, "{} {uid}", key.stored_text())
             }
         }
     }
