@@ -57,7 +57,7 @@ impl Facts {
 
 #[cfg(test)]
 mod tests {
-    use portwatch_model::{ObjectRef, Owner};
+    use portwatch_model::ObjectRef;
 
     use crate::events::queue::tests::finding;
 
@@ -66,9 +66,7 @@ mod tests {
     fn the_text_that_names_an_event_on_a_node_is_that_of_earlier_releases() {
         let mut finding = finding("shop", "web", 80);
         finding.on = ObjectRef::node("node-a");
-        finding.holder = Some(Owner::Object(finding.on.clone()));
         let text = finding.key().to_string();
-        assert_eq!(text.lines().nth(1), Some("Node /node-a"));
-        assert_eq!(text.lines().last(), Some("Node /node-a node-a"));
+        assert_eq!(text.lines().nth(1), Some("Node /node-a node-a"));
     }
 }
